@@ -1,0 +1,41 @@
+"""What the SQLite store needs of a vector index."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from krites_core.types import Vector
+
+
+class Index(Protocol):
+    """Vectors by partition and id, derived from the record and rebuilt from it when in doubt.
+
+    The store makes one call at a time, and checks every result against the record, so a stale
+    index can cause a miss but never a wrong hit. An id is never reused for another vector. Failures
+    are `StoreError`, or `UnavailableError` past the timeout.
+    """
+
+    def open(self, store_id: str, timeout_seconds: float) -> None:
+        """Attach to the store with this unique id. It may be called again after a failure."""
+
+    def position(self) -> int | None:
+        """The last change applied, as given to `advance`, or None to ask for a rebuild."""
+
+    def advance(self, position: int) -> None:
+        """Note that every change up to `position` has been applied."""
+
+    def reset(self) -> None:
+        """Drop every vector, and the position, ahead of a rebuild."""
+
+    def add(self, partition: str, ids: Sequence[int], vectors: Vector) -> None:
+        """Add rows. An id that is already there is no error."""
+
+    def remove(self, partition: str, ids: Sequence[int]) -> None:
+        """Remove those that are there."""
+
+    def search(
+        self, partition: str, vector: Vector, floor: float, count: int
+    ) -> list[tuple[int, float]]:
+        """Up to `count` ids with a cosine of `floor` or more, nearest first."""
+
+    def close(self) -> None:
+        """Let go of files and connections."""

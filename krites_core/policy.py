@@ -1,0 +1,68 @@
+"""The settings that decide what is served, what is judged, and how much is kept."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+from krites_core.errors import ConfigError
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    """Thresholds are cosine similarities. docs/tuning.md explains each field and its default.
+
+    Raises `ConfigError` for a value out of range.
+    """
+
+    static_threshold: float = 0.9
+    dynamic_threshold: float = 0.9
+    grey_floor: float = 0.5
+    shortlist: int = 5
+    guard: bool = True
+    max_error: float | None = None
+    capacity: int = 100_000
+    ttl_seconds: float | None = 7 * 24 * 3600
+    judge_calls_per_day: int | None = 5_000
+    judge_calls_per_second: float | None = 5
+    judge_concurrency: int = 4
+    queue_capacity: int = 10_000
+    verdict_capacity: int = 100_000
+
+    def __post_init__(self) -> None:
+        for name in ("static_threshold", "dynamic_threshold", "grey_floor"):
+            self._check(name, Real, 0, 1, "a number from 0 to 1")
+        for name in ("shortlist", "capacity", "judge_concurrency", "verdict_capacity"):
+            self._check(name, Integral, 1, math.inf, "a whole number, 1 or more")
+        self._check("queue_capacity", Integral, 0, math.inf, "a whole number, 0 or more")
+        tiny, huge = 1e-9, 1e18
+        optional = (
+            ("max_error", Real, tiny, 1 - tiny, "a number between 0 and 1"),
+            ("ttl_seconds", Real, tiny, huge, "a number above 0"),
+            ("judge_calls_per_day", Integral, 0, huge, "a whole number, 0 or more"),
+            ("judge_calls_per_second", Real, tiny, huge, "a number above 0"),
+        )
+        for name, kind, low, high, wanted in optional:
+            if getattr(self, name) is not None:
+                self._check(name, kind, low, high, f"{wanted}, or None")
+
+    def _check(self, name: str, kind: type, low: float, high: float, wanted: str) -> None:
+        value: Any = getattr(self, name)
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        if not (is_number and low <= value <= high):
+            raise ConfigError(f"Policy {name}={value!r} is out of range; use {wanted}")
+
+    @classmethod
+    def paper(cls, threshold: float, **overrides: Any) -> "Policy":
+        """The paper's policy: one threshold, the nearest entry only, no guard and no limits."""
+        paper: dict[str, Any] = {
+            "static_threshold": threshold,
+            "dynamic_threshold": threshold,
+            "grey_floor": 0.0,
+            "shortlist": 1,
+            "guard": False,
+            "ttl_seconds": None,
+            "judge_calls_per_day": None,
+            "judge_calls_per_second": None,
+        }
+        return cls(**paper | overrides)

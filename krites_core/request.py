@@ -1,0 +1,59 @@
+"""One model call as an adapter sees it, and the rules on what may answer it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
+
+from krites_core.errors import ConfigError
+from krites_core.text import digest
+
+CuratedFor = Literal["all"] | Callable[[str], bool] | None
+Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """The facts about a call. Adapters state them, and the cache decides what follows.
+
+    question: the only text that is matched by meaning.
+    scope: everything else that shapes the answer, matched exactly; see `fingerprint`.
+    system_prompt: it is added to the scope. Unless `curated_for` accepts it, a curated answer is
+        served only after the judge has approved it under that prompt.
+    obstacle: what rules out a curated answer altogether.
+    exact: reuse a generated answer only for the very same question.
+    reuse_generated: False serves curated answers alone, and stores nothing.
+    shadow: only watching. `begin` returns what would have been served, and counts it as such.
+    """
+
+    question: str
+    scope: str = ""
+    tenant: str = ""
+    _: KW_ONLY
+    system_prompt: str = ""
+    curated_for: CuratedFor = None
+    obstacle: Obstacle | None = None
+    exact: bool = False
+    reuse_generated: bool = True
+    shadow: bool = False
+
+    @property
+    def instructions(self) -> str:
+        """The system prompt if the judge has to see it, or else ""."""
+        if not self.system_prompt.strip() or self.curated_for == "all":
+            return ""
+        accepted = callable(self.curated_for) and self.curated_for(self.system_prompt)
+        return "" if accepted else self.system_prompt
+
+    @staticmethod
+    def fingerprint(*parts: object) -> str:
+        """A scope for JSON-like values, with other objects taken by `repr`. It keeps no secret."""
+        return digest(json.dumps(parts, sort_keys=True, default=repr))
+
+    @staticmethod
+    def check_curated_for(curated_for: object) -> None:
+        """Raise `ConfigError` unless this is a valid `curated_for`."""
+        if not (curated_for is None or curated_for == "all" or callable(curated_for)):
+            raise ConfigError(
+                'curated_for must be "all", None, or a function that takes the system prompt'
+            )

@@ -1,0 +1,201 @@
+"""What the cache needs of a store. The interface is private, and stores hold no policy.
+
+Each method is atomic, safe across threads, processes and forks, and durable when it returns,
+unless it says otherwise. None reads a clock. A store raises `UnavailableError` when it does not
+answer within its timeout, `ConfigError` when it can never work as configured, and `StoreError`
+for the rest. A damaged row goes to the store's fault callback and reads as absent.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Literal, Protocol
+
+from krites_core.policy import Policy
+from krites_core.records import (
+    Claim,
+    Entry,
+    Keys,
+    Neighbour,
+    Probe,
+    QueuedCase,
+    Ruling,
+    Sighting,
+    Sizes,
+    Wait,
+)
+from krites_core.types import Curated, Vector
+
+FORMAT_VERSION = 1
+MAX_SIGHTINGS = 1_000
+COUNTS_KEPT_SECONDS = 90 * 24 * 3600
+
+OnFault = Callable[[Exception], None]
+Counts = Mapping[tuple[int, str], float]
+"""Counters by (period, name). A period is the start of an hour, or 0 for all time."""
+
+
+class Store(Protocol):
+    """The record, its vector search and its queue. A constructor does no I/O; `open` does."""
+
+    def open(self) -> None:
+        """Create the store or check its format version. It may be called again after a failure."""
+
+    def bind(self, embedder_id: str | None) -> str | None:
+        """Record this embedder if the store has none, and return the one it has. None only reads.
+
+        The first vector written fixes the width; another width then raises `ConfigError`.
+        """
+
+    def maintain(self, now: float) -> None:
+        """Background upkeep: apply `touch` and `bump`, drop what expired, catch the index up."""
+
+    def close(self) -> None:
+        """Apply what is buffered, and let go of connections."""
+
+    # The static tier
+
+    def generation(self) -> int:
+        """Rises with every `write_curated`, `clear` and `forget`, in any process."""
+
+    def curated(self, ids: Collection[str]) -> dict[str, Curated]:
+        """Those of `ids` that exist."""
+
+    def all_curated(self) -> Iterator[Curated]:
+        """Every entry, in the order first written."""
+
+    def wording_vectors(self, keys: Collection[str]) -> dict[str, Vector]:
+        """The stored vectors for those wording keys that have one."""
+
+    def write_curated(
+        self, entries: Sequence[Curated], vectors: Mapping[str, Vector], retire: Collection[str]
+    ) -> None:
+        """Upsert and retire, all or nothing. `vectors` is by wording key, and lacks the unreadable.
+
+        Retiring an entry also drops its counter, `(0, "used:<id>")`.
+        """
+
+    def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
+        """Up to `count` distinct entries, nearest first."""
+
+    # The dynamic tier
+
+    def probe(self, keys: Keys, now: float) -> Probe:
+        """Read a request's exact keys. It writes nothing."""
+
+    def nearest_entries(
+        self, partitions: Sequence[str], vector: Vector, floor: float, count: int, now: float
+    ) -> list[tuple[Entry, float]]:
+        """From each partition, up to `count` live entries at `floor` or nearer, in any order."""
+
+    def put_entry(self, entry: Entry, policy: Policy, now: float, *, unless: str = "") -> bool:
+        """Write an entry, unless a live one has the key `unless`, and say whether it did.
+
+        It adds to the `asks` of an entry that it overwrites, and evicts down to `policy.capacity`:
+        expired entries first, then the least recently written or touched.
+        """
+
+    def remove_entries(self, keys: Collection[str]) -> None:
+        """Remove those that exist."""
+
+    def touch(self, key: str) -> None:
+        """Count an ask of an entry and make it the most recently used.
+
+        It may be buffered until `maintain`, or until this process next evicts or lists entries.
+        """
+
+    def pointers_to(self, curated_ids: Collection[str]) -> list[Entry]:
+        """The pointers to these curated entries."""
+
+    def all_entries(self, now: float) -> Iterator[Entry]:
+        """Every live entry, least recently used first."""
+
+    # The queue
+
+    def enqueue(self, case: QueuedCase, policy: Policy) -> Literal["queued", "known", "dropped"]:
+        """Add a case. One that is already there is `known`, and is bumped instead.
+
+        In a full queue the lowest-ranked case that is not leased goes, which may be the new one;
+        either way the result is `dropped`.
+        """
+
+    def bump(self, key: str) -> None:
+        """Count another ask of a queued case, which also unparks it once it is due.
+
+        It may be buffered until `maintain`, or until this process next claims or lists cases.
+        """
+
+    def claim(self, policy: Policy, now: float, lease_until: float) -> Claim | Wait:
+        """Lease the highest-ranked case that is due, and charge a call to the judge's limits.
+
+        The limits are shared by all processes; calls are evenly spaced, and a day is a UTC day. A
+        case whose lease ran out is due again. An unparked case starts again at no attempts.
+        """
+
+    def renew(self, claims: Collection[Claim], lease_until: float) -> None:
+        """Extend those leases that are still held."""
+
+    def release(self, claim: Claim, due: float, *, failed: bool, park: bool = False) -> None:
+        """Give a case back until `due`, if the claim is still held. `failed` counts an attempt.
+
+        A parked case waits for review, and is not claimed unless it is bumped and `due` has come.
+        """
+
+    def dismiss(self, claim: Claim) -> None:
+        """Remove a case that needed no call, if the claim is still held, and refund the charge."""
+
+    def queued(self, key: str) -> QueuedCase | None:
+        """One case."""
+
+    def all_queued(self) -> Iterator[QueuedCase]:
+        """Every case, most asked first, then by rank."""
+
+    # Verdicts
+
+    def settle(
+        self,
+        ruling: Ruling,
+        pointer: Entry | None,
+        policy: Policy,
+        *,
+        claim: Claim | None,
+        revisions: Mapping[str, str],
+    ) -> bool:
+        """Record a verdict, and say whether it did.
+
+        Nothing is written if `claim` is given and no longer held, or if a curated entry in
+        `revisions` is gone or has another revision. Otherwise the ruling replaces any earlier one,
+        the queued case goes, and the question's pointer is written as by `put_entry`, in place of
+        the entry that the case `replaces`, or removed if `pointer` is None. Past
+        `policy.verdict_capacity` the oldest verdicts go, a judge's before any person's.
+        """
+
+    def ruling(self, key: str) -> Ruling | None:
+        """One verdict."""
+
+    def rulings_after(self, position: int, count: int) -> list[tuple[int, Ruling]]:
+        """Up to `count` current verdicts in the order written, each with its position, from 1."""
+
+    # Erasing and counting
+
+    def clear(self) -> None:
+        """Remove the dynamic tier, the queue and the sightings."""
+
+    def forget(self, tenant: str) -> None:
+        """Erase a tenant's entries, cases, verdicts and sightings."""
+
+    def erasures(self) -> int:
+        """How many times `forget` has run, so that what was learned from verdicts can follow."""
+
+    def add_sighting(self, sighting: Sighting) -> None:
+        """Keep it among the latest `MAX_SIGHTINGS`."""
+
+    def sightings(self) -> list[Sighting]:
+        """Newest first."""
+
+    def add_counts(self, counts: Counts) -> None:
+        """Add to counters. `maintain` drops hours older than `COUNTS_KEPT_SECONDS`."""
+
+    def counts(self) -> Counts:
+        """Every counter."""
+
+    def sizes(self, now: float) -> Sizes:
+        """How much is stored, counting only live entries."""
