@@ -1,0 +1,100 @@
+"""Pairing the content words of two questions."""
+
+from collections.abc import Callable
+
+from krites_core.guard import grammar
+from krites_core.guard.morphology import is_slip, stem
+from krites_core.guard.reading import Word
+from krites_core.guard.vocabulary import ABOUT_WORDS, LIGHT_VERBS, are_synonyms, is_implied
+
+Pair = tuple[Word, Word]
+
+_KINDS = {
+    stem(word): kind
+    for kind, members in (
+        ("unit", grammar.UNITS),
+        ("time", grammar.TIME_WORDS),
+        ("quantifier", grammar.QUANTIFIERS),
+        ("negation", grammar.NEGATIONS),
+    )
+    for word in members
+}
+_PRIORITY = ("negation", "number", "unit", "time", "symbol", "identifier", "name", "quantifier")
+_NEGATIVE_PREFIXES = ("un", "dis", "de", "non", "in", "im", "il", "ir", "a", "anti", "mis")
+
+
+def pair_words(one: list[Word], other: list[Word]) -> list[Pair] | str:
+    """Each word with its counterpart, in the order of `one`, or the kind of word that has none."""
+    partners: dict[Word, Word] = {}
+    left, right = _pair(one, other, _is_same, partners)
+    if left or right:
+        keys = {word.key for word in one} & {word.key for word in other}
+        if left and right and keys.isdisjoint(ABOUT_WORDS):
+            left, right = _pair(left, right, _is_alike, partners)
+        left, right = _needed(left, one), _needed(right, other)
+        if (left and right) or any(w.spelling or w.key not in LIGHT_VERBS for w in left + right):
+            return _kind_of_difference(left, right)
+    return [(word, partners[word]) for word in one if word in partners]
+
+
+def _pair(
+    one: list[Word],
+    other: list[Word],
+    matches: Callable[[Word, Word], bool],
+    partners: dict[Word, Word],
+) -> tuple[list[Word], list[Word]]:
+    left, right = [], list(other)
+    for word in one:
+        for candidate in right:
+            if matches(word, candidate):
+                partners[word] = candidate
+                right.remove(candidate)
+                break
+        else:
+            left.append(word)
+    return left, right
+
+
+def _is_same(one: Word, other: Word) -> bool:
+    if one.key != other.key:
+        return False
+    if not (one.spelling and other.spelling) or _KINDS.get(one.key) == "time":
+        return True
+    # Case tells units (MB, Mb) and code (-d, -D) apart, but not names (PayPal, Paypal).
+    if len(one.text) <= 2 or one.text.endswith("bps"):
+        return one.spelling == other.spelling
+    if not one.text.isalnum():
+        return one.spelling[1:] == other.spelling[1:]
+    return one.text == other.text or one.spelling[:2].isupper()
+
+
+def _is_alike(one: Word, other: Word) -> bool:
+    if one.spelling or other.spelling:
+        return False
+    return are_synonyms(one.key, other.key) or is_slip(one.text, other.text)
+
+
+def _needed(unpaired: list[Word], question: list[Word]) -> list[Word]:
+    keys = {word.key for word in question if word not in unpaired}
+    return [word for word in unpaired if word.spelling or not is_implied(word.key, keys)]
+
+
+def _kind_of_difference(left: list[Word], right: list[Word]) -> str:
+    kinds = set(map(_kind, left + right))
+    for word in left:
+        for rival in right:
+            short, long = sorted((word.key, rival.key), key=len)
+            if long.removesuffix(short) in _NEGATIVE_PREFIXES:
+                kinds.add("negation")
+    otherwise = "different word" if left and right else "added word"
+    return next((kind for kind in _PRIORITY if kind in kinds), otherwise)
+
+
+def _kind(word: Word) -> str:
+    if word.key in _KINDS:
+        return _KINDS[word.key]
+    if word.text.isalpha():
+        return "name" if word.spelling else ""
+    if not word.spelling:
+        return "number"
+    return "identifier" if word.text[-1].isalnum() else "symbol"

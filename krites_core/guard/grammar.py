@@ -1,0 +1,79 @@
+"""English closed word classes. A word in none of them has to appear in both questions."""
+
+from krites_core.guard.tables import classes, words
+
+QUESTION_WORDS = classes(
+    what="what which", who="who whom", whose="whose", when="when", where="where", why="why",
+    how="how",
+)  # fmt: skip
+BE = words("am is are was were be been being")
+DO = words("do does did")
+TENSES = classes(
+    state="am is are", present="do does", past="was were did had", perfect="has have",
+    future="will",
+)  # fmt: skip
+MODALS = classes(can="can could may", should="should shall ought", must="must", might="might")
+AUXILIARIES = frozenset({*TENSES, *MODALS, "would"})
+
+PERSONS = classes(
+    speaker="i we me us myself ourselves", listener="you yourself", others="they them themselves"
+)
+OBJECT_PRONOUNS = words("me us them")
+ARTICLES = words("a an the")
+DETERMINERS = classes(
+    indefinite="a an", definite="the this that these those its", speaker="my our",
+    listener="your", others="their", vague="any",
+)  # fmt: skip
+
+# The role that a preposition gives its phrase. Those that carry a meaning of their own (before,
+# without, against, under) are left out, so they count as content.
+ROLES = classes(
+    source="from", goal="to into onto towards toward", place="in on at inside",
+    owner="of", purpose="for", means="with", agent="by", topic="about regarding concerning",
+    likeness="as", condition="if whenever",
+)  # fmt: skip
+CLAUSE_BREAKS = words(", . and but so")
+FILLERS = words(
+    """be been being would it there here whether please kindly hi hello hey thanks sorry just
+    really actually exactly basically simply currently still yet even ever also usually normally
+    typically generally possibly properly correctly successfully already um well"""
+)
+FUNCTION_WORDS = frozenset(
+    {*QUESTION_WORDS, *AUXILIARIES, *PERSONS, *DETERMINERS, *ROLES, *CLAUSE_BREAKS, *FILLERS}
+)
+
+# Evidence of English: one word of the first kind, or two that other languages also use.
+SURELY_ENGLISH = words(
+    """the how what which why when where who you your does could should would please with from
+    this that there it not and about"""
+)
+MAYBE_ENGLISH = words("i is are my can do to of for have has was a an me")
+
+NEGATIONS = words("not no without none nothing nobody neither nor except unless")
+QUANTIFIERS = words("all every each some both either only most least more less few many much")
+TIME_WORDS = words(
+    """today tomorrow yesterday tonight now morning afternoon evening night weekend weekday
+    monday tuesday wednesday thursday friday saturday sunday january february march april may
+    june july august september october november december"""
+)
+UNITS = words(
+    """second minute hour day week month year am pm percent dollar euro pound yen rupee cent
+    degree celsius fahrenheit gram kilogram milligram ounce litre millilitre gallon metre
+    kilometre centimetre millimetre mile foot inch kb mb gb tb g m l"""
+)
+NUMBERS = {
+    word: value
+    for start, step, text in (
+        (0, 1, "zero one two three four five six seven eight nine ten eleven twelve"),
+        (13, 1, "thirteen fourteen fifteen sixteen seventeen eighteen nineteen"),
+        (20, 10, "twenty thirty forty fifty sixty seventy eighty ninety"),
+    )
+    for index, word in enumerate(text.split())
+    for value in [start + step * index]
+}
+SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen", "₹": "rupee"}
+
+CONTRACTIONS = {
+    "n't": "not", "'re": "are", "'m": "am", "'ve": "have", "'ll": "will", "'d": "would",
+}  # fmt: skip

@@ -1,0 +1,115 @@
+"""English inflection, spelling variants and slips of the keyboard.
+
+General-purpose stemmers also strip derivation, which merges "account" with "accountant" and
+"import" with "important". Only endings that leave the subject alone are removed here.
+"""
+
+import re
+from os.path import commonprefix
+
+from krites_core.guard.grammar import FUNCTION_WORDS
+from krites_core.guard.tables import groups, words
+
+_PAST = {
+    form: base
+    for base, *forms in groups(
+        """become became, begin began begun, bite bitten, break broke broken, bring brought,
+        build built, buy bought, catch caught, choose chose chosen, come came, deal dealt,
+        do done, draw drew drawn, drink drank, drive drove driven, eat ate eaten, fall fell fallen,
+        feed fed, feel felt, fight fought, find found, fly flew flown, forget forgot forgotten,
+        freeze froze frozen, get got gotten, give gave given, go went gone, grow grew grown,
+        hear heard, hide hid hidden, hold held, keep kept, know knew known, learn learnt,
+        lend lent, lose lost, make made, mean meant, meet met, pay paid, ride rode ridden,
+        rise risen, run ran, say said, see saw seen, sell sold, send sent, show shown,
+        sing sang sung, sleep slept, speak spoke spoken, spell spelt, spend spent,
+        steal stole stolen, swim swam, take took taken, teach taught, tell told, think thought,
+        throw threw thrown, understand understood, wear wore worn, win won,
+        withdraw withdrew withdrawn, write wrote written, die died, tie tied, agree agreed"""
+    )
+    for form in forms
+}
+_IRREGULAR = _PAST | {
+    form: base
+    for base, *forms in groups(
+        """child children, person people, man men, woman women, foot feet, tooth teeth, mouse mice,
+        knife knives, shelf shelves, bus buses, go goes going, do doing, die dying, tie tying,
+        deliver delivery deliveries, verify verification, apply application applications,
+        renew renewal, remove removal, approve approval, arrive arrival, withdraw withdrawal
+        withdrawals, recover recovery, expire expiry expiration, pay payment payments,
+        subscribe subscription subscriptions, register registration, cancel cancellation
+        cancellations, confirm confirmation, install installation, reserve reservation
+        reservations, replace replacement, treat treatment, enrol enrolment enrollment,
+        invest investment investments, prepare preparation, convert conversion, fail failure,
+        complain complaint complaints, differ different difference differences, close closure,
+        define definition, pronounce pronunciation, summarize summary, compare comparison,
+        connect connection, delete deletion, prevent prevention, encrypt encryption"""
+    )
+    for form in forms
+}
+# These look inflected, but mean something else than their stem does.
+_WHOLE = words(
+    """news windows goods glasses customs arms savings earnings premises politics economics physics
+    ethics lens series species ios https aids shorts evening morning accounting marketing
+    engineering housing clothing wedding boring interesting parking"""
+)
+_VOWEL = re.compile("[aeiouy]")
+_SHORT = re.compile("[^aeiou]*[aeiouy][^aeiouwxy]").fullmatch
+_BRITISH = re.compile(r"(?<=...)(?:our|(?<=[iy])s(?=e$|ation$)|(?<=[tb])re$|(?<=og)ue$)")
+_AMERICAN = {"our": "or", "s": "z", "re": "er", "ue": ""}
+# Real words that are one slip away from another word.
+_NOT_SLIPS = words("")
+
+
+def is_past(word: str) -> bool:
+    """Whether `word` has the form of a past tense or participle."""
+    return word in _PAST or (len(word) > 3 and word.endswith("ed") and word[-3] != "e")
+
+
+def stem(word: str) -> str:
+    """A key that the inflections and spellings of a lower-case word share."""
+    word = _IRREGULAR.get(word, word)
+    if len(word) < 4 or word in _WHOLE or not (word.isalpha() and word.isascii()):
+        return word
+    if word.endswith(("ies", "ied")) and len(word) > 4:
+        word = word[:-3] + "y"
+    elif word[-1] == "s" and word[-2] not in "sui":
+        word = word[:-1]
+    if word.endswith(("ed", "ing")) and not word.endswith("eed"):
+        word = _without_verb_ending(word)
+    if len(word) > 4:
+        word = _BRITISH.sub(lambda match: _AMERICAN[match[0]], word)
+    if word.endswith("ation") and len(word) > 8 and word not in _WHOLE:
+        return word[:-5] if word.endswith("ization") else word[:-3]
+    if word[-1] == "e" and len(word) > 3 and not _SHORT(word[:-1]):
+        return word[:-1]
+    return word[:-1] if len(word) > 5 and word.endswith("ll") else word
+
+
+def _without_verb_ending(word: str) -> str:
+    base = word[: -2 if word[-1] == "d" else -3]
+    if len(base) < 2 or not _VOWEL.search(base):
+        return word
+    if len(base) > 3 and base[-1] == base[-2] and base[-1] not in "lsfz":
+        return base[:-1]
+    return base + "e" if _SHORT(base) or base.endswith(("is", "ys", "tr")) else base
+
+
+def is_slip(one: str, other: str) -> bool:
+    """Whether two words differ by a typing slip of a kind that seldom makes another word.
+
+    A changed letter never counts (nitrate, nitrite), nor does a slip at either end of the word.
+    """
+    short, long = sorted((one, other), key=len)
+    if len(long) < 6 or not (long.isalpha() and long.isascii()):
+        return False
+    if not _NOT_SLIPS.isdisjoint((one, other)) or {one, other} <= FUNCTION_WORDS:
+        return False
+    at = len(commonprefix([short, long]))
+    if at == 0 or at >= len(long) - 1:
+        return False
+    if len(short) == len(long):
+        return short == long[:at] + long[at + 1] + long[at] + long[at + 2 :]
+    if short != long[:at] + long[at + 1 :]:
+        return False
+    doubled = long[at] == long[at - 1]
+    return len(long) >= (7 if doubled or long[at] in "aeiou" else 8) and (doubled or at > 1)

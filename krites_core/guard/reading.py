@@ -1,0 +1,172 @@
+"""A shallow parse of an English question: what it asks, and the role of each content word."""
+
+from dataclasses import dataclass, field
+
+from krites_core.guard import grammar
+from krites_core.guard.grammar import ARTICLES, AUXILIARIES, BE, FUNCTION_WORDS, PERSONS
+from krites_core.guard.idioms import plain_words
+from krites_core.guard.morphology import is_past
+from krites_core.guard.tokens import Token
+
+_BREAK = (".", "", ".")
+
+
+@dataclass(slots=True, eq=False)
+class Word:
+    text: str
+    spelling: str
+    key: str
+    role: str  # from the preposition before it; see grammar.ROLES
+    determiner: str
+    phrase: int  # equal for words with no function word between them
+    clause: int
+    after_and: bool
+
+
+@dataclass(slots=True)
+class Reading:
+    """Features are lists, so that what a template adds to both questions can be cancelled."""
+
+    words: list[Word] = field(default_factory=list)
+    asks: list[str] = field(default_factory=list)
+    modals: list[str] = field(default_factory=list)
+    tenses: list[str] = field(default_factory=list)
+    persons: list[str] = field(default_factory=list)
+    passive: list[str] = field(default_factory=list)  # the keys of passive verbs
+    undergoes: bool = False  # a person is the subject of a passive: "I get paid"
+    dummy_subject: bool = False  # "is it safe to ...", "is there ..."
+
+
+def read(tokens: list[Token]) -> Reading:
+    return _Reader(plain_words(tokens)).run()
+
+
+class _Reader:
+    def __init__(self, items: list[tuple[str, str, str]]) -> None:
+        self.items = [_BREAK, *items, _BREAK]
+        self.reading = Reading()
+        self.role = self.determiner = ""
+        self.phrase = self.clause = 0
+        self.after_and = False
+        self.open_clause()
+
+    def open_clause(self) -> None:
+        self.clause += 1
+        self.start = len(self.reading.words)
+        self.role = ""
+        self.opening = True
+        self.finite = self.awaits_participle = self.personal = False
+
+    def run(self) -> Reading:
+        items = self.items
+        for before, (text, spelling, key), after in zip(items, items[1:], items[2:], strict=False):
+            if text == "'s":
+                self.possessive()
+            elif text in ("wish", "advise") and not self.reading.words[self.start :]:
+                self.reading.asks.append(text)
+            elif spelling or text not in FUNCTION_WORDS or _is_mentioned(before, text, after):
+                self.content(text, spelling, key)
+            else:
+                self.phrase += 1
+                self.function_word(before[0], text, after[0])
+        return self.reading
+
+    def possessive(self) -> None:
+        for word in self.reading.words:
+            if word.phrase == self.phrase:
+                word.role = "owner"
+        self.phrase += 1
+
+    def content(self, text: str, spelling: str, key: str) -> None:
+        reading = self.reading
+        if not spelling and is_past(text) and not self.is_modifier():
+            if self.awaits_participle:
+                reading.passive.append(key)
+                reading.undergoes |= self.personal and len(reading.words) == self.start
+                self.awaits_participle = False
+            elif not self.finite:
+                reading.tenses.append("past")
+                self.finite = True
+        if key == "get":
+            self.awaits_participle = True
+            self.start += len(reading.words) == self.start
+        reading.words.append(
+            Word(
+                text, spelling, key, self.role, self.determiner, self.phrase, self.clause,
+                self.after_and,
+            )
+        )  # fmt: skip
+        self.opening = self.after_and = False
+
+    def is_modifier(self) -> bool:
+        """Whether the next word directly follows a determiner, as in "a deleted file"."""
+        words = self.reading.words
+        return bool(self.determiner) and not (words and words[-1].phrase == self.phrase)
+
+    def function_word(self, before: str, text: str, after: str) -> None:
+        self.determiner = grammar.DETERMINERS.get(text, "")
+        if text in grammar.CLAUSE_BREAKS:
+            role = self.role
+            self.open_clause()
+            if text == "and":
+                self.role, self.after_and = role, True
+        elif text in grammar.QUESTION_WORDS:
+            self.question_word(text, after)
+        elif text in AUXILIARIES:
+            self.auxiliary(before, text, after)
+        elif text in grammar.ROLES or text == "whether":
+            if text in ("if", "whether"):
+                self.subordinate()
+            self.role = grammar.ROLES.get(text, "condition")
+        elif text in PERSONS:
+            self.reading.persons.append(PERSONS[text])
+            self.personal |= text not in grammar.OBJECT_PRONOUNS
+            self.opening = False
+        elif text in ("it", "there"):
+            self.reading.dummy_subject |= before in BE or after in BE
+            self.opening = False
+        elif text in BE:
+            self.awaits_participle = True
+
+    def subordinate(self) -> None:
+        self.open_clause()
+        self.opening = False
+
+    def question_word(self, text: str, after: str) -> None:
+        inside = len(self.reading.words) > self.start or self.finite
+        if text == "when" and after not in AUXILIARIES and after != "to" and inside:
+            self.subordinate()
+            self.role = "condition"
+        else:
+            self.reading.asks.append(grammar.QUESTION_WORDS[text])
+            self.role, self.opening = "", False
+
+    def auxiliary(self, before: str, text: str, after: str) -> None:
+        reading = self.reading
+        if self.opening and after != "not":
+            reading.asks.append("whether")
+        if text in grammar.MODALS:
+            reading.modals.append(grammar.MODALS[text])
+        elif text in grammar.TENSES and not self.finite:
+            reading.tenses.append(grammar.TENSES[text])
+        self.awaits_participle |= text in BE
+        self.finite = True
+        self.opening = False
+        if self.role != "condition":
+            self.role = ""
+
+
+def _is_mentioned(before: tuple[str, ...], text: str, after: tuple[str, ...]) -> bool:
+    """Whether a function word serves as a noun: "a for loop", "in may", "7 am", "a + b"."""
+    if text in (".", ","):
+        return False
+    if before[0] in ARTICLES or after[0] in ("mean", "vs") or before[0] == "vs":
+        return text not in ("it", "this", "that") and (text == "a" or text not in ARTICLES)
+    if text in ("a", "i"):
+        beside_symbol = any(
+            side[1] and not any(map(str.isalnum, side[1])) for side in (before, after)
+        )
+        return beside_symbol or (text == "a" and after[0] in FUNCTION_WORDS)
+    if text == "may":
+        return after[0] not in PERSONS
+    return text == "am" and before[0][0].isdigit()

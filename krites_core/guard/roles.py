@@ -1,0 +1,134 @@
+"""Differences between two questions with the same words: who does what, to whom, from where."""
+
+from itertools import combinations
+
+from krites_core.guard.content import Pair
+from krites_core.guard.frame import is_generic
+from krites_core.guard.grammar import QUANTIFIERS
+from krites_core.guard.reading import Reading, Word
+from krites_core.guard.tables import groups
+from krites_core.guard.vocabulary import FLOATING
+
+# Roles that English lets a compound or a bare word express: "browser cache", "cache in a browser".
+_LOOSE = frozenset({"place", "owner", "purpose", "topic", "means"})
+_SAME_ROLE = {
+    frozenset(pair)
+    for group in groups(
+        """place owner purpose topic, place means, means agent, purpose goal, goal likeness,
+        owner source, owner goal, means topic, condition place, condition purpose"""
+    )
+    for pair in combinations(group, 2)
+}
+_OWNERS = frozenset({"speaker", "listener", "others"})
+
+
+def role_difference(pairs: list[Pair], one: Reading, other: Reading) -> str | None:
+    has_goal = any(left.role == right.role == "goal" for left, right in pairs)
+    for left, right in pairs:
+        if left.role != right.role and _roles_differ({left.role, right.role}, has_goal):
+            return "direction"
+        if left.determiner != right.determiner and _owners_differ(left, right, one, other):
+            return "person"
+    return "direction" if _order_differs(pairs, one, other) else None
+
+
+def _roles_differ(roles: set[str], has_goal: bool) -> bool:
+    if "" in roles:
+        # "Paris to Rome" implies "from"; "Paris flights" does not.
+        return "source" in roles and not has_goal
+    return roles not in _SAME_ROLE
+
+
+def _owners_differ(left: Word, right: Word, one: Reading, other: Reading) -> bool:
+    determiners = {left.determiner, right.determiner}
+    if determiners <= _OWNERS:
+        return not all(
+            is_generic(reading) and word.determiner in reading.persons
+            for word, reading in ((left, one), (right, other))
+        )
+    # "What is a credit score" asks for a definition, and "what is my credit score" for a value.
+    return (
+        bool(determiners & _OWNERS and determiners & {"indefinite", ""})
+        and not (left.role or right.role)
+        and all("what" in r.asks and "state" in r.tenses and not r.persons for r in (one, other))
+    )
+
+
+def _order_differs(pairs: list[Pair], one: Reading, other: Reading) -> bool:
+    """Whether any two words changed places with nothing to show that they kept their roles."""
+    ours, theirs = _active_order(one), _active_order(other)
+    pairs = sorted(pairs, key=lambda pair: ours[pair[0]])
+    places = [theirs[right] for _, right in pairs]
+    if places == sorted(places):
+        return False
+    if _is_swapped_list(pairs, places):
+        return False
+    return any(
+        theirs[first[1]] > theirs[second[1]] and not _may_cross(first, second, one, other)
+        for first, second in combinations(pairs, 2)
+    )
+
+
+def _active_order(reading: Reading) -> dict[Word, int]:
+    """Each word's position once "A is caused by B" is turned into "B causes A"."""
+    words = reading.words
+    for key in reading.passive:
+        at = next(index for index, word in enumerate(words) if word.key == key)
+        verb = words[at]
+        subject = [w for w in words[:at] if w.clause == verb.clause and w.key != "not"]
+        agent = [w for w in words[at + 1 :] if w.clause == verb.clause and w.role == "agent"]
+        before = [w for w in words[:at] if w not in subject]
+        after = [w for w in words[at + 1 :] if w not in agent]
+        words = [*before, *agent, verb, *subject, *after]
+    return {word: index for index, word in enumerate(words)}
+
+
+def _is_swapped_list(pairs: list[Pair], places: list[int]) -> bool:
+    """Whether the only change is "A and B" to "B and A", or the same with "or" or "vs"."""
+    moved = [at for at, place in enumerate(sorted(places)) if places[at] != place]
+    span = range(moved[0], moved[-1] + 1)
+    if any(not pairs[at][0].text.isalpha() for at in span):
+        return False
+    for split in span[1:]:
+        first, second = places[span[0] : split], places[split : span[-1] + 1]
+        if pairs[split][0].key in ("or", "vs"):
+            swapped = second[1:] + second[:1] + first
+        elif pairs[split][0].after_and and pairs[span[0]][1].after_and:
+            swapped = second + first
+        else:
+            continue
+        if swapped == sorted(swapped):
+            return True
+    return False
+
+
+def _may_cross(first: Pair, second: Pair, one: Reading, other: Reading) -> bool:
+    (a, a_there), (b, b_there) = first, second
+    if "not" in (a.key, b.key):
+        # "Why isn't the bread rising" and "why does the bread not rise".
+        same_clause = a.clause == b.clause and a_there.clause == b_there.clause
+        asked = bool(one.asks and other.asks) or bool(one.passive or other.passive)
+        return same_clause and asked and QUANTIFIERS.isdisjoint((a.text, b.text))
+    if _floats(first) != _floats(second):
+        return True
+    a_kept, b_kept = a.role == a_there.role, b.role == b_there.role
+    if a_kept and b_kept:
+        if a.role != b.role:
+            return True
+        apart = a.phrase != b.phrase or a_there.phrase != b_there.phrase
+        return apart and one.dummy_subject != other.dummy_subject
+    if a.phrase == b.phrase:
+        return a_there.phrase != b_there.phrase and a_there.role in _LOOSE
+    if a_there.phrase == b_there.phrase:
+        return b.role in _LOOSE
+    if a_kept or b_kept:
+        return (
+            {a.role, a_there.role} <= _LOOSE | {""}
+            if b_kept
+            else {b.role, b_there.role} <= _LOOSE | {""}
+        )
+    return False
+
+
+def _floats(pair: Pair) -> bool:
+    return pair[0].key in FLOATING or pair[1].key in FLOATING
