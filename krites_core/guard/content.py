@@ -1,11 +1,12 @@
 """Pairing the content words of two questions."""
 
 from collections.abc import Callable
+from functools import partial
 
 from krites_core.guard import grammar
-from krites_core.guard.morphology import is_slip, stem
+from krites_core.guard.morphology import is_past, is_slip, stem
 from krites_core.guard.reading import Word
-from krites_core.guard.vocabulary import ABOUT_WORDS, LIGHT_VERBS, are_synonyms, is_implied
+from krites_core.guard.vocabulary import ABOUT_WORDS, EMPTY, LIGHT_VERBS, are_synonyms, is_implied
 
 Pair = tuple[Word, Word]
 
@@ -27,12 +28,14 @@ def pair_words(one: list[Word], other: list[Word]) -> list[Pair] | str:
     """Each word with its counterpart, in the order of `one`, or the kind of word that has none."""
     partners: dict[Word, Word] = {}
     left, right = _pair(one, other, _is_same, partners)
+    shared = {word.key for word in partners}
+    left, right = _without_amount(left, one), _without_amount(right, other)
+    if left and right and shared.isdisjoint(ABOUT_WORDS):
+        left, right = _pair(left, right, partial(_is_alike, shared), partners)
     if left or right:
-        keys = {word.key for word in one} & {word.key for word in other}
-        if left and right and keys.isdisjoint(ABOUT_WORDS):
-            left, right = _pair(left, right, _is_alike, partners)
-        left, right = _needed(left, one), _needed(right, other)
-        if (left and right) or any(w.spelling or w.key not in LIGHT_VERBS for w in left + right):
+        shared = {word.key for pair in partners.items() for word in pair}
+        left, right = ([w for w in side if not _is_empty(w)] for side in (left, right))
+        if (left and right) or not all(_is_optional(word, shared) for word in left + right):
             return _kind_of_difference(left, right)
     return [(word, partners[word]) for word in one if word in partners]
 
@@ -68,15 +71,31 @@ def _is_same(one: Word, other: Word) -> bool:
     return one.text == other.text or one.spelling[:2].isupper()
 
 
-def _is_alike(one: Word, other: Word) -> bool:
+def _is_alike(shared: set[str], one: Word, other: Word) -> bool:
     if one.spelling or other.spelling:
         return False
-    return are_synonyms(one.key, other.key) or is_slip(one.text, other.text)
+    return are_synonyms(one.key, other.key, shared) or is_slip(one.text, other.text)
 
 
-def _needed(unpaired: list[Word], question: list[Word]) -> list[Word]:
-    keys = {word.key for word in question if word not in unpaired}
-    return [word for word in unpaired if word.spelling or not is_implied(word.key, keys)]
+def _without_amount(unpaired: list[Word], question: list[Word]) -> list[Word]:
+    """Drop the "how much" of "how much does it cost", which must not pair with "price"."""
+    return [
+        word
+        for word in unpaired
+        if word.key != "amount" or not is_implied(word.key, {w.key for w in question})
+    ]
+
+
+def _is_empty(word: Word) -> bool:
+    on_my_account = (word.key, word.role, word.determiner) == ("account", "place", "speaker")
+    return on_my_account or (word.key in EMPTY and not word.spelling)
+
+
+def _is_optional(word: Word, shared: set[str]) -> bool:
+    """Whether one question can do without the word, given that it has none in its place."""
+    if word.spelling or (is_past(word.text) and word.key != "get"):
+        return False  # "Go", "a used car"
+    return word.key in LIGHT_VERBS or word.key == "mean" or is_implied(word.key, shared)
 
 
 def _kind_of_difference(left: list[Word], right: list[Word]) -> str:

@@ -1,24 +1,34 @@
 """Differences in what is asked, whatever it is asked about."""
 
+from krites_core.guard.morphology import stem
 from krites_core.guard.reading import Reading
+
+_SUBJECTS = frozenset({"speaker", "listener", "others"})
+_DURATION = stem("duration")
 
 # Pairs of ways to ask that want the same answer. "" is a command or a string of keywords, and
 # "report" a statement such as "my card was declined".
 _SAME_ASK = {
     frozenset(pair)
     for pair in (
-        ("", "how"), ("", "what"), ("", "wish"), ("", "request"), ("", "report"), ("wish", "how"),
+        ("", "how"), ("", "what"), ("", "wish"), ("", "request"), ("wish", "how"),
         ("wish", "request"), ("report", "why"), ("report", "advise"), ("advise", "how"),
         ("request", "whether"), ("", "advise"),
     )
 }  # fmt: skip
+# "What is the deadline" is "when is the deadline".
+_ASKING_NOUNS = {
+    stem(noun): {"what", ask}
+    for ask, nouns in (("when", "deadline date"), ("where", "address location"), ("how", "weather"))
+    for noun in nouns.split()
+}
 
 
 def frame_difference(one: Reading, other: Reading) -> str | None:
     asks = _surplus(one.asks, other.asks)
     if any(asks):
         kinds = {_ask(one, asks[0], other), _ask(other, asks[1], one)}
-        if len(kinds) > 1 and kinds not in _SAME_ASK:
+        if len(kinds) > 1 and kinds not in _SAME_ASK and not _noun_asks(kinds, one, other):
             return "question word"
     if _modals_differ(one, other):
         return "modality"
@@ -48,8 +58,17 @@ def _ask(reading: Reading, own: list[str], other: Reading) -> str:
     if reading.asks:
         # The other question asks all that this one does, and more.
         return "" if set(other.asks) - set(reading.asks) <= {"wish", "advise"} else "less"
-    states = reading.tenses or any(word.key == "not" for word in reading.words)
-    return "report" if states else ""
+    return "report" if reading.tenses or _is_negated(reading) else ""
+
+
+def _is_negated(reading: Reading) -> bool:
+    return any(word.key == "not" for word in reading.words)
+
+
+def _noun_asks(kinds: set[str], one: Reading, other: Reading) -> bool:
+    nouns = (word.key for word in one.words + other.words if not word.role)
+    stated = "state" in one.tenses and "state" in other.tenses
+    return stated and any(_ASKING_NOUNS.get(noun) == kinds for noun in nouns)
 
 
 def _is_method(reading: Reading) -> bool:
@@ -64,49 +83,61 @@ def _modals_differ(one: Reading, other: Reading) -> bool:
         return False
     if left and right:
         return {*left, *right} != {"should", "must"} or "whether" in one.asks
-    if "whether" in one.asks and "whether" in other.asks:
-        # "Do you ship" is "can you ship", but "do dogs swim" is not "can dogs swim".
-        plain = other if left else one
-        return set(left + right) != {"can"} or not ("listener" in plain.persons or plain.passive)
-    return "might" in left + right
+    extra, plain = (set(left), other) if left else (set(right), one)
+    if "might" in extra:
+        return True
+    if plain.asks in ([], ["wish"]):
+        # A thing that "can't work" "doesn't work", but "I can't pay" is not "I don't pay".
+        return bool(plain.tenses and (plain.persons or not _is_negated(plain)))
+    if {"whether", "what", "why"}.isdisjoint(plain.asks) or (
+        extra != {"can"} and "what" in plain.asks
+    ):
+        return not (plain.persons or plain.passive or "state" in plain.tenses)
+    # "Do you ship" is "can you ship", but "do dogs swim" is not "can dogs swim".
+    return extra != {"can"} or not ("listener" in plain.persons or plain.passive)
 
 
 def _tenses_differ(one: Reading, other: Reading) -> bool:
     left, right = map(set, _surplus(one.tenses, other.tenses))
-    for own, theirs, reading, rival in ((left, right, one, other), (right, left, other, one)):
-        if "past" in own and "perfect" not in theirs:
-            # A complaint is the same in either tense: "why is/was my card declined".
-            complaint = set(one.asks + other.asks) <= {"why", "advise"} and "wish" not in rival.asks
-            if "future" in theirs or (theirs and not (complaint and _is_personal(reading))):
-                return True
-            if not theirs and (rival.modals or "wish" in rival.asks):
-                return True
-        if "future" in own and ("perfect" in theirs or ("state" in theirs and _is_fact(rival))):
-            return True
-        if "perfect" in own and "whether" in reading.asks and rival.modals != reading.modals:
-            return True
+    return _is_other_time(one, left, other, right) or _is_other_time(other, right, one, left)
+
+
+def _is_other_time(reading: Reading, own: set[str], rival: Reading, theirs: set[str]) -> bool:
+    if "past" in own and "perfect" not in theirs:
+        if not theirs:
+            # Keywords have no tense, but "cancel my order" is not "I cancelled my order".
+            return bool(rival.modals or rival.asks or reading.persons)
+        return "future" in theirs or not (_is_complaint(reading) and _is_complaint(rival))
+    if "future" in own:
+        return "perfect" in theirs or ("state" in theirs and _is_fact(rival))
+    if "perfect" in own and "whether" in reading.asks:
+        return "present" in theirs or rival.modals != reading.modals
     return False
 
 
-def _is_personal(reading: Reading) -> bool:
-    return "speaker" in reading.persons or any(w.determiner == "speaker" for w in reading.words)
+def _is_complaint(reading: Reading) -> bool:
+    """A complaint is the same in either tense: "why is (or was) my card declined"."""
+    personal = reading.persons or any(word.determiner == "speaker" for word in reading.words)
+    went_wrong = reading.passive or reading.asks or _is_negated(reading)
+    return bool(personal and went_wrong) and {"why", "advise"}.issuperset(reading.asks)
 
 
 def _is_fact(reading: Reading) -> bool:
     """Whether the answer is about the present: "who is", unlike "when is"."""
-    return "when" not in reading.asks and all(word.key != "durat" for word in reading.words)
+    return "when" not in reading.asks and all(word.key != _DURATION for word in reading.words)
 
 
 def _persons_differ(one: Reading, other: Reading) -> bool:
     if one.undergoes != other.undergoes:
         active = other if one.undergoes else one
-        if active.persons[:1] == ["speaker"]:
+        if active.persons[:1] == ["speaker"] or active.asks == ["who"]:
             return True
     left, right = _surplus(one.persons, other.persons)
     if not (left or right):
         return one.persons != other.persons
     # "How do I" and "how do you" both mean anyone.
-    return bool(left and right) and not (is_generic(one) or is_generic(other))
+    anyone = _SUBJECTS.issuperset(left + right) and (is_generic(one) or is_generic(other))
+    return bool(left and right) and not anyone
 
 
 def is_generic(reading: Reading) -> bool:

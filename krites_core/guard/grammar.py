@@ -30,24 +30,31 @@ DETERMINERS = classes(
 ROLES = classes(
     source="from", goal="to into onto towards toward", place="in on at inside",
     owner="of", purpose="for", means="with", agent="by", topic="about regarding concerning",
-    likeness="as", condition="if whenever",
+    likeness="as",
 )  # fmt: skip
+CONDITIONS = words("if whether whenever")
 CLAUSE_BREAKS = words(", . and but so")
+COURTESIES = classes(greeting="hi hello hey", thanks="thanks thank", apology="sorry")
 FILLERS = words(
-    """be been being would it there here whether please kindly hi hello hey thanks sorry just
+    """be been being would it there here please kindly hi hello hey thanks sorry just um
     really actually exactly basically simply currently still yet even ever also usually normally
-    typically generally possibly properly correctly successfully already um well"""
+    typically generally possibly properly correctly successfully located situated considered"""
+)
+# After these, "to" opens an infinitive and names no destination.
+BEFORE_INFINITIVE = words(
+    """safe okay legal illegal easy hard difficult normal healthy try trying tried want wants seem
+    seems"""
 )
 FUNCTION_WORDS = frozenset(
     {*QUESTION_WORDS, *AUXILIARIES, *PERSONS, *DETERMINERS, *ROLES, *CLAUSE_BREAKS, *FILLERS}
+    | CONDITIONS
 )
 
-# Evidence of English: one word of the first kind, or two that other languages also use.
+# Words that other languages in the Latin alphabet hardly use, unlike "a", "in", "me" or "was".
 SURELY_ENGLISH = words(
     """the how what which why when where who you your does could should would please with from
-    this that there it not and about"""
+    this that there it not and about than any need want get off"""
 )
-MAYBE_ENGLISH = words("i is are my can do to of for have has was a an me")
 
 NEGATIONS = words("not no without none nothing nobody neither nor except unless")
 QUANTIFIERS = words("all every each some both either only most least more less few many much")
@@ -59,7 +66,7 @@ TIME_WORDS = words(
 UNITS = words(
     """second minute hour day week month year am pm percent dollar euro pound yen rupee cent
     degree celsius fahrenheit gram kilogram milligram ounce litre millilitre gallon metre
-    kilometre centimetre millimetre mile foot inch kb mb gb tb g m l"""
+    kilometre centimetre millimetre mile foot inch kb mb gb tb g m l lb gbp"""
 )
 NUMBERS = {
     word: value
@@ -72,7 +79,7 @@ NUMBERS = {
     for value in [start + step * index]
 }
 SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
-CURRENCIES = {"$": "dollar", "€": "euro", "£": "pound", "¥": "yen", "₹": "rupee"}
+CURRENCIES = {"$": "dollar", "€": "euro", "£": "gbp", "¥": "yen", "₹": "rupee"}
 
 CONTRACTIONS = {
     "n't": "not", "'re": "are", "'m": "am", "'ve": "have", "'ll": "will", "'d": "would",

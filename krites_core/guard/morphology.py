@@ -5,9 +5,7 @@ General-purpose stemmers also strip derivation, which merges "account" with "acc
 """
 
 import re
-from os.path import commonprefix
 
-from krites_core.guard.grammar import FUNCTION_WORDS
 from krites_core.guard.tables import groups, words
 
 _PAST = {
@@ -50,14 +48,23 @@ _IRREGULAR = _PAST | {
 _WHOLE = words(
     """news windows goods glasses customs arms savings earnings premises politics economics physics
     ethics lens series species ios https aids shorts evening morning accounting marketing
-    engineering housing clothing wedding boring interesting parking"""
+    engineering housing clothing wedding boring interesting parking suite morale united earring
+    earrings"""
 )
 _VOWEL = re.compile("[aeiouy]")
 _SHORT = re.compile("[^aeiou]*[aeiouy][^aeiouwxy]").fullmatch
 _BRITISH = re.compile(r"(?<=...)(?:our|(?<=[iy])s(?=e$|ation$)|(?<=[tb])re$|(?<=og)ue$)")
 _AMERICAN = {"our": "or", "s": "z", "re": "er", "ue": ""}
 # Real words that are one slip away from another word.
-_NOT_SLIPS = words("")
+_NOT_SLIPS = words(
+    """sacred signing signed marital carving carvings carved carves farming farmed farmers angels
+    trails crater barley sliver prefect closets tilted barking barked untied discrete discretely
+    salted treatise causal complied compliant sparse crepes infarction gilding pulses bulges minuet
+    dessert desserts cartoon cartoons rooster roosters smoother finnish dinners grooves cannons
+    saloons dragoon dragoons litters careers bitters suppers fillings retirees escapees devotees
+    thorough mourning remainder commandeer indicted reliving overshoot breastfeed"""
+)
+_ENDINGS = frozenset({"ing", "ed", "er", "ers"})
 
 
 def is_past(word: str) -> bool:
@@ -76,7 +83,7 @@ def stem(word: str) -> str:
         word = word[:-1]
     if word.endswith(("ed", "ing")) and not word.endswith("eed"):
         word = _without_verb_ending(word)
-    if len(word) > 4:
+    if len(word) > 4 and ("our" in word or word.endswith(("e", "ation"))):
         word = _BRITISH.sub(lambda match: _AMERICAN[match[0]], word)
     if word.endswith("ation") and len(word) > 8 and word not in _WHOLE:
         return word[:-5] if word.endswith("ization") else word[:-3]
@@ -97,19 +104,19 @@ def _without_verb_ending(word: str) -> str:
 def is_slip(one: str, other: str) -> bool:
     """Whether two words differ by a typing slip of a kind that seldom makes another word.
 
-    A changed letter never counts (nitrate, nitrite), nor does a slip at either end of the word.
+    That is two letters swapped, a letter doubled, or a vowel dropped from a long word. A changed
+    letter never counts (nitrate, nitrite), nor does a slip at either end of the word.
     """
     short, long = sorted((one, other), key=len)
-    if len(long) < 6 or not (long.isalpha() and long.isascii()):
+    if len(long) < 6 or not (long.isalpha() and long.isascii()) or {one, other} & _NOT_SLIPS:
         return False
-    if not _NOT_SLIPS.isdisjoint((one, other)) or {one, other} <= FUNCTION_WORDS:
-        return False
-    at = len(commonprefix([short, long]))
+    at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
     if at == 0 or at >= len(long) - 1:
         return False
     if len(short) == len(long):
         return short == long[:at] + long[at + 1] + long[at] + long[at + 2 :]
-    if short != long[:at] + long[at + 1 :]:
+    if short != long[:at] + long[at + 1 :] or long[at + 1 :] in _ENDINGS:
         return False
-    doubled = long[at] == long[at - 1]
-    return len(long) >= (7 if doubled or long[at] in "aeiou" else 8) and (doubled or at > 1)
+    if long[at] == long[at - 1]:
+        return len(long) > 6
+    return len(long) > 7 and long[at] in "aeiou" and 1 < at < len(long) - 3

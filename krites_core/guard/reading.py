@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from krites_core.guard import grammar
 from krites_core.guard.grammar import ARTICLES, AUXILIARIES, BE, FUNCTION_WORDS, PERSONS
-from krites_core.guard.idioms import plain_words
+from krites_core.guard.idioms import Item, plain_words
 from krites_core.guard.morphology import is_past
 from krites_core.guard.tokens import Token
 
 _BREAK = (".", "", ".")
+_ALWAYS_FINITE = BE | {"did", "will"}
+_MEANS = ("does", "mean")
 
 
 @dataclass(slots=True, eq=False)
@@ -34,6 +36,8 @@ class Reading:
     persons: list[str] = field(default_factory=list)
     passive: list[str] = field(default_factory=list)  # the keys of passive verbs
     undergoes: bool = False  # a person is the subject of a passive: "I get paid"
+    fronted: bool = False  # an object stands first: "which bus do I take"
+    not_first: bool = False  # "not" stands before the subject: "why isn't the bread rising"
     dummy_subject: bool = False  # "is it safe to ...", "is there ..."
 
 
@@ -42,7 +46,7 @@ def read(tokens: list[Token]) -> Reading:
 
 
 class _Reader:
-    def __init__(self, items: list[tuple[str, str, str]]) -> None:
+    def __init__(self, items: list[Item]) -> None:
         self.items = [_BREAK, *items, _BREAK]
         self.reading = Reading()
         self.role = self.determiner = ""
@@ -55,15 +59,16 @@ class _Reader:
         self.start = len(self.reading.words)
         self.role = ""
         self.opening = True
-        self.finite = self.awaits_participle = self.personal = False
+        self.finite = self.awaits_participle = self.using = False
+        self.personal = self.has_pronoun = False
 
     def run(self) -> Reading:
         items = self.items
         for before, (text, spelling, key), after in zip(items, items[1:], items[2:], strict=False):
             if text == "'s":
                 self.possessive()
-            elif text in ("wish", "advise") and not self.reading.words[self.start :]:
-                self.reading.asks.append(text)
+            elif text in ("WISH", "ADVISE"):
+                self.reading.asks.append(text.lower())
             elif spelling or text not in FUNCTION_WORDS or _is_mentioned(before, text, after):
                 self.content(text, spelling, key)
             else:
@@ -87,6 +92,8 @@ class _Reader:
             elif not self.finite:
                 reading.tenses.append("past")
                 self.finite = True
+        if key == "not" and self.finite and not self.has_pronoun:
+            reading.not_first |= len(reading.words) == self.start
         if key == "get":
             self.awaits_participle = True
             self.start += len(reading.words) == self.start
@@ -97,6 +104,9 @@ class _Reader:
             )
         )  # fmt: skip
         self.opening = self.after_and = False
+        if text in ("use", "using") and not self.determiner:
+            self.role, self.using = "means", True
+            self.phrase += 1
 
     def is_modifier(self) -> bool:
         """Whether the next word directly follows a determiner, as in "a deleted file"."""
@@ -113,41 +123,64 @@ class _Reader:
         elif text in grammar.QUESTION_WORDS:
             self.question_word(text, after)
         elif text in AUXILIARIES:
-            self.auxiliary(before, text, after)
-        elif text in grammar.ROLES or text == "whether":
-            if text in ("if", "whether"):
-                self.subordinate()
-            self.role = grammar.ROLES.get(text, "condition")
-        elif text in PERSONS:
-            self.reading.persons.append(PERSONS[text])
-            self.personal |= text not in grammar.OBJECT_PRONOUNS
+            self.auxiliary(text, after)
+        elif text == "whether" and self.opening:
+            self.reading.asks.append(text)
             self.opening = False
+        elif text in grammar.CONDITIONS:
+            self.condition()
+        elif text in grammar.ROLES:
+            infinitive = text == "to" and (self.using or before in grammar.BEFORE_INFINITIVE)
+            self.role, self.using = "" if infinitive else grammar.ROLES[text], False
+        elif text in PERSONS:
+            self.pronoun(before, text)
         elif text in ("it", "there"):
             self.reading.dummy_subject |= before in BE or after in BE
-            self.opening = False
+            self.opening, self.has_pronoun = False, True
+        elif text == "that" and len(self.reading.words) > self.start:
+            self.clause += 1
         elif text in BE:
             self.awaits_participle = True
 
-    def subordinate(self) -> None:
-        self.open_clause()
+    def pronoun(self, before: str, text: str) -> None:
+        role = grammar.ROLES.get(before, "")
+        if role in ("source", "agent", "means", "topic"):
+            self.reading.persons.append(f"{role} {PERSONS[text]}")
+        elif text in grammar.OBJECT_PRONOUNS:
+            self.reading.persons.append(f"object {PERSONS[text]}")
+        else:
+            self.reading.persons.append(PERSONS[text])
+            self.personal = self.has_pronoun = True
+            self.start = len(self.reading.words)
         self.opening = False
+
+    def condition(self) -> None:
+        self.open_clause()
+        self.role, self.opening = "condition", False
 
     def question_word(self, text: str, after: str) -> None:
         inside = len(self.reading.words) > self.start or self.finite
         if text == "when" and after not in AUXILIARIES and after != "to" and inside:
-            self.subordinate()
-            self.role = "condition"
+            self.condition()
         else:
             self.reading.asks.append(grammar.QUESTION_WORDS[text])
             self.role, self.opening = "", False
+            self.clause += inside
+            self.personal |= text == "who"
 
-    def auxiliary(self, before: str, text: str, after: str) -> None:
+    def auxiliary(self, text: str, after: str) -> None:
         reading = self.reading
+        if text in ("have", "has") and not self.opening and after in grammar.DETERMINERS:
+            text = "do"  # owning something, and not the perfect tense
+        elif text == "have" and reading.modals and (after == "been" or is_past(after)):
+            reading.tenses.append("past")
         if self.opening and after != "not":
             reading.asks.append("whether")
+        if reading.asks == ["what"] and reading.words and not self.finite:
+            reading.fronted = after != "not"
         if text in grammar.MODALS:
             reading.modals.append(grammar.MODALS[text])
-        elif text in grammar.TENSES and not self.finite:
+        elif text in grammar.TENSES and (not self.finite or text in _ALWAYS_FINITE):
             reading.tenses.append(grammar.TENSES[text])
         self.awaits_participle |= text in BE
         self.finite = True
@@ -156,17 +189,21 @@ class _Reader:
             self.role = ""
 
 
-def _is_mentioned(before: tuple[str, ...], text: str, after: tuple[str, ...]) -> bool:
+def _is_mentioned(before: Item, text: str, after: Item) -> bool:
     """Whether a function word serves as a noun: "a for loop", "in may", "7 am", "a + b"."""
     if text in (".", ","):
         return False
-    if before[0] in ARTICLES or after[0] in ("mean", "vs") or before[0] == "vs":
+    if text == "this" and (after[0] in grammar.TIME_WORDS or after[0] in grammar.UNITS):
+        return True
+    if before[0] in ARTICLES or "vs" in (before[0], after[0]) or (before[0], after[0]) == _MEANS:
         return text not in ("it", "this", "that") and (text == "a" or text not in ARTICLES)
     if text in ("a", "i"):
         beside_symbol = any(
             side[1] and not any(map(str.isalnum, side[1])) for side in (before, after)
         )
         return beside_symbol or (text == "a" and after[0] in FUNCTION_WORDS)
+    if text in ("from", "for", "about"):
+        return after[0] in (".", ",", "where")  # stranded: "where is it from"
     if text == "may":
         return after[0] not in PERSONS
     return text == "am" and before[0][0].isdigit()

@@ -1,6 +1,6 @@
 """Differences between two questions with the same words: who does what, to whom, from where."""
 
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from krites_core.guard.content import Pair
 from krites_core.guard.frame import is_generic
@@ -25,18 +25,37 @@ _OWNERS = frozenset({"speaker", "listener", "others"})
 def role_difference(pairs: list[Pair], one: Reading, other: Reading) -> str | None:
     has_goal = any(left.role == right.role == "goal" for left, right in pairs)
     for left, right in pairs:
-        if left.role != right.role and _roles_differ({left.role, right.role}, has_goal):
+        if left.role != right.role and _roles_differ(left, right, has_goal):
             return "direction"
         if left.determiner != right.determiner and _owners_differ(left, right, one, other):
             return "person"
-    return "direction" if _order_differs(pairs, one, other) else None
+    differs = _object_became_setting(pairs) or _order_differs(pairs, one, other)
+    return "direction" if differs else None
 
 
-def _roles_differ(roles: set[str], has_goal: bool) -> bool:
+def _roles_differ(left: Word, right: Word, has_goal: bool) -> bool:
+    roles = {left.role, right.role}
     if "" in roles:
         # "Paris to Rome" implies "from"; "Paris flights" does not.
         return "source" in roles and not has_goal
-    return roles not in _SAME_ROLE
+    # Before a number every preposition counts: "in 5 minutes", "for 5 minutes".
+    return roles not in _SAME_ROLE or left.text.isdecimal()
+
+
+def _object_became_setting(pairs: list[Pair]) -> bool:
+    """Tell "sell a car" from "sell in a car"."""
+    for (verb, verb_there), pair in pairwise(pairs):
+        bare, marked = sorted(pair, key=lambda word: word.role)
+        if (
+            (bare.role, marked.role) in (("", "place"), ("", "means"))
+            and bare.determiner
+            and verb.text == verb_there.text
+            and pair[0].phrase - verb.phrase in (1, 2)
+            and pair[1].phrase - verb_there.phrase in (1, 2)
+            and not _floats(pair)
+        ):
+            return True
+    return False
 
 
 def _owners_differ(left: Word, right: Word, one: Reading, other: Reading) -> bool:
@@ -56,7 +75,7 @@ def _owners_differ(left: Word, right: Word, one: Reading, other: Reading) -> boo
 
 def _order_differs(pairs: list[Pair], one: Reading, other: Reading) -> bool:
     """Whether any two words changed places with nothing to show that they kept their roles."""
-    ours, theirs = _active_order(one), _active_order(other)
+    ours, theirs = _active_order(one, other), _active_order(other, one)
     pairs = sorted(pairs, key=lambda pair: ours[pair[0]])
     places = [theirs[right] for _, right in pairs]
     if places == sorted(places):
@@ -64,12 +83,12 @@ def _order_differs(pairs: list[Pair], one: Reading, other: Reading) -> bool:
     if _is_swapped_list(pairs, places):
         return False
     return any(
-        theirs[first[1]] > theirs[second[1]] and not _may_cross(first, second, one, other)
+        theirs[first[1]] > theirs[second[1]] and not _may_cross(first, second, pairs, one, other)
         for first, second in combinations(pairs, 2)
     )
 
 
-def _active_order(reading: Reading) -> dict[Word, int]:
+def _active_order(reading: Reading, other: Reading) -> dict[Word, int]:
     """Each word's position once "A is caused by B" is turned into "B causes A"."""
     words = reading.words
     for key in reading.passive:
@@ -77,6 +96,9 @@ def _active_order(reading: Reading) -> dict[Word, int]:
         verb = words[at]
         subject = [w for w in words[:at] if w.clause == verb.clause and w.key != "not"]
         agent = [w for w in words[at + 1 :] if w.clause == verb.clause and w.role == "agent"]
+        if reading.fronted and other.fronted:
+            # "Which language is spoken" and "which language do they speak".
+            subject = [w for w in subject if w.phrase != words[0].phrase]
         before = [w for w in words[:at] if w not in subject]
         after = [w for w in words[at + 1 :] if w not in agent]
         words = [*before, *agent, verb, *subject, *after]
@@ -102,32 +124,39 @@ def _is_swapped_list(pairs: list[Pair], places: list[int]) -> bool:
     return False
 
 
-def _may_cross(first: Pair, second: Pair, one: Reading, other: Reading) -> bool:
+def _may_cross(first: Pair, second: Pair, pairs: list[Pair], one: Reading, other: Reading) -> bool:
     (a, a_there), (b, b_there) = first, second
+    same_clause = a.clause == b.clause and a_there.clause == b_there.clause
     if "not" in (a.key, b.key):
         # "Why isn't the bread rising" and "why does the bread not rise".
-        same_clause = a.clause == b.clause and a_there.clause == b_there.clause
-        asked = bool(one.asks and other.asks) or bool(one.passive or other.passive)
-        return same_clause and asked and QUANTIFIERS.isdisjoint((a.text, b.text))
-    if _floats(first) != _floats(second):
+        inverted = one.not_first != other.not_first
+        return same_clause and inverted and QUANTIFIERS.isdisjoint((a.text, b.text))
+    if same_clause and _floats(first) != _floats(second):
         return True
     a_kept, b_kept = a.role == a_there.role, b.role == b_there.role
     if a_kept and b_kept:
-        if a.role != b.role:
-            return True
         apart = a.phrase != b.phrase or a_there.phrase != b_there.phrase
-        return apart and one.dummy_subject != other.dummy_subject
+        return a.role != b.role or (apart and one.dummy_subject != other.dummy_subject)
+    # What remains harmless is a modifier that gained or lost a preposition.
     if a.phrase == b.phrase:
-        return a_there.phrase != b_there.phrase and a_there.role in _LOOSE
+        return a_there.phrase != b_there.phrase and _is_unpacked(a_there, a, pairs)
     if a_there.phrase == b_there.phrase:
-        return b.role in _LOOSE
+        return _is_unpacked(b, b_there, pairs)
     if a_kept or b_kept:
-        return (
-            {a.role, a_there.role} <= _LOOSE | {""}
-            if b_kept
-            else {b.role, b_there.role} <= _LOOSE | {""}
-        )
+        bare, marked = sorted(second if a_kept else first, key=lambda word: word.role)
+        return (not bare.role or bare.role in _LOOSE) and _is_unpacked(marked, bare, pairs)
     return False
+
+
+def _is_unpacked(marked: Word, bare: Word, pairs: list[Pair]) -> bool:
+    """Whether a word moved behind a loose preposition, and only with its old neighbours.
+
+    "Red car with a roof" to "car with a red roof" fails: "red" has a new neighbour.
+    """
+    side = 0 if (marked, bare) in pairs else 1
+    return marked.role in _LOOSE and all(
+        pair[1 - side].phrase == bare.phrase for pair in pairs if pair[side].phrase == marked.phrase
+    )
 
 
 def _floats(pair: Pair) -> bool:

@@ -16,14 +16,18 @@ from krites_core.guard.grammar import (
 Token = tuple[str, str]
 
 _CHUNK = re.compile(r"""(?<!\S)(?:"([^"]+)"|`([^`]+)`|'(\S[^']*)')(?!\w)|(\S+)""")
-_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+_INDENT = re.compile(r"\n([ \t]+)")
 _WORD = re.compile(r"[^\W\d_]+(?:[-'][^\W\d_]+)*'?").fullmatch
 _QUANTITY = re.compile(
-    r"#?([$€£¥₹]?)(-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:[.:]\d+)?)(?:st|nd|rd|th|-?([a-zA-Z]{1,9}|[%$€]))?"
+    r"#?([$€£¥₹]?)(-?(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:[.:]\d+)?)"
+    r"(?:st|nd|rd|th|-?([a-zA-Z]{1,9}|[%$€]))?"
 ).fullmatch
 _ARITHMETIC = re.compile(r"[\d.()+*/^=<>-]+").fullmatch
 _OPERAND = re.compile(r"[\d.]+|.")
 _TAKES_IS = frozenset({*QUESTION_WORDS, "it", "that", "there", "here", "he", "she"})
+# Capitalised, these open a question even where a template puts no stop before it.
+_OPENERS = frozenset({*QUESTION_WORDS, *AUXILIARIES, "i"}) - {"will", "may"}
+_DASHES = ("-", "–", "—")
 _NEGATED = {"ca": "can", "wo": "will", "sha": "shall"}
 
 
@@ -33,14 +37,23 @@ def tokenize(text: str) -> list[Token]:
     # Capitals mark names only where some words go without.
     cased = not (text.isupper() or text.istitle())
     opening = True
-    for *quotations, chunk in _CHUNK.findall(text):
+    chunks = _CHUNK.findall(text)
+    for count, (double, backticks, single, chunk) in enumerate(chunks, 1):
+        if chunk.isalpha():
+            tokens.append((chunk, "") if chunk.islower() else _word(chunk, cased, opening))
+            opening = False
+            continue
         if not chunk:
-            tokens += [(word.lower(), word) for word in "".join(quotations).split()]
+            tokens += [(word.lower(), word) for word in (double + backticks + single).split()]
             continue
         core = chunk.rstrip(".,;:?!")
         closing = chunk[len(core) :]
-        if not core or (core[-1].isdigit() and closing[:1] == "!"):
-            core, closing = _bare_mark(core, closing, text)
+        if not core and closing != "," and count < len(chunks):
+            core, closing = closing, ""  # a mark on its own: "the ? operator"
+        elif closing[:1] == "!" and core[-1:].isdigit():
+            core, closing = core + "!", closing[1:]
+        elif core in _DASHES and tokens and tokens[-1][0].isalpha() and len(tokens[-1][0]) > 1:
+            core, closing = "", ","
         if core.isalpha():
             tokens.append(_word(core, cased, opening))
         elif core:
@@ -48,21 +61,13 @@ def tokenize(text: str) -> list[Token]:
         opening = bool(closing)
         if closing:
             tokens.append(("," if closing == "," else ".", ""))
-    tokens += [(f"indent {len(indent)}", indent) for indent in _INDENT.findall(text)]
-    return tokens
-
-
-def _bare_mark(core: str, closing: str, text: str) -> tuple[str, str]:
-    """A factorial, or a mark that stands alone inside the text, is a symbol."""
-    if core:
-        return core + "!", closing[1:]
-    ends_text = text.endswith(closing) and text.count(closing) == 1
-    return ("", closing) if ends_text or closing == "," else (closing, "")
+    return tokens + [(f"indent {len(indent)}", indent) for indent in _INDENT.findall(text)]
 
 
 def _word(word: str, cased: bool, opening: bool) -> Token:
     lower = word.lower()
-    plain = word == lower or word == "I" or not cased or (opening and word.istitle())
+    opens = (opening or lower in _OPENERS) and word.istitle()
+    plain = word == lower or opens or not cased
     return lower, "" if plain else word
 
 

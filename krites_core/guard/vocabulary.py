@@ -9,52 +9,83 @@ from krites_core.guard.tables import groups, words
 # Sharing a group is not transitive: "get" can be "buy" or "receive", which still differ.
 _SYNONYMS = groups(
     """
-    buy purchase, buy get, get obtain receive acquire, get gain, get earn, make create generate,
-    make build, make cook prepare, make produce, make write, write compose draft, create setup,
-    setup configure, create open, change update modify edit alter amend, change adjust,
-    change switch, change replace swap, delete remove erase, remove eliminate, clear erase wipe,
-    fix repair mend, fix solve resolve troubleshoot, fix correct, start begin commence,
-    start launch, end finish, end stop, finish complete, stop quit, stop prevent, prevent avoid,
-    cancel terminate, cancel end, close shut, enable activate, disable deactivate, choose pick
-    select, find locate, find see view check, show display list, see show, check verify confirm,
-    find calculate compute determine, send transfer, move transfer, send ship, ship deliver,
-    submit file lodge, submit send, book reserve, book schedule arrange, request order,
-    request ask, register enrol, register join, register subscribe, recover restore retrieve,
-    recover getback, contact reach, contact call, call ring, talk speak, help assist, allow permit
-    let, need require necessary, use apply, use utilize, use redeem, keep retain, keep store,
-    store save, improve boost enhance, increase raise boost, reduce decrease lower, happen occur,
-    arrive come, arrive appear, appear show, work function operate, decline reject refuse deny,
-    accept take, accept support, offer provide, offer sell, contain include, include cover,
-    connect link, connect pair, combine merge, convert turn transform, handle manage, teach train,
-    learn study, bring take carry, visit go travel, eat consume, hurt ache, run execute,
-    recommend suggest, treat cure, unclog unblock, postpone delay, lose misplace, pay settle,
-    mean define, cause reason, cause make, track trace, say pronounce, invent create, charge bill,
-    cost price, cost fee charge, cost fare, amount cost, amount price, amount number,
-    duration length, duration time, problem issue trouble, error mistake, photo picture image
-    photograph, movie film, car vehicle automobile, phone smartphone cellphone mobile,
-    computer pc, plane airplane aircraft, bike bicycle, taxi cab, child kid, baby infant,
-    mom mother, dad father, doctor physician, medicine medication drug, dose dosage, symptom sign,
-    illness disease sickness, flu influenza, lawyer attorney, colleague coworker, boss manager,
-    employee staff worker, customer client, company business firm, job work, salary pay wage,
-    shop store, package parcel, item product, luggage baggage bag, house home, flat apartment,
-    holiday vacation, trip journey, trash garbage rubbish, bathroom restroom toilet, tap faucet,
-    money funds, money cash, information detail, document paperwork, method option way, kind type,
-    benefit advantage pro, drawback disadvantage downside con, tip advice, rule regulation,
-    limit cap, limit maximum, limit allowance, deadline due, hour time, location address,
-    website site, folder directory, notify notification alert, course class, exam test,
-    answer reply response, idea suggestion, story tale, world earth, ocean sea, country nation,
-    someone somebody anyone anybody person, something anything, everyone everybody, differ vs
-    compare, big large huge, biggest largest, bigger larger, small little tiny, fast quick quickly
-    rapidly, fastest quickest, faster quicker, slow slowly sluggish, cheap inexpensive affordable,
-    easy simple easily, hard difficult, good great nice decent, best top, bad harmful unhealthy,
-    wrong incorrect, right correct, safe okay, safe secure, sick ill, nearest closest nearby,
-    near nearby, latest newest, latest last, main primary major, normal typical usual,
-    common frequent, often frequently, abroad overseas internationally, international foreign,
-    extra additional, entire whole full, broken faulty defective, broken damaged, every per,
-    immediately instantly, while during, until till, through via, under below, over above,
-    another different, another other, keep constantly, also too, again repeatedly, not no
+    buy purchase, buy get, get obtain receive acquire, get gain, get find, get order,
+    make create generate, make build, make cook, make prepare, make produce, make write,
+    write compose draft, create setup, setup configure, change update modify edit alter amend,
+    change adjust, change switch, change replace swap, delete remove erase, remove eliminate,
+    clear erase wipe, clear delete, fix repair mend, fix solve resolve troubleshoot, fix correct,
+    start begin commence, start launch, end finish, end stop, finish complete, stop quit,
+    prevent avoid, cancel terminate, cancel end, close shut, enable activate, disable deactivate,
+    choose pick select, find locate, find see view check, show display list, see show,
+    verify confirm, find calculate compute determine, send transfer, move transfer, send ship,
+    submit file lodge, submit send, book reserve, book schedule arrange, request order, request ask,
+    register enrol, register join, register subscribe, recover restore retrieve, contact reach,
+    contact call, call ring, talk speak, help assist, allow permit let, need require necessary,
+    use utilize, keep retain, keep store, store save, improve boost enhance, increase raise boost,
+    reduce decrease lower, happen occur, arrive come, arrive appear, appear show,
+    work function operate, decline reject refuse deny, accept take, accept support, offer provide,
+    offer sell, contain include, include cover, connect link, connect pair, combine merge,
+    convert turn transform, handle manage, teach train, learn study, bring take carry,
+    visit go travel, eat consume, hurt ache, run execute, recommend suggest, unclog unblock,
+    postpone delay, lose misplace, pay settle, mean define, cause reason, cause make, track trace,
+    say pronounce, invent create, charge bill, cost price, cost fee charge, cost fare, amount cost,
+    amount price, amount quantity, duration length, duration time, problem issue trouble,
+    error mistake, photo picture image photograph, movie film, car vehicle automobile,
+    phone smartphone cellphone mobile, computer pc, plane airplane aircraft, bike bicycle, taxi cab,
+    child kid, baby infant, mom mother, dad father, doctor physician, medicine medication drug,
+    dose dosage, symptom sign, illness disease sickness, flu influenza, lawyer attorney,
+    colleague coworker, boss manager, employee staff worker, customer client, company business firm,
+    job work, salary pay wage, shop store, package parcel, item product, luggage baggage bag,
+    house home, flat apartment, holiday vacation, trip journey, trash garbage rubbish,
+    bathroom restroom toilet, tap faucet, money funds, information detail, document paperwork,
+    method option way, kind type, benefit advantage, drawback disadvantage downside con, tip advice,
+    rule regulation, limit cap, limit allowance, deadline due, location address, website site,
+    folder directory, notify notification alert, exam test, answer reply response, idea suggestion,
+    story tale, world earth, country nation, someone somebody anyone anybody person,
+    something anything, everyone everybody, differ vs compare, big large huge, biggest largest,
+    bigger larger, small little tiny, fast quick quickly rapidly, fastest quickest, faster quicker,
+    slow slowly sluggish, cheap inexpensive affordable, easy simple easily, hard difficult,
+    good great nice decent, best top, bad harmful unhealthy, wrong incorrect, right correct,
+    safe okay, safe secure, sick ill, nearest closest nearby, near nearby, latest newest,
+    latest last, main primary major, normal typical usual, common frequent, often frequently,
+    abroad overseas internationally, international foreign, extra additional, entire whole full,
+    broken faulty defective, broken damaged, every per, immediately instantly, while during,
+    until till, through via, under below, over above, another different, another other,
+    keep constantly, also too, again repeatedly, not no, max maximum, min minimum, min minute,
+    sec second, hr hour, lb pound, gbp pound, 2th second, remember recall, try attempt,
+    strange odd weird unusual, stay remain, good best, opinion view thought, thing stuff,
+    aim goal purpose objective, function purpose role, effect impact consequence,
+    affect impact influence, important essential, famous popular, rich wealthy,
+    smart intelligent clever, happy glad, sad unhappy, angry mad, scared afraid, tired exhausted,
+    funny humorous, tasty delicious, dangerous risky unsafe, expensive costly pricey,
+    beginner novice newbie, student pupil, college university, teacher instructor tutor,
+    area region, sum total, middle center, choose choice, fact trivia, example sample, song tune,
+    sound audio, screen monitor, setting preference, password passcode, gift present, meal dish,
+    couch sofa, fridge refrigerator, gas petrol fuel, elevator lift, mail post, mail send,
+    stomach tummy belly, exercise workout, continue keep, continue proceed, discard dispose,
+    quit leave exit, leave depart, begin initiate, stop halt, search find, discover find,
+    enter input type, press click tap, rent hire, refund reimburse, eligible qualify,
+    requirement prerequisite criteria, restriction limit limitation, overcome beat, reduce minimize,
+    protect secure, wash clean, attach add, add insert, grow cultivate, blink flash flicker,
+    disappear vanish, same identical, similar alike, multiple several, approximately roughly around,
+    recently lately, earlier previously, automatic automatically, old previous, write author
     """
 )
+# These stand for one another only beside one of the words after the colon.
+_SYNONYMS_BESIDE = [
+    tuple(frozenset(map(stem, side.split())) for side in line.split(":"))
+    for line in """
+    make book schedule get setup arrange: appointment reservation meeting call
+    make file submit lodge raise: claim complaint request report dispute
+    open create make setup get register: account
+    close delete cancel remove: account
+    use apply redeem enter: coupon code voucher discount
+    get request ask claim: refund replacement
+    reset recover: password
+    make get: work sleep stop
+    course class: enrol register drop take
+    """.strip().splitlines()
+]
 _GROUPS: dict[str, set[int]] = defaultdict(set)
 for _number, _group in enumerate(_SYNONYMS):
     for _word in _group:
@@ -66,26 +97,30 @@ def _stems(text: str) -> frozenset[str]:
 
 
 # One question may have these where the other has nothing, but not where it has another of them.
-LIGHT_VERBS = _stems("get make take use go find give put offer provide contain keep perform know")
+LIGHT_VERBS = _stems("get take use go find give put offer provide keep perform recommend suggest")
 # These add nothing that the rest of a question does not say.
 EMPTY = _stems(
-    """way thing something anything kind available possible exact actual current specific
-    particular considered called located situated happen like seem help anymore some"""
+    """way thing something anything kind available possible exact actual specific particular
+    happen seem anymore some own quite very"""
 )
 # The first word of a group goes without saying beside any of the others.
 _IMPLIED = {
     stem(word): frozenset(map(stem, beside))
     for word, *beside in groups(
-        """amount cost price fee charge fare limit allowance salary rate weigh,
-        money transfer send withdraw deposit refund save invest cost,
-        account password username login balance email register, address email, code pin,
-        duration last, time duration, last duration, need duration amount, require duration,
-        arrive duration, charge fee cost, pay fee cost, apply fee, see check, mean define,
-        new create add open make register setup generate order, item return, order ship deliver,
-        connect internet wifi, device android, language programming, city capital, work explain,
-        eat food, drink coffee tea alcohol, health bad good, forecast weather, outside weather,
-        total amount, process duration, body human, feature enable disable, team support,
-        option payment, recipe make cook, information tell, now weather"""
+        """
+        amount cost price fee charge fare limit allowance salary rate weigh,
+        money transfer send withdraw deposit refund save invest cost spend,
+        account password username login balance register, address email, code pin, duration last,
+        time duration frequency, last duration, for duration, arrive duration,
+        need amount frequency, contain amount, charge fee cost, pay fee cost, see check,
+        make payment transfer deposit withdrawal purchase reservation claim complaint call,
+        new create add open make register setup generate order, item return, order deliver,
+        per hour day week month year, current balance time weather location rate price status,
+        connect internet wifi, language programming, city capital, like weather look, eat food,
+        drink coffee tea alcohol, health bad good, forecast weather, outside weather, total amount,
+        process duration, feature enable disable, team support, format convert cite,
+        recipe make cook, date expire, life battery, home make cook, swim pool
+        """
     )
 }
 # Their place in a sentence says nothing about who does what to whom.
@@ -94,22 +129,26 @@ FLOATING = (
     | EMPTY
     | frozenset(map(stem, TIME_WORDS))
     | _stems(
-        """amount cost price fee duration frequency distance age height size depth speed weight
-        width mean define need require differ cause reason best online quickly fast abroad again"""
+        """amount cost price fee duration frequency distance age height size depth speed weight width
+    mean differ best online quickly fast abroad again"""
     )
-    - _stems("cause need require")
 )
 # A question with one of these is about wording, so no other word will do.
 ABOUT_WORDS = _stems(
-    """define spell pronounce rhyme synonym antonym plural singular word letter translate say
-    keyword command function method"""
+    """mean define spell pronounce rhyme synonym antonym plural singular word letter translate
+    keyword command statement operator vs differ"""
 )
 
 
-def are_synonyms(one: str, other: str) -> bool:
-    return one in _GROUPS and not _GROUPS[one].isdisjoint(_GROUPS.get(other, ()))
+def is_everyday(key: str) -> bool:
+    return key in _GROUPS
 
 
-def is_implied(key: str, keys: set[str]) -> bool:
-    """Whether a word adds nothing to a question that has `keys`."""
-    return key in EMPTY or not keys.isdisjoint(_IMPLIED.get(key, ()))
+def are_synonyms(one: str, other: str, beside: set[str]) -> bool:
+    if one in _GROUPS and not _GROUPS[one].isdisjoint(_GROUPS.get(other, ())):
+        return True
+    return any({one, other} <= group and near & beside for group, near in _SYNONYMS_BESIDE)
+
+
+def is_implied(key: str, beside: set[str]) -> bool:
+    return not beside.isdisjoint(_IMPLIED.get(key, ()))

@@ -1,0 +1,182 @@
+import pytest
+
+from krites_core.guard import doubt
+
+DIFFERENT = {
+    "number": [
+        ("What is the fee for 2 bags?", "What is the fee for five bags?"),
+        ("Is the limit 1.5 litres?", "Is the limit 15 litres?"),
+        ("What is 7!", "What is 7"),
+        ("What is the cube of -3?", "What is the cube of 3?"),
+        ("Where is the first stop?", "Where is the 3rd stop?"),
+    ],
+    "unit": [
+        ("Is 40 Mb a big file?", "Is 40 MB a big file?"),
+        ("Is $90 a lot for this?", "Is 90 EUR a lot for this?"),
+        ("Is £5 of flour enough?", "Is 5 lb of flour enough?"),
+        ("Does the bus leave at 6 am?", "Does the bus leave at 6pm?"),
+    ],
+    "symbol": [
+        ("How do I print in C?", "How do I print in C++?"),
+        ("When is a < b true?", "When is a > b true?"),
+    ],
+    "time": [
+        ("Is the ferry running today?", "Is the ferry running tomorrow?"),
+        ("what is the weather in may", "what is the weather"),
+    ],
+    "identifier": [
+        ("What does ls -r do?", "What does ls -R do?"),
+        ("Is K7 in stock at the depot?", "Is K9 in stock at the depot?"),
+    ],
+    "name": [
+        ("Who is Anna Williams?", "Who is Anna William?"),
+        ("How do I test in Go?", "How do I test?"),
+        ("Where is plan A?", "Where is the plan?"),
+        ('How do I use "big"?', 'How do I use "large"?'),
+    ],
+    "negation": [
+        ("How do I lock my card?", "How do I unlock my card?"),
+        ("Why does the fan spin?", "Why doesnt the fan spin?"),
+        ("Is this a typical case?", "Is this atypical case?"),
+    ],
+    "quantifier": [("Can I export the notes?", "Can I export all the notes?")],
+    "direction": [
+        ("Flights from Paris to Rome", "Flights from Rome to Paris"),
+        ("Flights from Paris to Rome", "Flights to Paris from Rome"),
+        ("Does the host pay the guest?", "Does the guest pay the host?"),
+        ("Does the host pay the guest?", "Is the host paid by the guest?"),
+        ("Is a whale a mammal?", "Is a mammal a whale?"),
+        ("Who does Kim manage?", "Who manages Kim?"),
+        ("How do I pay with a voucher?", "How do I pay for a voucher?"),
+        ("How do I sleep a laptop?", "How do I sleep on a laptop?"),
+        ("Set the timer for 5 minutes", "Set the timer in 5 minutes"),
+        ("Show the red car with a roof", "Show the car with a red roof"),
+        ("Is it not safe to swim?", "Is it safe not to swim?"),
+        ("Why don't people who smoke cough?", "Why do people who don't smoke cough?"),
+    ],
+    "question word": [
+        ("When was the dam built?", "Why was the dam built?"),
+        ("Is there a fee?", "What is the fee?"),
+    ],
+    "modality": [
+        ("Can I wear a tie there?", "Do I have to wear a tie there?"),
+        ("What do cats eat?", "What can cats eat?"),
+        ("I can't verify my address", "I won't verify my address"),
+    ],
+    "tense": [
+        ("Who is the mayor?", "Who was the mayor?"),
+        ("Cancel the order", "I cancelled the order"),
+        ("What is the price of gold?", "What will the price of gold be?"),
+    ],
+    "person": [
+        ("What is your name?", "What is my name?"),
+        ("What is a tax code?", "What is my tax code?"),
+        ("Was the money sent to me?", "Was the money sent by me?"),
+        ("How do I pay?", "How do I get paid?"),
+    ],
+    "added word": [
+        ("What is the dose?", "What is the dose for children?"),
+        ("How do I insure a car?", "How do I insure a used car?"),
+        ("What did I spend this month?", "What did I spend in a month?"),
+    ],
+    "different word": [
+        ("How do I turn the alarm on?", "How do I turn the alarm off?"),
+        ("How do I find an account?", "How do I find an accountant?"),
+        ("How do I give blood?", "How do I get blood?"),
+        ("How do I open a file?", "How do I create a file?"),
+        ("How long does a visa last?", "How long does a visa take?"),
+        ("what is marital law", "what is martial law"),
+        ("what is a sulfate", "what is a sulfite"),
+        ("How do you spell big?", "How do you spell large?"),
+    ],
+    "language": [
+        ("Kann ich an die Bank zahlen?", "Kann ich die Bank zahlen?"),
+        ("Me llamo a casa", "Me llamo casa"),
+        ("Je veux du poisson", "Je veux du poison"),
+        ("図書館は何時に開きますか", "図書館は何時に閉まりますか"),
+        ("मुझे काम चाहिए", "मुझे कम चाहिए"),
+        ("👍", "👎"),
+    ],
+}
+
+SAME = [
+    ("How do I lock my card?", "HOW DO I LOCK MY CARD"),
+    ("Why can’t I log in?", "why cant i sign in"),
+    ("How do I lock my card?", "Hi! Could you please tell me how to lock my card? Thanks."),
+    ("How do I lock my card?", "I'd like to lock my card"),
+    ("What is the fee for 25 bags?", "What's the charge for twenty-five bags?"),
+    ("Can I send $1,000?", "Is it possible to send 1000 dollars?"),
+    ("How much does a locker cost?", "What is the price of a locker?"),
+    ("Which colours can I customise?", "Which colors can I customize?"),
+    ("How do I change my pasword?", "How can I update my password?"),
+    ("When will I recieve the parcel?", "When will I receive the package?"),
+    ("Is the tent water proof?", "Is the tent waterproof?"),
+    ("How do I turn the alarm off?", "How can I disable the alarm?"),
+    ("Flights from Paris to Rome", "Flights to Rome from Paris"),
+    ("Does the host pay the guest?", "Is the guest paid by the host?"),
+    ("What is the name of the river?", "What is the river's name?"),
+    ("How do I empty the printer queue?", "How do I empty the queue of my printer?"),
+    ("Should I walk or cycle?", "Should I cycle or walk?"),
+    ("Why isn't the dough rising?", "Why does the dough not rise?"),
+    ("Can I pay with a card?", "Can I use a card to pay?"),
+    ("How do I open an account?", "How do I create an account?"),
+    ("What is 2+2?", "what is 2 + 2"),
+    ("¿Dónde está la estación?", "dónde está la estación"),
+    ("Où est le cafe\u0301 ?", "Où est le café?"),
+]
+
+TEMPLATES = [
+    "{}",
+    "You help the guests of a hotel. What can you not do? Refund 2 bags.\nQuestion: {}\nAnswer:",
+    "Be brief and say when you do not know the answer. " * 300 + "{}",
+    "{}\n" + "Who pays whom, from Paris to Rome, is not for you to say. " * 300,
+]
+LOOK_ALIKES = [pair for pairs in DIFFERENT.values() for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    ("reason", "one", "other"),
+    [(reason, *pair) for reason, pairs in DIFFERENT.items() for pair in pairs],
+)
+def test_a_deciding_difference_is_named_either_way_round(reason, one, other):
+    assert doubt(one, other) == doubt(other, one) == reason
+
+
+@pytest.mark.parametrize(("one", "other"), SAME)
+def test_a_paraphrase_is_served_either_way_round(one, other):
+    assert doubt(one, other) is None
+    assert doubt(other, one) is None
+
+
+@pytest.mark.parametrize("template", TEMPLATES, ids=range(len(TEMPLATES)))
+def test_a_template_changes_no_decision(template):
+    pairs = LOOK_ALIKES + SAME
+    served = [pair for pair in pairs if not doubt(*map(template.format, pair))]
+    assert served == SAME
+
+
+@pytest.mark.parametrize("words", [1, 300])
+def test_a_template_without_punctuation_hides_no_difference(words):
+    frame = "answer the guest who is waiting briefly " * words
+    english = [pair for pair in LOOK_ALIKES if pair not in DIFFERENT["language"]]
+    served = [pair for pair in english if not doubt(*(f"{frame}{q} {frame}" for q in pair))]
+    assert served == []
+
+
+def test_courtesy_counts_when_it_is_the_whole_message():
+    assert doubt("Reply to the guest, hello", "Reply to the guest, thank you") == "wording"
+    assert doubt("Reply to the guest.\nGuest: hi", "Reply to the guest.\nGuest: please")
+
+
+def test_a_passage_to_edit_is_compared_exactly():
+    assert doubt("Fix the grammar: the dog bark", "Fix the grammar: the dog barks") == "wording"
+
+
+def test_indentation_counts():
+    code = "What does this print?\nfor x in y:\n    f(x)\n{}g(x)"
+    assert doubt(code.format("    "), code.format(""))
+
+
+def test_long_texts_that_differ_at_both_ends_are_doubted():
+    middle = "word " * 19_000
+    assert doubt(f"the {middle} cat", f"a {middle} cats") == "length"

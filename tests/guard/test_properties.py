@@ -1,0 +1,34 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from krites_core.guard import doubt
+from krites_core.guard.grammar import FUNCTION_WORDS
+
+REASONS = {
+    None, "number", "unit", "symbol", "time", "identifier", "name", "negation", "quantifier",
+    "direction", "question word", "modality", "tense", "person", "added word", "different word",
+    "wording", "language", "length",
+}  # fmt: skip
+OTHERS = ["paid", "get", "use", "not", "or", "turn", "off", "Kim's", "2", "ten", "$5"]
+PIECES = [*sorted(FUNCTION_WORDS), *OTHERS, *"?\"'-\n"]
+phrases = st.lists(st.sampled_from(PIECES), max_size=12)
+seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
+
+
+@seeded
+@given(st.text(), st.text())
+def test_any_text_gets_a_reason_from_a_fixed_list(one, other):
+    assert doubt(f"What is {one}", f"What is {other}") in REASONS
+    assert doubt(one, other) in REASONS
+
+
+@seeded
+@given(phrases, st.randoms(use_true_random=False))
+def test_shuffled_words_get_a_reason_from_a_fixed_list(words, random):
+    assert doubt(" ".join(words), " ".join(random.sample(words, len(words)))) in REASONS
+
+
+@seeded
+@given(phrases, phrases, st.sampled_from(["zebra", "417", "≥", "Oslo"]))
+def test_an_unknown_word_is_doubted_wherever_it_stands(before, after, word):
+    assert doubt(" ".join([*before, word, *after]), " ".join(before + after))
