@@ -45,7 +45,7 @@ def doubt(asked: str, stored: str) -> str | None:
         return "language"
     left = read(in_digits(join_compounds(one, other)))
     right = read(in_digits(join_compounds(other, one)))
-    pairs = pair_words(left.words, right.words)
+    pairs = pair_words(left, right)
     if isinstance(pairs, str):
         return pairs
     if not pairs or swaps_courtesy(one, other):

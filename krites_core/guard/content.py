@@ -5,7 +5,7 @@ from functools import partial
 
 from krites_core.guard import grammar
 from krites_core.guard.morphology import is_past, is_slip, stem
-from krites_core.guard.reading import Word
+from krites_core.guard.reading import Reading, Word
 from krites_core.guard.vocabulary import ABOUT_WORDS, EMPTY, LIGHT_VERBS, are_synonyms, is_implied
 
 Pair = tuple[Word, Word]
@@ -24,11 +24,12 @@ _PRIORITY = ("negation", "number", "unit", "time", "symbol", "identifier", "name
 _NEGATIVE_PREFIXES = ("un", "dis", "de", "non", "in", "im", "il", "ir", "a", "anti", "mis")
 
 
-def pair_words(one: list[Word], other: list[Word]) -> list[Pair] | str:
-    """Each word with its counterpart, in the order of `one`, or the kind of word that has none."""
+def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
+    """Each word with its counterpart, in the order asked, or the kind of word that has none."""
+    one, other = asked.words, stored.words
     partners: dict[Word, Word] = {}
     left, right = _pair(one, other, _is_same, partners)
-    shared = {word.key for word in partners}
+    shared = {word.key for word in partners} | {stem(a) for a in asked.asks if a in stored.asks}
     left, right = _without_amount(left, one), _without_amount(right, other)
     if left and right and shared.isdisjoint(ABOUT_WORDS):
         left, right = _pair(left, right, partial(_is_alike, shared), partners)

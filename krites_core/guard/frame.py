@@ -84,11 +84,10 @@ def _modals_differ(one: Reading, other: Reading) -> bool:
     if left and right:
         return {*left, *right} != {"should", "must"} or "whether" in one.asks
     extra, plain = (set(left), other) if left else (set(right), one)
-    if "might" in extra:
-        return True
+    if "might" in extra or (plain.persons and _is_negated(plain)):
+        return True  # "I can't pay" is not "I don't pay"
     if plain.asks in ([], ["wish"]):
-        # A thing that "can't work" "doesn't work", but "I can't pay" is not "I don't pay".
-        return bool(plain.tenses and (plain.persons or not _is_negated(plain)))
+        return bool(plain.tenses) and not _is_negated(plain)
     if {"whether", "what", "why"}.isdisjoint(plain.asks) or (
         extra != {"can"} and "what" in plain.asks
     ):

@@ -7,7 +7,6 @@ QUESTION_WORDS = classes(
     how="how",
 )  # fmt: skip
 BE = words("am is are was were be been being")
-DO = words("do does did")
 TENSES = classes(
     state="am is are", present="do does", past="was were did had", perfect="has have",
     future="will",

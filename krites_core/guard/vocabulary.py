@@ -6,65 +6,69 @@ from krites_core.guard.grammar import TIME_WORDS
 from krites_core.guard.morphology import stem
 from krites_core.guard.tables import groups, words
 
-# Sharing a group is not transitive: "get" can be "buy" or "receive", which still differ.
+
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, words(text)))
+
+
+# Sharing a group is not transitive: "make" can be "cook" or "write", which still differ.
 _SYNONYMS = groups(
     """
-    buy purchase, buy get, get obtain receive acquire, get gain, get find, get order,
-    make create generate, make build, make cook, make prepare, make produce, make write,
-    write compose draft, create setup, setup configure, change update modify edit alter amend,
-    change adjust, change switch, change replace swap, delete remove erase, remove eliminate,
-    clear erase wipe, clear delete, fix repair mend, fix solve resolve troubleshoot, fix correct,
-    start begin commence, start launch, end finish, end stop, finish complete, stop quit,
-    prevent avoid, cancel terminate, cancel end, close shut, enable activate, disable deactivate,
-    choose pick select, find locate, find see view check, show display list, see show,
-    verify confirm, find calculate compute determine, send transfer, move transfer, send ship,
-    submit file lodge, submit send, book reserve, book schedule arrange, request order, request ask,
-    register enrol, register join, register subscribe, recover restore retrieve, contact reach,
-    contact call, call ring, talk speak, help assist, allow permit let, need require necessary,
-    use utilize, keep retain, keep store, store save, improve boost enhance, increase raise boost,
-    reduce decrease lower, happen occur, arrive come, arrive appear, appear show,
-    work function operate, decline reject refuse deny, accept take, accept support, offer provide,
-    offer sell, contain include, include cover, connect link, connect pair, combine merge,
-    convert turn transform, handle manage, teach train, learn study, bring take carry,
-    visit go travel, eat consume, hurt ache, run execute, recommend suggest, unclog unblock,
-    postpone delay, lose misplace, pay settle, mean define, cause reason, cause make, track trace,
-    say pronounce, invent create, charge bill, cost price, cost fee charge, cost fare, amount cost,
-    amount price, amount quantity, duration length, duration time, problem issue trouble,
-    error mistake, photo picture image photograph, movie film, car vehicle automobile,
-    phone smartphone cellphone mobile, computer pc, plane airplane aircraft, bike bicycle, taxi cab,
-    child kid, baby infant, mom mother, dad father, doctor physician, medicine medication drug,
-    dose dosage, symptom sign, illness disease sickness, flu influenza, lawyer attorney,
-    colleague coworker, boss manager, employee staff worker, customer client, company business firm,
-    job work, salary pay wage, shop store, package parcel, item product, luggage baggage bag,
-    house home, flat apartment, holiday vacation, trip journey, trash garbage rubbish,
-    bathroom restroom toilet, tap faucet, money funds, information detail, document paperwork,
-    method option way, kind type, benefit advantage, drawback disadvantage downside con, tip advice,
-    rule regulation, limit cap, limit allowance, deadline due, location address, website site,
-    folder directory, notify notification alert, exam test, answer reply response, idea suggestion,
-    story tale, world earth, country nation, someone somebody anyone anybody person,
-    something anything, everyone everybody, differ vs compare, big large huge, biggest largest,
-    bigger larger, small little tiny, fast quick quickly rapidly, fastest quickest, faster quicker,
-    slow slowly sluggish, cheap inexpensive affordable, easy simple easily, hard difficult,
-    good great nice decent, best top, bad harmful unhealthy, wrong incorrect, right correct,
-    safe okay, safe secure, sick ill, nearest closest nearby, near nearby, latest newest,
-    latest last, main primary major, normal typical usual, common frequent, often frequently,
-    abroad overseas internationally, international foreign, extra additional, entire whole full,
-    broken faulty defective, broken damaged, every per, immediately instantly, while during,
-    until till, through via, under below, over above, another different, another other,
-    keep constantly, also too, again repeatedly, not no, max maximum, min minimum, min minute,
-    sec second, hr hour, lb pound, gbp pound, 2th second, remember recall, try attempt,
-    strange odd weird unusual, stay remain, good best, opinion view thought, thing stuff,
-    aim goal purpose objective, function purpose role, effect impact consequence,
-    affect impact influence, important essential, famous popular, rich wealthy,
-    smart intelligent clever, happy glad, sad unhappy, angry mad, scared afraid, tired exhausted,
-    funny humorous, tasty delicious, dangerous risky unsafe, expensive costly pricey,
-    beginner novice newbie, student pupil, college university, teacher instructor tutor,
-    area region, sum total, middle center, choose choice, fact trivia, example sample, song tune,
-    sound audio, screen monitor, setting preference, password passcode, gift present, meal dish,
-    couch sofa, fridge refrigerator, gas petrol fuel, elevator lift, mail post, mail send,
-    stomach tummy belly, exercise workout, continue keep, continue proceed, discard dispose,
-    quit leave exit, leave depart, begin initiate, stop halt, search find, discover find,
-    enter input type, press click tap, rent hire, refund reimburse, eligible qualify,
+    buy purchase, get obtain receive acquire, get gain, make create generate, make build, make cook,
+    make prepare, make produce, make write, write compose draft, create setup, setup configure,
+    change update modify edit alter amend, change adjust, change switch, change replace swap,
+    delete remove erase, remove eliminate, clear erase wipe, clear delete, fix repair mend,
+    fix solve resolve troubleshoot, fix correct, start begin commence, start launch, end finish,
+    end stop, finish complete, stop quit, prevent avoid, cancel terminate, cancel end, close shut,
+    enable activate, disable deactivate, choose pick select, find locate, find see view check,
+    show display list, see show, verify confirm, find calculate compute determine, send transfer,
+    move transfer, send ship, submit file lodge, submit send, book reserve, book schedule arrange,
+    request order, request ask, register enrol, register join, register subscribe,
+    recover restore retrieve, contact reach, contact call, call ring, talk speak, help assist,
+    allow permit let, need require necessary, use utilize, keep retain, keep store, store save,
+    improve boost enhance, increase raise boost, reduce decrease lower, happen occur, arrive come,
+    arrive appear, appear show, work function operate, decline reject refuse deny, accept take,
+    accept support, offer provide, offer sell, contain include, include cover, connect link,
+    connect pair, combine merge, convert turn transform, handle manage, teach train, learn study,
+    bring take carry, visit go travel, eat consume, hurt ache, run execute, recommend suggest,
+    unclog unblock, postpone delay, lose misplace, pay settle, mean define, cause reason,
+    cause make, track trace, say pronounce, invent create, charge bill, cost price, cost fee charge,
+    cost fare, amount cost, amount price, amount quantity, duration length, duration time,
+    problem issue trouble, error mistake, photo picture image photograph, movie film,
+    car vehicle automobile, phone smartphone cellphone mobile, computer pc, plane airplane aircraft,
+    bike bicycle, taxi cab, child kid, baby infant, mom mother, dad father, doctor physician,
+    medicine medication drug, dose dosage, symptom sign, illness disease sickness, flu influenza,
+    lawyer attorney, colleague coworker, boss manager, employee staff worker, customer client,
+    company business firm, job work, salary pay wage, shop store, package parcel, item product,
+    luggage baggage bag, house home, flat apartment, holiday vacation, trip journey,
+    trash garbage rubbish, bathroom restroom toilet, tap faucet, money funds, information detail,
+    document paperwork, method option way, kind type, benefit advantage,
+    drawback disadvantage downside con, tip advice, rule regulation, limit cap, limit allowance,
+    deadline due, location address, website site, folder directory, notify notification alert,
+    exam test, answer reply response, idea suggestion, story tale, world earth, country nation,
+    someone somebody anyone anybody person, something anything, everyone everybody,
+    differ vs compare, big large huge, biggest largest, bigger larger, small little tiny,
+    fast quick quickly rapidly, fastest quickest, faster quicker, slow slowly sluggish,
+    cheap inexpensive affordable, easy simple easily, hard difficult, good great nice decent,
+    best top, bad harmful unhealthy, wrong incorrect, right correct, safe okay, safe secure,
+    sick ill, nearest closest nearby, near nearby, latest newest, latest last, main primary major,
+    normal typical usual, common frequent, often frequently, abroad overseas internationally,
+    international foreign, extra additional, entire whole full, broken faulty defective,
+    broken damaged, every per, immediately instantly, while during, until till, through via,
+    under below, over above, another different, another other, keep constantly, also too,
+    again repeatedly, not no, max maximum, min minimum, min minute, sec second, hr hour, lb pound,
+    gbp pound, 2th second, remember recall, try attempt, strange odd weird unusual, stay remain,
+    opinion view thought, thing stuff, aim goal purpose objective, function purpose role,
+    effect impact consequence, affect impact influence, important essential, famous popular,
+    rich wealthy, smart intelligent clever, happy glad, sad unhappy, angry mad, scared afraid,
+    tired exhausted, funny humorous, tasty delicious, dangerous risky unsafe,
+    expensive costly pricey, beginner novice newbie, student pupil, college university,
+    teacher instructor tutor, area region, sum total, middle center, choose choice, fact trivia,
+    example sample, song tune, sound audio, setting preference, gift present, meal dish, couch sofa,
+    fridge refrigerator, gas petrol fuel, elevator lift, mail post, mail send, stomach tummy belly,
+    exercise workout, continue keep, continue proceed, discard dispose, quit leave exit,
+    leave depart, begin initiate, stop halt, search find, discover find, enter input type,
+    press click tap, rent hire, refund reimburse, eligible qualify,
     requirement prerequisite criteria, restriction limit limitation, overcome beat, reduce minimize,
     protect secure, wash clean, attach add, add insert, grow cultivate, blink flash flicker,
     disappear vanish, same identical, similar alike, multiple several, approximately roughly around,
@@ -73,7 +77,7 @@ _SYNONYMS = groups(
 )
 # These stand for one another only beside one of the words after the colon.
 _SYNONYMS_BESIDE = [
-    tuple(frozenset(map(stem, side.split())) for side in line.split(":"))
+    tuple(map(_stems, line.split(":")))
     for line in """
     make book schedule get setup arrange: appointment reservation meeting call
     make file submit lodge raise: claim complaint request report dispute
@@ -81,6 +85,10 @@ _SYNONYMS_BESIDE = [
     close delete cancel remove: account
     use apply redeem enter: coupon code voucher discount
     get request ask claim: refund replacement
+    get buy: where how
+    get order: where how what
+    get find: where how
+    good best: what
     reset recover: password
     make get: work sleep stop
     course class: enrol register drop take
@@ -90,10 +98,6 @@ _GROUPS: dict[str, set[int]] = defaultdict(set)
 for _number, _group in enumerate(_SYNONYMS):
     for _word in _group:
         _GROUPS[stem(_word)].add(_number)
-
-
-def _stems(text: str) -> frozenset[str]:
-    return frozenset(map(stem, words(text)))
 
 
 # One question may have these where the other has nothing, but not where it has another of them.
@@ -124,14 +128,11 @@ _IMPLIED = {
     )
 }
 # Their place in a sentence says nothing about who does what to whom.
-FLOATING = (
-    LIGHT_VERBS
-    | EMPTY
-    | frozenset(map(stem, TIME_WORDS))
-    | _stems(
-        """amount cost price fee duration frequency distance age height size depth speed weight width
-    mean differ best online quickly fast abroad again"""
-    )
+FLOATING = LIGHT_VERBS.union(
+    EMPTY,
+    map(stem, TIME_WORDS),
+    _stems("amount cost price fee duration frequency distance age height size depth speed weight"),
+    _stems("width mean differ best online quickly fast abroad again"),
 )
 # A question with one of these is about wording, so no other word will do.
 ABOUT_WORDS = _stems(

@@ -83,6 +83,7 @@ DIFFERENT = {
         ("How do I turn the alarm on?", "How do I turn the alarm off?"),
         ("How do I find an account?", "How do I find an accountant?"),
         ("How do I give blood?", "How do I get blood?"),
+        ("I didn't order the card", "I didn't get the card"),
         ("How do I open a file?", "How do I create a file?"),
         ("How long does a visa last?", "How long does a visa take?"),
         ("what is marital law", "what is martial law"),
