@@ -1,0 +1,84 @@
+"""Questions that people asked, from a log or a labelled trace."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from krites_core.curation import names
+from krites_core.errors import ConfigError
+from krites_core.files.columns import Column
+from krites_core.files.reading import read_rows
+from krites_core.files.row import Row
+
+_NO_CLASS = ("", "-1", "-1.0")
+
+
+@dataclass(frozen=True, slots=True)
+class LoggedQuestion:
+    """One request. Questions with the same `label` have the same answer; None is no class."""
+
+    question: str
+    label: str | None = None
+    answer: str | None = None
+
+
+def read_log(
+    path: str | os.PathLike[str],
+    *,
+    question_column: str | None = None,
+    class_column: str | None = None,
+    answer_column: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> list[LoggedQuestion]:
+    """Read a log, in order: any format of `read_faq`, Parquet, or .txt with a question a line.
+
+    A conversation gives its first user turn and the reply to it. Rows without a question are left
+    out, and a column given as "" is not read. Raises `ConfigError` as `read_faq` does.
+    """
+    columns = [
+        Column("question", names.LOG_QUESTION, question_column, required=True),
+        Column("class", names.LOG_CLASS, class_column),
+        Column("answer", names.LOG_ANSWER, answer_column),
+    ]
+    rows = read_rows(path, columns, encoding=encoding, sheet=sheet, plain_text=not question_column)
+    log = [logged for row in rows if (logged := _logged(row))]
+    if not log:
+        raise ConfigError(f"{path}: it holds no questions")
+    return log
+
+
+def _logged(row: Row) -> LoggedQuestion | None:
+    question, answer = row.value("question"), row.value("answer")
+    if isinstance(question, list) and all(isinstance(turn, dict) for turn in question):
+        question, answer = _first_exchange(question, answer)
+    if question is None:
+        return None
+    label = (row.text("class") or "").strip()
+    return LoggedQuestion(
+        row.as_text(question, "question"), None if label in _NO_CLASS else label, _text(answer)
+    )
+
+
+def _first_exchange(turns: list[dict[str, Any]], answer: Any) -> tuple[str | None, Any]:
+    """`answer` is the reply to the last turn, so it counts only if that is the first question."""
+    said = [
+        (turn.get("role", turn.get("from")), turn.get("content", turn.get("value")))
+        for turn in turns
+    ]
+    asks = [at for at, (role, _) in enumerate(said) if role in ("user", "human")]
+    if not asks:
+        return None, None
+    after = said[asks[0] + 1 : asks[1] if len(asks) > 1 else None]
+    replies = [
+        text for role, each in after if role in ("assistant", "gpt") and (text := _text(each))
+    ]
+    return _text(said[asks[0]][1]), replies[-1] if replies else answer if len(asks) == 1 else None
+
+
+def _text(content: Any) -> str | None:
+    """A message's text, whether it is a string or a list of parts."""
+    if isinstance(content, list):
+        parts = (part.get("text") if isinstance(part, dict) else part for part in content)
+        content = "\n".join(part for part in parts if isinstance(part, str))
+    return content if isinstance(content, str) and content.strip() else None

@@ -1,0 +1,47 @@
+"""Finding a column by the names that people give it."""
+
+import functools
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+
+@functools.lru_cache(maxsize=1024)
+def fold(name: str) -> str:
+    """A name without its case, accents, spaces and punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name[:200]).casefold()))
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """A column that a reader wants.
+
+    `usual` holds patterns for its folded name, best first. `given` is the user's own name for it,
+    which must then be there, or "" to do without the column.
+    """
+
+    role: str
+    usual: Sequence[str]
+    given: str | None = None
+    required: bool = False
+
+    def find(self, header: Sequence[str]) -> list[int]:
+        """Its positions in a header. Several may be equally good."""
+        if self.given == "":
+            return []
+        if self.given in header:
+            return [at for at, name in enumerate(header) if name == self.given]
+        for pattern in [re.escape(fold(self.given))] if self.given else self.usual:
+            matches = re.compile(pattern).fullmatch
+            if found := [at for at, name in enumerate(header) if name and matches(fold(name))]:
+                return found
+        return []
+
+
+def missing(columns: Sequence[Column], header: Sequence[str]) -> list[Column]:
+    return [each for each in columns if (each.required or each.given) and not each.find(header)]
+
+
+def fit(columns: Sequence[Column], header: Sequence[str]) -> int:
+    return 0 if missing(columns, header) else sum(bool(each.find(header)) for each in columns)

@@ -1,0 +1,13 @@
+"""What a file may hold. docs/curating.md states the same numbers."""
+
+MEGABYTE = 1_000_000
+MAX_FILE_BYTES = 500 * MEGABYTE
+MAX_DOCUMENT_BYTES = 100 * MEGABYTE
+"""For JSON and YAML, which are held in memory whole."""
+MAX_UNZIPPED_BYTES = 250 * MEGABYTE
+MAX_LINE_CHARS = 10_000_000
+MAX_TEXT_CHARS = 250_000_000
+"""In the columns that are used. Aliases and shared strings make this more than a file's size."""
+MAX_ROWS = 1_000_000
+MAX_VALUES = 5_000_000
+MAX_DEPTH = 32

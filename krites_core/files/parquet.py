@@ -1,0 +1,46 @@
+"""Parquet. Only the wanted columns are read, since traces often carry their embeddings."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from krites_core.errors import require
+from krites_core.files.records import pick
+from krites_core.files.table import Cells, FileFault, Table
+
+
+@contextmanager
+def _parsing() -> Iterator[None]:
+    try:
+        yield
+    except require("pyarrow", extra="replay").ArrowException as error:
+        raise FileFault(f"it is not a Parquet file that can be read ({error})") from None
+
+
+def read_parquet(path: Path, stack: ExitStack) -> Table:
+    parquet = require("pyarrow.parquet", extra="replay")
+    with _parsing():
+        file = stack.enter_context(parquet.ParquetFile(path))
+    header = [name for field in file.schema_arrow for name in _names(field)]
+
+    def rows(wanted: Sequence[int]) -> Iterator[Cells]:
+        names = [header[at] for at in wanted]
+        with _parsing():
+            batches = file.iter_batches(batch_size=1024, columns=list(dict.fromkeys(names)))
+            records = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
+            for place, cells in pick(((f"row {n}", row) for n, row in records), names):
+                yield place, [_text(cell) for cell in cells]
+
+    return Table("", header, rows)
+
+
+def _names(field: Any) -> list[str]:
+    inner = field.flatten()
+    return [field.name] if inner == [field] else [name for each in inner for name in _names(each)]
+
+
+def _text(cell: Any) -> Any:
+    if isinstance(cell, int | float):
+        return None if cell != cell else str(cell)
+    return cell

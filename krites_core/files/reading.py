@@ -1,0 +1,144 @@
+"""Reading the wanted columns of a file in any format."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from krites_core.errors import ConfigError
+from krites_core.files import limits
+from krites_core.files.columns import Column, fit, missing
+from krites_core.files.delimited import read_delimited
+from krites_core.files.json_files import read_json, read_json_lines
+from krites_core.files.parquet import read_parquet
+from krites_core.files.row import Row
+from krites_core.files.table import FileFault, Fit, Table, listing
+from krites_core.files.text import lines, read_lines
+
+ALL_SHEETS = "*"
+
+
+def read_rows(
+    path: str | os.PathLike[str],
+    columns: Sequence[Column],
+    *,
+    encoding: str | None = None,
+    sheet: str | None = None,
+    plain_text: bool = False,
+) -> Iterator[Row]:
+    """Each row that is not empty. Raises `ConfigError`, naming the file, the cause and the fix.
+
+    With `plain_text`, a .txt file without tabs is the first column, one value a line.
+    """
+    file = Path(path).expanduser()
+    try:
+        with ExitStack() as stack:
+            _check_size(file)
+            if plain_text and _is_plain(file, encoding):
+                tables = [read_lines(file, encoding, columns[0].role)]
+            else:
+                tables = _tables(file, encoding, functools.partial(fit, columns), stack)
+            yield from _rows(file, _choose(tables, columns, sheet), columns)
+    except FileFault as fault:
+        raise ConfigError(f"{file}: {fault}") from fault.__cause__
+    except UnicodeError:
+        raise ConfigError(
+            f"{file}: it is not {encoding or 'UTF-8'} text. Save it as UTF-8 (in Excel, as CSV"
+            " UTF-8), or name its encoding with --encoding, such as cp1252 or utf-16"
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"{file}: it cannot be read ({error.strerror or error})") from error
+
+
+def _check_size(file: Path) -> None:
+    suffix, size = file.suffix.lower(), file.stat().st_size
+    whole = suffix in (".json", ".yaml", ".yml")
+    limit = limits.MAX_DOCUMENT_BYTES if whole else limits.MAX_FILE_BYTES
+    if size > limit and suffix != ".parquet":
+        raise FileFault(
+            f"it is over the limit of {limit // limits.MEGABYTE} MB for {suffix} files; split it"
+        )
+
+
+def _is_plain(file: Path, encoding: str | None) -> bool:
+    return (
+        file.suffix.lower() in (".txt", ".log")
+        and "\t" not in next(lines(file, encoding), "").strip()
+    )
+
+
+def _tables(file: Path, encoding: str | None, fits: Fit, stack: ExitStack) -> list[Table]:
+    # openpyxl and PyYAML are slow to import, so they wait for a file that needs them.
+    match file.suffix.lower():
+        case ".csv" | ".tsv" | ".tab" | ".txt":
+            return [read_delimited(file, encoding, fits)]
+        case ".json":
+            return read_json(file, encoding, fits)
+        case ".jsonl" | ".ndjson":
+            return [read_json_lines(file, encoding)]
+        case ".yaml" | ".yml":
+            from krites_core.files.yaml_files import read_yaml
+
+            return read_yaml(file, encoding, fits)
+        case ".xlsx" | ".xlsm":
+            from krites_core.files.excel import read_excel
+
+            return read_excel(file, fits, stack)
+        case ".parquet":
+            return [read_parquet(file, stack)]
+    raise FileFault(
+        "its name gives no format that can be read; save it as .csv, .tsv, .xlsx, .json, .jsonl"
+        " or .yaml"
+    )
+
+
+def _choose(tables: list[Table], columns: Sequence[Column], sheet: str | None) -> list[Table]:
+    if sheet not in (None, ALL_SHEETS):
+        names = listing(table.name for table in tables) or "none"
+        tables = [table for table in tables if table.name == sheet]
+        if not tables:
+            raise FileFault(f"it has no sheet or list named {sheet!r}; it has {names}")
+    fitting = [table for table in tables if not missing(columns, table.header)]
+    if not fitting:
+        raise _no_columns(max((table.header for table in tables), key=len, default=[]), columns)
+    if len(fitting) > 1 and sheet is None:
+        raise FileFault(
+            f"several sheets or lists have the columns: {listing(each.name for each in fitting)}."
+            f" Choose one with --sheet, or all with --sheet '{ALL_SHEETS}'"
+        )
+    return fitting
+
+
+def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> FileFault:
+    if not any(header):
+        return FileFault("it holds no header row and no list of entries with named fields")
+    absent = missing(columns, header)
+    what = " or ".join(repr(each.given) if each.given else f"the {each.role}" for each in absent)
+    options = " and ".join(f"--{each.role}-column" for each in absent)
+    return FileFault(
+        f"no header names a column for {what}. The columns are {listing(header)}. Choose among"
+        f" them with {options}, or add a header row if these are not its names"
+    )
+
+
+def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterator[Row]:
+    name, count, chars = str(file), 0, 0
+    for table in tables:
+        found = {column.role: ats for column in columns if (ats := column.find(table.header))}
+        wanted = sorted({at for ats in found.values() for at in ats})
+        layout = {
+            role: [(table.header[at], wanted.index(at)) for at in ats]
+            for role, ats in found.items()
+        }
+        within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
+        for place, cells in table.rows(wanted):
+            count += 1
+            chars += sum(len(cell) for cell in cells if isinstance(cell, str))
+            if count > limits.MAX_ROWS or chars > limits.MAX_TEXT_CHARS:
+                raise FileFault(
+                    f"it is over the limit of {limits.MAX_ROWS:,} rows or"
+                    f" {limits.MAX_TEXT_CHARS:,} characters of text; split it"
+                )
+            by_role = {role: [(n, cells[at]) for n, at in ats] for role, ats in layout.items()}
+            yield Row(name, place + within, by_role)

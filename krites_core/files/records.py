@@ -1,0 +1,86 @@
+"""What JSON, YAML and Parquet share: records with nested fields, somewhere in a document."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from krites_core.files.limits import MAX_DEPTH
+from krites_core.files.table import Cells, Fit, Table, too_deep
+
+_MAX_NAME_CHARS = 200
+
+Placed = tuple[str, Any]
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        nests = [each for each in level if isinstance(each, dict | list)]
+        if not nests:
+            return
+        level = [item for each in nests for item in _items(each)]
+    raise too_deep()
+
+
+def _items(nest: dict[str, Any] | list[Any]) -> Iterable[Any]:
+    return nest.values() if isinstance(nest, dict) else nest
+
+
+def flatten(record: Any, prefix: str = "") -> dict[str, Any]:
+    """A record's fields under dotted names: `title.en`, and `choices.0.text` for a first item."""
+    fields: dict[str, Any] = {}
+    if isinstance(record, dict) and len(prefix) < _MAX_NAME_CHARS:
+        for key, value in record.items():
+            fields[prefix + key] = value
+            if isinstance(value, dict):
+                fields |= flatten(value, f"{prefix}{key}.")
+            elif isinstance(value, list) and value:
+                fields |= flatten(value[0], f"{prefix}{key}.0.")
+    return fields
+
+
+def _header(records: Iterable[Any]) -> list[str]:
+    fields = (field for record in records for field in flatten(record).items())
+    return list({name: None for name, value in fields if not isinstance(value, dict)})
+
+
+def pick(records: Iterable[Placed], names: Sequence[str]) -> Iterator[Cells]:
+    for place, record in records:
+        fields = flatten(record)
+        yield place, [fields.get(name) for name in names]
+
+
+def record_table(name: str, records: Callable[[], Iterable[Placed]]) -> Table:
+    """Goes through the records twice, since a field may first appear in the last of them."""
+    header = _header(record for _, record in records())
+    return Table(name, header, lambda wanted: pick(records(), [header[at] for at in wanted]))
+
+
+def document_tables(document: Any, fit: Fit) -> list[Table]:
+    """The lists of records that fit, by their path, or else the longest, to name its fields."""
+    check_depth(document)
+    found: dict[str, list[Any]] = {}
+    unfit: list[list[Any]] = []
+
+    def visit(nest: Any, path: str) -> None:
+        items = [each for each in _items(nest) if isinstance(nest, list) or isinstance(each, dict)]
+        if fit(_header(items)):
+            found.setdefault(path, []).extend(items)
+            if isinstance(nest, list):
+                return
+        elif isinstance(nest, list):
+            unfit.append(items)
+        for key, child in nest.items() if isinstance(nest, dict) else (("", each) for each in nest):
+            if isinstance(child, list) or (isinstance(child, dict) and not fit(_header([child]))):
+                visit(child, f"{path}.{key}".strip(".")[:_MAX_NAME_CHARS])
+
+    if isinstance(document, dict | list):
+        visit(document, "")
+    if not found:
+        lone = [document]
+        lists = [] if fit(_header(lone)) else [items for items in unfit if _header(items)]
+        found[""] = max(lists, key=len, default=lone)
+    return [_numbered(path, records) for path, records in found.items()]
+
+
+def _numbered(path: str, records: list[Any]) -> Table:
+    return record_table(path, lambda: ((f"entry {n}", each) for n, each in enumerate(records, 1)))

@@ -1,0 +1,74 @@
+"""One row of any format, by the roles of its columns."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from krites_core.errors import ConfigError
+from krites_core.files.grid import is_blank
+from krites_core.files.table import Unreadable, listing
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """`cells` has each role that the table has a column for: its columns' names and values."""
+
+    file: str
+    place: str
+    cells: Mapping[str, Sequence[tuple[str, Any]]]
+
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(f"{self.file}, {self.place}: {problem}")
+
+    def _filled(self, role: str) -> list[tuple[str, Any]]:
+        return [(name, value) for name, value in self.cells.get(role, ()) if not is_blank(value)]
+
+    def value(self, role: str) -> Any:
+        """None if it is blank. Raises if two columns have a claim to the role, and differ."""
+        filled = self._filled(role)
+        if any(value != filled[0][1] for _, value in filled[1:]):
+            raise self.error(
+                f"the {role} could be any of {listing(name for name, _ in filled)}; rename all"
+                " but one of these columns"
+            )
+        return filled[0][1] if filled else None
+
+    def text(self, role: str) -> str | None:
+        value = self.value(role)
+        return None if value is None else self.as_text(value, role)
+
+    def texts(self, role: str) -> list[str]:
+        """The items in all of a role's columns, each of which holds a list or a cell of them."""
+        values = (value for _, value in self._filled(role))
+        lists = (
+            each if isinstance(each, list) else split(self.as_text(each, role)) for each in values
+        )
+        return [self.as_text(item, role) for items in lists for item in items if not is_blank(item)]
+
+    def as_text(self, value: Any, role: str) -> str:
+        if isinstance(value, str):
+            return value
+        if isinstance(value, bool):
+            return str(value).lower()
+        if isinstance(value, Unreadable):
+            raise self.error(f"the {role} {value.why}")
+        kind = "set of fields" if isinstance(value, dict) else type(value).__name__
+        raise self.error(f"the {role} is a {kind}, not text; quote it, or name the field to use")
+
+
+def split(cell: str) -> list[str]:
+    """The items of one cell: a JSON list, one a line, or else with bars between them."""
+    if cell.startswith('["'):
+        with suppress(ValueError, RecursionError):
+            return list(json.loads(cell))
+    items = re.split(r"\r?\n", cell) if "\n" in cell else cell.split("|")
+    return [item.strip() for item in items if item.strip()]
+
+
+def join(items: Sequence[str]) -> str:
+    """The plainest cell that `split` gives these items back from."""
+    cell = "\n".join(items)
+    return cell if split(cell) == list(items) else json.dumps(items, ensure_ascii=False)

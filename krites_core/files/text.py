@@ -1,0 +1,33 @@
+"""Text files, a line at a time."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from krites_core.files.limits import MAX_LINE_CHARS
+from krites_core.files.table import Cells, FileFault, Table
+
+
+def open_text(path: Path, encoding: str | None, newline: str | None = None) -> TextIO:
+    try:
+        return path.open(encoding=encoding or "utf-8-sig", newline=newline)
+    except LookupError:
+        raise FileFault(f"{encoding!r} is not an encoding; try cp1252 or utf-16") from None
+
+
+def lines(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[str]:
+    with open_text(path, encoding, newline) as file:
+        while line := file.readline(MAX_LINE_CHARS + 1):
+            if len(line) > MAX_LINE_CHARS:
+                raise FileFault(f"a line is over the limit of {MAX_LINE_CHARS:,} characters")
+            yield line
+
+
+def read_lines(path: Path, encoding: str | None, name: str) -> Table:
+    """A table of one column, with no header in the file."""
+
+    def rows(wanted: Sequence[int]) -> Iterator[Cells]:
+        for number, line in enumerate(lines(path, encoding), 1):
+            yield f"line {number}", [line.strip()] * len(wanted)
+
+    return Table("", [name], rows)
