@@ -1,0 +1,1 @@
+"""Runnable examples: `python -m examples.NAME` from the root of a checkout."""
