@@ -1,7 +1,13 @@
 """The errors Krites raises. Their messages never hold questions, answers or secrets."""
 
 import importlib
+import traceback
+from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from krites_core.types import Usage
 
 
 class KritesError(Exception):
@@ -24,15 +30,31 @@ class JudgeError(KritesError):
     """A judge reached no verdict.
 
     `retry_after_seconds` asks the verifier to hold all calls for that long. `permanent` says that
-    no later call can succeed, as with bad credentials, so this process stops judging.
+    no later call can succeed, as with bad credentials, so this process stops judging. `usage` is
+    what the failed call cost.
     """
 
     def __init__(
-        self, message: str, *, retry_after_seconds: float | None = None, permanent: bool = False
+        self,
+        message: str,
+        *,
+        retry_after_seconds: float | None = None,
+        permanent: bool = False,
+        usage: "Usage | None" = None,
     ) -> None:
         super().__init__(message)
         self.retry_after_seconds = retry_after_seconds
         self.permanent = permanent
+        self.usage = usage
+
+
+def describe(error: BaseException) -> str:
+    """An error in words that are safe to log: others' messages can hold a question or a key."""
+    if isinstance(error, KritesError):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    where = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    return f"{type(error).__name__}{where}"
 
 
 def require(module: str, *, extra: str) -> ModuleType:

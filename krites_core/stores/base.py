@@ -3,12 +3,15 @@
 Each method is atomic, safe across threads, processes and forks, and durable when it returns,
 unless it says otherwise. None reads a clock. A store raises `UnavailableError` when it does not
 answer within its timeout, `ConfigError` when it can never work as configured, and `StoreError`
-for the rest. A damaged row goes to the store's fault callback and reads as absent.
+for the rest. Once a request has timed out, later ones fail at once until the store answers again;
+`maintain` runs every second, off the request path, and may be the probe. A damaged row goes to the
+store's fault callback and reads as absent.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
+from krites_core.errors import ConfigError
 from krites_core.policy import Policy
 from krites_core.records import (
     Claim,
@@ -26,11 +29,22 @@ from krites_core.types import Curated, Vector
 
 FORMAT_VERSION = 1
 MAX_SIGHTINGS = 1_000
-COUNTS_KEPT_SECONDS = 90 * 24 * 3600
+DAY_SECONDS = 24 * 3600
+COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 
+Setting = Literal["embedder", "width", "policy"]
 OnFault = Callable[[Exception], None]
 Counts = Mapping[tuple[int, str], float]
 """Counters by (period, name). A period is the start of an hour, or 0 for all time."""
+
+
+def check_format(version: int) -> None:
+    """Refuse a store that this release cannot read."""
+    if version != FORMAT_VERSION:
+        raise ConfigError(
+            f"the store has format version {version}, from a newer Krites, and this one reads"
+            f" version {FORMAT_VERSION}; upgrade krites-cache. The store was not changed"
+        )
 
 
 class Store(Protocol):
@@ -39,11 +53,14 @@ class Store(Protocol):
     def open(self) -> None:
         """Create the store or check its format version. It may be called again after a failure."""
 
-    def bind(self, embedder_id: str | None) -> str | None:
-        """Record this embedder if the store has none, and return the one it has. None only reads.
+    def exists(self) -> bool:
+        """Whether the store has been created. It needs no `open`, and creates nothing."""
 
-        The first vector written fixes the width; another width then raises `ConfigError`.
-        """
+    def setting(self, name: Setting) -> str | None:
+        """What the store remembers of the app that uses it."""
+
+    def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
+        """Write a setting, unless it is set and not to be overwritten. Returns its value after."""
 
     def maintain(self, now: float) -> None:
         """Background upkeep: apply `touch` and `bump`, drop what expired, catch the index up."""

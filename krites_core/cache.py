@@ -1,0 +1,408 @@
+"""The `Krites` class: the public face of the parts that `Runtime` holds."""
+
+import asyncio
+import functools
+import json
+import math
+import os
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from krites_core.curation.catalog import Changes, Progress, by_id
+from krites_core.embedders import StoredEmbedder, as_embedder
+from krites_core.errors import ConfigError, KritesError
+from krites_core.indexes.base import Index
+from krites_core.judges import auto_judge
+from krites_core.policy import Policy
+from krites_core.records import Sighting
+from krites_core.reporting.events import Event
+from krites_core.reporting.monitor import Monitor, log
+from krites_core.reporting.stats import Stats, summarise
+from krites_core.request import Request
+from krites_core.runtime import Runtime
+from krites_core.serving.explanation import Explanation, explain
+from krites_core.serving.finder import locate
+from krites_core.serving.flights import Flights
+from krites_core.serving.server import Server
+from krites_core.stores import Location, store_at
+from krites_core.stores.base import Store
+from krites_core.text import MAX_QUESTION_CHARS, flaw
+from krites_core.types import Curated, Embedder, Hit, Judge, Usage, Verdict
+from krites_core.verification import review
+
+Entries = Iterable[Curated] | str | os.PathLike[str]
+
+_TIMEOUT_SECONDS = 2.0
+_TOOL_TIMEOUT_SECONDS = 10.0
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """A question that the model answered, and how often that answer was asked for."""
+
+    question: str
+    answer: str
+    asks: int
+    tenant: str
+
+
+class Krites:
+    """A semantic cache, ready once constructed, and safe across threads, processes and forks.
+
+    store: a folder, ":memory:" or a redis:// address.
+    curated: entries, or the path of a file of them, to upsert.
+    judge: a `Judge`; "auto" for Claude if there are credentials; or None. Without a judge, cases
+        wait in the queue for a worker or a person.
+    embedder: an `Embedder`, or LangChain or LlamaIndex embeddings. The default is loaded here.
+    index: a `ChromaIndex` to search in place of this process's memory.
+    shadow: serve nothing, and record what would have been served.
+    require_tenant: leave a call that names no tenant uncached.
+    on_event: called with each `Event`, on the thread where it happens, so keep it quick.
+    record_text: put questions and answers into events and spans.
+    timeout_seconds: how long a request waits for the store, and for the embedder.
+
+    Raises `ConfigError` for bad settings or a store that cannot be used. Methods on the request
+    path never raise for a cache fault; the others raise `KritesError`.
+    """
+
+    def __init__(
+        self,
+        store: Location = ".krites",
+        *,
+        curated: Entries | None = None,
+        judge: Judge | Literal["auto"] | None = "auto",
+        embedder: Embedder | Any = None,
+        policy: Policy = Policy(),  # noqa: B008 (frozen)
+        index: Index | None = None,
+        shadow: bool = False,
+        require_tenant: bool = False,
+        on_event: Callable[[Event], None] | None = None,
+        record_text: bool = False,
+        timeout_seconds: float = _TIMEOUT_SECONDS,
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        if not isinstance(policy, Policy):
+            raise ConfigError(f"policy is {type(policy).__name__}; pass Policy(...)")
+        if not (isinstance(timeout_seconds, int | float) and 0 < timeout_seconds < math.inf):
+            raise ConfigError(f"timeout_seconds={timeout_seconds!r}; use a number above 0")
+        entries = [] if curated is None else list(by_id(_entries(curated)).values())
+        monitor = Monitor(on_event, record_text, clock)
+        opened = _store(store, monitor, timeout_seconds, index)
+        chosen = _judge(judge, policy, monitor)
+        runtime = Runtime(
+            opened, as_embedder(embedder), chosen, policy, monitor, clock, timeout_seconds
+        )
+        self._adopt(runtime, shadow=shadow, require_tenant=require_tenant)
+        runtime.start(entries, app=True)
+
+    @classmethod
+    def attach(
+        cls,
+        store: Location = ".krites",
+        *,
+        judge: Judge | Literal["auto"] | None = None,
+        embedder: Embedder | Any = None,
+        create: bool = False,
+    ) -> Self:
+        """Open an app's store from a tool or a worker, with the policy that the app last used.
+
+        A built-in embedder is loaded only when needed; pass any other to `explain` or `sync`.
+        Raises if the store is down, or is missing and `create` is false.
+        """
+        monitor = Monitor(None, False, time.time)
+        opened = _store(store, monitor, _TOOL_TIMEOUT_SECONDS)
+        try:
+            if not (create or opened.exists()):
+                where = "that Redis address" if "://" in os.fspath(store) else os.fspath(store)
+                raise ConfigError(
+                    f"there is no Krites store at {where}; name the app's store, or make one with"
+                    " `krites import`"
+                )
+            opened.open()
+            policy = Policy(**json.loads(opened.setting("policy") or "{}"))
+            stored = opened.setting("embedder") if embedder is None else None
+            embedder = StoredEmbedder(stored) if stored else as_embedder(embedder)
+            chosen = _judge(judge, policy, monitor)
+        except BaseException:
+            opened.close()
+            raise
+        self = cls.__new__(cls)
+        runtime = Runtime(
+            opened, embedder, chosen, policy, monitor, time.time, _TOOL_TIMEOUT_SECONDS
+        )
+        self._adopt(runtime, shadow=False, require_tenant=False)
+        runtime.start([], app=False)
+        return self
+
+    def _adopt(self, runtime: Runtime, *, shadow: bool, require_tenant: bool) -> None:
+        self._runtime = runtime
+        self._flights = Flights()
+        self._server = Server(runtime, shadow=shadow, require_tenant=require_tenant)
+        weakref.finalize(self, runtime.abandon).atexit = False
+
+    @property
+    def _ready(self) -> Runtime:
+        self._runtime.check_ready()
+        return self._runtime
+
+    @property
+    def policy(self) -> Policy:
+        return self._runtime.policy
+
+    @property
+    def embedder(self) -> Embedder:
+        return self._runtime.embedding.embedder
+
+    @property
+    def shadow(self) -> bool:
+        return self._server.shadow
+
+    # The request path
+
+    def lookup(self, question: str, *, scope: str = "", tenant: str = "") -> Hit | None:
+        """The cached answer, or None. A near miss is queued for the judge, and never waited for."""
+        return self._server.lookup(Request(question, scope, tenant))
+
+    def update(self, question: str, answer: str, *, scope: str = "", tenant: str = "") -> None:
+        """Store the model's answer, unless the question has been promoted meanwhile."""
+        self.finish(Request(question, scope, tenant), answer)
+
+    async def alookup(self, question: str, *, scope: str = "", tenant: str = "") -> Hit | None:
+        return await asyncio.to_thread(self.lookup, question, scope=scope, tenant=tenant)
+
+    async def aupdate(
+        self, question: str, answer: str, *, scope: str = "", tenant: str = ""
+    ) -> None:
+        await asyncio.to_thread(self.update, question, answer, scope=scope, tenant=tenant)
+
+    def begin(self, request: Request, *, wait: bool = True) -> Hit | None:
+        """`lookup` for adapters. After None, call the model, then `finish` or `abandon`.
+
+        Until then, identical requests in this process wait for that answer, for 30 s at most.
+        With `wait` false a request neither waits nor is waited for.
+        """
+        lookup = functools.partial(self._server.lookup, request)
+        if wait and self._server.shares_answers(request):
+            return self._flights.lead_or_follow(request, lookup)
+        return lookup()
+
+    async def abegin(self, request: Request, *, wait: bool = True) -> Hit | None:
+        lookup = functools.partial(asyncio.to_thread, self._server.lookup, request)
+        if wait and self._server.shares_answers(request):
+            return await self._flights.alead_or_follow(request, lookup)
+        return await lookup()
+
+    def finish(
+        self,
+        request: Request,
+        answer: str,
+        *,
+        data: object = None,
+        usage: Usage | None = None,
+        exact: bool = False,
+    ) -> None:
+        """`update` for adapters. `data` is JSON to keep beside the text, as `Hit.data`.
+
+        `exact` reuses the answer only for the very same question, as a tool call must be.
+        """
+        self._server.update(request, answer, data, usage, exact=exact)
+        self._flights.land(request, answered=True)
+
+    async def afinish(
+        self,
+        request: Request,
+        answer: str,
+        *,
+        data: object = None,
+        usage: Usage | None = None,
+        exact: bool = False,
+    ) -> None:
+        await asyncio.to_thread(self.finish, request, answer, data=data, usage=usage, exact=exact)
+
+    def abandon(self, request: Request) -> None:
+        """Say that no answer is coming, so that waiting requests go on. It does not block."""
+        self._flights.land(request, answered=False)
+
+    # Curating and erasing
+
+    def curate(self, entries: Entries) -> None:
+        """Upsert curated entries by id, all or none."""
+        self.sync(entries)
+
+    def sync(
+        self,
+        entries: Entries,
+        *,
+        retire_missing: bool = False,
+        dry_run: bool = False,
+        progress: Progress | None = None,
+    ) -> Changes:
+        """`curate`, with a report. `retire_missing` also retires every entry that is not given."""
+        changes = self._ready.catalog.sync(
+            _entries(entries), retire_missing=retire_missing, dry_run=dry_run, progress=progress
+        )
+        self._runtime.learn()
+        return changes
+
+    def curated(self) -> Iterator[Curated]:
+        """Every curated entry, in the order first written."""
+        yield from self._ready.store.all_curated()
+
+    def retire(self, curated_id: str) -> None:
+        """Remove a curated entry, if it is there, and end its pointers."""
+        self._ready.catalog.retire(curated_id)
+        self._runtime.learn()
+
+    def invalidate(self, question: str | Request, *, scope: str = "", tenant: str = "") -> None:
+        """Remove the generated answer stored for this very question."""
+        request = question if isinstance(question, Request) else Request(question, scope, tenant)
+        self._ready.store.remove_entries([locate(request)[2].generated])
+
+    def forget(self, tenant: str) -> None:
+        """Erase a tenant's entries, cases and verdicts, and what was learned from them."""
+        self._ready.store.forget(tenant)
+        self._runtime.learn()
+
+    def clear(self) -> None:
+        """Empty the dynamic tier and the queue. Curated entries and verdicts stay."""
+        self._ready.store.clear()
+
+    # Verdicts
+
+    def drain(self, timeout: float | None = None, *, wait_for_retries: bool = True) -> bool:
+        """Block until this cache's judge has nothing left, and say whether that came.
+
+        False at the timeout, and at once if the daily limit is spent, the judge has stopped, or
+        only retries are left and `wait_for_retries` is false. With no judge it is True at once.
+        """
+        runtime = self._runtime
+        try:
+            verifier = self._ready.verifier
+        except KritesError:
+            return runtime.verifier is None
+        done = verifier is None or verifier.drain(timeout, wait_for_retries=wait_for_retries)
+        with runtime.monitor.surviving("learning"):
+            runtime.learn()
+        return done
+
+    def waiting(self) -> Iterator[review.Review]:
+        """The cases in the queue, most asked first."""
+        yield from review.waiting(self._ready.docket)
+
+    def verdicts(self) -> Iterator[review.Review]:
+        """The cases that have a verdict, newest first."""
+        yield from review.verdicts(self._ready.docket)
+
+    def decide(self, case_id: str, match: str | None, *, reason: str = "") -> None:
+        """Give a person's verdict: a curated id, or None. It outranks the judge's, at once."""
+        runtime = self._ready
+        review.decide(runtime.docket, case_id, Verdict(match, reason), runtime.clock())
+        runtime.learn()
+
+    # Looking inside
+
+    def explain(self, question: str, *, scope: str = "", tenant: str = "") -> Explanation:
+        """What `lookup` would serve, and why. It changes nothing."""
+        if problem := flaw(question, MAX_QUESTION_CHARS):
+            raise ConfigError(f"the question {problem}")
+        return explain(self._ready, Request(question, scope, tenant))
+
+    def traffic(self) -> Iterator[Traffic]:
+        """The generated answers now stored: the questions that got no curated one."""
+        for entry in self._ready.store.all_entries(self._runtime.clock()):
+            if entry.curated_id is None:
+                yield Traffic(entry.asked.question, entry.answer, entry.asks, entry.asked.tenant)
+
+    def sightings(self) -> list[Sighting]:
+        """The latest thousand answers that shadow mode would have served, newest first."""
+        return self._ready.store.sightings()
+
+    def stats(self) -> Stats:
+        """Totals over every process on the store. It works while the store is down, too."""
+        monitor, now = self._runtime.monitor, self._runtime.clock()
+        try:
+            store = self._ready.store
+            return summarise(monitor.counts(store), store.sizes(now), now)
+        except KritesError:
+            return summarise(monitor.counts(None), None, now)
+
+    # The store as a whole
+
+    def backup(self, folder: str | os.PathLike[str]) -> None:
+        """Write a consistent copy into a new folder, which then opens as a store of its own."""
+        from krites_core.stores import transfer
+
+        runtime = self._ready
+        runtime.monitor.flush(runtime.store)
+        transfer.backup(runtime.store, Path(folder), runtime.clock())
+
+    def copy_to(self, store: Location, *, embedder: Embedder | Any = None) -> None:
+        """Copy everything into an empty store of either kind; with `embedder`, re-embed it."""
+        from krites_core.stores import transfer
+
+        runtime = self._ready
+        runtime.monitor.flush(runtime.store)
+        other = None if embedder is None else as_embedder(embedder)
+        with closing(_store(store, runtime.monitor, _TOOL_TIMEOUT_SECONDS)) as target:
+            target.open()
+            transfer.copy(runtime.store, target, runtime.clock(), other)
+
+    def close(self, *, grace_seconds: float = 1.0) -> None:
+        """Stop the background work. Judge calls that outlast the grace go back on the queue."""
+        self._runtime.close(grace_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
+        """Frameworks copy their models, and a copy should use the same cache."""
+        return self
+
+
+def _store(
+    location: Location, monitor: Monitor, timeout_seconds: float, index: Index | None = None
+) -> Store:
+    on_fault = functools.partial(monitor.fault, "store")
+    return store_at(location, index=index, timeout_seconds=timeout_seconds, on_fault=on_fault)
+
+
+def _entries(given: Entries) -> Iterable[Curated]:
+    if isinstance(given, Curated):
+        return [given]
+    if not isinstance(given, str | os.PathLike):
+        return given
+    from krites_core.curation.faq import read_faq
+
+    faq = read_faq(given)
+    if faq.notes:
+        log.warning(
+            "Krites read %s with %d remarks; `krites import --dry-run` lists them",
+            os.fspath(given),
+            len(faq.notes),
+        )
+    return faq.entries
+
+
+def _judge(given: object, policy: Policy, monitor: Monitor) -> Judge | None:
+    if given is None or isinstance(given, Judge):
+        return given
+    if given != "auto":
+        raise ConfigError('judge must be "auto", None, or an object with `id` and `judge(case)`')
+    judge, limit = auto_judge(), policy.judge_calls_per_day
+    if judge is None:
+        log.info("Krites found no Anthropic credentials, so near misses wait for `krites review`")
+    else:
+        monitor.warn_once(
+            f"near-miss questions are sent to Anthropic ({judge.id}) for judging, with"
+            f" {'no daily limit' if limit is None else f'a daily limit of {limit:,} calls'}."
+            " Pass judge=None to send nothing, or judge=ClaudeJudge() to silence this"
+        )
+    return judge

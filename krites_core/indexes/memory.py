@@ -1,0 +1,166 @@
+"""The default index: vectors in memory, narrowed by bit sketches once a partition is large.
+
+A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. Two vectors at
+angle t differ in each bit with probability t / pi, whatever the embedder, so counting differing
+bits finds the few rows worth an exact cosine. Unlike a graph this needs no build, no snapshot and
+no repair after removals. Searches avoid BLAS, whose threads would fight the embedder's.
+"""
+
+import functools
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krites_core.types import Vector
+
+_EXACT_UP_TO = 1024
+_WORDS = 8
+_RESCORED = 128
+_SECOND_PASS = 2048
+_DEVIATIONS = 4.0
+
+
+@functools.cache
+def _planes(width: int) -> Vector:
+    return np.random.default_rng(0).standard_normal((_WORDS * 64, width), dtype=np.float32)
+
+
+def _sketch(vectors: Vector) -> NDArray[np.uint64]:
+    planes = _planes(vectors.shape[1])
+    sides = vectors @ planes.T if len(vectors) > 64 else np.einsum("ij,kj->ik", vectors, planes)
+    return np.packbits(sides > 0, axis=1).view(np.uint64)
+
+
+def _bit_limit(floor: float, bits: int) -> float:
+    """The differing bits that a vector at cosine `floor` passes about once in 10,000 times."""
+    chance = math.acos(max(floor, -1.0)) / math.pi
+    return bits * chance + _DEVIATIONS * math.sqrt(bits * chance * (1 - chance)) + 1
+
+
+def _smallest(distances: NDArray[np.integer], count: int) -> NDArray[np.intp]:
+    return np.argpartition(distances.astype(np.int32), count)[:count]
+
+
+class _Partition:
+    """Dense rows: a removal moves the last row into the gap."""
+
+    def __init__(self, width: int) -> None:
+        self.ids: list[int] = []
+        self._rows: dict[int, int] = {}
+        self._vectors: Vector = np.empty((0, width), np.float32)
+        # One array row per sketch word, so that a pass over a word reads memory in order.
+        self._sketches: NDArray[np.uint64] | None = None
+
+    def add(self, ids: Sequence[int], vectors: Vector) -> None:
+        new = [at for at, item in enumerate(ids) if item not in self._rows]
+        start, end = len(self.ids), len(self.ids) + len(new)
+        if end > len(self._vectors):
+            self._resize(end + end // 8)
+        self._vectors[start:end] = vectors[new]
+        for at in new:
+            self._rows[ids[at]] = len(self.ids)
+            self.ids.append(ids[at])
+        if self._sketches is None and end > _EXACT_UP_TO:
+            self._sketches, start = np.empty((_WORDS, len(self._vectors)), np.uint64), 0
+        if self._sketches is not None:
+            self._sketches[:, start:end] = _sketch(self._vectors[start:end]).T
+
+    def remove(self, item: int) -> None:
+        row = self._rows.pop(item, None)
+        if row is None:
+            return
+        moved, last = self.ids.pop(), len(self.ids)
+        if row != last:
+            self.ids[row], self._rows[moved] = moved, row
+            self._vectors[row] = self._vectors[last]
+            if self._sketches is not None:
+                self._sketches[:, row] = self._sketches[:, last]
+        if last < len(self._vectors) // 4:
+            self._resize(last * 2)
+
+    def _resize(self, capacity: int) -> None:
+        # In place, since a copy would briefly double the largest allocation in the process.
+        self._vectors.resize((capacity, self._vectors.shape[1]), refcheck=False)
+        if self._sketches is not None:
+            kept = self._sketches[:, : len(self.ids)]
+            self._sketches = np.empty((_WORDS, capacity), np.uint64)
+            self._sketches[:, : len(self.ids)] = kept
+
+    def search(self, vector: Vector, floor: float, count: int) -> list[tuple[int, float]]:
+        size = len(self.ids)
+        if self._sketches is None or size <= _EXACT_UP_TO:
+            rows, vectors = np.arange(size), self._vectors[:size]
+        else:
+            rows = _candidates(self._sketches[:, :size], vector, floor, max(_RESCORED, count))
+            vectors = self._vectors[rows]
+        # Rounded, so that a vector's cosine with itself meets a threshold of 1.
+        cosines = np.einsum("ij,j->i", vectors, vector).astype(np.float64).round(6)
+        near = np.flatnonzero(cosines >= floor)
+        best = near[np.argsort(-cosines[near], kind="stable")[:count]]
+        return [(self.ids[rows[at]], min(float(cosines[at]), 1.0)) for at in best]
+
+
+def _candidates(
+    sketches: NDArray[np.uint64], vector: Vector, floor: float, count: int
+) -> NDArray[np.intp]:
+    """A pass over part of every sketch, then over the whole sketches of the nearest."""
+    query = _sketch(vector[None])[0]
+    # Near neighbours stand out after fewer bits than distant ones.
+    words = 2 if floor >= 0.8 else 3
+    rough = np.bitwise_count(sketches[0] ^ query[0])
+    for word in range(1, words):
+        rough += np.bitwise_count(sketches[word] ^ query[word])
+    limit = min(int(_bit_limit(floor, words * 64)), 255)
+    if len(rough) > _SECOND_PASS:
+        # A sample tells where about _SECOND_PASS rows end, far faster than a full selection.
+        step = len(rough) // _SECOND_PASS
+        sample = np.sort(rough[::step], kind="stable")
+        limit = min(limit, int(sample[_SECOND_PASS // step - 1]))
+    rows = np.flatnonzero(rough <= limit)
+    if len(rows) <= count:
+        return rows
+    rest = np.bitwise_count(sketches[words:].take(rows, axis=1) ^ query[words:, None])
+    return rows[_smallest(rest.sum(axis=0, dtype=np.uint16) + rough[rows], count)]
+
+
+class MemoryIndex:
+    """An `Index` that lives in this process, and is loaded from the record on opening."""
+
+    def __init__(self) -> None:
+        self._partitions: dict[str, _Partition] = {}
+        self._position: int | None = None
+
+    def open(self, store_id: str, timeout_seconds: float) -> None:
+        pass
+
+    def position(self) -> int | None:
+        return self._position
+
+    def advance(self, position: int) -> None:
+        self._position = position
+
+    def reset(self) -> None:
+        self._partitions, self._position = {}, None
+
+    def add(self, partition: str, ids: Sequence[int], vectors: Vector) -> None:
+        if partition not in self._partitions:
+            self._partitions[partition] = _Partition(vectors.shape[1])
+        self._partitions[partition].add(ids, vectors)
+
+    def remove(self, partition: str, ids: Sequence[int]) -> None:
+        if rows := self._partitions.get(partition):
+            for item in ids:
+                rows.remove(item)
+            if not rows.ids:
+                del self._partitions[partition]
+
+    def search(
+        self, partition: str, vector: Vector, floor: float, count: int
+    ) -> list[tuple[int, float]]:
+        rows = self._partitions.get(partition)
+        return rows.search(vector, floor, count) if rows else []
+
+    def close(self) -> None:
+        self.reset()

@@ -1,0 +1,194 @@
+"""Turns what happens into counters, log lines, OpenTelemetry signals and events."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from opentelemetry import metrics, trace
+
+from krites_core.errors import JudgeError, describe
+from krites_core.forks import ForkAware
+from krites_core.records import QueuedCase
+from krites_core.reporting.events import Event
+from krites_core.reporting.stats import latency_bucket
+from krites_core.request import Request
+from krites_core.stores.base import Counts, Store
+from krites_core.types import Hit, Usage, Verdict
+
+log = logging.getLogger("krites")
+
+_QUIET_SECONDS = 60.0
+_LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+
+
+class Monitor(ForkAware):
+    """Counters gather in memory until `flush`, so that a hit costs no write."""
+
+    def __init__(
+        self,
+        on_event: Callable[[Event], None] | None,
+        record_text: bool,
+        clock: Callable[[], float],
+    ) -> None:
+        self._on_event = on_event
+        self._record_text = record_text
+        self._clock = clock
+        self._warned: set[str] = set()
+        self._logged_at: dict[tuple[str, type], float] = {}
+        self._tracer, meter = trace.get_tracer("krites"), metrics.get_meter("krites")
+        self._durations = meter.create_histogram(
+            "krites.lookup.duration",
+            "s",
+            "Time to look a question up",
+            explicit_bucket_boundaries_advisory=_LATENCY_BOUNDS,
+        )
+        self._events = meter.create_counter("krites.events", "{event}", "Events, by kind")
+        self._tokens = meter.create_counter("krites.tokens", "{token}", "Tokens spent and saved")
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock, self._flushing = threading.Lock(), threading.RLock()
+        self._pending: dict[tuple[int, str], float] = {}
+
+    def _count(self, counts: Counts) -> None:
+        with self._lock:
+            for key, amount in counts.items():
+                self._pending[key] = self._pending.get(key, 0) + amount
+
+    def flush(self, store: Store) -> None:
+        with self._flushing:
+            with self._lock:
+                counts, self._pending = self._pending, {}
+            try:
+                if counts:
+                    store.add_counts(counts)
+            except Exception:
+                self._count(counts)
+                raise
+
+    def counts(self, store: Store | None) -> Counts:
+        """The store's counters, if it is given, with those not yet flushed."""
+        with self._flushing:
+            counts = dict(store.counts()) if store else {}
+            with self._lock:
+                for key, amount in self._pending.items():
+                    counts[key] = counts.get(key, 0) + amount
+        return counts
+
+    def span(self, name: str) -> AbstractContextManager[trace.Span]:
+        # An exception's message may hold a question, so it stays out of the span.
+        return self._tracer.start_as_current_span(
+            name, record_exception=False, set_status_on_exception=False
+        )
+
+    def _emit(self, kind: Any, *, question: str = "", answer: str = "", **fields: Any) -> None:
+        origin = fields.get("origin")
+        self._events.add(1, {"kind": kind, "origin": origin} if origin else {"kind": kind})
+        if self._on_event is None:
+            return
+        if self._record_text:
+            fields |= {"question": question or None, "answer": answer or None}
+        try:
+            self._on_event(Event(kind, **fields))
+        except Exception as error:
+            self._note_fault("hook", error)
+
+    def looked_up(
+        self,
+        span: trace.Span,
+        request: Request,
+        hit: Hit | None,
+        usage: Usage | None,
+        seconds: float,
+        now: float,
+        *,
+        shadow: bool,
+    ) -> None:
+        kind = "miss" if hit is None else "shadow" if shadow else "hit"
+        name = f"{kind}:{hit.origin}" if hit else kind
+        hour, bucket = int(now // 3600 * 3600), latency_bucket(seconds)
+        counts = {(0, name): 1, (hour, name): 1, (0, f"latency:{bucket}"): 1}
+        if hit and hit.curated_id:
+            counts[0, f"used:{hit.curated_id}"] = 1
+        self._count(counts)
+        if usage and not shadow:
+            self.tokens("saved", usage)
+        self._durations.record(seconds, {"kind": kind})
+        fields = hit.provenance if hit else {}
+        text = {"question": request.question, "answer": hit.answer if hit else ""}
+        if span.is_recording():
+            shown = {"kind": kind} | fields | (text if self._record_text else {})
+            span.set_attributes({f"krites.{at}": value for at, value in shown.items() if value})
+        self._emit(kind, tenant=request.tenant, seconds=seconds, **text, **fields)
+
+    def stored(self, request: Request, answer: str) -> None:
+        self._emit("write", tenant=request.tenant, question=request.question, answer=answer)
+
+    def tokens(self, purpose: str, usage: Usage) -> None:
+        amounts = {"calls": 1, "input": usage.input_tokens, "output": usage.output_tokens}
+        self._count({(0, f"tokens:{purpose}:{at}:{usage.model}"): n for at, n in amounts.items()})
+        for direction in ("input", "output"):
+            labels = {"purpose": purpose, "direction": direction, "model": usage.model}
+            self._tokens.add(amounts[direction], labels)
+
+    def dropped(self) -> None:
+        self._count({(0, "dropped"): 1})
+        self._emit("drop")
+
+    def judged(self, case: QueuedCase, verdict: Verdict, seconds: float, *, recorded: bool) -> None:
+        outcome = "late" if not recorded else "rejected" if verdict.match is None else "approved"
+        self._count({(0, f"judge:{outcome}"): 1})
+        if verdict.usage:
+            self.tokens("judge", verdict.usage)
+        if not recorded:
+            return
+        if case.audits:
+            self._count({(0, f"audit:{'right' if verdict.match == case.audits else 'wrong'}"): 1})
+        asked = case.asked
+        self._emit(
+            "verdict",
+            tenant=asked.tenant,
+            curated_id=verdict.match,
+            seconds=seconds,
+            question=asked.question,
+        )
+
+    def judge_failed(self, error: Exception) -> None:
+        self._count({(0, "judge:failed"): 1})
+        if isinstance(error, JudgeError) and error.usage:
+            self.tokens("judge", error.usage)
+        self.fault("judge", error)
+
+    @contextmanager
+    def surviving(self, part: str) -> Iterator[None]:
+        """Count and log any error, and carry on after the block."""
+        try:
+            yield
+        except Exception as error:
+            self.fault(part, error)
+
+    def fault(self, part: str, error: Exception) -> None:
+        self._note_fault(part, error)
+        self._emit("fault", detail=f"{part}: {describe(error)}")
+
+    def _note_fault(self, part: str, error: Exception) -> None:
+        self._count({(0, f"fault:{part}"): 1})
+        kind, now = (part, type(error)), self._clock()
+        with self._lock:
+            if kind in self._logged_at and abs(now - self._logged_at[kind]) < _QUIET_SECONDS:
+                return
+            self._logged_at[kind] = now
+        log.warning("Krites %s fault (logged once a minute at most): %s", part, describe(error))
+
+    def has_warned(self, message: str) -> bool:
+        return message in self._warned
+
+    def warn_once(self, message: str) -> None:
+        with self._lock:
+            if message in self._warned:
+                return
+            self._warned.add(message)
+        log.warning("Krites: %s", message)

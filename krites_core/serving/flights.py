@@ -1,0 +1,102 @@
+"""Lets one model call answer a burst of one identical question, within a process."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass, field
+
+from krites_core.forks import ForkAware
+from krites_core.request import Request
+from krites_core.types import Hit
+
+WAIT_SECONDS = 30.0
+# After a failed leader one waiter takes over. If that fails too the model is likely down, and
+# taking turns would only line the callers up behind each other's timeouts.
+_ELECTIONS = 2
+
+
+@dataclass(slots=True)
+class _Flight:
+    thread: int
+    task: object
+    deadline: float
+    answered: Future[bool] = field(default_factory=Future)
+
+    @property
+    def seconds_left(self) -> float:
+        return max(self.deadline - time.monotonic(), 0.0)
+
+    @property
+    def failed(self) -> bool:
+        return self.answered.done() and not self.answered.result()
+
+
+class Flights(ForkAware):
+    """The lead is taken before the lookup, or a caller could miss just before the answer lands and
+    take the lead just after."""
+
+    def __init__(self) -> None:
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.Lock()
+        self._flights: dict[tuple[str, ...], _Flight] = {}
+
+    def lead_or_follow(self, request: Request, lookup: Callable[[], Hit | None]) -> Hit | None:
+        for _ in range(_ELECTIONS):
+            flight = self._join(request, None)
+            if flight is None:
+                return self._land_if_hit(request, lookup())
+            wait([flight.answered], flight.seconds_left)
+            if not flight.failed:
+                break
+        return lookup()
+
+    async def alead_or_follow(
+        self, request: Request, lookup: Callable[[], Awaitable[Hit | None]]
+    ) -> Hit | None:
+        """Waiters hold no thread, or a burst would fill the pool that its leader needs."""
+        for _ in range(_ELECTIONS):
+            flight = self._join(request, asyncio.current_task())
+            if flight is None:
+                try:
+                    return self._land_if_hit(request, await lookup())
+                except asyncio.CancelledError:
+                    self.land(request, answered=False)
+                    raise
+            await asyncio.wait([asyncio.wrap_future(flight.answered)], timeout=flight.seconds_left)
+            if not flight.failed:
+                break
+        return await lookup()
+
+    def _land_if_hit(self, request: Request, hit: Hit | None) -> Hit | None:
+        if hit:
+            self.land(request, answered=True)
+        return hit
+
+    def _join(self, request: Request, task: object) -> _Flight | None:
+        """The flight to wait for, or None if the caller now leads."""
+        key, thread = _key(request), threading.get_ident()
+        with self._lock:
+            while self._flights and not next(iter(self._flights.values())).seconds_left:
+                del self._flights[next(iter(self._flights))]
+            flight = self._flights.get(key)
+            if flight is None:
+                self._flights[key] = _Flight(thread, task, time.monotonic() + WAIT_SECONDS)
+                return None
+        # Waiting for one's own call, or blocking the event loop that runs it, would never end.
+        own = flight.task is task if task else flight.thread == thread
+        return None if own else flight
+
+    def land(self, request: Request, *, answered: bool) -> None:
+        with self._lock:
+            flight = self._flights.pop(_key(request), None)
+        if flight:
+            flight.answered.set_result(answered)
+
+
+def _key(request: Request) -> tuple[str, ...]:
+    return request.question, request.scope, request.tenant, request.system_prompt

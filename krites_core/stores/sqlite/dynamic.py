@@ -1,0 +1,98 @@
+"""The dynamic tier in SQLite."""
+
+import sqlite3
+from collections.abc import Collection, Iterator, Sequence
+
+from krites_core.policy import Policy
+from krites_core.records import Entry
+from krites_core.stores.sqlite import rows
+from krites_core.stores.sqlite.database import AMONG, listed, meta
+from krites_core.stores.sqlite.tables import Tables
+from krites_core.types import Vector
+
+LIVE = "(expires_at IS NULL OR expires_at > ?)"
+_NEXT_USE = "SELECT coalesce(max(used), 0) + 1 FROM entries"
+_EVICTION_BATCH = 1_000
+
+
+class DynamicTier(Tables):
+    def nearest_entries(
+        self, partitions: Sequence[str], vector: Vector, floor: float, count: int, now: float
+    ) -> list[tuple[Entry, float]]:
+        # Expired entries stay in the index until upkeep, and must not hide live ones behind them.
+        reach = count
+        while cosines := self._mirror.search(partitions, vector, floor, reach):
+            live = self._select(
+                lambda row: (rows.entry(row), cosines[row["id"]]),
+                f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE}",
+                listed(cosines),
+                now,
+            )
+            if len(live) == len(cosines) or len(cosines) < reach:
+                live.sort(key=lambda pair: -pair[1])
+                return [
+                    pair
+                    for partition in partitions
+                    for pair in [pair for pair in live if pair[0].partition == partition][:count]
+                ]
+            reach *= 4
+        return []
+
+    def put_entry(self, entry: Entry, policy: Policy, now: float, *, unless: str = "") -> bool:
+        with self._database.write() as db:
+            blocker = f"SELECT 1 FROM entries WHERE key = ? AND {LIVE}"
+            if unless and db.execute(blocker, (unless, now)).fetchone():
+                return False
+            self._put(db, entry, policy, now)
+        return True
+
+    def _put(self, db: sqlite3.Connection, entry: Entry, policy: Policy, now: float) -> None:
+        self._apply_touches(db)
+        old = db.execute(
+            "DELETE FROM entries WHERE key = ? RETURNING asks", (entry.asked.key,)
+        ).fetchone()
+        row = rows.from_entry(entry)
+        row["asks"] = entry.asks + (old[0] if old else 0)
+        row["used"] = db.execute(_NEXT_USE).fetchone()[0]
+        rows.insert(db, "entries", row)
+        if (excess := meta(db, "entries") - policy.capacity) > 0:
+            excess -= self._expire(db, now)
+            db.execute(
+                "DELETE FROM entries WHERE id IN (SELECT id FROM entries ORDER BY used LIMIT ?)",
+                (max(excess, 0),),
+            )
+
+    def _expire(self, db: sqlite3.Connection, now: float) -> int:
+        return db.execute(
+            "DELETE FROM entries WHERE id IN"
+            " (SELECT id FROM entries WHERE expires_at <= ? LIMIT ?)",
+            (now, _EVICTION_BATCH),
+        ).rowcount
+
+    def remove_entries(self, keys: Collection[str]) -> None:
+        with self._database.write() as db:
+            db.execute(f"DELETE FROM entries WHERE key {AMONG}", (listed(keys),))
+
+    def touch(self, key: str) -> None:
+        self._touched.add(key)
+
+    def _apply_touches(self, db: sqlite3.Connection) -> None:
+        if self._touched:
+            db.executemany(
+                f"UPDATE entries SET used = ({_NEXT_USE}), asks = asks + ?2 WHERE key = ?1",
+                self._touched.take().items(),
+            )
+
+    def pointers_to(self, curated_ids: Collection[str]) -> list[Entry]:
+        query = f"SELECT * FROM entries WHERE curated_id {AMONG}"
+        return self._select(rows.entry, query, listed(curated_ids))
+
+    def all_entries(self, now: float) -> Iterator[Entry]:
+        if self._touched:
+            with self._database.write(patient=True) as db:
+                self._apply_touches(db)
+        # The order is fixed first, since entries move to the end as a running app uses them.
+        ids = [row[0] for row in self._database.read("SELECT id FROM entries ORDER BY used")]
+        for start in range(0, len(ids), 1_000):
+            query = f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE} ORDER BY used"
+            yield from self._select(rows.entry, query, listed(ids[start : start + 1_000]), now)

@@ -1,0 +1,148 @@
+"""Keeps an index in step with the record, by following the log of changes.
+
+Every search first applies what any process has written since the last one. A request never pays
+for a long backlog or a rebuild: it misses, and upkeep does the work a page at a time.
+"""
+
+import sqlite3
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from krites_core.errors import StoreError, UnavailableError
+from krites_core.forks import ForkAware
+from krites_core.indexes.base import Index
+from krites_core.stores.base import OnFault
+from krites_core.stores.sqlite.database import Database
+from krites_core.types import Vector
+
+STATIC = "static"
+CHANGES_KEPT = 50_000
+_STEP = 4_000
+
+_CHANGES = f"""
+    SELECT seq, changes.partition, item, added, coalesce(wordings.vector, entries.vector) AS vector
+    FROM changes
+    LEFT JOIN wordings ON added AND changes.partition = '{STATIC}' AND wordings.id = item
+    LEFT JOIN entries ON added AND changes.partition != '{STATIC}' AND entries.id = item
+    WHERE seq > ? ORDER BY seq LIMIT {_STEP}
+"""
+_EVERY_VECTOR = (
+    f"SELECT id AS item, '{STATIC}' AS partition, vector FROM wordings WHERE id > ? ORDER BY id",
+    "SELECT id AS item, partition, vector FROM entries WHERE id > ? ORDER BY id",
+)
+
+
+class Mirror(ForkAware):
+    def __init__(
+        self, database: Database, index: Index, timeout_seconds: float, on_fault: OnFault
+    ) -> None:
+        self._database = database
+        self._index = index
+        self._timeout_seconds = timeout_seconds
+        self._on_fault = on_fault
+        self._width = 0
+        self._lock = threading.Lock()
+        self._upkeep = threading.Lock()
+        self.watch_forks()
+
+    def open(self) -> None:
+        [(store_id,)] = self._database.read("SELECT value FROM meta WHERE name = 'id'")
+        self._index.open(store_id, self._timeout_seconds)
+        self.catch_up()
+
+    def search(
+        self, partitions: Sequence[str], vector: Vector, floor: float, count: int
+    ) -> dict[int, float]:
+        """The cosine of each id found."""
+        with self._locked(self._timeout_seconds):
+            if self._step() != "current":
+                raise UnavailableError("the index is catching up with the record")
+            found = (self._index.search(name, vector, floor, count) for name in partitions)
+            return {item: cosine for pairs in found for item, cosine in pairs}
+
+    def catch_up(self) -> None:
+        """Apply every change, and rebuild if the log no longer reaches back far enough."""
+        with self._upkeep:
+            while True:
+                with self._locked():
+                    state = self._step()
+                if state == "current":
+                    return
+                if state == "lost":
+                    self._rebuild()
+
+    def close(self) -> None:
+        with self._locked(self._timeout_seconds):
+            self._index.close()
+
+    @contextmanager
+    def _locked(self, wait_seconds: float = -1) -> Iterator[None]:
+        if not self._lock.acquire(timeout=wait_seconds):
+            raise UnavailableError("the index is busy")
+        try:
+            yield
+        finally:
+            self._lock.release()
+
+    def _step(self) -> str:
+        position = self._index.position()
+        if position is None:
+            return "lost"
+        changes = self._database.read(_CHANGES, position)
+        if not changes:
+            return "current"
+        if changes[0]["seq"] != position + 1:
+            return "lost"
+        self._add(changes)
+        removed = defaultdict(list)
+        for change in changes:
+            if not change["added"]:
+                removed[change["partition"]].append(change["item"])
+        for partition, ids in removed.items():
+            self._index.remove(partition, ids)
+        self._index.advance(changes[-1]["seq"])
+        return "current" if len(changes) < _STEP else "behind"
+
+    def _rebuild(self) -> None:
+        with self._locked():
+            self._index.reset()
+        # Taken first: changes made during the scan are then applied again, which is harmless.
+        [(position,)] = self._database.read("SELECT coalesce(max(seq), 0) FROM changes")
+        for query in _EVERY_VECTOR:
+            for page in self._database.scan(query):
+                with self._locked():
+                    self._add(page)
+        with self._locked():
+            self._index.advance(position)
+
+    def _add(self, rows: list[sqlite3.Row]) -> None:
+        groups: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
+        for row in rows:
+            if (raw := row["vector"]) is None:
+                continue
+            if isinstance(raw, bytes) and len(raw) == 4 * self._stored_width():
+                groups[row["partition"]][row["item"]] = raw
+            else:
+                self._on_fault(StoreError("a damaged vector was skipped"))
+        for partition, blobs in groups.items():
+            vectors = np.frombuffer(b"".join(blobs.values()), "<f4").reshape(len(blobs), -1)
+            self._index.add(partition, list(blobs), vectors)
+
+    def _stored_width(self) -> int:
+        if not self._width:
+            rows = self._database.read("SELECT value FROM meta WHERE name = 'width'")
+            self._width = int(rows[0][0]) if rows else 0
+        return self._width
+
+    def before_fork(self) -> None:
+        self._lock.acquire()
+
+    def after_fork_in_parent(self) -> None:
+        self._lock.release()
+
+    def after_fork_in_child(self) -> None:
+        self._lock, self._upkeep = threading.Lock(), threading.Lock()
