@@ -1,9 +1,10 @@
 """Changes to the static tier, and what they mean for the pointers into it."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from krites_core import rules
+from krites_core.curation.conflicts import Conflict, find_conflicts
 from krites_core.errors import ConfigError
 from krites_core.records import QueuedCase, wordings
 from krites_core.serving.embedding import Embedding
@@ -18,12 +19,16 @@ _BATCH = 256
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """The ids that an import added, changed, left as they were, and retired."""
+    """The ids that an import added, changed, left as they were, and retired.
+
+    `conflicts` is empty unless the import was asked to compare.
+    """
 
     added: list[str]
     changed: list[str]
     unchanged: list[str]
     retired: list[str]
+    conflicts: list[Conflict] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -39,20 +44,28 @@ class Catalog:
         *,
         retire_missing: bool = False,
         dry_run: bool = False,
+        compare: bool = False,
         progress: Progress | None = None,
     ) -> Changes:
         wanted = by_id(entries)
         stored = self.store.curated(wanted)
-        everything = self.store.all_curated() if retire_missing else ()
+        everything = self.store.all_curated() if retire_missing or compare else ()
+        others = [entry for entry in everything if entry.id not in wanted]
         changes = Changes(
             added=[at for at in wanted if at not in stored],
             changed=[at for at in wanted if at in stored and stored[at] != wanted[at]],
             unchanged=[at for at in wanted if stored.get(at) == wanted[at]],
-            retired=[entry.id for entry in everything if entry.id not in wanted],
+            retired=[entry.id for entry in others] if retire_missing else [],
         )
         written = [entry for at, entry in wanted.items() if stored.get(at) != entry]
+        if compare:
+            tier = [*([] if retire_missing else others), *wanted.values()]
+            vectors = self._vectors(tier, progress)
+            changes.conflicts.extend(find_conflicts(tier, vectors, among=wanted))
+        else:
+            vectors = {} if dry_run else self._vectors(written, progress)
         if not dry_run and (written or changes.retired):
-            self.store.write_curated(written, self._vectors(written, progress), changes.retired)
+            self.store.write_curated(written, vectors, changes.retired)
             self._review_pointers([*changes.changed, *changes.retired])
         return changes
 
@@ -63,7 +76,7 @@ class Catalog:
     def _vectors(self, entries: Sequence[Curated], progress: Progress | None) -> dict[str, Vector]:
         """By wording key. A wording that the store already has is not embedded again."""
         texts = {key: text for entry in entries for key, text in wordings(entry).items()}
-        vectors = self.store.wording_vectors(texts)
+        vectors = self.store.wording_vectors(texts) if texts else {}
         missing = [key for key in texts if key not in vectors]
         for start in range(0, len(missing), _BATCH):
             keys = missing[start : start + _BATCH]
