@@ -1,0 +1,45 @@
+"""The `krites` command.
+
+Exit codes: 0 done, 1 failed, 2 bad usage, 130 interrupted.
+"""
+
+import inspect
+import sys
+from collections.abc import Callable, Sequence
+
+import typer
+
+from krites_core import KritesError
+from krites_core.cli.common import note
+
+_COMMANDS: dict[str, Callable[..., None]] = {}
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Fill, inspect and run a Krites semantic cache. `krites COMMAND --help` has examples.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    app.callback()(lambda: None)
+    for name, command in _COMMANDS.items():
+        # \b keeps the lines of a paragraph as they are written.
+        text = inspect.cleandoc(command.__doc__ or "").replace("\nExamples:", "\n\b\nExamples:")
+        app.command(name, help=text)(command)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, and exit."""
+    try:
+        build()(arguments, prog_name="krites")
+    except (KritesError, ImportError) as error:
+        note(f"krites: {error}")
+        sys.exit(1)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
+        note(f"krites: {cause}")
+        sys.exit(1)

@@ -1,0 +1,138 @@
+"""What every command shares: its options, opening the store, and printing."""
+
+import dataclasses
+import inspect
+import json
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal
+
+import typer
+
+from krites_core import ClaudeJudge, ConfigError, Judge, Krites, KritesError, LocalJudge
+from krites_core.embedders import embedder_named
+
+DEFAULT_STORE = ".krites"
+
+StoreOption = Annotated[
+    str,
+    typer.Option(
+        "--store", envvar="KRITES_STORE", metavar="STORE", help="A folder or a redis:// address."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+EmbedderOption = Annotated[
+    str | None,
+    typer.Option(
+        "--embedder",
+        metavar="NAME",
+        help="A built-in embedder, or module:attribute for the app's own. A store that uses a"
+        " built-in one needs neither.",
+    ),
+]
+
+_IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
+# Controls, line separators, bidirectional overrides and lone surrogates. Joiners stay, since
+# Persian, Indic scripts and emoji need them.
+_UNSAFE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def load(path: str) -> Any:
+    """The object at `module:attribute`. A class or a function is called to make it."""
+    if not _IMPORT_PATH.fullmatch(path):
+        raise ConfigError(f"{path!r} is neither a built-in name nor module:attribute")
+    # As `python -m` does, so that an app's own modules are found from its folder.
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    try:
+        found = pkgutil.resolve_name(path)
+        return found() if inspect.isclass(found) or inspect.isroutine(found) else found
+    except KritesError:
+        raise
+    except Exception as error:
+        raise ConfigError(f"cannot load {path}: {type(error).__name__}: {error}") from error
+
+
+def load_embedder(name: str | None) -> Any:
+    """What `--embedder` names, fit for `embedder=`."""
+    if name is None:
+        return None
+    return load(name) if _IMPORT_PATH.fullmatch(name) else embedder_named(name)
+
+
+def load_judge(name: str) -> Judge | Literal["auto"]:
+    """What `--judge` names, fit for `judge=`: auto, claude, local or module:attribute."""
+    if name == "auto":
+        return "auto"
+    built_in = {"claude": ClaudeJudge, "local": LocalJudge}
+    judge = built_in[name]() if name in built_in else load(name)
+    if not isinstance(judge, Judge):
+        raise ConfigError(f"{name} is not a judge: it needs `id` and `judge(case)`")
+    return judge
+
+
+def attach(store: str, embedder: str | None = None, *, create: bool = False) -> Krites:
+    """Open the store with no judge. Use it in a `with`."""
+    return Krites.attach(store, embedder=load_embedder(embedder), create=create)
+
+
+def store_name(store: str) -> str:
+    """A store's location without the password, which may be in the user part or the query."""
+    scheme, is_url, rest = store.partition("://")
+    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if is_url else store
+
+
+def plain(text: object, limit: int | None = None) -> str:
+    """Text on one line, cut to `limit`, with what a terminal would obey spelled out instead."""
+    shown = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…"
+
+
+def say(line: str = "", *, bold: bool = False) -> None:
+    """Print one line of results. A line break inside it is shown as \\n, so it fakes no line."""
+    typer.secho(plain(line), bold=bold or None)
+
+
+def note(line: str) -> None:
+    """Print one line on standard error."""
+    typer.echo(plain(line), err=True)
+
+
+def table(rows: Iterable[Sequence[object]], *, header: Sequence[str] = (), indent: int = 0) -> None:
+    """Print aligned columns. The last is not padded, so put long text there."""
+    from rich.cells import cell_len, set_cell_size
+
+    lines = [[plain(cell) for cell in row] for row in (header, *rows) if row]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for at, (*cells, last) in enumerate(lines):
+        line = "  ".join([*map(set_cell_size, cells, widths), last])
+        say(" " * indent + line.rstrip(), bold=bool(header) and at == 0)
+
+
+def print_json(value: object) -> None:
+    """Print one line of JSON. Dataclasses become objects. It is ASCII, so any terminal is safe."""
+    typer.echo(json.dumps(value, default=dataclasses.asdict))
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on standard error, if that is a terminal. Tell it how much is done, of how much."""
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import Progress
+
+    bar = Progress(
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        disable=not sys.stderr.isatty(),
+    )
+    with bar:
+        task = bar.add_task(escape(plain(label)), total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
