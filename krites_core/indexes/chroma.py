@@ -30,6 +30,8 @@ _GRAPH = {"hnsw": {"space": "cosine", "max_neighbors": 32, "ef_search": 200}}
 _ROWS_PER_CALL = 100
 _SPARE_RESULTS = 4
 _MIN_REMOVALS = 1_000
+_REMOVALS_PER_CHECK = 250
+_SAMPLE = 20
 
 
 def _flipped(partition: str, vectors: Vector) -> Vector:
@@ -74,13 +76,12 @@ class ChromaIndex:
         return None if state["worn"] else int(state["position"])
 
     def advance(self, position: int) -> None:
-        removed = len(self._removed)
-        if not self._rebuilding:
-            removed += (self._held().metadata or {}).get("removed", 0)
-        self._flush()
         collection = self._held()
-        # Chroma's graph keeps what was removed from it, grows, and loses its way to live rows.
-        worn = removed > _MIN_REMOVALS and removed > self._call(lambda _: collection.count())
+        before = 0 if self._rebuilding else (collection.metadata or {}).get("removed", 0)
+        removed = before + len(self._removed)
+        self._flush()
+        due = removed // _REMOVALS_PER_CHECK > before // _REMOVALS_PER_CHECK
+        worn = due and self._call(lambda _: _is_worn(collection, removed))
         state = {"position": position, "removed": removed, "worn": worn}
         self._call(lambda _: collection.modify(metadata=state))
         self._rebuilding, self._known = False, collection.id
@@ -166,6 +167,18 @@ class ChromaIndex:
             # The position has not moved, so the store will send these again.
             self._added, self._removed, self._rebuilding = {}, [], False
             raise
+
+
+def _is_worn(collection: Any, removed: int) -> bool:
+    """Chroma's graph keeps what was removed from it, so it grows and can lose its way to rows."""
+    if removed >= max(_MIN_REMOVALS, collection.count()):
+        return True
+    oldest = collection.get(limit=_SAMPLE, include=["embeddings"])["embeddings"]
+    if not len(oldest):
+        return False
+    found = collection.query(query_embeddings=oldest, n_results=1, include=["distances"])
+    # A sound graph misses the odd row too, and a rebuild would not mend that.
+    return sum(not near or near[0] > 1e-4 for near in found["distances"]) > _SAMPLE // 10
 
 
 def _keys(partition: str, ids: Sequence[int]) -> list[str]:

@@ -24,14 +24,6 @@ class NoCredentialsError(ConfigError):
     """The SDK found nothing to authenticate with."""
 
 
-class UnusableReplyError(JudgeError):
-    """A reply that held no verdict, and was paid for all the same."""
-
-    def __init__(self, problem: str, usage: Usage | None) -> None:
-        super().__init__(f"Claude's reply {problem}")
-        self.usage = usage
-
-
 class ClaudeJudge:
     """Asks Claude which candidate, if any, answers the question: one call for each case.
 
@@ -69,7 +61,7 @@ class ClaudeJudge:
         try:
             return Verdict(*prompt.read(_text(reply), shown), usage=usage)
         except ValueError as error:
-            raise UnusableReplyError(str(error), usage) from None
+            raise JudgeError(f"Claude's reply {error}", usage=usage) from None
 
     def _connect(self) -> Any:
         # Only the verifier retries: it knows the budget, and the SDK would sleep without a bound.
