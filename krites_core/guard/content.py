@@ -35,6 +35,9 @@ def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
         left, right = _pair(left, right, partial(_is_alike, shared), partners)
     if left or right:
         shared = {word.key for pair in partners.items() for word in pair}
+        if "should" in asked.modals + stored.modals:
+            shared.add("should")
+        left, right = _without_one(left, partners), _without_one(right, partners)
         left, right = ([w for w in side if not _is_empty(w)] for side in (left, right))
         if (left and right) or not all(_is_optional(word, shared) for word in left + right):
             return _kind_of_difference(left, right)
@@ -84,6 +87,20 @@ def _without_amount(unpaired: list[Word], question: list[Word]) -> list[Word]:
         word
         for word in unpaired
         if word.key != "amount" or not is_implied(word.key, {w.key for w in question})
+    ]
+
+
+def _without_one(unpaired: list[Word], partners: dict[Word, Word]) -> list[Word]:
+    """Drop the number of "one month" where the other question says "a month"."""
+    return [
+        word
+        for word in unpaired
+        if word.key != "1"
+        or not any(
+            word.phrase == noun.phrase and rival.determiner == "indefinite"
+            for pair in partners.items()
+            for noun, rival in (pair, pair[::-1])
+        )
     ]
 
 

@@ -19,7 +19,11 @@ _SAME_ASK = {
 # "What is the deadline" is "when is the deadline".
 _ASKING_NOUNS = {
     stem(noun): {"what", ask}
-    for ask, nouns in (("when", "deadline date"), ("where", "address location"), ("how", "weather"))
+    for ask, nouns in (
+        ("when", "deadline date time"),
+        ("where", "address location"),
+        ("how", "weather"),
+    )
     for noun in nouns.split()
 }
 
@@ -36,6 +40,8 @@ def frame_difference(one: Reading, other: Reading) -> str | None:
         return "tense"
     if _persons_differ(one, other):
         return "person"
+    if all(_surplus(one.adverbs, other.adverbs)):
+        return "quantifier"
     return None
 
 

@@ -14,9 +14,7 @@ TENSES = classes(
 MODALS = classes(can="can could may", should="should shall ought", must="must", might="might")
 AUXILIARIES = frozenset({*TENSES, *MODALS, "would"})
 
-PERSONS = classes(
-    speaker="i we me us myself ourselves", listener="you yourself", others="they them themselves"
-)
+PERSONS = classes(speaker="i we me us", listener="you", others="they them")
 OBJECT_PRONOUNS = words("me us them")
 ARTICLES = words("a an the")
 DETERMINERS = classes(
@@ -34,11 +32,15 @@ ROLES = classes(
 CONDITIONS = words("if whether whenever")
 CLAUSE_BREAKS = words(", . and but so")
 COURTESIES = classes(greeting="hi hello hey", thanks="thanks thank", apology="sorry")
+# One of these may be added, but not exchanged for one of another class.
+ADVERBS = classes(
+    habit="usually normally typically generally", ever="ever", also="also even", just="just",
+    now="still yet currently", maybe="possibly",
+)  # fmt: skip
 FILLERS = words(
-    """be been being would it there here please kindly hi hello hey thanks sorry just um
-    really actually exactly basically simply currently still yet even ever also usually normally
-    typically generally possibly properly correctly successfully located situated considered"""
-)
+    """be been being would it there here please kindly hi hello hey thanks sorry um really actually
+    exactly basically simply properly correctly successfully located situated considered"""
+).union(ADVERBS)
 # After these, "to" opens an infinitive and names no destination.
 BEFORE_INFINITIVE = words(
     """safe okay legal illegal easy hard difficult normal healthy try trying tried want wants seem

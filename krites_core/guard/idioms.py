@@ -22,6 +22,7 @@ _SHORTHAND = rewrites(
     yr|yrs > year; km|kms > kilometre; cm > centimetre; kg|kgs|kilo|kilos > kilogram
     lbs > lb; oz > ounce; ft > foot; % > percent; a.m > am; p.m > pm
     usd|bucks > dollar; eur > euro; u.s|u.s.a > usa; u.k > uk; ok > okay; acct > account
+    ii > 2; iii > 3; vii > 7; viii > 8; having > have
     twice > 2 times; first > 1th; third > 3th; fourth > 4th; fifth > 5th; sixth > 6th
     seventh > 7th; eighth > 8th; ninth > 9th; tenth > 10th
     licence > license; tyre|tyres > tire; cheque|cheques > check; grey > gray; maths > math
@@ -56,7 +57,8 @@ _PHRASES = rewrites(
     i| need some| help with|to| > i WISH; assist me with|in|to|, can|could you help|assist . >
     what is|are the|a|some best|easiest|simplest|good| way|method to|of|for > how
     what is the right|proper|correct way to > how
-    best|easiest|simplest| way to, is there a|any way to, is there a|any way i can > how
+    best|easiest|simplest way|method to|of|for, what does it take to > how
+    is there a|any way to, is there a|any way i can > i WISH
     what is|are the process|procedure|steps to|of|for, steps|instructions to|for > how
     what steps do|should i take|follow|need to, tips|advice on|for how| to| > how
     what can|should|do i|you|we do to, what do i need|have to do to > how
@@ -79,8 +81,9 @@ _PHRASES = rewrites(
     is it possible to|for|that, would it be possible to|for > can
     is it okay|alright|fine|allowed|permitted to|for|if > can
     am|are i|we allowed|able|permitted to, will i be able to > can i
-    am|is|are| unable to, am|is|are| not able to > can not; allowed|able|permitted to > can
+    am|is|are| unable to, am|is|are| not able to > can not; allowed|able to > can
     have|has|need|required to, is it necessary|mandatory|compulsory|required to > must
+    is it going to > will it; are you going to > will you; am i going to > will i
     supposed to > should; is|are|am going to > will; going to be > will be
     in order to, so that i can > to; out of > from; due to, because of > because
     instead of, rather than, in place of > instead; as well as > and; a lot of, lots of > many

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from krites_core.guard import grammar
 from krites_core.guard.grammar import ARTICLES, AUXILIARIES, BE, FUNCTION_WORDS, PERSONS
 from krites_core.guard.idioms import Item, plain_words
-from krites_core.guard.morphology import is_past
+from krites_core.guard.morphology import is_past, stem
 from krites_core.guard.tokens import Token
 
 _BREAK = (".", "", ".")
 _ALWAYS_FINITE = BE | {"did", "will"}
+_NEEDS = frozenset(map(stem, ("need", "require", "necessary")))
 _MEANS = ("does", "mean")
 
 
@@ -34,6 +35,7 @@ class Reading:
     modals: list[str] = field(default_factory=list)
     tenses: list[str] = field(default_factory=list)
     persons: list[str] = field(default_factory=list)
+    adverbs: list[str] = field(default_factory=list)
     passive: list[str] = field(default_factory=list)  # the keys of passive verbs
     undergoes: bool = False  # a person is the subject of a passive: "I get paid"
     fronted: bool = False  # an object stands first: "which bus do I take"
@@ -94,6 +96,8 @@ class _Reader:
                 self.finite = True
         if key == "not" and self.finite and not self.has_pronoun:
             reading.not_first |= len(reading.words) == self.start
+        if key in _NEEDS:
+            reading.modals.append("must")
         if key == "get":
             self.awaits_participle = True
             self.start += len(reading.words) == self.start
@@ -131,6 +135,7 @@ class _Reader:
             self.condition()
         elif text in grammar.ROLES:
             infinitive = text == "to" and (self.using or before in grammar.BEFORE_INFINITIVE)
+            infinitive |= text == "from" and after.endswith("ing") and self.hinders()
             self.role, self.using = "" if infinitive else grammar.ROLES[text], False
         elif text in PERSONS:
             self.pronoun(before, text)
@@ -139,8 +144,14 @@ class _Reader:
             self.opening, self.has_pronoun = False, True
         elif text == "that" and len(self.reading.words) > self.start:
             self.clause += 1
+        elif text in grammar.ADVERBS:
+            self.reading.adverbs.append(grammar.ADVERBS[text])
         elif text in BE:
             self.awaits_participle = True
+
+    def hinders(self) -> bool:
+        """Whether this is "stop it from barking", where "from" names no source."""
+        return any(word.key in ("stop", "prevent", "keep") for word in self.reading.words)
 
     def pronoun(self, before: str, text: str) -> None:
         role = grammar.ROLES.get(before, "")
@@ -178,7 +189,9 @@ class _Reader:
             reading.asks.append("whether")
         if reading.asks == ["what"] and reading.words and not self.finite:
             reading.fronted = after != "not"
-        if text in grammar.MODALS:
+        if text == "must":
+            self.content("need", "", "need")  # so that "have to", "must" and "need" all agree
+        elif text in grammar.MODALS:
             reading.modals.append(grammar.MODALS[text])
         elif text in grammar.TENSES and (not self.finite or text in _ALWAYS_FINITE):
             reading.tenses.append(grammar.TENSES[text])
@@ -204,6 +217,8 @@ def _is_mentioned(before: Item, text: str, after: Item) -> bool:
         return beside_symbol or (text == "a" and after[0] in FUNCTION_WORDS)
     if text in ("from", "for", "about"):
         return after[0] in (".", ",", "where")  # stranded: "where is it from"
+    if text == "just":
+        return after[0] in grammar.ROLES or after[0] in grammar.DETERMINERS  # it means "only"
     if text == "may":
         return after[0] not in PERSONS
     return text == "am" and before[0][0].isdigit()

@@ -29,7 +29,7 @@ def role_difference(pairs: list[Pair], one: Reading, other: Reading) -> str | No
             return "direction"
         if left.determiner != right.determiner and _owners_differ(left, right, one, other):
             return "person"
-    differs = _object_became_setting(pairs) or _order_differs(pairs, one, other)
+    differs = _object_became_setting(pairs, other) or _order_differs(pairs, one, other)
     return "direction" if differs else None
 
 
@@ -42,16 +42,16 @@ def _roles_differ(left: Word, right: Word, has_goal: bool) -> bool:
     return roles not in _SAME_ROLE or left.text.isdecimal()
 
 
-def _object_became_setting(pairs: list[Pair]) -> bool:
+def _object_became_setting(pairs: list[Pair], other: Reading) -> bool:
     """Tell "sell a car" from "sell in a car"."""
-    for (verb, verb_there), pair in pairwise(pairs):
-        bare, marked = sorted(pair, key=lambda word: word.role)
+    for verbs, pair in pairwise(pairs):
+        bare, marked = (1, 0) if pair[0].role else (0, 1)
         if (
-            (bare.role, marked.role) in (("", "place"), ("", "means"))
-            and bare.determiner
-            and verb.text == verb_there.text
-            and pair[0].phrase - verb.phrase in (1, 2)
-            and pair[1].phrase - verb_there.phrase in (1, 2)
+            (pair[bare].role, pair[marked].role) in (("", "place"), ("", "means"))
+            and pair[bare].determiner
+            and pair[bare].phrase == verbs[bare].phrase + 1
+            and verbs[0].text == verbs[1].text
+            and (verbs[1], pair[1]) in pairwise(other.words)
             and not _floats(pair)
         ):
             return True

@@ -39,7 +39,10 @@ DIFFERENT = {
         ("Why does the fan spin?", "Why doesnt the fan spin?"),
         ("Is this a typical case?", "Is this atypical case?"),
     ],
-    "quantifier": [("Can I export the notes?", "Can I export all the notes?")],
+    "quantifier": [
+        ("Can I export the notes?", "Can I export all the notes?"),
+        ("Is the lake ever warm?", "Is the lake usually warm?"),
+    ],
     "direction": [
         ("Flights from Paris to Rome", "Flights from Rome to Paris"),
         ("Flights from Paris to Rome", "Flights to Paris from Rome"),
@@ -59,7 +62,7 @@ DIFFERENT = {
         ("Is there a fee?", "What is the fee?"),
     ],
     "modality": [
-        ("Can I wear a tie there?", "Do I have to wear a tie there?"),
+        ("Can I wear a tie there?", "Should I wear a tie there?"),
         ("What do cats eat?", "What can cats eat?"),
         ("I can't verify my address", "I won't verify my address"),
     ],
@@ -75,6 +78,8 @@ DIFFERENT = {
         ("How do I pay?", "How do I get paid?"),
     ],
     "added word": [
+        ("Can I wear a tie there?", "Do I have to wear a tie there?"),
+        ("Is the pool for guests?", "Is the pool just for guests?"),
         ("What is the dose?", "What is the dose for children?"),
         ("How do I insure a car?", "How do I insure a used car?"),
         ("What did I spend this month?", "What did I spend in a month?"),
@@ -121,6 +126,10 @@ SAME = [
     ("Why isn't the dough rising?", "Why does the dough not rise?"),
     ("Can I pay with a card?", "Can I use a card to pay?"),
     ("How do I open an account?", "How do I create an account?"),
+    ("Do I need a permit to fish?", "Is a permit required to fish?"),
+    ("Must I wear a tie?", "Do I have to wear a tie?"),
+    ("Can I stay a night?", "Can I stay one night?"),
+    ("How do I stop a job in Linux?", "How do I stop a Linux job?"),
     ("What is 2+2?", "what is 2 + 2"),
     ("¿Dónde está la estación?", "dónde está la estación"),
     ("Où est le cafe\u0301 ?", "Où est le café?"),
