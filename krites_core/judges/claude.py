@@ -11,7 +11,6 @@ from krites_core.types import Case, Usage, Verdict
 DEFAULT_MODEL = "claude-haiku-5-5"
 # The model may think before it replies, and that counts too.
 _MAX_TOKENS = 2048
-_MAX_RETRY_AFTER_SECONDS = 300.0
 _STRUCTURED = {"format": {"type": "json_schema", "schema": prompt.SCHEMA}}
 _PERMANENT = {
     401: "the credentials were refused",
@@ -146,5 +145,4 @@ def _failure(error: Exception) -> JudgeError:
         seconds = float(error.response.headers.get("retry-after", ""))
     except ValueError:
         seconds = 0
-    wait = min(seconds, _MAX_RETRY_AFTER_SECONDS) if seconds > 0 else None
-    return JudgeError(message, retry_after_seconds=wait)
+    return JudgeError(message, retry_after_seconds=seconds if seconds > 0 else None)
