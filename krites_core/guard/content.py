@@ -29,7 +29,8 @@ def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
     one, other = asked.words, stored.words
     partners: dict[Word, Word] = {}
     left, right = _pair(one, other, _is_same, partners)
-    shared = {word.key for word in partners} | {stem(a) for a in asked.asks if a in stored.asks}
+    shared = {word.key for word in partners if not word.spelling}
+    shared.update(stem(ask) for ask in asked.asks if ask in stored.asks)
     left, right = _without_amount(left, one), _without_amount(right, other)
     if left and right and shared.isdisjoint(ABOUT_WORDS):
         left, right = _pair(left, right, partial(_is_alike, shared), partners)

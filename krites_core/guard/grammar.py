@@ -29,6 +29,11 @@ ROLES = classes(
     owner="of", purpose="for", means="with", agent="by", topic="about regarding concerning",
     likeness="as",
 )  # fmt: skip
+# Content words that also govern a phrase, which may then move as a whole.
+GOVERNORS = classes(
+    after="after", before="before", during="during while", until="until till", without="without",
+    because="because", unless="unless",
+)  # fmt: skip
 CONDITIONS = words("if whether whenever")
 CLAUSE_BREAKS = words(", . and but so")
 COURTESIES = classes(greeting="hi hello hey", thanks="thanks thank", apology="sorry")

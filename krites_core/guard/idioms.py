@@ -38,7 +38,8 @@ _PHRASES = rewrites(
     go ahead and, i want|need you to, i would like you to >
     excuse me, quick question, i have a question, hi|hey|hello there, by the way >
     can|could|would|will you|u please| tell|show|teach|give me|us >
-    can|could|would|will you|u please| explain|describe|recommend|suggest|list >
+    can|could|would|will you|u please| explain|describe|recommend|suggest >
+    can|could|would|will you please| let me know, please help me| ., any advice|tips . >
     can|could|would|will you|u please| help me| with|to|, can|could|would you please >
     can|could someone|anyone|somebody please| tell|help|explain me| >
     tell|teach|give me|us, let me know, explain to| me, explain|describe, help me >
@@ -73,6 +74,7 @@ _PHRASES = rewrites(
     what is the number of > what amount
     define, what is the meaning|definition of, what is meant by > what mean
     what is the name of > what name; opening times|hours, hours of operation > open hours
+    when|what is the|a best|good|right time to > when should i
     what time, at what time > when; which|what 1 > what; what kind|type|sort of > what kind
     how much|many > what amount; how long, how much time > what duration
     how often|frequently > what frequency; how far > what distance; how old > what age

@@ -11,40 +11,43 @@ from krites_core.guard.tables import groups, words
 _PAST = {
     form: base
     for base, *forms in groups(
-        """become became, begin began begun, bite bitten, break broke broken, bring brought,
-        build built, buy bought, catch caught, choose chose chosen, come came, deal dealt,
-        do done, draw drew drawn, drink drank, drive drove driven, eat ate eaten, fall fell fallen,
-        feed fed, feel felt, fight fought, find found, fly flew flown, forget forgot forgotten,
+        """
+        become became, begin began begun, bite bitten, break broke broken, bring brought,
+        build built, buy bought, catch caught, choose chose chosen, come came, deal dealt, do done,
+        draw drew drawn, drink drank, drive drove driven, eat ate eaten, fall fell fallen, feed fed,
+        feel felt, fight fought, find found, fly flew flown, forget forgot forgotten,
         freeze froze frozen, get got gotten, give gave given, go went gone, grow grew grown,
-        hear heard, hide hid hidden, hold held, keep kept, know knew known, learn learnt,
-        lend lent, lose lost, make made, mean meant, meet met, pay paid, ride rode ridden,
-        rise risen, run ran, say said, see saw seen, sell sold, send sent, show shown,
-        sing sang sung, sleep slept, speak spoke spoken, spell spelt, spend spent,
-        steal stole stolen, swim swam, take took taken, teach taught, tell told, think thought,
-        throw threw thrown, understand understood, wear wore worn, win won,
-        withdraw withdrew withdrawn, write wrote written, die died, tie tied, agree agreed"""
+        hear heard, hide hid hidden, hold held, keep kept, know knew known, learn learnt, lend lent,
+        lose lost, make made, mean meant, meet met, pay paid, ride rode ridden, rise risen, run ran,
+        say said, see saw seen, sell sold, send sent, show shown, sing sang sung, sleep slept,
+        speak spoke spoken, spell spelt, spend spent, steal stole stolen, swim swam,
+        take took taken, teach taught, tell told, think thought, throw threw thrown,
+        understand understood, wear wore worn, win won, withdraw withdrew withdrawn,
+        write wrote written, die died, tie tied, agree agreed
+        """
     )
     for form in forms
 }
 _IRREGULAR = _PAST | {
     form: base
     for base, *forms in groups(
-        """child children, person people, man men, woman women, foot feet, tooth teeth, mouse mice,
+        """
+        child children, person people, man men, woman women, foot feet, tooth teeth, mouse mice,
         knife knives, shelf shelves, bus buses, go goes going, do doing, die dying, tie tying,
-        deliver delivery deliveries, verify verification, apply application applications,
-        renew renewal, remove removal, approve approval, arrive arrival, withdraw withdrawal
-        withdrawals, recover recovery, expire expiry expiration, pay payment payments,
-        subscribe subscription subscriptions, register registration, cancel cancellation
-        cancellations, confirm confirmation, install installation, reserve reservation
-        reservations, replace replacement, treat treatment, enrol enrolment enrollment,
-        invest investment investments, prepare preparation, convert conversion, fail failure,
-        complain complaint complaints, differ different difference differences, close closure,
-        define definition, pronounce pronunciation, summarize summary, compare comparison,
-        connect connection, delete deletion, prevent prevention, encrypt encryption"""
+        deliver delivery deliveries, verify verification, apply application, renew renewal,
+        remove removal, approve approval, arrive arrival, withdraw withdrawal, recover recovery,
+        expire expiry expiration, pay payment, subscribe subscription, register registration,
+        cancel cancellation, confirm confirmation, install installation, reserve reservation,
+        replace replacement, treat treatment, enrol enrolment enrollment, invest investment,
+        prepare preparation, convert conversion, fail failure, complain complaint,
+        differ different difference, define definition, pronounce pronunciation, summarize summary,
+        compare comparison, connect connection, delete deletion, prevent prevention,
+        encrypt encryption
+        """
     )
     for form in forms
 }
-# These look inflected, but mean something else than their stem does.
+# These look inflected, but do not mean what their stem does.
 _WHOLE = words(
     """news windows goods glasses customs arms savings earnings premises politics economics physics
     ethics lens series species ios https aids shorts evening morning accounting marketing
@@ -80,7 +83,7 @@ def stem(word: str) -> str:
     if word.endswith(("ies", "ied")) and len(word) > 4:
         word = word[:-3] + "y"
     elif word[-1] == "s" and word[-2] not in "sui":
-        word = word[:-1]
+        word = _IRREGULAR.get(word[:-1], word[:-1])
     if word.endswith(("ed", "ing")) and not word.endswith("eed"):
         word = _without_verb_ending(word)
     if len(word) > 4 and ("our" in word or word.endswith(("e", "ation"))):

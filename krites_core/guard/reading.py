@@ -96,6 +96,7 @@ class _Reader:
                 self.finite = True
         if key == "not" and self.finite and not self.has_pronoun:
             reading.not_first |= len(reading.words) == self.start
+        self.role = grammar.GOVERNORS.get(text, self.role)
         if key in _NEEDS:
             reading.modals.append("must")
         if key == "get":

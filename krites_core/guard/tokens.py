@@ -95,6 +95,8 @@ def _contracted(word: str, cased: bool, opening: bool) -> list[Token]:
         if lower.endswith(ending) and lower != ending:
             base = lower.removesuffix(ending)
             base = _NEGATED.get(base, base)
+            if meaning == "would" and base in ("why", "how", "where", "when"):
+                return [(base, ""), ("did", "")]
             if meaning != "not" or base in AUXILIARIES:
                 return [(base, ""), (meaning, "")]
     if lower.endswith(("'s", "'")):

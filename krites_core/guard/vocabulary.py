@@ -46,34 +46,34 @@ _SYNONYMS = groups(
     method option way, kind type, benefit advantage, drawback disadvantage downside con, tip advice,
     rule regulation, limit cap, limit allowance, deadline due, location address, website site,
     folder directory, notify notification alert, exam test, answer reply response, idea suggestion,
-    story tale, world earth, country nation, someone somebody anyone anybody person,
-    something anything, everyone everybody, differ vs compare, big large huge, biggest largest,
-    bigger larger, small little tiny, fast quick quickly rapidly, fastest quickest, faster quicker,
-    slow slowly sluggish, cheap inexpensive affordable, easy simple easily, hard difficult,
-    good great nice decent, best top, bad harmful unhealthy, wrong incorrect, right correct,
-    safe okay, safe secure, sick ill, nearest closest nearby, near nearby, latest newest,
-    latest last, main primary major, normal typical usual, common frequent, often frequently,
-    abroad overseas internationally, international foreign, extra additional, entire whole full,
-    broken faulty defective, broken damaged, every per, immediately instantly, while during,
-    until till, through via, under below, over above, another different, another other,
-    keep constantly, also too, again repeatedly, not no, max maximum, min minimum, min minute,
-    sec second, hr hour, lb pound, gbp pound, 2th second, remember recall, try attempt,
-    strange odd weird unusual, stay remain, opinion view thought, thing stuff,
-    aim goal purpose objective, function purpose role, effect impact consequence,
-    affect impact influence, important essential, famous popular, rich wealthy,
-    smart intelligent clever, happy glad, sad unhappy, angry mad, scared afraid, tired exhausted,
-    funny humorous, tasty delicious, dangerous risky unsafe, expensive costly pricey,
-    beginner novice newbie, student pupil, college university, teacher instructor tutor,
-    area region, sum total, middle center, choose choice, fact trivia, example sample, song tune,
-    sound audio, setting preference, gift present, meal dish, couch sofa, fridge refrigerator,
-    gas petrol fuel, elevator lift, mail post, mail send, stomach tummy belly, exercise workout,
-    continue keep, continue proceed, discard dispose, quit leave exit, leave depart, begin initiate,
-    stop halt, search find, discover find, enter input type, press click tap, rent hire,
-    refund reimburse, eligible qualify, requirement prerequisite criteria,
-    restriction limit limitation, overcome beat, reduce minimize, protect secure, wash clean,
-    attach add, add insert, grow cultivate, blink flash flicker, disappear vanish, same identical,
-    similar alike, multiple several, approximately roughly around, recently lately,
-    earlier previously, automatic automatically, old previous, write author
+    story tale, story plot, vaccine vaccination jab, world earth, country nation,
+    someone somebody anyone anybody person, something anything, everyone everybody,
+    differ vs compare, big large huge, biggest largest, bigger larger, small little tiny,
+    fast quick quickly rapidly, fastest quickest, faster quicker, slow slowly sluggish,
+    cheap inexpensive affordable, easy simple easily, hard difficult, good great nice decent,
+    best top, bad harmful unhealthy, wrong incorrect, right correct, safe okay, safe secure,
+    sick ill, nearest closest nearby, near nearby, latest newest, latest last, main primary major,
+    normal typical usual, common frequent, often frequently, abroad overseas internationally,
+    international foreign, extra additional, entire whole full, broken faulty defective,
+    broken damaged, every per, immediately instantly, while during, until till, through via,
+    under below, over above, another different, another other, keep constantly, also too,
+    again repeatedly, not no, max maximum, min minimum, min minute, sec second, hr hour, lb pound,
+    gbp pound, 2th second, remember recall, try attempt, strange odd weird unusual, stay remain,
+    opinion view thought, thing stuff, aim goal purpose objective, function purpose role,
+    effect impact consequence, affect impact influence, important essential, famous popular,
+    rich wealthy, smart intelligent clever, happy glad, sad unhappy, angry mad, scared afraid,
+    tired exhausted, funny humorous, tasty delicious, dangerous risky unsafe,
+    expensive costly pricey, beginner novice newbie, student pupil, college university,
+    teacher instructor tutor, area region, sum total, middle center, choose choice, fact trivia,
+    example sample, song tune, sound audio, setting preference, gift present, meal dish, couch sofa,
+    fridge refrigerator, gas petrol fuel, elevator lift, mail post, mail send, stomach tummy belly,
+    exercise workout, continue keep, continue proceed, discard dispose, quit leave exit,
+    leave depart, begin initiate, stop halt, search find, discover find, enter input type,
+    press click tap, rent hire, refund reimburse, eligible qualify,
+    requirement prerequisite criteria, restriction limit limitation, overcome beat, reduce minimize,
+    protect secure, wash clean, attach add, add insert, grow cultivate, blink flash flicker,
+    disappear vanish, same identical, similar alike, multiple several, approximately roughly around,
+    recently lately, earlier previously, automatic automatically, old previous, write author
     """
 )
 # These stand for one another only beside one of the words after the colon.
@@ -84,7 +84,7 @@ _SYNONYMS_BESIDE = [
     make file submit lodge raise: claim complaint request report dispute
     open create make setup get register: account
     close delete cancel remove: account
-    use apply redeem enter: coupon code voucher discount
+    use apply redeem enter: coupon code voucher discount point
     get request ask claim: refund replacement
     get buy: where how
     get order: where how what
@@ -92,6 +92,9 @@ _SYNONYMS_BESIDE = [
     good best: what
     get go travel: how way
     find check: balance status number version address
+    leave write post give: review feedback comment
+    open create raise submit file log: ticket
+    stay keep last: duration
     reset recover: password
     make get: work sleep stop
     course class: enrol register drop take
@@ -108,7 +111,7 @@ LIGHT_VERBS = _stems("get take use go find give put offer provide keep perform r
 # These add nothing that the rest of a question does not say.
 EMPTY = _stems(
     """way thing something anything kind available possible exact actual specific particular
-    happen seem anymore some own quite very"""
+    happen exist seem anymore some own quite very"""
 )
 # The first word of a group goes without saying beside any of the others.
 _IMPLIED = {
@@ -127,7 +130,7 @@ _IMPLIED = {
         language programming, city capital, like weather look, eat food, drink coffee tea alcohol,
         health bad good, forecast weather, outside weather, total amount, process duration,
         feature enable disable, team support, format convert cite, recipe make cook, date expire,
-        life battery, home make cook, swim pool
+        life battery, home make cook, swim pool, place order, day holiday vacation, run slow slowly
         """
     )
 }
