@@ -4,15 +4,26 @@ Exit codes: 0 done, 1 failed, 2 bad usage, 130 interrupted.
 """
 
 import inspect
+import io
 import sys
 from collections.abc import Callable, Sequence
 
 import typer
 
 from krites_core import KritesError
+from krites_core.cli import ask, figures, review, upkeep, worker
 from krites_core.cli.common import note
 
-_COMMANDS: dict[str, Callable[..., None]] = {}
+_COMMANDS: list[Callable[..., None]] = [
+    ask.ask,
+    review.review,
+    figures.stats,
+    figures.report,
+    worker.worker,
+    upkeep.forget,
+    upkeep.backup,
+    upkeep.copy,
+]
 
 
 def build() -> typer.Typer:
@@ -24,16 +35,18 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
-    app.callback()(lambda: None)
-    for name, command in _COMMANDS.items():
+    for command in _COMMANDS:
         # \b keeps the lines of a paragraph as they are written.
         text = inspect.cleandoc(command.__doc__ or "").replace("\nExamples:", "\n\b\nExamples:")
-        app.command(name, help=text)(command)
+        app.command(command.__name__.rstrip("_"), help=text)(command)
     return app
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A question in another script must not end the command on a terminal that lacks it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build()(arguments, prog_name="krites")
     except (KritesError, ImportError) as error:

@@ -9,12 +9,15 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import typer
 
 from krites_core import ClaudeJudge, ConfigError, Judge, Krites, KritesError, LocalJudge
 from krites_core.embedders import embedder_named
+from krites_core.judges import auto_judge
+from krites_core.reporting.figures import plain as plain
 
 DEFAULT_STORE = ".krites"
 
@@ -36,11 +39,6 @@ EmbedderOption = Annotated[
 ]
 
 _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
-# Controls, line separators, bidirectional overrides and lone surrogates. Joiners stay, since
-# Persian, Indic scripts and emoji need them.
-_UNSAFE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
-)
 
 
 def load(path: str) -> Any:
@@ -66,12 +64,15 @@ def load_embedder(name: str | None) -> Any:
     return load(name) if _IMPORT_PATH.fullmatch(name) else embedder_named(name)
 
 
-def load_judge(name: str) -> Judge | Literal["auto"]:
-    """What `--judge` names, fit for `judge=`: auto, claude, local or module:attribute."""
-    if name == "auto":
-        return "auto"
-    built_in = {"claude": ClaudeJudge, "local": LocalJudge}
+def load_judge(name: str) -> Judge:
+    """The judge that `--judge` names: auto, claude, local or module:attribute."""
+    built_in = {"auto": auto_judge, "claude": ClaudeJudge, "local": LocalJudge}
     judge = built_in[name]() if name in built_in else load(name)
+    if judge is None and name == "auto":
+        raise ConfigError(
+            "there is no judge: set ANTHROPIC_API_KEY, or pass --judge local or --judge"
+            " module:attribute"
+        )
     if not isinstance(judge, Judge):
         raise ConfigError(f"{name} is not a judge: it needs `id` and `judge(case)`")
     return judge
@@ -83,15 +84,8 @@ def attach(store: str, embedder: str | None = None, *, create: bool = False) -> 
 
 
 def store_name(store: str) -> str:
-    """A store's location without the password, which may be in the user part or the query."""
-    scheme, is_url, rest = store.partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}" if is_url else store
-
-
-def plain(text: object, limit: int | None = None) -> str:
-    """Text on one line, cut to `limit`, with what a terminal would obey spelled out instead."""
-    shown = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
-    return shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…"
+    """A folder, or of an address only the host, since the rest can hold a password."""
+    return f"Redis at {urlsplit(store).hostname}" if "://" in store else store
 
 
 def say(line: str = "", *, bold: bool = False) -> None:
@@ -113,6 +107,14 @@ def table(rows: Iterable[Sequence[object]], *, header: Sequence[str] = (), inden
     for at, (*cells, last) in enumerate(lines):
         line = "  ".join([*map(set_cell_size, cells, widths), last])
         say(" " * indent + line.rstrip(), bold=bool(header) and at == 0)
+
+
+def section(title: str, rows: Sequence[Sequence[object]]) -> None:
+    """Print a titled table, unless it is empty."""
+    if rows:
+        say()
+        say(title, bold=True)
+        table(rows, indent=2)
 
 
 def print_json(value: object) -> None:

@@ -1,0 +1,108 @@
+"""`krites worker`."""
+
+import logging
+import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from krites_core import Event, Krites, KritesError
+from krites_core.cli.common import (
+    DEFAULT_STORE,
+    JsonOption,
+    StoreOption,
+    load_judge,
+    note,
+    print_json,
+    say,
+    store_name,
+)
+
+_POLL_SECONDS = 0.1
+
+
+def worker(
+    store: StoreOption = DEFAULT_STORE,
+    judge: Annotated[
+        str, typer.Option(metavar="NAME", help="auto, claude, local or module:attribute.")
+    ] = "auto",
+    once: Annotated[
+        bool, typer.Option("--once", help="Judge the cases that are due, then exit.")
+    ] = False,
+    grace_seconds: Annotated[
+        float,
+        typer.Option(
+            min=0, max=3_600, metavar="SECONDS", help="How long a shutdown waits for the judge."
+        ),
+    ] = 8,
+    as_json: JsonOption = False,
+) -> None:
+    """Judge waiting cases in a process of its own.
+
+    Any number of workers share one queue and the app's limits on judge calls. SIGTERM or Ctrl-C
+    stops one cleanly. It exits with 1 if the judge stops for good, or --once leaves cases due.
+
+    Examples:
+      krites worker --store redis://localhost:6379
+      krites worker --once --judge myapp.cache:judge
+    """
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    chosen = load_judge(judge)
+    tally, lock = Counter(approved=0, rejected=0, faults=0), threading.Lock()
+
+    def count(event: Event) -> None:
+        with lock:
+            if event.kind == "verdict":
+                tally["approved" if event.curated_id else "rejected"] += 1
+            tally["faults"] += event.kind == "fault"
+
+    with (
+        _signals() as received,
+        ThreadPoolExecutor(1) as pool,
+        Krites.attach(store, judge=chosen, on_event=count) as krites,
+    ):
+        limit = krites.policy.judge_calls_per_day
+        daily = "no daily limit" if limit is None else f"a daily limit of {limit:,} calls"
+        note(f"Judging {store_name(store)} with {chosen.id}, and {daily}.")
+        drained = pool.submit(krites.drain, wait_for_retries=False) if once else None
+        while krites.judging and not received and not (drained and drained.done()):
+            time.sleep(_POLL_SECONDS)
+        stopped = not krites.judging
+        krites.close(grace_seconds=grace_seconds)
+    if as_json:
+        print_json(tally)
+    else:
+        say(", ".join(f"{name}: {count:,}" for name, count in tally.items()))
+    if stopped:
+        raise KritesError("the judge has stopped for good; its cases stay in the queue")
+    if drained and not received and not drained.result():
+        raise KritesError("cases are left: the judge is failing, or the daily limit is spent")
+
+
+@contextmanager
+def _signals() -> Iterator[list[int]]:
+    """Collects the first SIGTERM or SIGINT. A second one ends the process at once.
+
+    A list, because a handler that sets an `Event` can deadlock with the code it interrupts.
+    """
+    received: list[int] = []
+
+    def handle(number: int, frame: object) -> None:
+        received.append(number)
+        for each in earlier:
+            signal.signal(each, signal.SIG_DFL)
+
+    earlier = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        for number in earlier:
+            signal.signal(number, handle)
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
