@@ -1,8 +1,7 @@
 """Real Redis 8 servers on free loopback ports, from `redis-server` on PATH.
 
-The fixtures skip when there is none. With `pytest_plugins = ["tests.redis_server"]` in conftest.py,
-a test asks for `redis_url` (an empty store on a shared server), `cluster_url` (the same on three
-nodes) or `start_redis` (servers of its own, to stop and hang).
+The fixtures skip when there is none. A test asks for `redis_url` (an empty store on a shared
+server), `cluster_url` (the same on three nodes) or `start_redis` (its own, to stop and hang).
 """
 
 import functools

@@ -47,6 +47,11 @@ def check_format(version: int) -> None:
         )
 
 
+def held(claim: Claim) -> tuple[str, str]:
+    """The key and the token that a store must still have together for the claim to count."""
+    return claim.case.asked.key, claim.token
+
+
 class Store(Protocol):
     """The record, its vector search and its queue. A constructor does no I/O; `open` does."""
 
@@ -57,7 +62,10 @@ class Store(Protocol):
         """Whether the store has been created. It needs no `open`, and creates nothing."""
 
     def setting(self, name: Setting) -> str | None:
-        """What the store remembers of the app that uses it."""
+        """What the store remembers of the app that uses it.
+
+        A store whose data has gone reads None here, and fails other calls until it is opened again.
+        """
 
     def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
         """Write a setting, unless it is set and not to be overwritten. Returns its value after."""
@@ -200,7 +208,7 @@ class Store(Protocol):
         """Erase a tenant's entries, cases, verdicts and sightings."""
 
     def erasures(self) -> int:
-        """How many times `forget` has run, so that what was learned from verdicts can follow."""
+        """Changes when `forget` runs or the data is lost, so that what was learned can follow."""
 
     def add_sighting(self, sighting: Sighting) -> None:
         """Keep it among the latest `MAX_SIGHTINGS`."""

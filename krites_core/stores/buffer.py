@@ -10,6 +10,8 @@ _MAX_KEYS = 100_000
 class AskBuffer(ForkAware):
     """Counts by key, the latest last. Losing them in a crash only blurs an ordering."""
 
+    _counts: dict[str, int]
+
     def __init__(self) -> None:
         self.after_fork_in_child()
         self.watch_forks()
@@ -29,4 +31,4 @@ class AskBuffer(ForkAware):
 
     def after_fork_in_child(self) -> None:
         self._lock = threading.Lock()
-        self._counts: dict[str, int] = {}
+        self._counts = {}

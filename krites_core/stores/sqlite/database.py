@@ -10,8 +10,8 @@ import json
 import os
 import sqlite3
 import threading
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,15 @@ _PAGE_ROWS = 2_000
 
 
 def listed(values: Collection[object]) -> str:
-    return json.dumps(list(values))
+    # SQLite's JSON ends a string at a NUL, and the rest would name another row. No id has one.
+    return json.dumps([value for value in values if "\0" not in str(value)])
+
+
+def insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> None:
+    db.execute(
+        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
+        tuple(row.values()),
+    )
 
 
 def meta(db: sqlite3.Connection, name: str) -> Any:
@@ -193,6 +201,9 @@ class Database(ForkAware):
         """Write one consistent snapshot, while others go on reading and writing."""
         with self._use(self._upkeep, _PATIENT_SECONDS) as db:
             db.execute("VACUUM INTO ?", (str(path),))
+            # The two now grow apart, so they must not share an index that is named by the id.
+            with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+                copy.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE name = 'id'")
 
     def close(self) -> None:
         for slot in self._slots:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterator, Sequence
 
 from krites_core.policy import Policy
 from krites_core.records import Entry
-from krites_core.stores.sqlite import rows
-from krites_core.stores.sqlite.database import AMONG, listed, meta
+from krites_core.stores import rows
+from krites_core.stores.ranking import nearest_of_each
+from krites_core.stores.sqlite.database import AMONG, insert, listed, meta
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Vector
 
@@ -21,20 +22,15 @@ class DynamicTier(Tables):
     ) -> list[tuple[Entry, float]]:
         # Expired entries stay in the index until upkeep, and must not hide live ones behind them.
         reach = count
-        while cosines := self._mirror.search(partitions, vector, floor, reach):
+        while ids := self._mirror.search(partitions, vector, floor, reach):
             live = self._select(
-                lambda row: (rows.entry(row), cosines[row["id"]]),
+                lambda row: (rows.entry(row), rows.cosine(row["vector"], vector)),
                 f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE}",
-                listed(cosines),
+                listed(ids),
                 now,
             )
-            if len(live) == len(cosines) or len(cosines) < reach:
-                live.sort(key=lambda pair: -pair[1])
-                return [
-                    pair
-                    for partition in partitions
-                    for pair in [pair for pair in live if pair[0].partition == partition][:count]
-                ]
+            if len(live) == len(ids) or len(ids) < reach:
+                return nearest_of_each(partitions, live, floor, count)
             reach *= 4
         return []
 
@@ -54,7 +50,7 @@ class DynamicTier(Tables):
         row = rows.from_entry(entry)
         row["asks"] = entry.asks + (old[0] if old else 0)
         row["used"] = db.execute(_NEXT_USE).fetchone()[0]
-        rows.insert(db, "entries", row)
+        insert(db, "entries", row)
         if (excess := meta(db, "entries") - policy.capacity) > 0:
             excess -= self._expire(db, now)
             db.execute(

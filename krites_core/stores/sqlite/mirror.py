@@ -52,17 +52,23 @@ class Mirror(ForkAware):
     def open(self) -> None:
         [(store_id,)] = self._database.read("SELECT value FROM meta WHERE name = 'id'")
         self._index.open(store_id, self._timeout_seconds)
+        # An index that outlived its store is ahead of an older copy that was put back.
+        if (self._index.position() or 0) > self._last_change():
+            self._rebuild()
         self.catch_up()
+
+    def _last_change(self) -> int:
+        return int(self._database.read("SELECT coalesce(max(seq), 0) FROM changes")[0][0])
 
     def search(
         self, partitions: Sequence[str], vector: Vector, floor: float, count: int
-    ) -> dict[int, float]:
-        """The cosine of each id found."""
+    ) -> list[int]:
+        """The ids found."""
         with self._locked(self._timeout_seconds):
             if self._step() != "current":
                 raise UnavailableError("the index is catching up with the record")
             found = (self._index.search(name, vector, floor, count) for name in partitions)
-            return {item: cosine for pairs in found for item, cosine in pairs}
+            return [item for pairs in found for item, _ in pairs]
 
     def catch_up(self) -> None:
         """Apply every change, and rebuild if the log no longer reaches back far enough."""
@@ -70,8 +76,9 @@ class Mirror(ForkAware):
             while True:
                 with self._locked():
                     state = self._step()
-                if state == "current":
-                    return
+                    # The last changes may be the ones that wear an index out.
+                    if state == "current" and self._index.position() is not None:
+                        return
                 if state == "lost":
                     self._rebuild()
 
@@ -111,7 +118,7 @@ class Mirror(ForkAware):
         with self._locked():
             self._index.reset()
         # Taken first: changes made during the scan are then applied again, which is harmless.
-        [(position,)] = self._database.read("SELECT coalesce(max(seq), 0) FROM changes")
+        position = self._last_change()
         for query in _EVERY_VECTOR:
             for page in self._database.scan(query):
                 with self._locked():

@@ -7,9 +7,9 @@ from typing import Literal
 
 from krites_core.policy import Policy
 from krites_core.records import Claim, QueuedCase, Wait
-from krites_core.stores.base import DAY_SECONDS
-from krites_core.stores.sqlite import rows
-from krites_core.stores.sqlite.database import AMONG, add_to_meta, listed, meta
+from krites_core.stores import rows
+from krites_core.stores.base import DAY_SECONDS, held
+from krites_core.stores.sqlite.database import AMONG, add_to_meta, insert, listed, meta
 from krites_core.stores.sqlite.tables import Tables
 
 _HELD = "key = ? AND token = ?"
@@ -21,11 +21,6 @@ _BUMP = """
     UPDATE cases SET asks = asks + ?2, state = iif(state = 'open', 'open', 'asked again')
     WHERE key = ?1
 """
-
-
-def _held(claim: Claim) -> tuple[str, str]:
-    """The parameters of `_HELD`."""
-    return claim.case.asked.key, claim.token
 
 
 class Queue(Tables):
@@ -42,9 +37,9 @@ class Queue(Tables):
                     (case.weight * case.asks / 4**case.attempts, 1 - room),
                 ).rowcount
                 if room > 0:
-                    rows.insert(db, "cases", rows.from_case(case))
+                    insert(db, "cases", rows.from_case(case))
                 return "dropped"
-            rows.insert(db, "cases", rows.from_case(case))
+            insert(db, "cases", rows.from_case(case))
         return "queued"
 
     def bump(self, key: str) -> None:
@@ -85,7 +80,7 @@ class Queue(Tables):
 
     def renew(self, claims: Collection[Claim], lease_until: float) -> None:
         with self._database.write() as db:
-            renewals = [(lease_until, *_held(claim)) for claim in claims]
+            renewals = [(lease_until, *held(claim)) for claim in claims]
             db.executemany(f"UPDATE cases SET due = ? WHERE {_HELD}", renewals)
 
     def release(self, claim: Claim, due: float, *, failed: bool, park: bool = False) -> None:
@@ -94,12 +89,12 @@ class Queue(Tables):
             db.execute(
                 "UPDATE cases SET token = NULL, due = ?, attempts = attempts + ?, state = ?"
                 f" WHERE {_HELD}",
-                (due, failed, "parked" if park else "open", *_held(claim)),
+                (due, failed, "parked" if park else "open", *held(claim)),
             )
 
     def dismiss(self, claim: Claim) -> None:
         with self._database.write() as db:
-            if db.execute(f"DELETE FROM cases WHERE {_HELD}", _held(claim)).rowcount:
+            if db.execute(f"DELETE FROM cases WHERE {_HELD}", held(claim)).rowcount:
                 add_to_meta(db, "calls", -1)
 
     def queued(self, key: str) -> QueuedCase | None:

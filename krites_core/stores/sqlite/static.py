@@ -1,11 +1,12 @@
 """The static tier in SQLite."""
 
-import json
+import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from krites_core.errors import KritesError
-from krites_core.records import Neighbour, revision, wordings
-from krites_core.stores.sqlite import rows
+from krites_core.records import Neighbour, wordings
+from krites_core.stores import rows
+from krites_core.stores.ranking import nearest_distinct
 from krites_core.stores.sqlite.database import AMONG, add_to_meta, listed
 from krites_core.stores.sqlite.mirror import STATIC
 from krites_core.stores.sqlite.tables import Tables
@@ -44,12 +45,10 @@ class StaticTier(Tables):
             counters = listed([f"used:{curated_id}" for curated_id in retire])
             db.execute(f"DELETE FROM counts WHERE period = 0 AND name {AMONG}", (counters,))
             db.executemany(
-                "INSERT INTO curated VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id)"
-                " DO UPDATE SET question = ?2, answer = ?3, phrasings = ?4, revision = ?5",
-                (
-                    (e.id, e.question, e.answer, json.dumps(e.phrasings), revision(e))
-                    for e in entries
-                ),
+                "INSERT INTO curated VALUES (:id, :question, :answer, :phrasings, :revision)"
+                " ON CONFLICT (id) DO UPDATE SET (question, answer, phrasings, revision)"
+                " = (:question, :answer, :phrasings, :revision)",
+                map(rows.from_curated, entries),
             )
             db.executemany(
                 "INSERT INTO wordings VALUES (NULL, ?, ?, ?, ?)",
@@ -68,20 +67,16 @@ class StaticTier(Tables):
             self._on_fault(error)
 
     def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
+        def decode(row: sqlite3.Row) -> tuple[str, str, float]:
+            return row["curated_id"], row["text"], rows.cosine(row["vector"], vector)
+
         # One entry's phrasings can fill the first results, so look further until enough differ.
         reach = count * 2
-        while True:
-            cosines = self._mirror.search([STATIC], vector, -1.0, reach)
-            if not cosines:
-                return []
-            found = self._database.read(
-                f"SELECT id, curated_id, text FROM wordings WHERE id {AMONG}", listed(cosines)
-            )
-            nearest: dict[str, tuple[str, float]] = {}
-            for item, curated_id, text in sorted(found, key=lambda row: -cosines[row[0]]):
-                if len(nearest) < count:
-                    nearest.setdefault(curated_id, (text, cosines[item]))
-            if len(nearest) == count or len(cosines) < reach:
+        while ids := self._mirror.search([STATIC], vector, -1.0, reach):
+            found = self._select(decode, f"SELECT * FROM wordings WHERE id {AMONG}", listed(ids))
+            nearest = nearest_distinct(found, count)
+            if len(nearest) == count or len(ids) < reach:
                 entries = self.curated(nearest)
                 return [Neighbour(entries[at], *nearest[at]) for at in nearest if at in entries]
             reach *= 4
+        return []

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from krites_core.policy import Policy
 from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Ruling, Sighting, Sizes
+from krites_core.stores import rows
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS, Counts, Setting
-from krites_core.stores.sqlite import rows
-from krites_core.stores.sqlite.database import AMONG, FILE_NAME, add_to_meta, listed, meta
+from krites_core.stores.sqlite.database import AMONG, FILE_NAME, add_to_meta, insert, listed, meta
 from krites_core.stores.sqlite.dynamic import LIVE, DynamicTier
 from krites_core.stores.sqlite.mirror import CHANGES_KEPT
 from krites_core.stores.sqlite.queue import Queue
@@ -81,9 +81,7 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
 
     def snapshot(self, folder: Path) -> None:
         """Write a consistent copy of the store into an empty folder, while it is in use."""
-        partial = folder / f"{FILE_NAME}.partial"
-        self._database.copy_to(partial)
-        partial.replace(folder / FILE_NAME)
+        self._database.copy_to(folder / FILE_NAME)
 
     def probe(self, keys: Keys, now: float) -> Probe:
         found = self._database.read(_PROBE, now, keys.wording, keys.case, keys.generated)
@@ -118,7 +116,7 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
                 return False
             db.execute("DELETE FROM cases WHERE key = ?", (key,))
             db.execute("DELETE FROM verdicts WHERE key = ?", (key,))
-            rows.insert(db, "verdicts", rows.from_ruling(ruling))
+            insert(db, "verdicts", rows.from_ruling(ruling))
             for whose in ("!=", "="):
                 if (excess := meta(db, "verdicts") - policy.verdict_capacity) > 0:
                     db.execute(
@@ -167,7 +165,7 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
 
     def add_sighting(self, sighting: Sighting) -> None:
         with self._database.write() as db:
-            rows.insert(db, "sightings", asdict(sighting))
+            insert(db, "sightings", asdict(sighting))
             db.execute(
                 "DELETE FROM sightings WHERE id <= last_insert_rowid() - ?", (MAX_SIGHTINGS,)
             )

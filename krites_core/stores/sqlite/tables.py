@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from krites_core.indexes.base import Index
 from krites_core.indexes.memory import MemoryIndex
+from krites_core.stores import rows
 from krites_core.stores.base import OnFault
 from krites_core.stores.buffer import AskBuffer
-from krites_core.stores.sqlite import rows
 from krites_core.stores.sqlite.database import Database
 from krites_core.stores.sqlite.mirror import Mirror
 

@@ -1,10 +1,9 @@
-"""Records to rows and back. A decoder raises `ValueError` or `TypeError` on a damaged row."""
+"""Records to rows of plain values and back, for every store. Decoders raise on a damaged row."""
 
 import json
-import sqlite3
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import astuple
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -13,38 +12,46 @@ from krites_core.records import Asked, Entry, QueuedCase, Ruling, revision
 from krites_core.stores.base import OnFault
 from krites_core.types import Curated, Usage, Vector
 
+R = TypeVar("R")
 T = TypeVar("T")
 
 
-def sound(
-    rows: Iterable[sqlite3.Row], decode: Callable[[sqlite3.Row], T], on_fault: OnFault
-) -> list[T]:
+class Row(Protocol):
+    def __getitem__(self, name: str, /) -> Any: ...
+
+
+def sound(rows: Iterable[R], decode: Callable[[R], T], on_fault: OnFault) -> list[T]:
     """Decode rows, reporting and leaving out the damaged."""
     records = []
     for row in rows:
         try:
             records.append(decode(row))
-        except (ValueError, TypeError):
+        except (ValueError, TypeError, KeyError):
             on_fault(StoreError("a damaged row was skipped"))
     return records
 
 
-def insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> None:
-    db.execute(
-        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
-        tuple(row.values()),
-    )
+def raw(vector: Vector) -> bytes:
+    return vector.astype("<f4", copy=False).tobytes()
 
 
 def blob(vector: Vector | None) -> bytes | None:
-    return None if vector is None else vector.astype("<f4", copy=False).tobytes()
+    return None if vector is None else raw(vector)
 
 
-def vector(raw: bytes) -> Vector:
-    return np.frombuffer(raw, "<f4")
+def vector(stored: bytes) -> Vector:
+    return np.frombuffer(stored, "<f4")
 
 
-def curated(row: sqlite3.Row) -> Curated:
+def cosine(stored: bytes, query: Vector) -> float:
+    """Taken from the record, since an index may be coarse or stale and only proposes.
+
+    It is rounded, so that a vector's cosine with itself meets a threshold of 1.
+    """
+    return min(round(float(np.einsum("i,i", vector(stored), query)), 6), 1.0)
+
+
+def curated(row: Row) -> Curated:
     phrasings = json.loads(row["phrasings"])
     entry = Curated(row["question"], row["answer"], row["id"], phrasings=phrasings)
     if revision(entry) != row["revision"]:
@@ -52,7 +59,12 @@ def curated(row: sqlite3.Row) -> Curated:
     return entry
 
 
-def _asked(row: sqlite3.Row) -> Asked:
+def from_curated(record: Curated) -> dict[str, object]:
+    plain = {name: getattr(record, name) for name in ("id", "question", "answer")}
+    return plain | {"phrasings": json.dumps(record.phrasings), "revision": revision(record)}
+
+
+def _asked(row: Row) -> Asked:
     found = None if row["vector"] is None else vector(row["vector"])
     return Asked(row["key"], row["tenant"], row["question"], row["instructions"], found)
 
@@ -72,7 +84,7 @@ _CASE = ("weight", "queued_at", "replaces", "audits", "asks", "attempts")
 _RULING = ("match", "judge", "reason", "decided_at", "audits", "asks")
 
 
-def entry(row: sqlite3.Row) -> Entry:
+def entry(row: Row) -> Entry:
     usage = Usage(*json.loads(row["usage"])) if row["usage"] else None
     found = Entry(_asked(row), usage=usage, **{name: row[name] for name in _ENTRY})
     if found.checksum != row["checksum"]:
@@ -86,7 +98,7 @@ def from_entry(record: Entry) -> dict[str, object]:
     return _from_asked(record.asked) | plain | {"usage": usage, "checksum": record.checksum}
 
 
-def case(row: sqlite3.Row) -> QueuedCase:
+def case(row: Row) -> QueuedCase:
     return QueuedCase(_asked(row), **{name: row[name] for name in _CASE})
 
 
@@ -94,7 +106,7 @@ def from_case(record: QueuedCase) -> dict[str, object]:
     return _from_asked(record.asked) | {name: getattr(record, name) for name in _CASE}
 
 
-def ruling(row: sqlite3.Row) -> Ruling:
+def ruling(row: Row) -> Ruling:
     marks = dict(json.loads(row["marks"]))
     return Ruling(_asked(row), marks=marks, **{name: row[name] for name in _RULING})
 

@@ -1,0 +1,12 @@
+#!lua flags=no-writes
+-- uses: vectors curated
+local found, seen = {}, {}
+search('curated:index', ARGV[1], -1, tonumber(ARGV[2]), function(wording)
+  local new = 0
+  for _, id in ipairs(curated_ids(wording)) do
+    table.insert(found, { curated_record(id) or '', wording, call('HGET', 'curated:vectors', wording) or '' })
+    if not seen[id] then new, seen[id] = new + 1, true end
+  end
+  return new
+end)
+return found

@@ -1,0 +1,3 @@
+#!lua flags=allow-oom
+-- uses: vectors entries
+remove_entries(ARGV)

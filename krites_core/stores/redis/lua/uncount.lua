@@ -1,0 +1,2 @@
+#!lua flags=allow-oom
+call('HDEL', 'counts', unpack(ARGV))

@@ -1,0 +1,3 @@
+#!lua flags=allow-oom
+-- uses: curated
+drop_import(ARGV[1])

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+
+from krites_core import Curated
+from krites_core.text import digest
+from tests.stores.records import NOW, curate, faq, near, probe, vector
+
+
+def nearest(store, text, count):
+    return [(n.entry.id, n.wording) for n in store.nearest_curated(vector(text), count)]
+
+
+def test_a_new_store_is_empty_and_keeps_its_settings(store):
+    assert store.nearest_curated(vector("a"), 5) == list(store.all_curated()) == []
+    assert store.setting("embedder") is None
+    assert store.put_setting("embedder", "first", overwrite=False) == "first"
+    assert store.put_setting("embedder", "second", overwrite=False) == "first"
+    assert store.put_setting("embedder", "third", overwrite=True) == "third"
+    store.open()
+    assert store.setting("embedder") == "third"
+
+
+def test_any_text_comes_back_as_it_went_in(store):
+    odd = 'a:b {c}\n\x00 "revision":"x" %s 図書館 🐝 \');--'
+    written = Curated(odd, odd, odd.replace("\x00", ""), phrasings=[odd + "?"])
+    curate(store, written)
+    assert store.curated([written.id, "absent"]) == {written.id: written}
+    assert store.curated([written.id + "\x00more"]) == {}
+    assert probe(store, odd + "?").curated == written
+    assert nearest(store, odd, 1) == [(written.id, odd)]
+
+
+def test_an_edit_keeps_its_place_and_drops_its_old_wording(store):
+    curate(store, faq("b", phrasings=["old"]), faq("a"))
+    before = store.generation()
+    curate(store, faq("c"), faq("b", "No.", phrasings=["new"]))
+    assert [(e.id, e.answer) for e in store.all_curated()] == [
+        ("b", "No."),
+        ("a", "Yes."),
+        ("c", "Yes."),
+    ]
+    assert probe(store, "old").curated is None
+    assert probe(store, "new").generation == store.generation() > before
+    assert ("b", "old") not in nearest(store, "old", 5)
+    vectors = store.wording_vectors([digest("old"), digest("b")])
+    assert list(vectors) == [digest("b")]
+    assert np.array_equal(vectors[digest("b")], vector("b"))
+
+
+def test_retiring_removes_the_entry_its_vector_and_its_counter(store):
+    curate(store, faq("a"), faq("b"))
+    store.add_counts({(0, "used:a"): 3, (0, "used:b"): 1})
+    curate(store, retire=["a", "absent"])
+    assert probe(store, "a").curated is None
+    assert nearest(store, "a", 5) == [("b", "b")]
+    assert store.counts() == {(0, "used:b"): 1}
+    assert store.sizes(NOW).curated == 1
+
+
+def test_a_shared_wording_goes_to_the_entry_written_last_that_is_left(store):
+    curate(store, faq("z", phrasings=["both"]), faq("a", phrasings=["both"]))
+    assert probe(store, "both").curated.id == "a"
+    assert sorted(nearest(store, "both", 2)) == [("a", "both"), ("z", "both")]
+    curate(store, retire=["a"])
+    assert probe(store, "both").curated.id == "z"
+    assert nearest(store, "both", 2) == [("z", "both")]
+
+
+def test_an_unreadable_wording_is_matched_only_exactly(store):
+    store.write_curated([faq("図書館")], {}, ())
+    assert probe(store, "図書館").curated.id == "図書館"
+    assert nearest(store, "図書館", 1) == []
+
+
+def test_one_entry_s_phrasings_do_not_crowd_out_the_others(store):
+    crowd = {f"way {n}": near("q", 0.95 - n / 1000, str(n)) for n in range(60)}
+    vectors = crowd | {"b": near("q", 0.6), "c": near("q", -0.5)}
+    curate(store, faq("a", phrasings=list(crowd)), faq("b"), faq("c"), vectors=vectors)
+    found = store.nearest_curated(vector("q"), 3)
+    assert [(n.entry.id, n.wording) for n in found] == [("a", "way 0"), ("b", "b"), ("c", "c")]
+    assert [n.similarity for n in found] == pytest.approx([0.95, 0.6, -0.5], abs=1e-5)
+
+
+def test_a_write_of_many_entries_is_whole_and_searchable_when_it_returns(store):
+    entries = [faq(f"q{n}") for n in range(700)]
+    curate(store, *entries)
+    assert list(store.all_curated()) == entries
+    assert len(store.curated([e.id for e in entries])) == 700
+    assert all(nearest(store, e.id, 1) == [(e.id, e.id)] for e in entries[::-50])

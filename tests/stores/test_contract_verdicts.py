@@ -1,0 +1,143 @@
+from dataclasses import replace
+
+from krites_core.records import PERSON, Sighting, Sizes, Wait, revision
+from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS
+from tests.stores.records import (
+    NOW,
+    POLICY,
+    case,
+    claim,
+    curate,
+    enqueue,
+    entry,
+    faq,
+    found,
+    keys,
+    probe,
+    put,
+    ruling,
+    settle,
+    vector,
+)
+
+
+def sighting(tenant="", seen_at=NOW):
+    return Sighting(tenant, "q", "a", "curated", 0.95, "id", seen_at)
+
+
+def verdict_keys(store):
+    return keys(verdict for _, verdict in store.rulings_after(0, 1000))
+
+
+def test_a_promotion_replaces_the_generated_entry_and_ends_the_case(store):
+    curate(store, faq("a"))
+    put(store, entry("generated"))
+    enqueue(store, case("k", replaces="generated"))
+    verdict, pointer = ruling("k", "a"), entry("k", curated_id="a", topic="t")
+    assert settle(store, verdict, pointer, claim=claim(store), revisions={"a": revision(faq("a"))})
+    seen = probe(store, case="k", generated="generated")
+    assert (seen.pointer, seen.generated, seen.ruling, seen.queued) == (
+        pointer,
+        None,
+        verdict,
+        False,
+    )
+    assert list(found(store, vector("k"))) == ["k"]
+
+
+def test_a_rejection_removes_the_pointer_and_keeps_the_generated_entry(store):
+    put(store, entry("generated"), entry("k", curated_id="a"))
+    enqueue(store, case("k", replaces="generated"))
+    assert settle(store, ruling("k"))
+    assert keys(store.all_entries(NOW)) == ["generated"]
+    assert store.ruling("k") == ruling("k")
+
+
+def test_a_verdict_that_was_overtaken_writes_nothing(store):
+    curate(store, faq("a"), faq("b"))
+    events = [
+        lambda: claim(store, NOW + 11),
+        store.clear,
+        lambda: store.forget("north"),
+        lambda: curate(store, faq("a", "No.")),
+        lambda: curate(store, retire=["b"]),
+    ]
+    for event in events:
+        store.clear()
+        enqueue(store, case("k", tenant="north"))
+        held, seen = claim(store), {one.id: revision(one) for one in store.all_curated()}
+        event()
+        pointer = entry("k", curated_id="a")
+        assert not settle(store, ruling("k", "a"), pointer, claim=held, revisions=seen)
+        assert (store.ruling("k"), list(store.all_entries(NOW))) == (None, [])
+
+
+def test_verdicts_are_read_in_the_order_written(store):
+    for key in [*map(str, range(250)), "0"]:
+        settle(store, ruling(key))
+    assert verdict_keys(store) == [*map(str, range(1, 250)), "0"]
+    assert [(at, one.asked.key) for at, one in store.rulings_after(248, 2)] == [
+        (249, "248"),
+        (250, "249"),
+    ]
+    assert store.rulings_after(251, 10) == []
+
+
+def test_a_judge_s_verdicts_are_evicted_before_a_person_s(store):
+    policy = replace(POLICY, verdict_capacity=2)
+    for key, judge in [("p1", "x"), ("p1", PERSON), ("j1", "x"), ("j2", "x")]:
+        settle(store, ruling(key, judge=judge), policy=policy)
+    assert verdict_keys(store) == ["p1", "j2"]
+    for key in ("p2", "p3"):
+        settle(store, ruling(key, judge=PERSON), policy=policy)
+    assert verdict_keys(store) == ["p2", "p3"]
+
+
+def fill(store, tenant, count=1):
+    for key in (f"{tenant}{n}" for n in range(count)):
+        put(store, entry(f"e-{key}", tenant=tenant, curated_id="a"))
+        enqueue(store, case(f"c-{key}", tenant=tenant))
+        settle(store, ruling(f"v-{key}", tenant=tenant))
+    store.add_sighting(sighting(tenant))
+
+
+def test_clear_keeps_curated_entries_and_verdicts(store):
+    curate(store, faq("a"))
+    fill(store, "north")
+    before = store.generation()
+    store.clear()
+    assert store.sizes(NOW) == Sizes(1, 0, 1, 0, None)
+    assert store.generation() > before
+    assert (found(store, vector("e-north0")), claim(store)) == ({}, Wait("empty"))
+    assert store.sightings() == store.pointers_to(["a"]) == []
+    fill(store, "north")
+    assert list(found(store, vector("e-north0"))) == ["e-north0"]
+
+
+def test_forget_erases_one_tenant_whole(store):
+    fill(store, "north", 300)
+    fill(store, "")
+    generation, erasures = store.generation(), store.erasures()
+    store.forget("north")
+    assert store.sizes(NOW) == Sizes(0, 1, 1, 1, NOW)
+    left = [*store.pointers_to(["a"]), *store.all_queued(), *store.all_entries(NOW)]
+    assert (keys(left), verdict_keys(store)) == (["e-0", "c-0", "e-0"], ["v-0"])
+    assert store.sightings() == [sighting()]
+    assert store.generation() > generation
+    assert store.erasures() == erasures + 1
+
+
+def test_only_the_latest_sightings_are_kept(store):
+    for second in range(MAX_SIGHTINGS + 2):
+        store.add_sighting(sighting(seen_at=second))
+    assert [one.seen_at for one in store.sightings()] == list(range(MAX_SIGHTINGS + 1, 1, -1))
+
+
+def test_counts_add_up_and_old_hours_go(store):
+    hour = int(NOW // 3600 * 3600)
+    for _ in range(2):
+        store.add_counts({(0, "spent:a:b"): 0.125, (hour, "hits"): 2})
+    store.maintain(NOW)
+    assert store.counts() == {(0, "spent:a:b"): 0.25, (hour, "hits"): 4}
+    store.maintain(NOW + COUNTS_KEPT_SECONDS + 3600)
+    assert store.counts() == {(0, "spent:a:b"): 0.25}
