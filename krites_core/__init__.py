@@ -1,21 +1,26 @@
 """Krites: a semantic cache that serves verified curated answers."""
 
 from krites_core.cache import Krites
+from krites_core.curation.chroma import curated_from_chroma
 from krites_core.embedders.onnx import OnnxEmbedder
 from krites_core.embedders.sentence_transformer import SentenceTransformerEmbedder
 from krites_core.errors import ConfigError, JudgeError, KritesError
+from krites_core.indexes.chroma import ChromaIndex
 from krites_core.judges import ClaudeJudge, LocalJudge
 from krites_core.policy import Policy
 from krites_core.reporting.events import Event
+from krites_core.reporting.report import Report
 from krites_core.reporting.stats import Stats
-from krites_core.request import Request
+from krites_core.request import CuratedFor, Obstacle, Request
 from krites_core.types import Case, Curated, Embedder, Hit, Judge, Usage, Verdict
 
 __all__ = [
     "Case",
+    "ChromaIndex",
     "ClaudeJudge",
     "ConfigError",
     "Curated",
+    "CuratedFor",
     "Embedder",
     "Event",
     "Hit",
@@ -24,11 +29,14 @@ __all__ = [
     "Krites",
     "KritesError",
     "LocalJudge",
+    "Obstacle",
     "OnnxEmbedder",
     "Policy",
+    "Report",
     "Request",
     "SentenceTransformerEmbedder",
     "Stats",
     "Usage",
     "Verdict",
+    "curated_from_chroma",
 ]

@@ -108,13 +108,14 @@ class Krites:
         judge: Judge | Literal["auto"] | None = None,
         embedder: Embedder | Any = None,
         create: bool = False,
+        on_event: Callable[[Event], None] | None = None,
     ) -> Self:
         """Open an app's store from a tool or a worker, with the policy that the app last used.
 
         A built-in embedder is loaded only when needed; pass any other to `explain` or `sync`.
         Raises if the store is down, or is missing and `create` is false.
         """
-        monitor = Monitor(None, False, time.time)
+        monitor = Monitor(on_event, False, time.time)
         opened = _store(store, monitor, _TOOL_TIMEOUT_SECONDS)
         try:
             if not (create or opened.exists()):
@@ -162,6 +163,15 @@ class Krites:
     def shadow(self) -> bool:
         return self._server.shadow
 
+    @property
+    def closed(self) -> bool:
+        return self._runtime.closed
+
+    @property
+    def judging(self) -> bool:
+        """False with no judge, or once it has failed for good."""
+        return self._runtime.verifier is not None and not self._runtime.verifier.stopped
+
     # The request path
 
     def lookup(self, question: str, *, scope: str = "", tenant: str = "") -> Hit | None:
@@ -192,7 +202,9 @@ class Krites:
         return lookup()
 
     async def abegin(self, request: Request, *, wait: bool = True) -> Hit | None:
-        lookup = functools.partial(asyncio.to_thread, self._server.lookup, request)
+        async def lookup() -> Hit | None:
+            return await asyncio.to_thread(self._server.lookup, request)
+
         if wait and self._server.shares_answers(request):
             return await self._flights.alead_or_follow(request, lookup)
         return await lookup()
@@ -240,11 +252,19 @@ class Krites:
         *,
         retire_missing: bool = False,
         dry_run: bool = False,
+        compare: bool = False,
         progress: Progress | None = None,
     ) -> Changes:
-        """`curate`, with a report. `retire_missing` also retires every entry that is not given."""
+        """`curate`, with a report. `retire_missing` also retires every entry that is not given.
+
+        `compare` reads the whole static tier for near-identical questions with different answers.
+        """
         changes = self._ready.catalog.sync(
-            _entries(entries), retire_missing=retire_missing, dry_run=dry_run, progress=progress
+            _entries(entries),
+            retire_missing=retire_missing,
+            dry_run=dry_run,
+            compare=compare,
+            progress=progress,
         )
         self._runtime.learn()
         return changes
@@ -260,8 +280,8 @@ class Krites:
 
     def invalidate(self, question: str | Request, *, scope: str = "", tenant: str = "") -> None:
         """Remove the generated answer stored for this very question."""
-        request = question if isinstance(question, Request) else Request(question, scope, tenant)
-        self._ready.store.remove_entries([locate(request)[2].generated])
+        _, _, keys = locate(_request(question, scope, tenant))
+        self._ready.store.remove_entries([keys.generated])
 
     def forget(self, tenant: str) -> None:
         """Erase a tenant's entries, cases and verdicts, and what was learned from them."""
@@ -298,6 +318,10 @@ class Krites:
         """The cases that have a verdict, newest first."""
         yield from review.verdicts(self._ready.docket)
 
+    def case(self, case_id: str) -> review.Review:
+        """One case, waiting or decided. Raises `ConfigError` if there is none."""
+        return review.one(self._ready.docket, case_id)
+
     def decide(self, case_id: str, match: str | None, *, reason: str = "") -> None:
         """Give a person's verdict: a curated id, or None. It outranks the judge's, at once."""
         runtime = self._ready
@@ -306,11 +330,12 @@ class Krites:
 
     # Looking inside
 
-    def explain(self, question: str, *, scope: str = "", tenant: str = "") -> Explanation:
+    def explain(self, question: str | Request, *, scope: str = "", tenant: str = "") -> Explanation:
         """What `lookup` would serve, and why. It changes nothing."""
-        if problem := flaw(question, MAX_QUESTION_CHARS):
+        request = _request(question, scope, tenant)
+        if problem := flaw(request.question, MAX_QUESTION_CHARS):
             raise ConfigError(f"the question {problem}")
-        return explain(self._ready, Request(question, scope, tenant))
+        return explain(self._ready, request)
 
     def traffic(self) -> Iterator[Traffic]:
         """The generated answers now stored: the questions that got no curated one."""
@@ -367,6 +392,10 @@ class Krites:
         return self
 
 
+def _request(question: str | Request, scope: str, tenant: str) -> Request:
+    return question if isinstance(question, Request) else Request(question, scope, tenant)
+
+
 def _store(
     location: Location, monitor: Monitor, timeout_seconds: float, index: Index | None = None
 ) -> Store:
@@ -383,11 +412,8 @@ def _entries(given: Entries) -> Iterable[Curated]:
 
     faq = read_faq(given)
     if faq.notes:
-        log.warning(
-            "Krites read %s with %d remarks; `krites import --dry-run` lists them",
-            os.fspath(given),
-            len(faq.notes),
-        )
+        shown = "; ".join(faq.notes[:3])
+        log.warning("Krites read %s: %s (`krites import --dry-run` lists all)", given, shown)
     return faq.entries
 
 

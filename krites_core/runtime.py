@@ -145,8 +145,12 @@ class Runtime(ForkAware):
                 f" holds {self._width}; an embedder needs a new id when its model changes"
             )
 
+    @property
+    def closed(self) -> bool:
+        return self._state == "closed"
+
     def check_ready(self) -> None:
-        if self._state == "closed":
+        if self.closed:
             raise StoreError("this Krites is closed")
         if self._upkeep is None:
             self._start_threads()

@@ -41,6 +41,8 @@ class Curated:
         for name, text, limit in checks:
             if problem := flaw(text, limit):
                 raise ConfigError(f"a curated {name} {problem}")
+        if id and "\0" in id:
+            raise ConfigError("a curated id holds a NUL character")
         object.__setattr__(self, "question", question)
         object.__setattr__(self, "answer", answer)
         object.__setattr__(self, "id", id or digest(normalise(question))[:16])

@@ -5,14 +5,28 @@ import pytest
 from krites_core import Krites, Policy
 from tests.support import Clock, PlacedEmbedder, ScriptedJudge
 
-for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
+pytest_plugins = ["tests.redis_server"]
+
+for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "KRITES_"))]:
     del os.environ[name]
+os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--fail-on-skip"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(autouse=True)
 def _no_credentials_and_an_empty_folder(tmp_path, monkeypatch):
-    profiles = tmp_path / ".no-profiles"
-    monkeypatch.setenv("XDG_CONFIG_HOME", str(profiles))
+    # The SDK also finds profiles under the home folder.
+    monkeypatch.setenv("HOME", str(tmp_path / "no-home"))
     monkeypatch.chdir(tmp_path)
 
 

@@ -1,5 +1,6 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
 
+import ctypes
 import functools
 import hashlib
 import os
@@ -95,6 +96,8 @@ def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
 
 @functools.cache
 def _load(tokenizer_path: str, weights_path: str) -> tuple[Any, Any, str]:
+    # ONNX Runtime reads this as it starts, and otherwise reports usage to its maker.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
     from tokenizers import Tokenizer
 
@@ -105,5 +108,7 @@ def _load(tokenizer_path: str, weights_path: str) -> tuple[Any, Any, str]:
     # Its threads would otherwise spin on after each run, on cores that the app needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(weights_path, options, ["CPUExecutionProvider"])
+    # Never freed: in a forked child its destructor would wait for threads that are not there.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     with open(weights_path, "rb") as weights:
         return tokenizer, session, hashlib.file_digest(weights, "sha256").hexdigest()

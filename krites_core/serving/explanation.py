@@ -26,6 +26,7 @@ class Explanation:
     """What a lookup would serve, the rule that decides it, and what is near in each tier.
 
     `needs_verdict`: a real request would put it to the judge. `queued`: it is waiting already.
+    `case_id` is what `Krites.decide` takes.
     """
 
     hit: Hit | None
@@ -35,6 +36,7 @@ class Explanation:
     verdict: Decision | None
     needs_verdict: bool
     queued: bool
+    case_id: str
 
 
 def explain(runtime: Runtime, request: Request) -> Explanation:
@@ -59,5 +61,12 @@ def explain(runtime: Runtime, request: Request) -> Explanation:
     probe = found.probe
     verdict = decision(probe.ruling) if probe.ruling else None
     return Explanation(
-        found.hit, found.rule, static, dynamic, verdict, found.needs_verdict, probe.queued
+        found.hit,
+        found.rule,
+        static,
+        dynamic,
+        verdict,
+        found.needs_verdict,
+        probe.queued,
+        found.keys.case,
     )

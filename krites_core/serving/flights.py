@@ -7,11 +7,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
+from cachetools import TTLCache
+
 from krites_core.forks import ForkAware
 from krites_core.request import Request
 from krites_core.types import Hit
 
 WAIT_SECONDS = 30.0
+_MAX_FLIGHTS = 10_000
 # After a failed leader one waiter takes over. If that fails too the model is likely down, and
 # taking turns would only line the callers up behind each other's timeouts.
 _ELECTIONS = 2
@@ -42,8 +45,9 @@ class Flights(ForkAware):
         self.watch_forks()
 
     def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
-        self._flights: dict[tuple[str, ...], _Flight] = {}
+        # Re-entrant, since the finaliser of an abandoned stream can land a flight at any point.
+        self._lock = threading.RLock()
+        self._flights: TTLCache[tuple[str, ...], _Flight] = TTLCache(_MAX_FLIGHTS, WAIT_SECONDS)
 
     def lead_or_follow(self, request: Request, lookup: Callable[[], Hit | None]) -> Hit | None:
         for _ in range(_ELECTIONS):
@@ -81,11 +85,11 @@ class Flights(ForkAware):
         """The flight to wait for, or None if the caller now leads."""
         key, thread = _key(request), threading.get_ident()
         with self._lock:
-            while self._flights and not next(iter(self._flights.values())).seconds_left:
-                del self._flights[next(iter(self._flights))]
             flight = self._flights.get(key)
             if flight is None:
-                self._flights[key] = _Flight(thread, task, time.monotonic() + WAIT_SECONDS)
+                self._flights[key] = led = _Flight(thread, task, time.monotonic() + WAIT_SECONDS)
+                # A running future cannot be cancelled, so one waiter's leaving spares the others.
+                led.answered.set_running_or_notify_cancel()
                 return None
         # Waiting for one's own call, or blocking the event loop that runs it, would never end.
         own = flight.task is task if task else flight.thread == thread

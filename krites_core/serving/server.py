@@ -1,10 +1,14 @@
 """The request path: lookups and writes that never raise, and never wait for the judge."""
 
 import json
+import threading
 import time
+
+from cachetools import LRUCache
 
 from krites_core import rules
 from krites_core.errors import ConfigError
+from krites_core.forks import ForkAware
 from krites_core.records import Asked, Entry, Sighting
 from krites_core.request import Obstacle, Request
 from krites_core.runtime import Runtime
@@ -14,6 +18,7 @@ from krites_core.types import Hit, Usage
 
 _MAX_DATA_CHARS = 4 * MAX_ANSWER_CHARS
 _SIGHTING_CHARS = 2_000
+_SHADOW_KEYS = 10_000
 _WRAPPERS = "KritesRunnable, KritesMiddleware or KritesQueryEngine"
 _FIXES: dict[Obstacle | None, str] = {
     None: "the call has a system prompt, so the judge has to approve each question under it first."
@@ -27,12 +32,20 @@ _FIXES: dict[Obstacle | None, str] = {
 }
 
 
-class Server:
+class Server(ForkAware):
     def __init__(self, runtime: Runtime, *, shadow: bool, require_tenant: bool) -> None:
         self.shadow = shadow
         self._require_tenant = require_tenant
         self._runtime = runtime
         self._store, self._policy, self._monitor = runtime.store, runtime.policy, runtime.monitor
+        # In shadow mode the model also answers what would have been a hit. A live cache would never
+        # see those answers, so storing them would overstate what it could serve.
+        self._would_hit: LRUCache[str, bool] = LRUCache(_SHADOW_KEYS)
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.Lock()
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""
@@ -65,6 +78,9 @@ class Server:
 
     def _follow_up(self, found: Finding, now: float, *, watching: bool) -> None:
         request, hit = found.request, found.hit
+        if self.shadow:
+            with self._lock:
+                self._would_hit[found.keys.generated] = hit is not None
         if found.source:
             self._store.touch(found.source.asked.key)
         self._warn_if_withheld(found)
@@ -103,6 +119,9 @@ class Server:
                 return
             self._runtime.check_ready()
             question, _, keys = locate(request)
+            with self._lock:
+                if self._would_hit.get(keys.generated):
+                    return
             vector = None if exact or request.exact else self._runtime.embedding.of(question)
             asked = Asked(keys.generated, request.tenant, question, vector=vector)
             now = self._runtime.clock()

@@ -64,17 +64,26 @@ def verdicts(docket: Docket) -> Iterator[Review]:
             yield _review(docket, ruling.asked, ruling.asks, ruling)
 
 
-def decide(docket: Docket, case_id: str, verdict: Verdict, now: float) -> None:
-    store = docket.store
-    case, earlier = store.queued(case_id), store.ruling(case_id)
-    if case is None and earlier:
-        case = QueuedCase(earlier.asked, 0.0, now, audits=earlier.audits, asks=earlier.asks)
+def _load(docket: Docket, case_id: str) -> tuple[QueuedCase, Ruling | None]:
+    case, ruling = docket.store.queued(case_id), docket.store.ruling(case_id)
+    if case is None and ruling:
+        case = QueuedCase(ruling.asked, 0.0, 0.0, audits=ruling.audits, asks=ruling.asks)
     if case is None:
         raise ConfigError(f"there is no case or verdict with the id {case_id!r}")
+    return case, ruling
+
+
+def one(docket: Docket, case_id: str) -> Review:
+    case, ruling = _load(docket, case_id)
+    return _review(docket, case.asked, case.asks, ruling)
+
+
+def decide(docket: Docket, case_id: str, verdict: Verdict, now: float) -> None:
+    case, earlier = _load(docket, case_id)
     if verdict.match is None:
         shown = docket.candidates(case.asked, [earlier.match if earlier else None, case.audits])
         candidates = [near.entry for near in shown]
-    elif not (candidates := list(store.curated([verdict.match]).values())):
+    elif not (candidates := list(docket.store.curated([verdict.match]).values())):
         raise ConfigError(f"there is no curated entry with the id {verdict.match!r}")
     if not docket.record(case, earlier, candidates, verdict, judge=PERSON, claim=None, now=now):
         raise StoreError("a curated entry changed meanwhile; look at the case again")

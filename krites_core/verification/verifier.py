@@ -59,6 +59,10 @@ class Verifier(ForkAware):
         self._wait: Wait | None = None
         self._idle_since_wake = -1
 
+    @property
+    def stopped(self) -> bool:
+        return self._stopped
+
     def start(self) -> None:
         with self._work:
             if self._dispatcher is None and not self._stopped:

@@ -1,0 +1,49 @@
+# Each target sets up what it needs in a virtual environment, and again when pyproject.toml changes.
+PYTHON ?= python3
+BIN := .venv/bin
+OLDEST := .venv-oldest
+PINS := tests/langchain/oldest.txt tests/llamaindex/oldest.txt
+# Set TORCH to another requirement, or install it first, to choose a build.
+TORCH ?= torch==2.13.0
+
+.PHONY: demo test lint test-oldest test-install bench
+
+demo: .venv/ready
+	@$(BIN)/python -m examples.demo
+
+# make example-langchain_rag, and so on for each file in examples/.
+example-%: .venv/ready
+	@$(BIN)/python -m examples.$*
+
+test: .venv/ready
+	$(BIN)/pytest -m "not old_sdk" $(PYTEST_FLAGS)
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The adapters and the judge on the oldest frameworks and Anthropic SDK that pyproject.toml allows.
+test-oldest: $(OLDEST)/ready
+	$(OLDEST)/bin/pytest -m "not models" $(PYTEST_FLAGS) \
+		tests/langchain tests/llamaindex tests/judges tests/test_both_frameworks.py
+
+test-install:
+	PYTHON=$(PYTHON) bash tests/install/run
+
+bench: .venv/ready
+	$(BIN)/python -m benchmarks.speed $(DATA)
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
+	$(BIN)/pip install --quiet "$(TORCH)"
+	$(BIN)/pip install --quiet --editable ".[all]" --group dev
+	touch $@
+
+$(OLDEST)/ready: pyproject.toml $(PINS)
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install --quiet --editable ".[langchain,llamaindex]" pytest pytest-asyncio \
+		$(addprefix --requirement=,$(PINS))
+	touch $@

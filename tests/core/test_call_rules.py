@@ -1,0 +1,61 @@
+import pytest
+
+from krites_core import Request
+from tests.core.faq import HONEY, LOOSE, origin
+
+VET = "You are a vet's assistant."
+
+
+@pytest.mark.parametrize("obstacle", ["tools", "schema", "attachments", "history"])
+def test_an_obstacle_rules_out_curated_answers_and_warns_once(promoted, judge, caplog, obstacle):
+    for question in (HONEY.question, LOOSE, HONEY.question):
+        assert promoted.begin(Request(question, obstacle=obstacle), wait=False) is None
+    promoted.finish(Request(LOOSE, obstacle=obstacle), "generated")
+    assert promoted.begin(Request(LOOSE, obstacle=obstacle)).answer == "generated"
+    promoted.drain(30)
+    assert (len(judge.cases), len(caplog.records)) == (1, 1)
+
+
+@pytest.mark.parametrize("curated_for", ["all", lambda prompt: "vet" in prompt])
+def test_an_accepted_system_prompt_gets_curated_answers(krites, curated_for):
+    request = Request(HONEY.question, system_prompt=VET, curated_for=curated_for)
+    assert origin(krites.begin(request)) == "curated"
+
+
+def test_another_system_prompt_gets_them_only_by_promotion_under_it(krites, judge, caplog):
+    exact = Request(HONEY.question, system_prompt=VET)
+    assert krites.begin(exact) is None
+    assert "curated_for" in caplog.text
+    krites.begin(Request("Where do I park?", system_prompt=VET))
+    krites.drain(30)
+    assert [(case.question, case.instructions) for case in judge.cases] == [(HONEY.question, VET)]
+    assert origin(krites.begin(exact)) == "promoted"
+    assert krites.begin(Request(HONEY.question, system_prompt="Translate into French.")) is None
+
+
+def test_a_prompt_that_only_ever_gets_one_question_costs_no_call(krites, judge):
+    for page in range(5):
+        for _ in range(3):
+            krites.begin(Request(LOOSE, system_prompt=f"Use this page: {page}"))
+    krites.drain(30)
+    assert judge.cases == []
+
+
+def test_a_held_first_question_does_not_outlive_forget(krites, make, judge):
+    krites.begin(Request(LOOSE, tenant="north", system_prompt=VET))
+    make(judge=None).forget("north")
+    krites.begin(Request("Where do I park?", tenant="north", system_prompt=VET))
+    krites.drain(30)
+    assert judge.cases == []
+
+
+def test_generated_answers_are_not_shared_between_accepted_prompts(krites):
+    krites.finish(Request("Hi", system_prompt="Be curt.", curated_for="all"), "What.")
+    assert krites.begin(Request("Hi", system_prompt="Be kind.", curated_for="all")) is None
+
+
+def test_a_curated_only_request_neither_gets_nor_stores_generated_answers(krites):
+    krites.update("Book a table", "Booked.")
+    assert krites.begin(Request("Book a table", reuse_generated=False)) is None
+    krites.finish(Request("Cancel it", reuse_generated=False), "Cancelled.")
+    assert krites.lookup("Cancel it") is None

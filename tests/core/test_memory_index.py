@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from krites_core.indexes.memory import MemoryIndex
+
+
+def unit(rows):
+    return (rows / np.linalg.norm(rows, axis=-1, keepdims=True)).astype(np.float32)
+
+
+@pytest.mark.parametrize("floor", [0.9, -1.0])
+@pytest.mark.parametrize("shared", [0.0, 2.0], ids=["spread out", "in a narrow cone"])
+def test_a_large_partition_finds_what_exact_search_finds_after_churn(floor, shared):
+    random = np.random.default_rng(7)
+    vectors = unit(random.standard_normal((9_000, 96)) + shared)
+    index, live = MemoryIndex(), np.ones(len(vectors), bool)
+    for start in range(0, len(vectors), 500):
+        index.add("p", range(start, start + 500), vectors[start : start + 500])
+        gone = random.choice(start + 500, 150)
+        index.remove("p", gone.tolist())
+        live[gone] = False
+    for item in random.choice(len(vectors), 300):
+        query = unit(vectors[item] + 0.02 * random.standard_normal(96))
+        found = index.search("p", query, floor, 1)
+        assert all(live[at] for at, _ in found)
+        if live[item]:
+            assert found == [(item, pytest.approx(vectors[item] @ query, abs=1e-5))]

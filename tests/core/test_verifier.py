@@ -1,0 +1,145 @@
+import pytest
+
+from krites_core import JudgeError, Verdict
+from tests.core.faq import HONEY, LOOSE, origin, policy
+from tests.support import ScriptedJudge, approve_nearest
+
+DAY = 24 * 3600
+
+
+def fail_with(error):
+    def decide(case):
+        raise error
+
+    return decide
+
+
+def ask(krites, embedder, question, cosine=0.8, times=1):
+    embedder.place(question, near=HONEY.question, cosine=cosine)
+    for _ in range(times):
+        krites.lookup(question)
+
+
+def step(krites, clock, seconds):
+    clock.advance(seconds)
+    return krites.drain(30, wait_for_retries=False)
+
+
+@pytest.mark.parametrize(
+    "decide",
+    [
+        fail_with(RuntimeError()),
+        lambda case: Verdict("unknown"),
+        lambda case: True,
+        lambda case: None,
+    ],
+    ids=["raises", "unknown id", "not a verdict", "nothing"],
+)
+def test_a_failure_is_no_verdict_and_is_retried_a_bounded_number_of_times(
+    krites, judge, clock, decide
+):
+    judge.decide = decide
+    krites.lookup(LOOSE)
+    assert [step(krites, clock, 10 * bool(n)) for n in range(6)][-1]
+    stats = krites.stats()
+    assert (len(judge.cases), stats.judge_calls, stats.verdicts) == (4, {"failed": 4}, 0)
+    assert [case.question for case in krites.waiting()] == [LOOSE]
+
+    judge.decide = approve_nearest
+    assert krites.lookup(LOOSE) is None
+    step(krites, clock, 3600)
+    assert origin(krites.lookup(LOOSE)) == "promoted"
+
+
+def test_retry_after_holds_every_call_and_is_capped(krites, judge, embedder, clock):
+    judge.decide = fail_with(JudgeError("busy", retry_after_seconds=1e9))
+    krites.lookup(LOOSE)
+    step(krites, clock, 0)
+    judge.decide = approve_nearest
+    ask(krites, embedder, "another")
+    assert (step(krites, clock, 299), len(judge.cases)) == (False, 1)
+    assert (step(krites, clock, 2), len(judge.cases)) == (True, 3)
+
+
+def test_a_permanent_failure_stops_judging_and_keeps_the_case(krites, judge, make, caplog):
+    judge.decide = fail_with(JudgeError("bad key", permanent=True))
+    krites.lookup(LOOSE)
+    assert not krites.drain()
+    assert "judging has stopped" in caplog.text
+    krites.update("q", "a")
+    assert krites.lookup("q").answer == "a"
+    assert make(judge=ScriptedJudge()).drain(30)
+    assert origin(krites.lookup(LOOSE)) == "promoted"
+
+
+def test_a_hung_call_is_given_up_and_its_late_verdict_ignored(krites, judge, clock):
+    judge.hold()
+    krites.lookup(LOOSE)
+    judge.wait_for_call()
+    assert not step(krites, clock, 121)
+    assert krites.stats().judge_calls == {"failed": 1}
+    judge.resume()
+    assert step(krites, clock, 10)
+    assert krites.stats().judge_calls["approved"] == 1
+
+
+def test_calls_run_concurrently_up_to_the_limit(make, judge, embedder):
+    judge.hold()
+    krites = make(curated=[HONEY], policy=policy(judge_concurrency=3))
+    for n in range(5):
+        ask(krites, embedder, f"q{n}", times=2)
+    for _ in range(3):
+        judge.wait_for_call()
+    assert (krites.drain(0.05), len(judge.cases)) == (False, 3)
+    judge.resume()
+    assert krites.drain(30)
+    assert sorted(case.question for case in judge.cases) == [f"q{n}" for n in range(5)]
+
+
+def test_under_a_daily_limit_frequent_and_likely_cases_go_first(make, judge, embedder, clock):
+    with make(curated=[HONEY], judge=None) as app:
+        ask(app, embedder, "unlikely", 0.55)
+        ask(app, embedder, "likely", 0.85)
+        ask(app, embedder, "frequent", 0.6, times=5)
+    limited = policy(judge_calls_per_day=2, judge_concurrency=1)
+    for _ in range(2):
+        worker = make(policy=limited)
+        assert not worker.drain()
+    assert [case.question for case in judge.cases] == ["frequent", "likely"]
+    assert step(worker, clock, DAY)
+
+
+def test_calls_are_spaced_by_the_rate_limit(make, judge, embedder, clock):
+    krites = make(curated=[HONEY], policy=policy(judge_calls_per_second=0.5))
+    for n in range(2):
+        ask(krites, embedder, f"q{n}")
+    judge.wait_for_call()
+    clock.advance(1.9)
+    assert (krites.drain(0.1), len(judge.cases)) == (False, 1)
+    assert (step(krites, clock, 0.2), len(judge.cases)) == (True, 2)
+
+
+def test_a_full_queue_keeps_its_best_cases_and_counts_the_drops(make, embedder):
+    krites = make(curated=[HONEY], judge=None, policy=policy(queue_capacity=2))
+    for question, cosine in (("a", 0.6), ("b", 0.8), ("c", 0.7), ("d", 0.55)):
+        ask(krites, embedder, question, cosine)
+    assert [case.question for case in krites.waiting()] == ["b", "c"]
+    assert krites.stats().queue_drops == 2
+
+
+def test_verdicts_are_bounded(make, embedder):
+    krites = make(curated=[HONEY], policy=policy(verdict_capacity=2))
+    for question in "abc":
+        ask(krites, embedder, question)
+        krites.drain(30)
+    assert [case.question for case in krites.verdicts()] == ["c", "b"]
+
+
+def test_closing_frees_the_case_of_an_unfinished_call(krites, judge, make):
+    judge.hold()
+    krites.lookup(LOOSE)
+    judge.wait_for_call()
+    krites.close(grace_seconds=0)
+    successor = make(judge=ScriptedJudge())
+    assert successor.drain(30)
+    assert origin(successor.lookup(LOOSE)) == "promoted"
