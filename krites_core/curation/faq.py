@@ -38,12 +38,13 @@ def read_faq(
     question_column: str | None = None,
     answer_column: str | None = None,
     id_column: str | None = None,
+    phrasing_column: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
 ) -> Faq:
     """Read a CSV, TSV, Excel, JSON, JSON Lines or YAML file of questions and answers.
 
-    Columns are found by their usual names unless given; `id_column=""` ignores the file's ids.
+    Columns are found by their usual names unless given; "" ignores the ids or phrasings.
     `sheet` picks one of several sheets or lists, or "*" for all. Raises `ConfigError`, naming the
     cause and the fix, for a file that is ambiguous, past a limit, or without any entry.
     """
@@ -51,12 +52,12 @@ def read_faq(
         Column("question", names.FAQ_QUESTION, question_column, required=True),
         Column("answer", names.FAQ_ANSWER, answer_column, required=True),
         Column("id", names.ID, id_column),
-        Column("phrasing", names.PHRASING),
+        Column("phrasing", names.PHRASING, phrasing_column),
         Column("accept", [names.ACCEPT]),
         Column("draft", [fold(names.DRAFT)]),
     ]
     reader = _Reader()
-    for row in read_rows(path, columns, encoding=encoding, sheet=sheet):
+    for row in read_rows(path, columns, encoding=encoding, sheet=sheet, notes=reader.notes):
         reader.add(row)
     faq = reader.finish()
     if not faq.entries:
@@ -93,7 +94,7 @@ class _Reader:
         self._drafts: dict[str, _Draft] = {}
         self._askers: dict[str, str] = {}
         """The id of the entry that each wording was last seen in."""
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._skipped = self._unaccepted = 0
         self._proposals = False
 
@@ -103,13 +104,15 @@ class _Reader:
             return
         listed = isinstance(row.value("question"), list)
         questions = row.texts("question") if listed else [row.text("question") or ""]
-        questions = [text for text in (*questions, *row.texts("phrasing")) if text]
+        if row.cells.get("phrasing") != row.cells["question"]:
+            questions += row.texts("phrasing")
+        questions = [text for text in questions if text]
         answer, given = row.text("answer"), row.text("id")
         if answer is None and given in self._drafts:
             answer = self._drafts[given].answer
         if not questions or answer is None:
             self._skipped += 1
-            self._notes.append(
+            self.notes.append(
                 f"{row.place} has no {'answer' if questions else 'question'}: skipped"
             )
             return
@@ -129,13 +132,15 @@ class _Reader:
             )
         mark = (row.text("accept") or "no").strip().casefold()
         if mark not in _YES | _NO:
-            raise row.error(f"{names.ACCEPT!r} is neither yes nor no")
+            raise row.error(
+                f"{names.ACCEPT!r} is neither yes nor no; correct it, or rename the column"
+            )
         return mark in _YES
 
     def _keep(self, row: Row, entry: Curated) -> None:
         wordings = {normalise(text): text for text in (entry.question, *entry.phrasings)}
         for other in dict.fromkeys(self._askers[key] for key in wordings if key in self._askers):
-            self._notes.append(self._repeat(row.place, entry, other))
+            self.notes.append(self._repeat(row.place, entry, other))
         new = [text for key, text in wordings.items() if self._askers.get(key) != entry.id]
         draft = self._drafts.get(entry.id)
         if draft is None:
@@ -164,7 +169,7 @@ class _Reader:
 
     def finish(self) -> Faq:
         if self._unaccepted:
-            self._notes.append(
+            self.notes.append(
                 f"proposals not accepted: {self._unaccepted:,}; put yes under {names.ACCEPT!r}"
                 " for each one to import"
             )
@@ -172,4 +177,4 @@ class _Reader:
             Curated(draft.question, draft.answer, id, phrasings=draft.phrasings)
             for id, draft in self._drafts.items()
         ]
-        return Faq(entries, self._notes, self._skipped + self._unaccepted, self._proposals)
+        return Faq(entries, self.notes, self._skipped + self._unaccepted, self._proposals)

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -96,6 +96,8 @@ def mine(
     for name, value in (("share", share), ("similarity", similarity)):
         if not 0 < value <= 1:
             raise ConfigError(f"{name}={value!r} is out of range; use a number above 0, up to 1")
+    if limit is not None and limit < 1:
+        raise ConfigError(f"limit={limit!r} is out of range; use 1 or more, or None")
     tallies = _tally(log)
     readable, vectors, unreadable = _embed(tallies, embedder, progress)
     groups = [_typical_first(rows, readable, vectors) for rows in group(vectors, similarity)]
@@ -112,6 +114,17 @@ def mine(
         proposals.append(_propose(members))
         covered += proposals[-1].count
     return Mined(proposals, requests, covered, already, _asks(unreadable))
+
+
+def purity(proposals: Iterable[Proposal], log: Iterable[LoggedQuestion]) -> float | None:
+    """Of the labelled requests in the proposals, the share of their group's commonest class."""
+    groups = {text: at for at, proposal in enumerate(proposals) for text in proposal.members}
+    classes: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    for asked in log:
+        if asked.label is not None and (at := groups.get(normalise(asked.question))) is not None:
+            classes[at][asked.label] += 1
+    labelled = sum(counts.total() for counts in classes.values())
+    return sum(max(counts.values()) for counts in classes.values()) / labelled if labelled else None
 
 
 def as_record(proposal: Proposal) -> dict[str, Any]:

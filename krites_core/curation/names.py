@@ -4,21 +4,22 @@ Each list goes from the surest to the least sure, and the first pattern that mat
 """
 
 ACCEPT = "accept"
-DRAFT = "draft answer"
+DRAFT = "draft_answer"
 
 _QUESTION = "(faq|user|customer)?questions?(text|1)?|frage|pregunta|pergunta|domanda|vraag|soru"
 _ANSWER = (
-    "(faq|accepted)?answers?(text)?|antwort|respuesta|resposta|reponses?|risposta|antwoord|cevap"
+    r"(faq|accepted)?answers?(text|\d+)?"
+    "|antwort|respuesta|resposta|reponses?|risposta|antwoord|cevap"
 )
 _ASKED = "q|(user)?(query|queries|prompts?|input|utterances?)"
 _REPLIED = "a|(bot|model)?(responses?|reply|replies|completion|output)"
 
-FAQ_QUESTION = [_QUESTION, _ASKED, "title|faq|instruction"]
+FAQ_QUESTION = [_QUESTION, _ASKED, "title|faq|instruction|text"]
 FAQ_ANSWER = [_ANSWER, "draftanswer", _REPLIED, "solution|body|content"]
 ID = ["id", "(faq|entry|curated)id"]
 PHRASING = [
-    r"(phrasings?|paraphrases?|variants?|variations?|alternat(iv)?es?|alias(es)?|utterances"
-    r"|(alt|alternat(iv)?e|similar|other)(questions?|phrasings?)|questionvariants?)\d*"
+    r"(phrasings?|paraphrases?|(alt|alternat(iv)?e|similar|other)(questions?|phrasings?))\d*"
+    r"|(question)?(variant|variation|alternat(iv)?e|utterance)(s|\d+)"
     r"|question([2-9]|[1-9]\d+)"
 ]
 

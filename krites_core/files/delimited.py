@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from krites_core.files import grid
 from krites_core.files.limits import MAX_LINE_CHARS
@@ -20,6 +20,14 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _ESCAPED = "apostrophe added to"
 
 
+class _Start(NamedTuple):
+    """A row that might be the header, and the line it ends on."""
+
+    separator: str
+    line: int
+    cells: list[str]
+
+
 def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
     with open_text(path, encoding, newline="") as file:
         head = re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", file.read(_HEAD_CHARS))
@@ -27,9 +35,11 @@ def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
     starts = [start for separator in separators for start in _starts(head, separator)]
     if not starts:
         return Table("", [], lambda _: iter(()))
-    separator, above, cells = max(
-        starts, key=lambda start: (*grid.rank(grid.names(start[2]), fit), -start[1])
+    best = max(
+        starts, key=lambda at: (*grid.rank(grid.names(at.cells), fit), -at.line, len(at.cells))
     )
+    separator, above, cells = best
+    passed = [at.cells for at in starts if at.separator == separator and at.line < above]
     header = grid.names(cells)
     spaced = len(cells) > 1 and all(cell.startswith(" ") for cell in cells[1:])
     # Whatever gave a file CRLF endings did the same inside its cells. Elsewhere a CR is content.
@@ -55,17 +65,19 @@ def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
                 " whole cell, and double those inside it"
             ) from None
 
-    return Table("", header, lambda wanted: grid.body(parse(), header, wanted))
+    def rows(wanted: Sequence[int]) -> Iterator[Cells]:
+        return grid.body(parse(), header, wanted)
+
+    return Table("", header, rows, above=sum(map(grid.is_wide, passed)))
 
 
-def _starts(head: list[str], separator: str) -> list[tuple[str, int, list[str]]]:
-    """The rows that might be the header, each with its separator and the line it ends on."""
+def _starts(head: list[str], separator: str) -> list[_Start]:
     reader = csv.reader(head, delimiter=separator)
     filled = (row for row in reader if any(grid.names(row)))
     starts = []
     with suppress(csv.Error):
         for row in itertools.islice(filled, grid.HEADER_ROWS):
-            starts.append((separator, reader.line_num, row))
+            starts.append(_Start(separator, reader.line_num, row))
     return starts
 
 

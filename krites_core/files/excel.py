@@ -1,6 +1,7 @@
 """Excel workbooks. A cell is read as the text it shows, or not at all."""
 
 import itertools
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +13,17 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
 
 from krites_core.files import grid
 from krites_core.files.excel_cells import escape, shown
 from krites_core.files.limits import MAX_UNZIPPED_BYTES, MEGABYTE
 from krites_core.files.table import Cells, FileFault, Fit, Table, Unreadable
 
+Merges = dict[int, list[tuple[int, int]]]
+"""By its first row, each merged cell's column and last row."""
+
+_MERGE = re.compile(rb'<(?:\w{1,9}:)?mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 _EXCEL_ROWS = 1_048_576
 _CELL_CHARS = 32_767
 _NO_RESULT = Unreadable("is a formula with no saved result; save it in Excel, or type it as text")
@@ -59,8 +65,20 @@ class _Workbook:
         sheet.reset_dimensions()
         yield from enumerate(itertools.islice(sheet.iter_rows(), _EXCEL_ROWS), 1)
 
-    def rows(self, name: str) -> Iterator[Cells]:
+    def _merged(self, name: str) -> Merges:
+        # In its streaming mode openpyxl leaves these out, so they come from the sheet's XML.
+        with _parsing(), self.book()[name]._get_source() as source:
+            found = _MERGE.findall(source.read())
+            ranges = [CellRange(reference.decode()) for reference in found]
+        merges: Merges = {}
+        for each in ranges:
+            merges.setdefault(each.min_row, []).append((each.min_col - 1, each.max_row))
+        return merges
+
+    def rows(self, name: str, merges: Merges | None = None) -> Iterator[Cells]:
+        """A cell merged over several rows is in each of them that has something of its own."""
         results = self._cells(name, results=True)
+        carried: dict[int, tuple[int, Any]] = {}
         with _parsing():
             for number, cells in self._cells(name):
                 values = [shown(cell) for cell in cells]
@@ -69,18 +87,26 @@ class _Workbook:
                     for at in formulas:
                         unsaved = saved[at].value is None and saved[at].data_type == "n"
                         values[at] = _NO_RESULT if unsaved else shown(saved[at])
-                if not all(map(grid.is_blank, values)):
-                    yield f"row {number}", values
+                if all(map(grid.is_blank, values)):
+                    continue
+                carried = {at: span for at, span in carried.items() if span[0] >= number}
+                for at, (_, value) in carried.items():
+                    values += [None] * (at + 1 - len(values))
+                    values[at] = value
+                for at, last in (merges or {}).get(number, ()):
+                    carried[at] = last, values[at] if at < len(values) else None
+                yield f"row {number}", values
 
     def table(self, name: str, fit: Fit) -> Table:
         head = [grid.names(row) for _, row in itertools.islice(self.rows(name), grid.HEADER_ROWS)]
         header = max(head, key=lambda row: grid.rank(row, fit), default=[])
-        above = head.index(header) + 1 if head else 0
+        start = head.index(header) if head else 0
 
         def rows(wanted: Sequence[int]) -> Iterator[Cells]:
-            return grid.body(itertools.islice(self.rows(name), above, None), header, wanted)
+            below = itertools.islice(self.rows(name, self._merged(name)), start + 1, None)
+            return grid.body(below, header, wanted)
 
-        return Table(name, header, rows)
+        return Table(name, header, rows, above=sum(map(grid.is_wide, head[:start])))
 
 
 def read_excel(path: Path, fit: Fit, stack: ExitStack) -> list[Table]:

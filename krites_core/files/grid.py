@@ -7,6 +7,8 @@ from krites_core.files.columns import fold
 from krites_core.files.table import Cells, Fit
 
 HEADER_ROWS = 50
+# What ends a table that was copied from a chat.
+_FENCE = "```"
 
 
 def is_blank(value: Any) -> bool:
@@ -17,19 +19,23 @@ def names(cells: Sequence[Any]) -> list[str]:
     return [cell.strip() if isinstance(cell, str) else "" for cell in cells]
 
 
-def rank(header: Sequence[str], fit: Fit) -> tuple[int, int]:
+def is_wide(cells: Sequence[Any]) -> bool:
+    return sum(not is_blank(cell) for cell in cells) > 1
+
+
+def rank(header: Sequence[str], fit: Fit) -> tuple[int, bool]:
     """Orders the rows that might be the header.
 
     Where none fits, the first of two cells or more is the one to show: a title has only one.
     """
-    return fit(header), min(2, sum(map(bool, header)))
+    return fit(header), is_wide(header)
 
 
 def body(rows: Iterable[Cells], header: Sequence[str], wanted: Sequence[int]) -> Iterator[Cells]:
     """The wanted cells of each row. Joined files and printed pages repeat the header."""
     again = [fold(header[at]) for at in wanted]
     for place, cells in rows:
-        if all(map(is_blank, cells)):
+        if all(map(is_blank, cells)) or list(cells) == [_FENCE]:
             continue
         picked = [cells[at] if at < len(cells) else None for at in wanted]
         pairs = zip(picked, again, strict=True)

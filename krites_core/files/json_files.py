@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from krites_core.files.limits import MAX_VALUES
 from krites_core.files.records import Placed, check_depth, document_tables, record_table
 from krites_core.files.table import FileFault, Fit, Table, repeated_key, too_deep
-from krites_core.files.text import lines, open_text
+from krites_core.files.text import document, lines
 
-_SPACE = re.compile(r"\s*")
+_TEXT = re.compile(r"\S")
+_CONTROL = re.compile(r"[\x7f-\x9f\u2028\u2029]")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -35,12 +35,15 @@ _DECODER = json.JSONDecoder(
 def _values(text: str, first_line: int = 1) -> list[Any]:
     values, at = [], 0
     try:
-        while (at := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-            value, at = _DECODER.raw_decode(text, at)
+        while start := _TEXT.search(text, at):
+            value, at = _DECODER.raw_decode(text, start.start())
             values.append(value)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise FileFault(f"it is not valid JSON at {place}: {error.msg}") from None
+        raise FileFault(
+            f"it is not valid JSON at {place} ({error.msg}); JSON has no comments, code fences or"
+            " trailing commas"
+        ) from None
     except RecursionError:
         raise too_deep() from None
     return values
@@ -48,20 +51,15 @@ def _values(text: str, first_line: int = 1) -> list[Any]:
 
 def read_json(path: Path, encoding: str | None, fit: Fit) -> list[Table]:
     """Several values in a row are records too, as `krites export > faq.json` leaves them."""
-    with open_text(path, encoding) as file:
-        text = file.read()
-    # Counted before parsing, since each value takes far more memory than its text.
-    if sum(map(text.count, ",[{")) > MAX_VALUES:
-        raise FileFault(
-            f"it is over the limit of {MAX_VALUES:,} commas and brackets; use JSON Lines"
-        )
-    values = _values(text)
+    values = _values(document(path, encoding))
     return document_tables(values[0] if len(values) == 1 else values, fit)
 
 
 def read_json_lines(path: Path, encoding: str | None) -> Table:
     def records() -> Iterator[Placed]:
         for number, line in enumerate(lines(path, encoding), 1):
+            if line.strip() in ("[", "{"):
+                raise FileFault(f"line {number} opens JSON of several lines; name the file .json")
             for value in _values(line.rstrip(), number):
                 check_depth(value)
                 yield f"line {number}", value
@@ -75,6 +73,12 @@ def write_json(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         file.write("\n")
 
 
+def json_line(row: Mapping[str, Any]) -> str:
+    """Readable in any script, with nothing in it that ends a line or commands a terminal."""
+    text = json.dumps(row, ensure_ascii=False)
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
 def write_json_lines(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     with path.open("w", encoding="utf-8") as file:
-        file.writelines(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        file.writelines(map(json_line, rows))

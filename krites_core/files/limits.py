@@ -8,6 +8,7 @@ MAX_UNZIPPED_BYTES = 250 * MEGABYTE
 MAX_LINE_CHARS = 10_000_000
 MAX_TEXT_CHARS = 250_000_000
 """In the columns that are used. Aliases and shared strings make this more than a file's size."""
-MAX_ROWS = 1_000_000
+MAX_LINES = 5_000_000
+"""Of a text file, or rows of a Parquet one."""
 MAX_VALUES = 5_000_000
 MAX_DEPTH = 32

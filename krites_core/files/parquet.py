@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from krites_core.errors import require
+from krites_core.files.limits import MAX_LINES
 from krites_core.files.records import pick
 from krites_core.files.table import Cells, FileFault, Table
 
@@ -22,6 +23,8 @@ def read_parquet(path: Path, stack: ExitStack) -> Table:
     parquet = require("pyarrow.parquet", extra="replay")
     with _parsing():
         file = stack.enter_context(parquet.ParquetFile(path))
+    if file.metadata.num_rows > MAX_LINES:
+        raise FileFault(f"it is over the limit of {MAX_LINES:,} rows; split it")
     header = [name for field in file.schema_arrow for name in _names(field)]
 
     def rows(wanted: Sequence[int]) -> Iterator[Cells]:

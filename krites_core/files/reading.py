@@ -26,10 +26,12 @@ def read_rows(
     encoding: str | None = None,
     sheet: str | None = None,
     plain_text: bool = False,
+    notes: list[str] | None = None,
 ) -> Iterator[Row]:
     """Each row that is not empty. Raises `ConfigError`, naming the file, the cause and the fix.
 
-    With `plain_text`, a .txt file without tabs is the first column, one value a line.
+    With `plain_text`, a .txt file without tabs is the first column, one value a line. `notes`
+    is told of rows that are passed over.
     """
     file = Path(path).expanduser()
     try:
@@ -38,8 +40,12 @@ def read_rows(
             if plain_text and _is_plain(file, encoding):
                 tables = [read_lines(file, encoding, columns[0].role)]
             else:
-                tables = _tables(file, encoding, functools.partial(fit, columns), stack)
-            yield from _rows(file, _choose(tables, columns, sheet), columns)
+                fits = functools.lru_cache(functools.partial(fit, columns))
+                tables = _tables(file, encoding, lambda header: fits(tuple(header)), stack)
+            tables = _choose(tables, columns, sheet)
+            if notes is not None and (above := sum(table.above for table in tables)):
+                notes.append(f"rows above the header, which are not read: {above}")
+            yield from _rows(file, tables, columns)
     except FileFault as fault:
         raise ConfigError(f"{file}: {fault}") from fault.__cause__
     except UnicodeError:
@@ -55,10 +61,16 @@ def _check_size(file: Path) -> None:
     suffix, size = file.suffix.lower(), file.stat().st_size
     whole = suffix in (".json", ".yaml", ".yml")
     limit = limits.MAX_DOCUMENT_BYTES if whole else limits.MAX_FILE_BYTES
-    if size > limit and suffix != ".parquet":
+    if suffix == ".parquet":
+        return
+    if size > limit:
         raise FileFault(
             f"it is over the limit of {limit // limits.MEGABYTE} MB for {suffix} files; split it"
         )
+    with file.open("rb") as raw:
+        breaks = sum(chunk.count(b"\n") for chunk in iter(lambda: raw.read(limits.MEGABYTE), b""))
+    if breaks > limits.MAX_LINES:
+        raise FileFault(f"it is over the limit of {limits.MAX_LINES:,} lines; split it")
 
 
 def _is_plain(file: Path, encoding: str | None) -> bool:
@@ -117,13 +129,13 @@ def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> FileFault:
     what = " or ".join(repr(each.given) if each.given else f"the {each.role}" for each in absent)
     options = " and ".join(f"--{each.role}-column" for each in absent)
     return FileFault(
-        f"no header names a column for {what}. The columns are {listing(header)}. Choose among"
-        f" them with {options}, or add a header row if these are not its names"
+        f"it has no header that names {what}. Its columns are {listing(header)}. Choose among"
+        f" them with {options}; if these are not column names, add a header row"
     )
 
 
 def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterator[Row]:
-    name, count, chars = str(file), 0, 0
+    name, chars = str(file), 0
     for table in tables:
         found = {column.role: ats for column in columns if (ats := column.find(table.header))}
         wanted = sorted({at for ats in found.values() for at in ats})
@@ -133,12 +145,16 @@ def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterato
         }
         within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
         for place, cells in table.rows(wanted):
-            count += 1
-            chars += sum(len(cell) for cell in cells if isinstance(cell, str))
-            if count > limits.MAX_ROWS or chars > limits.MAX_TEXT_CHARS:
+            chars += _length(cells)
+            if chars > limits.MAX_TEXT_CHARS:
                 raise FileFault(
-                    f"it is over the limit of {limits.MAX_ROWS:,} rows or"
-                    f" {limits.MAX_TEXT_CHARS:,} characters of text; split it"
+                    f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
                 )
             by_role = {role: [(n, cells[at]) for n, at in ats] for role, ats in layout.items()}
             yield Row(name, place + within, by_role)
+
+
+def _length(value: object) -> int:
+    if isinstance(value, list):
+        return sum(map(_length, value))
+    return len(value) if isinstance(value, str) else 0

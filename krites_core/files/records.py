@@ -7,6 +7,7 @@ from krites_core.files.limits import MAX_DEPTH
 from krites_core.files.table import Cells, Fit, Table, too_deep
 
 _MAX_NAME_CHARS = 200
+_TOP = "top"
 
 Placed = tuple[str, Any]
 
@@ -61,25 +62,41 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
     found: dict[str, list[Any]] = {}
     unfit: list[list[Any]] = []
 
-    def visit(nest: Any, path: str) -> None:
-        items = [each for each in _items(nest) if isinstance(nest, list) or isinstance(each, dict)]
-        if fit(_header(items)):
-            found.setdefault(path, []).extend(items)
-            if isinstance(nest, list):
-                return
-        elif isinstance(nest, list):
-            unfit.append(items)
+    def visit(nest: dict[str, Any] | list[Any], path: str) -> None:
+        is_list = isinstance(nest, list)
+        records = [each for each in _items(nest) if is_list or isinstance(each, dict)]
+        header = _header(records)
+        if fits := fit(header):
+            found.setdefault(path, []).extend(records)
+        elif is_list and header:
+            unfit.append(records)
         for key, child in nest.items() if isinstance(nest, dict) else (("", each) for each in nest):
-            if isinstance(child, list) or (isinstance(child, dict) and not fit(_header([child]))):
-                visit(child, f"{path}.{key}".strip(".")[:_MAX_NAME_CHARS])
+            if fits and isinstance(child, dict) and fit(_header([child])):
+                # What looks like an entry may be a section, with a title, a body and its entries.
+                for name, inner in child.items():
+                    if isinstance(inner, list) and fit(_header(inner)) > 1:
+                        found.setdefault(_below(path, name), []).extend(inner)
+            elif isinstance(child, dict | list):
+                visit(child, _below(path, key))
 
     if isinstance(document, dict | list):
         visit(document, "")
     if not found:
-        lone = [document]
-        lists = [] if fit(_header(lone)) else [items for items in unfit if _header(items)]
-        found[""] = max(lists, key=len, default=lone)
-    return [_numbered(path, records) for path, records in found.items()]
+        lone = _pairs(document) or [document]
+        found[""] = lone if fit(_header(lone)) else max(unfit, key=len, default=lone)
+    return [_numbered(path or _TOP, records) for path, records in found.items()]
+
+
+def _below(path: str, key: str) -> str:
+    return f"{path}.{key}".strip(".")[:_MAX_NAME_CHARS]
+
+
+def _pairs(document: Any) -> list[Any]:
+    """Records, if the document is a map whose keys are plainly questions."""
+    keys = list(document) if isinstance(document, dict) else []
+    if 2 * sum(key.rstrip().endswith(("?", "？")) for key in keys) < len(keys):
+        return []
+    return [{"question": key, "answer": document[key]} for key in keys]
 
 
 def _numbered(path: str, records: list[Any]) -> Table:

@@ -31,8 +31,8 @@ class Row:
         filled = self._filled(role)
         if any(value != filled[0][1] for _, value in filled[1:]):
             raise self.error(
-                f"the {role} could be any of {listing(name for name, _ in filled)}; rename all"
-                " but one of these columns"
+                f"the {role} could be any of {listing(name for name, _ in filled)}; choose one"
+                f" with --{role}-column, or rename the others"
             )
         return filled[0][1] if filled else None
 

@@ -27,11 +27,15 @@ Fit = Callable[[Sequence[str]], int]
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A sheet or a list of records. `rows` gives the cells of the columns at some positions."""
+    """A sheet or a list of records. `rows` gives the cells of the columns at some positions.
+
+    `above` counts the rows over the header that have more than a title in them.
+    """
 
     name: str
     header: Sequence[str]
     rows: Callable[[Sequence[int]], Iterator[Cells]]
+    above: int = 0
 
 
 def too_deep() -> FileFault:

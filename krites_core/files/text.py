@@ -1,10 +1,10 @@
-"""Text files, a line at a time."""
+"""Text files, whole or a line at a time."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TextIO
 
-from krites_core.files.limits import MAX_LINE_CHARS
+from krites_core.files.limits import MAX_LINE_CHARS, MAX_VALUES
 from krites_core.files.table import Cells, FileFault, Table
 
 
@@ -13,6 +13,17 @@ def open_text(path: Path, encoding: str | None, newline: str | None = None) -> T
         return path.open(encoding=encoding or "utf-8-sig", newline=newline)
     except LookupError:
         raise FileFault(f"{encoding!r} is not an encoding; try cp1252 or utf-16") from None
+
+
+def document(path: Path, encoding: str | None) -> str:
+    with open_text(path, encoding) as file:
+        text = file.read()
+    # Counted before parsing, since a value takes far more time and memory than its text.
+    if sum(map(text.count, ",[{")) > MAX_VALUES:
+        raise FileFault(
+            f"it is over the limit of {MAX_VALUES:,} commas and brackets; use JSON Lines"
+        )
+    return text
 
 
 def lines(path: Path, encoding: str | None, newline: str | None = None) -> Iterator[str]:

@@ -14,7 +14,7 @@ import yaml
 from krites_core.files.limits import MAX_DEPTH, MAX_VALUES
 from krites_core.files.records import document_tables
 from krites_core.files.table import FileFault, Fit, Table, Unreadable, repeated_key, too_deep
-from krites_core.files.text import open_text
+from krites_core.files.text import document
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
@@ -92,10 +92,8 @@ def _mapping(items: list[Any]) -> dict[str, Any]:
 
 
 def read_yaml(path: Path, encoding: str | None, fit: Fit) -> list[Table]:
-    with open_text(path, encoding) as file:
-        text = file.read()
     try:
-        documents = _Builder(text).documents()
+        documents = _Builder(document(path, encoding)).documents()
     except yaml.MarkedYAMLError as error:
         place = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise FileFault(

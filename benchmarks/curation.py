@@ -1,0 +1,115 @@
+"""How pure mined groups are, and what `krites import` and `krites mine` cost as input grows.
+
+    python -m benchmarks.curation DATA purity
+    python -m benchmarks.curation DATA scale [--cheap] [--formats csv xlsx ...]
+
+`--cheap` swaps the model for hashed words, which leaves the cost of everything but embedding.
+"""
+
+import functools
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import datasets
+from krites_core import Curated
+from krites_core.cli.common import table
+from krites_core.curation.faq import write_faq
+from krites_core.curation.mining import mine, purity
+from krites_core.types import Vector
+
+SEEDS = range(5)
+SIZES = (10_000, 100_000)
+OPENINGS = ("", "Hi, ", "Quick question: ", "Sorry to ask, but ", "Good morning. ")
+
+
+class HashedWords:
+    """The sum of a fixed random vector for each word, as wide as the default embedder's."""
+
+    id = "hashed-words"
+
+    @functools.cached_property
+    def _words(self) -> Vector:
+        return np.random.default_rng(0).standard_normal((8192, 384), dtype=np.float32)
+
+    def embed(self, texts: Sequence[str]) -> Vector:
+        words = (
+            [zlib.crc32(word) % 8192 for word in text.lower().encode().split()] for text in texts
+        )
+        rows = np.array([self._words[each].sum(axis=0) for each in words])
+        return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True), np.float32)
+
+
+def report_purity(data: Path, cache: Path | None) -> None:
+    """The history is the first 20% of a shuffle. Mining sees its questions only."""
+    rows = []
+    for name in datasets.NAMES:
+        log = datasets.load(name, data)
+        embedder = datasets.embedded(name, log, cache)
+        histories = [random.Random(seed).sample(log, len(log) // 5) for seed in SEEDS]
+        for similarity in (0.6, 0.7, 0.8):
+            sizes, purities = [], []
+            for history in histories:
+                questions = [asked.question for asked in history]
+                proposals = mine(questions, similarity=similarity, embedder=embedder).proposals
+                sizes.append(len(proposals))
+                purities.append(purity(proposals, history) or 0.0)
+            spread = f"{np.mean(purities):.1%} ({min(purities):.1%} to {max(purities):.1%})"
+            rows.append((name, len(histories[0]), similarity, round(np.mean(sizes)), spread))
+    table(rows, header=("data", "history", "similarity", "proposals", "purity"))
+
+
+def measure(*arguments: str | Path) -> tuple[float, float]:
+    """The CPU seconds and peak megabytes of one command, from its start."""
+    command = [sys.executable, "-m", "krites_core", *map(str, arguments), "--json"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed")
+    return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6
+
+
+def report_scale(data: Path, formats: Sequence[str], *, cheap: bool) -> None:
+    """Every question is distinct and every answer differs, the worst case for both commands."""
+    asked = {row.question.strip() for name in datasets.NAMES for row in datasets.load(name, data)}
+    questions = sorted({opening + question for opening in OPENINGS for question in asked})
+    random.Random(0).shuffle(questions)
+    embedder = ["--embedder", "benchmarks.curation:HashedWords"] if cheap else []
+    for command, suffix in [*(("import", suffix) for suffix in formats), ("mine", formats[0])]:
+        costs = []
+        for size in SIZES:
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, f"input.{suffix}")
+                write_faq(
+                    file, (Curated(q, f"On {q}: " + "some words " * 25) for q in questions[:size])
+                )
+                output = ["--output", f"{folder}/proposals.csv"] if command == "mine" else []
+                costs.append(
+                    measure(command, file, "--store", f"{folder}/store", *embedder, *output)
+                )
+        sizes = zip(SIZES, costs, strict=True)
+        figures = "; ".join(f"{size:,}: {cpu:.1f} s, {peak:.0f} MB" for size, (cpu, peak) in sizes)
+        print(f"{command} .{suffix}  {figures}; {costs[1][0] / costs[0][0]:.1f} times", flush=True)
+
+
+def main() -> None:
+    parser = datasets.parser(__doc__)
+    parser.add_argument("part", choices=["purity", "scale"])
+    parser.add_argument("--cheap", action="store_true")
+    parser.add_argument("--formats", nargs="+", default=["csv"])
+    arguments = parser.parse_args()
+    if arguments.part == "purity":
+        report_purity(arguments.data, arguments.cache)
+    else:
+        report_scale(arguments.data, arguments.formats, cheap=arguments.cheap)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""`krites import`, `export` and `mine`, with the default embedder."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from krites_core import Krites
+from tests.cli.conftest import _no_store_from_the_shell, run  # noqa: F401
+
+FAQ = "id,question,answer\npay,How do I pay?,By card.\nhours,When are you open?,9 to 5.\n"
+
+
+@pytest.fixture
+def krites(run):  # noqa: F811
+    Path("faq.csv").write_text(FAQ)
+    return run
+
+
+def exported(krites):
+    return [json.loads(line) for line in krites("export").out.splitlines()]
+
+
+def test_import_reports_what_changed_and_a_running_app_serves_it(krites):
+    assert (
+        krites("import", "faq.csv").out == "2 added, 0 changed, 0 unchanged, 0 retired, 0 skipped\n"
+    )
+    assert krites("import", "faq.csv", "--json").json["unchanged"] == ["pay", "hours"]
+    with Krites(judge=None, timeout_seconds=30) as app:
+        Path("faq.csv").write_text("id,question,answer\npay,How do I pay?,In cash.\nx,Empty?,\n")
+        report = krites("import", "faq.csv", "--retire-missing", "--json").json
+        assert (report["changed"], report["retired"], report["skipped"]) == (["pay"], ["hours"], 1)
+        assert app.lookup("How do I pay?").answer == "In cash."
+        assert app.lookup("When are you open?") is None
+
+
+def test_a_dry_run_changes_nothing_and_makes_no_store(krites):
+    assert "2 added" in krites("import", "faq.csv", "--dry-run").out
+    assert not Path(".krites").exists()
+    krites("import", "faq.csv")
+    before = exported(krites)
+    Path("new.csv").write_text("q,a\nWhere are you?,Here.\n")
+    assert "2 retired" in krites("import", "new.csv", "--retire-missing", "--dry-run").out
+    assert exported(krites) == before
+
+
+@pytest.mark.parametrize("text", ["q,a\nWhere?,Here.\nWhy?,One, two\n", "q,a\n"])
+def test_a_bad_file_changes_nothing(krites, text):
+    krites("import", "faq.csv")
+    Path("bad.csv").write_text(text)
+    result = krites("import", "bad.csv", "--retire-missing")
+    assert (result.code, result.out) == (1, "")
+    assert "bad.csv" in result.err
+    assert [record["id"] for record in exported(krites)] == ["pay", "hours"]
+
+
+def test_near_identical_questions_are_warned_of_as_plain_text(krites):
+    Path("faq.csv").write_text("q,a\n[b]How do I pay?\x07,Card.\n[b]how do i pay,Cash.\n")
+    result = krites("import", "faq.csv")
+    assert result.code == 0
+    assert '"[b]How do I pay?\\x07" and "[b]how do i pay"' in result.err
+
+
+def test_export_then_import_loses_nothing(krites):
+    record = {"id": "1", "question": "Café?", "answer": "=1\r\n\u2028", "phrasings": ["A|B"]}
+    Path("in.json").write_text(json.dumps([record]))
+    krites("import", "in.json")
+    assert exported(krites) == [record]
+    Path("out.jsonl").write_text(krites("export").out, encoding="utf-8")
+    assert krites("export", "-o", "out.xlsx", "--json").json["entries"] == 1
+    for name in ("out.jsonl", "out.xlsx"):
+        assert krites("import", name, "--json").json["unchanged"] == ["1"]
+
+
+def test_a_mined_proposal_is_curated_only_once_accepted(krites):
+    asks = ["How do I reset my password?"] * 2 + ["How can I reset my password?", "Any parking?"]
+    Path("log.csv").write_text("prompt,response,intent\n" + "".join(f"{q},Link.,x\n" for q in asks))
+    mined = krites("mine", "log.csv", "--class-column", "intent", "--json").json
+    proposal = {"count": 3, "question": asks[0], "draft_answer": "Link.", "phrasings": [asks[2]]}
+    assert (mined["proposals"], mined["purity"]) == ([proposal], 1)
+    assert krites("import", "proposals.csv").code == 1
+    assert not Path(".krites").exists()
+
+    edited = Path("proposals.csv").read_bytes().replace(b'"no"', b"yes")
+    Path("proposals.csv").write_bytes(edited)
+    assert "may hold edits" in krites("mine", "log.csv").err
+    assert krites("import", "proposals.csv", "--retire-missing").code == 1
+    assert "1 added" in krites("import", "proposals.csv").out
+    assert "cover 75.0% already" in krites("mine", "log.csv", "--force").out
+    assert Path("proposals.csv").read_bytes() == edited
+
+
+def test_without_a_log_the_traffic_of_the_cache_is_mined(krites):
+    assert "no Krites store" in krites("mine").err
+    with Krites(judge=None, timeout_seconds=30) as app:
+        for tenant in ("north", "south"):
+            app.update("Any parking?", "Behind the shop.", tenant=tenant)
+        app.update("How do I pay?", "By card.")
+    [proposal] = krites("mine", "-o", "p.yaml", "--json").json["proposals"]
+    assert (proposal["count"], proposal["draft_answer"]) == (2, "Behind the shop.")
