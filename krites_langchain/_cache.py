@@ -7,16 +7,10 @@ from typing import Any
 from langchain_core.caches import BaseCache
 from langchain_core.outputs import ChatGeneration, Generation
 
-from krites_core import Hit, Krites, Request
+from krites_core import CuratedFor, Hit, Krites, Request
 from krites_langchain._caller import caller, covered
 from krites_langchain._calls import Call, Miss, chat_call, claim, completion_call, enter
-from krites_langchain._conversation import (
-    Conversation,
-    CuratedFor,
-    Fields,
-    parse_prompt,
-    read_conversation,
-)
+from krites_langchain._conversation import Conversation, Fields, parse_prompt, read_conversation
 from krites_langchain._faults import Faults, UncacheableError
 from krites_langchain._plain import answer_message, lasting, pack, unpack
 from krites_langchain._replies import (

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from krites_core import Request
-from krites_langchain._settings import Obstacle, Settings
+from krites_core import CuratedFor, Obstacle, Request
+from krites_langchain._settings import Settings
 
-CuratedFor = Literal["all"] | Callable[[str], bool] | None
 Fields = dict[str, Any]  # A message's attributes.
 
 _VOLATILE = ("id", "usage_metadata", "response_metadata")

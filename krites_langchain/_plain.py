@@ -6,7 +6,7 @@ Every JSON object is a `{tag: body}` pair, so a user's dict is never mistaken fo
 
 from contextlib import suppress
 from enum import Enum
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.documents import Document
@@ -74,9 +74,9 @@ def unpack(data: Any, hit: Hit) -> Any:
     raise UncacheableError("a stored entry has an unknown form")
 
 
-def answer_message(hit: Hit) -> BaseMessage:
+def answer_message(hit: Hit) -> AIMessage:
     """The hit's text as a model's reply."""
-    return _new_messages([{"type": "ai", "content": hit.answer}], hit)[0]
+    return cast(AIMessage, _new_messages([{"type": "ai", "content": hit.answer}], hit)[0])
 
 
 def lasting(metadata: dict[str, Any]) -> dict[str, Any]:

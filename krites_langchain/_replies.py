@@ -1,5 +1,6 @@
 """What a model's reply says about itself: whether it is whole, and what it cost."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,21 +18,8 @@ _REASON_KEYS = (
     "status",
 )
 # A list of the good endings, since each provider keeps adding bad ones.
-_WHOLE = frozenset(
-    [
-        "complete",
-        "completed",
-        "end_turn",
-        "eos",
-        "eos_token",
-        "finish",
-        "function_call",
-        "stop",
-        "stop_sequence",
-        "tool_call",
-        "tool_calls",
-        "tool_use",
-    ]
+_WHOLE = re.compile(
+    "completed?|end_turn|eos|eos_token|finish|function_call|stop|stop_sequence|tool_calls?|tool_use"
 )
 
 
@@ -71,7 +59,7 @@ def is_whole(generation: Generation) -> bool:
         metadata = metadata | message.response_metadata
         said = said or calls_tools(message)
     reason = next((metadata[key] for key in _REASON_KEYS if isinstance(metadata.get(key), str)), "")
-    return said and (not reason or reason.lower() in _WHOLE)
+    return said and (not reason or bool(_WHOLE.fullmatch(reason.lower())))
 
 
 def calls_tools(message: BaseMessage) -> bool:

@@ -7,13 +7,11 @@ import ast
 import json
 from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 
-from krites_core import Request
-
-Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings"]
+from krites_core import Obstacle, Request
 
 _TRANSPORT = frozenset(
     [
@@ -91,7 +89,8 @@ def model_settings(model: BaseLanguageModel[Any], kwargs: Mapping[str, Any]) -> 
 def parse_llm_string(llm_string: str) -> Settings:
     """`llm_string` is the repr of sorted pairs, after the model's JSON and "---" if it has any."""
     try:
-        model, pairs = {}, llm_string
+        model: dict[str, Any] = {}
+        pairs = llm_string
         if llm_string.startswith("{"):
             model, end = json.JSONDecoder().raw_decode(llm_string)
             pairs = llm_string[end:].removeprefix("---")
