@@ -1,0 +1,189 @@
+"""`KritesQueryEngine`: a query engine whose hits skip retrieval as well as the model."""
+
+import threading
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import aclosing
+from typing import Any
+
+from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.base.response.schema import (
+    RESPONSE_TYPE,
+    AsyncStreamingResponse,
+    PydanticResponse,
+    Response,
+    StreamingResponse,
+)
+from llama_index.core.callbacks import CBEventType, EventPayload
+from llama_index.core.llms import LLM
+from llama_index.core.prompts.mixin import PromptMixinType
+from llama_index.core.response_synthesizers import BaseSynthesizer
+from llama_index.core.schema import NodeWithScore, QueryBundle
+from pydantic import BaseModel
+
+from krites_core import ConfigError, Krites, Request
+from krites_llamaindex._call import Call
+from krites_llamaindex._context import using
+from krites_llamaindex._default import resolve
+from krites_llamaindex._events import listen
+from krites_llamaindex._requests import FRAMEWORK, file_digest
+from krites_llamaindex._responses import Responses, Streamed
+from krites_llamaindex._settings import parts, settings, unwrapped
+
+# Identical queries wait for a stream only while someone reads it. Its reader may be waiting for
+# them, as when several are gathered before any is read.
+_UNREAD_SECONDS = 0.5
+
+
+class KritesQueryEngine(BaseQueryEngine):
+    """Wraps a query engine. `version` names the corpus: a new one ends its generated answers.
+
+    `streaming` tells what a curated answer should come back as. It is needed only for a custom
+    engine that streams, and only until that engine has answered once.
+    """
+
+    def __init__(
+        self,
+        engine: BaseQueryEngine,
+        krites: Krites | None = None,
+        *,
+        version: str | int,
+        streaming: bool | None = None,
+    ) -> None:
+        if not isinstance(engine, BaseQueryEngine):
+            raise ConfigError(
+                f"engine is {type(engine).__name__}; pass one such as index.as_query_engine()"
+            )
+        if not isinstance(version, str | int) or version == "":
+            raise ConfigError('version must be a string or a number naming the corpus, such as "1"')
+        self._engine: BaseQueryEngine = unwrapped(engine)
+        super().__init__(self._engine.callback_manager)
+        self._krites = resolve(krites)
+        self.version = version
+        self._identity = Request.fingerprint(settings(self._engine, in_full=True))
+
+        built_of = list(parts(self._engine))
+        own = [p for p in vars(self._engine).values() if isinstance(p, BaseSynthesizer)]
+        synthesizers = own or [p for p in built_of if isinstance(p, BaseSynthesizer)]
+        self._streaming = (
+            any(s._streaming for s in synthesizers) if streaming is None else streaming
+        )
+        classes = (s._output_cls or getattr(s._llm, "output_cls", None) for s in synthesizers)
+        self._output_cls: type[BaseModel] | None = next(filter(None, classes), None)
+        self._model = next((p.metadata.model_name for p in built_of if isinstance(p, LLM)), "")
+        listen()
+
+    @property
+    def krites(self) -> Krites:
+        return self._krites
+
+    @property
+    def wrapped(self) -> BaseQueryEngine:
+        return self._engine
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._engine, name)
+
+    def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
+        return self._engine.retrieve(query_bundle)
+
+    def synthesize(self, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        return self._engine.synthesize(*args, **kwargs)
+
+    async def asynthesize(self, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
+        return await self._engine.asynthesize(*args, **kwargs)
+
+    def _get_prompt_modules(self) -> PromptMixinType:
+        return self._engine._get_prompt_modules()
+
+    def _get_prompts(self) -> dict[str, Any]:
+        return self._engine._get_prompts()
+
+    def _update_prompts(self, prompts: Any) -> None:
+        self._engine._update_prompts(prompts)
+
+    def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        call = self._call(query_bundle, asynchronous=False)
+        if (hit := call.begin()) is not None:
+            return self._announce(call, query_bundle, hit)
+        with call.asking():
+            response: RESPONSE_TYPE = self._engine.query(_as_given(query_bundle))
+        if self._is_ready_to_store(call, response):
+            call.finish(response)
+        return response
+
+    async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
+        call = self._call(query_bundle, asynchronous=True)
+        if (hit := await call.abegin()) is not None:
+            return self._announce(call, query_bundle, hit)
+        with call.asking():
+            response: RESPONSE_TYPE = await self._engine.aquery(_as_given(query_bundle))
+        if self._is_ready_to_store(call, response):
+            await call.afinish(response)
+        return response
+
+    def _call(self, query: QueryBundle, *, asynchronous: bool) -> Call[RESPONSE_TYPE]:
+        def describe() -> Request:
+            image = query.image_path and file_digest(query.image_path)
+            engine = self._identity, settings(self._engine), str(self.version)
+            return Request(
+                query.query_str,
+                Request.fingerprint(
+                    FRAMEWORK, engine, image, query.custom_embedding_strs, query.embedding
+                ),
+                obstacle="schema" if self._output_cls else "attachments" if image else None,
+                exact=self._output_cls is not None,
+            )
+
+        codec = Responses(self._streaming, asynchronous, self._output_cls)
+        return Call(self._krites, describe, codec, self._model)
+
+    def _announce(
+        self, call: Call[RESPONSE_TYPE], query: QueryBundle, response: RESPONSE_TYPE
+    ) -> RESPONSE_TYPE:
+        """On a miss the wrapped engine fires this event."""
+        payload: dict[str, Any] = {EventPayload.QUERY_STR: query.query_str}
+        with using(call.context), self.callback_manager.event(CBEventType.QUERY, payload) as event:
+            event.on_end({EventPayload.RESPONSE: response})
+        return response
+
+    def _is_ready_to_store(self, call: Call[RESPONSE_TYPE], response: RESPONSE_TYPE) -> bool:
+        """Learn the response's type. A stream is set to store itself once it has been read."""
+        if not isinstance(response, Response | PydanticResponse | Streamed) or (
+            call.outcome.found_nothing and not response.source_nodes
+        ):
+            call.close()
+            return False
+        self._streaming = isinstance(response, Streamed)
+        if isinstance(response, PydanticResponse) and response.response is not None:
+            self._output_cls = type(response.response)
+        if isinstance(response, Response | PydanticResponse):
+            return True
+
+        unread = threading.Timer(_UNREAD_SECONDS, call.close)
+        unread.daemon = True
+        unread.start()
+        # Not the response itself: a cycle would keep a dropped stream from closing at once.
+        result = Response(None, response.source_nodes, response.metadata)
+
+        def record(tokens: Iterator[str]) -> Generator[str, None, None]:
+            unread.cancel()
+            yield from call.record(tokens, lambda _: result)
+
+        async def arecord(tokens: AsyncIterator[str]) -> AsyncGenerator[str, None]:
+            unread.cancel()
+            async with aclosing(call.arecord(tokens, lambda _: result)) as recorded:
+                async for token in recorded:
+                    yield token
+
+        if isinstance(response, StreamingResponse):
+            response.response_gen = record(response.response_gen)
+        elif isinstance(response, AsyncStreamingResponse):
+            response.response_gen = arecord(response.response_gen)
+        return False
+
+
+def _as_given(query: QueryBundle) -> QueryBundle | str:
+    """Engines that override `query` may take nothing but text."""
+    return query.query_str if query == QueryBundle(query.query_str) else query

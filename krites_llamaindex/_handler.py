@@ -1,0 +1,171 @@
+"""`KritesCallbackHandler`: watches queries, and installs the LLM wrapper that serves them."""
+
+import asyncio
+import functools
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
+from contextlib import aclosing, closing
+from contextvars import Token
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from llama_index.core import Settings
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
+from llama_index.core.callbacks import CBEventType, EventPayload
+from llama_index.core.callbacks.base_handler import BaseCallbackHandler
+
+from krites_core import ConfigError, Hit, Krites, Request
+from krites_core.request import CuratedFor
+from krites_llamaindex._call import never_failing, warn_once
+from krites_llamaindex._context import Context, Watch, acarry, carry, current
+from krites_llamaindex._default import resolve, share
+from krites_llamaindex._llm import KritesLLM
+from krites_llamaindex._requests import FRAMEWORK
+
+_FAULT = "the callback handler skipped a query"
+
+
+@dataclass(frozen=True, slots=True)
+class QueryReport:
+    """One query. With a `hit`, `served` says whether the caller got it, or only would have."""
+
+    question: str
+    tenant: str
+    hit: Hit | None
+    served: bool
+
+
+class KritesCallbackHandler(BaseCallbackHandler):
+    """Feeds the questions of uncached queries to the verifier, and reports on every query.
+
+    LlamaIndex discards what a handler returns, so alone it serves nothing; see `install`.
+    `on_report` may be called from another thread.
+    """
+
+    def __init__(
+        self,
+        krites: Krites | None = None,
+        *,
+        on_report: Callable[[QueryReport], object] | None = None,
+    ) -> None:
+        ignored = list(set(CBEventType) - {CBEventType.QUERY, CBEventType.LLM})
+        super().__init__(ignored, [*ignored, CBEventType.LLM])
+        self.krites = resolve(krites)
+        self._on_report = on_report
+        self._installed = False
+        self._queries: dict[str, tuple[Context, Token[Context]]] = {}
+
+    def install(self, *, curated_for: CuratedFor = None) -> Self:
+        """Wrap `Settings.llm`, and take the place of any earlier Krites handler.
+
+        Call it after choosing the LLM and before building engines. From then on, pieces that are
+        given no `Krites` share this one.
+        """
+        try:
+            llm = Settings.llm
+        except (ImportError, ValueError) as error:
+            raise ConfigError("set Settings.llm before calling install()") from error
+        Settings.llm = KritesLLM(llm, self.krites, curated_for=curated_for)
+        # In place, because engines built earlier share this list.
+        handlers = Settings.callback_manager.handlers
+        handlers[:] = [*(h for h in handlers if not isinstance(h, KritesCallbackHandler)), self]
+        share(self.krites)
+        self._installed = True
+        return self
+
+    def on_event_start(
+        self,
+        event_type: CBEventType,
+        payload: dict[str, Any] | None = None,
+        event_id: str = "",
+        parent_id: str = "",
+        **kwargs: Any,
+    ) -> str:
+        context = current.get()
+        question = (payload or {}).get(EventPayload.QUERY_STR)
+        if event_type == CBEventType.LLM:
+            if self._installed and not context.enclosing:
+                warn_once(
+                    "an LLM was called outside the cache: build engines after install(), and wrap"
+                    " any LLM that is passed as llm= in KritesLLM"
+                )
+        elif isinstance(question, str) and context.cache and context.watch is None:
+            watch = Watch(question)
+            if context.enclosing:
+                watch.taken_by, watch.hit = context.enclosing[-1].krites, context.enclosing[-1].hit
+            context = replace(context, watch=watch)
+            self._queries[event_id] = context, current.set(context)
+        return event_id
+
+    def on_event_end(
+        self,
+        event_type: CBEventType,
+        payload: dict[str, Any] | None = None,
+        event_id: str = "",
+        **kwargs: Any,
+    ) -> None:
+        if event_id not in self._queries:
+            return
+        context, token = self._queries.pop(event_id)
+        with never_failing(_FAULT):
+            current.reset(token)
+            response = (payload or {}).get(EventPayload.RESPONSE)
+            if response is None:
+                return
+            metadata = response.metadata = response.metadata or {}
+            # Who answers a stream is known only at its first token.
+            conclude = functools.cache(lambda: self._conclude(context, metadata))
+            if isinstance(response, StreamingResponse):
+                response.response_gen = _follow(response.response_gen, context, conclude)
+            elif isinstance(response, AsyncStreamingResponse):
+                response.response_gen = _afollow(response.response_gen, context, conclude)
+            else:
+                conclude()
+
+    def start_trace(self, trace_id: str | None = None) -> None:
+        """Traces are of no interest."""
+
+    def end_trace(
+        self, trace_id: str | None = None, trace_map: dict[str, list[str]] | None = None
+    ) -> None:
+        """Traces are of no interest."""
+
+    def _conclude(self, context: Context, metadata: dict[str, Any]) -> None:
+        watch = context.watch
+        assert watch
+        if watch.hit and watch.served:
+            metadata["krites"] = watch.hit.provenance
+        # Handlers are synchronous, and a lookup must not block an event loop.
+        if watch.taken_by is None and (loop := asyncio._get_running_loop()):
+            loop.run_in_executor(None, self._report, watch, context.tenant)
+        else:
+            self._report(watch, context.tenant)
+
+    def _report(self, watch: Watch, tenant: str) -> None:
+        with never_failing(_FAULT):
+            hit = watch.hit
+            if watch.taken_by is None:
+                # With no corpus version to go by, only curated answers can be told.
+                request = Request(
+                    watch.question, FRAMEWORK, tenant, reuse_generated=False, shadow=True
+                )
+                hit = self.krites.begin(request, wait=False)
+            if self._on_report:
+                self._on_report(QueryReport(watch.question, tenant, hit, watch.served))
+
+
+def _follow(
+    tokens: Iterator[str], context: Context, conclude: Callable[[], None]
+) -> Generator[str, None, None]:
+    with closing(carry(tokens, context)) as carried:
+        for token in carried:
+            conclude()
+            yield token
+
+
+async def _afollow(
+    tokens: AsyncIterator[str], context: Context, conclude: Callable[[], None]
+) -> AsyncGenerator[str, None]:
+    async with aclosing(acarry(tokens, context)) as carried:
+        async for token in carried:
+            conclude()
+            yield token

@@ -1,0 +1,49 @@
+import pytest
+from llama_index.core import Settings
+
+from krites_llamaindex import KritesLLM
+from krites_llamaindex._call import warn_once
+from tests.llamaindex.fakes import LOCK, PAGES, Model, Words, index_of
+
+
+@pytest.fixture(autouse=True)
+def _fresh_globals():
+    before = dict(vars(Settings))
+    warn_once.cache_clear()
+    yield
+    vars(Settings).update(before)
+
+
+@pytest.fixture
+def krites(make):
+    return make(curated=[LOCK])
+
+
+@pytest.fixture
+def model():
+    return Model()
+
+
+@pytest.fixture
+def llm(model, krites):
+    return KritesLLM(model, krites)
+
+
+@pytest.fixture
+def words():
+    return Words()
+
+
+@pytest.fixture
+def index(words):
+    return index_of(*PAGES, embed_model=words)
+
+
+@pytest.fixture(params=[False, True], ids=["sync", "async"])
+def asynchronous(request):
+    return request.param
+
+
+@pytest.fixture(params=[False, True], ids=["whole", "streamed"])
+def streaming(request):
+    return request.param
