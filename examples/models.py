@@ -39,7 +39,7 @@ def langchain_model() -> "BaseChatModel":
     if has_key():
         from langchain_anthropic import ChatAnthropic
 
-        return ChatAnthropic(model_name=CLAUDE, max_tokens=_CLAUDE_MAX_TOKENS)
+        return ChatAnthropic.model_validate({"model": CLAUDE, "max_tokens": _CLAUDE_MAX_TOKENS})
 
     from langchain_core.language_models import BaseChatModel
     from langchain_core.language_models.chat_models import generate_from_stream
@@ -64,7 +64,8 @@ def langchain_model() -> "BaseChatModel":
         def _stream(self, messages: Any, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
             turns = convert_to_openai_messages(messages)
             for piece, ending in _reply(self.model, turns, self.max_tokens):
-                yield ChatGenerationChunk(message=AIMessageChunk(piece, response_metadata=ending))
+                chunk = AIMessageChunk(content=piece, response_metadata=ending)
+                yield ChatGenerationChunk(message=chunk)
 
     _load(LOCAL)
     return LocalChat()

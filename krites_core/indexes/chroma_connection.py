@@ -4,6 +4,7 @@ import os
 import shutil
 import threading
 import time
+import uuid
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from pathlib import Path
@@ -79,7 +80,10 @@ class Connection:
     def _connect(self) -> Any:
         settings = self._chromadb.Settings(anonymized_telemetry=False)
         if self.folder:
-            return self._chromadb.PersistentClient(self.folder / _DATA_FOLDER, settings)
+            # A new name after each wipe: Chroma remembers a path that it once failed to open.
+            data = self.folder / _DATA_FOLDER
+            path = next(data.glob("build-*"), data / f"build-{uuid.uuid4().hex}")
+            return self._chromadb.PersistentClient(path, settings)
         headers = dict(self._headers)
         return self._chromadb.HttpClient(self._location, headers=headers, settings=settings)
 

@@ -1,0 +1,50 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from krites_core import ClaudeJudge
+from krites_core.judges import auto_judge
+
+pytestmark = pytest.mark.usefixtures("api")
+
+
+@pytest.fixture
+def profiles(tmp_path):
+    folder = tmp_path / ".config" / "anthropic" / "configs"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def test_without_credentials_the_sdk_is_not_even_imported():
+    code = (
+        "import sys; from krites_core.judges import auto_judge;"
+        "print(auto_judge(), 'anthropic' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None False\n"
+
+
+@pytest.mark.parametrize("name", ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"])
+def test_a_key_or_a_token_means_claude_and_sends_nothing(api, monkeypatch, name):
+    monkeypatch.setenv(name, "test")
+    assert isinstance(auto_judge(), ClaudeJudge)
+    assert api.requests == []
+
+
+def test_a_profile_means_claude(profiles):
+    (profiles / "default.json").write_text(json.dumps({"authentication": {"type": "user_oauth"}}))
+    assert isinstance(auto_judge(), ClaudeJudge)
+
+
+@pytest.mark.usefixtures("profiles")
+def test_an_empty_key_and_an_empty_profile_folder_mean_no_judge(monkeypatch, caplog):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "")
+    assert auto_judge() is None
+    assert caplog.text == ""
+
+
+def test_a_broken_profile_is_reported_and_does_not_stop_the_app(monkeypatch, caplog):
+    monkeypatch.setenv("ANTHROPIC_PROFILE", "missing")
+    assert auto_judge() is None
+    assert "cannot load its profile" in caplog.text

@@ -1,0 +1,45 @@
+import json
+import re
+
+import pytest
+from langchain_core.globals import set_llm_cache
+
+from examples import demo
+from tests.loopback import Loopback
+
+ORIGINS = ["curated", "model", "promoted", "model", "generated"]
+
+
+@pytest.fixture
+def run(capsys):
+    def run():
+        demo.main()
+        return re.findall(r"^ +(\w+) +[\d,]+ ms  (.*)", capsys.readouterr().out, re.MULTILINE)
+
+    yield run
+    set_llm_cache(None)
+
+
+@pytest.mark.models
+def test_without_a_key_the_paraphrase_is_promoted_and_the_look_alike_is_not(run):
+    origins, answers = zip(*run(), strict=True)
+    assert list(origins) == ORIGINS
+    assert answers[2].startswith("Card payments abroad are free.")
+    assert answers[3] == answers[4]
+
+
+@pytest.mark.models
+def test_with_a_key_claude_answers_and_judges(run, monkeypatch):
+    def claude(request):
+        if "system" not in request:
+            return "Claude's own answer."
+        question = json.loads(request["messages"][0]["content"])["question"]
+        return json.dumps({"reason": "scripted", "match": None if "unlock" in question else 1})
+
+    with Loopback(default=claude) as api:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
+        origins, answers = zip(*run(), strict=True)
+    assert list(origins) == ORIGINS
+    assert answers[4] == "Claude's own answer."
+    assert len(api.requests) == 4
