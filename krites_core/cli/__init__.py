@@ -11,10 +11,13 @@ from collections.abc import Callable, Sequence
 import typer
 
 from krites_core import KritesError
-from krites_core.cli import ask, figures, review, upkeep, worker
+from krites_core.cli import ask, curate, figures, review, upkeep, worker
 from krites_core.cli.common import note
 
 _COMMANDS: list[Callable[..., None]] = [
+    curate.import_,
+    curate.export,
+    curate.mine,
     ask.ask,
     review.review,
     figures.stats,

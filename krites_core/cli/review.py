@@ -3,7 +3,8 @@
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
 from itertools import islice
 from typing import Annotated
 
@@ -24,7 +25,7 @@ from krites_core.cli.common import (
 from krites_core.verification.review import Decision, Review
 
 _BRIEF_CHARS = 240
-_KEYS = "NUMBER approve, n none fits, Enter skip, b back, f full text, =ID another entry, q quit"
+_KEYS = "NUMBER or =ID approve, n none fits, Enter skip, b back, f full text, q quit"
 
 
 def review(
@@ -83,7 +84,7 @@ def review(
         else:
             cases = iter([krites.case(case)])
         if as_json:
-            print_json(list(cases))
+            print_json(list(map(_as_json, cases)))
         elif list_ or not (sys.stdin.isatty() and sys.stdout.isatty()):
             _list(list(cases))
         else:
@@ -97,6 +98,14 @@ def verdict_in_words(verdict: Decision) -> str:
 
 def _outcome(match: str | None) -> str:
     return "Rejected." if match is None else f"Approved: {match}"
+
+
+def _as_json(case: Review) -> dict[str, object]:
+    candidates = [
+        {"id": entry.id, "question": entry.question, "answer": entry.answer, "similarity": cosine}
+        for entry, cosine in case.candidates
+    ]
+    return asdict(case) | {"candidates": candidates}
 
 
 def _list(cases: list[Review]) -> None:
@@ -119,11 +128,13 @@ def _interview(krites: Krites, cases: Iterator[Review], reason: str) -> None:
     while True:
         seen += islice(cases, at + 1 - len(seen))
         if at == len(seen):
-            break
+            if not (decided and _prompt("That was the last. b back, Enter quit", "bq") == "b"):
+                break
+            at -= 1
         case = seen[at]
         _show(case, at + 1, full=full)
         numbered = {str(n): entry.id for n, (entry, _) in enumerate(case.candidates, 1)}
-        reply = _prompt({*numbered, "n", "", "b", "f", "q"})
+        reply = _prompt(_KEYS, [*numbered, *"nbfq"])
         full = reply == "f"
         if reply == "q":
             break
@@ -145,16 +156,17 @@ def _interview(krites: Krites, cases: Iterator[Review], reason: str) -> None:
     say(f"Decided {len(decided)} of {len(seen)} shown." if seen else "No cases.")
 
 
-def _prompt(keys: set[str]) -> str:
+def _prompt(hint: str, keys: Iterable[str]) -> str:
+    """One of `keys`, "" for Enter, or "=ID"."""
     while True:
-        say(_KEYS)
+        say(hint)
         try:
             reply = input("> ").strip()
         except EOFError:
             return "q"
         if reply.startswith("="):
             return reply
-        if reply.lower() in keys:
+        if reply.lower() in ("", *keys):
             return reply.lower()
 
 

@@ -74,6 +74,8 @@ def worker(
         while krites.judging and not received and not (drained and drained.done()):
             time.sleep(_POLL_SECONDS)
         stopped = not krites.judging
+        if received:
+            note(f"Stopping. Calls under way have {grace_seconds:g} s to finish.")
         krites.close(grace_seconds=grace_seconds)
     if as_json:
         print_json(tally)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from krites_core.reporting.stats import Hour
 
-_HOURS = (1, 3, 6, 24, 7 * 24, 28 * 24)
+_HOURS = (1, 24, 7 * 24)
 
 
 @dataclass(slots=True)
@@ -27,7 +27,7 @@ class Period:
 
 
 def periods(hours: Sequence[Hour], most: int) -> list[Period]:
-    """Equal periods in UTC, quiet ones included: the narrowest of which `most` cover `hours`."""
+    """Hours, days or weeks in UTC, quiet ones too: the narrowest of which `most` are enough."""
     if not hours:
         return []
     for width in (3_600 * count for count in _HOURS):

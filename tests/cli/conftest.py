@@ -3,16 +3,12 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
-from krites_core import Curated
 from krites_core.cli import main
-
-FAQ = [
-    Curated("How do I reset my password?", "Use the reset link.", "reset"),
-    Curated("How do I lock my card?", "Switch on Lock.", "lock"),
-]
+from tests.cli.sample import FAQ
 
 
 @dataclass
@@ -91,3 +87,9 @@ def near_miss(app, embedder):
         return app.explain(question, tenant=tenant).case_id
 
     return near_miss
+
+
+@pytest.fixture
+def myapp(monkeypatch, embedder, judge):
+    """An importable module, so that commands can be given myapp:embedder and myapp:judge."""
+    monkeypatch.setitem(sys.modules, "myapp", SimpleNamespace(embedder=embedder, judge=judge))
