@@ -14,6 +14,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -55,15 +56,23 @@ def report_purity(data: Path, cache: Path | None) -> None:
         embedder = datasets.embedded(name, log, cache)
         histories = [random.Random(seed).sample(log, len(log) // 5) for seed in SEEDS]
         for similarity in (0.6, 0.7, 0.8):
-            sizes, purities = [], []
+            sizes, purities, fitting = [], [], list[bool]()
             for history in histories:
                 questions = [asked.question for asked in history]
                 proposals = mine(questions, similarity=similarity, embedder=embedder).proposals
                 sizes.append(len(proposals))
                 purities.append(purity(proposals, history) or 0.0)
+                labels = {asked.question.strip(): asked.label for asked in history}
+                fitting += (
+                    labels[text] is not None and labels[text] == labels[each.question]
+                    for each in proposals
+                    for text in each.phrasings
+                )
             spread = f"{np.mean(purities):.1%} ({min(purities):.1%} to {max(purities):.1%})"
-            rows.append((name, len(histories[0]), similarity, round(np.mean(sizes)), spread))
-    table(rows, header=("data", "history", "similarity", "proposals", "purity"))
+            rows.append(
+                (name, similarity, round(np.mean(sizes)), spread, f"{np.mean(fitting):.1%}")
+            )
+    table(rows, header=("data", "similarity", "proposals", "purity", "phrasings that fit"))
 
 
 def measure(*arguments: str | Path) -> tuple[float, float]:
@@ -76,24 +85,25 @@ def measure(*arguments: str | Path) -> tuple[float, float]:
     return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6
 
 
-def report_scale(data: Path, formats: Sequence[str], *, cheap: bool) -> None:
+def write_input(data: Path, file: Path, size: int) -> None:
     """Every question is distinct and every answer differs, the worst case for both commands."""
     asked = {row.question.strip() for name in datasets.NAMES for row in datasets.load(name, data)}
     questions = sorted({opening + question for opening in OPENINGS for question in asked})
-    random.Random(0).shuffle(questions)
+    chosen = random.Random(0).sample(questions, size)
+    write_faq(file, (Curated(text, f"On {text}: " + "some words " * 25) for text in chosen))
+
+
+def report_scale(data: Path, formats: Sequence[str], *, cheap: bool) -> None:
     embedder = ["--embedder", "benchmarks.curation:HashedWords"] if cheap else []
     for command, suffix in [*(("import", suffix) for suffix in formats), ("mine", formats[0])]:
         costs = []
         for size in SIZES:
-            with tempfile.TemporaryDirectory() as folder:
-                file = Path(folder, f"input.{suffix}")
-                write_faq(
-                    file, (Curated(q, f"On {q}: " + "some words " * 25) for q in questions[:size])
-                )
+            # Written elsewhere, since a child's peak memory starts at its parent's.
+            with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as writer:
+                file, store = Path(folder, f"input.{suffix}"), Path(folder, "store")
+                writer.submit(write_input, data, file, size).result()
                 output = ["--output", f"{folder}/proposals.csv"] if command == "mine" else []
-                costs.append(
-                    measure(command, file, "--store", f"{folder}/store", *embedder, *output)
-                )
+                costs.append(measure(command, file, "--store", store, *embedder, *output))
         sizes = zip(SIZES, costs, strict=True)
         figures = "; ".join(f"{size:,}: {cpu:.1f} s, {peak:.0f} MB" for size, (cpu, peak) in sizes)
         print(f"{command} .{suffix}  {figures}; {costs[1][0] / costs[0][0]:.1f} times", flush=True)

@@ -26,6 +26,7 @@ from krites_core.cli.common import (
 )
 from krites_core.curation import faq, mining
 from krites_core.curation.catalog import Changes
+from krites_core.curation.conflicts import Conflict
 from krites_core.curation.logs import read_log
 from krites_core.files.json_files import json_line
 from krites_core.files.writing import writable
@@ -103,13 +104,7 @@ def import_(
 
 def _describe_import(read: faq.Faq, changes: Changes, dry_run: bool) -> None:
     _notes([f"note: {text}" for text in read.notes])
-    _notes(
-        [
-            f"warning: near-identical questions have different answers ({each.similarity:.2f}): "
-            + " and ".join(f'"{plain(question, 70)}"' for question in each.questions)
-            for each in changes.conflicts
-        ]
-    )
+    _notes([_warning(conflict) for conflict in changes.conflicts])
     questions = {entry.id: entry.question for entry in read.entries}
     _notes([f"changed: {plain(questions[at], 100)} ({at})" for at in changes.changed])
     _notes([f"retired: {at}" for at in changes.retired])
@@ -118,6 +113,12 @@ def _describe_import(read: faq.Faq, changes: Changes, dry_run: bool) -> None:
         f" {len(changes.unchanged):,} unchanged, {len(changes.retired):,} retired,"
         f" {read.skipped:,} skipped{' (dry run: nothing was written)' if dry_run else ''}"
     )
+
+
+def _warning(conflict: Conflict) -> str:
+    pairs = zip(conflict.questions, conflict.ids, strict=True)
+    both = " and ".join(f'"{plain(question, 100)}" ({at})' for question, at in pairs)
+    return f"warning: near-identical questions have different answers: {both}"
 
 
 def _notes(lines: Sequence[str]) -> None:
@@ -161,7 +162,7 @@ def export(
 def mine(
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[LOG]", help="Without one, the cache's own traffic is mined."),
+        typer.Argument(metavar="LOG", help="Without one, the cache's own traffic is mined."),
     ] = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Any format that import reads.")
@@ -239,7 +240,8 @@ def _describe_mining(mined: mining.Mined, purity: float | None, output: Path) ->
     )
     if purity is not None:
         say(f"Purity: {percent(purity)} of their requests are of their group's commonest class.")
-    say(f'Edit {output}, put yes under "accept" in the rows to keep, then run:')
+    say(f"In {output}, edit each answer you want, delete the phrasings that it does not fit,")
+    say('and put yes under "accept". Then run:')
     say(f"  krites import {shlex.quote(str(output))}")
 
 

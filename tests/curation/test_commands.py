@@ -58,7 +58,8 @@ def test_near_identical_questions_are_warned_of_as_plain_text(krites):
     Path("faq.csv").write_text("q,a\n[b]How do I pay?\x07,Card.\n[b]how do i pay,Cash.\n")
     result = krites("import", "faq.csv")
     assert result.code == 0
-    assert '"[b]How do I pay?\\x07" and "[b]how do i pay"' in result.err
+    assert 'different answers: "[b]How do I pay?\\x07"' in result.err
+    assert '"[b]how do i pay"' in result.err
 
 
 def test_export_then_import_loses_nothing(krites):
