@@ -31,7 +31,7 @@ from krites_core.serving.flights import Flights
 from krites_core.serving.server import Server
 from krites_core.stores import Location, store_at
 from krites_core.stores.base import Store
-from krites_core.text import MAX_QUESTION_CHARS, flaw
+from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw
 from krites_core.types import Curated, Embedder, Hit, Judge, Usage, Verdict
 from krites_core.verification import review
 
@@ -275,7 +275,7 @@ class Krites:
 
     def retire(self, curated_id: str) -> None:
         """Remove a curated entry, if it is there, and end its pointers."""
-        self._ready.catalog.retire(curated_id)
+        self._ready.catalog.retire(checked_name(curated_id, "curated id"))
         self._runtime.learn()
 
     def invalidate(self, question: str | Request, *, scope: str = "", tenant: str = "") -> None:
@@ -285,7 +285,7 @@ class Krites:
 
     def forget(self, tenant: str) -> None:
         """Erase a tenant's entries, cases and verdicts, and what was learned from them."""
-        self._ready.store.forget(tenant)
+        self._ready.store.forget(checked_name(tenant, "tenant"))
         self._runtime.learn()
 
     def clear(self) -> None:

@@ -3,8 +3,11 @@
 import hashlib
 import unicodedata
 
+from krites_core.errors import ConfigError
+
 MAX_QUESTION_CHARS = 100_000
 MAX_ANSWER_CHARS = 1_000_000
+EMPTY = "is empty"
 
 
 def normalise(question: str) -> str:
@@ -21,6 +24,14 @@ def digest(*parts: str) -> str:
     return hashlib.blake2b(joined.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 
+def checked_name(name: str, what: str) -> str:
+    """An id or a tenant that is safe to hand to a store. Raises `ConfigError` if it is not."""
+    problem = flaw(name, MAX_QUESTION_CHARS)
+    if problem and problem != EMPTY:
+        raise ConfigError(f"the {what} {problem}")
+    return name
+
+
 def flaw(text: object, limit: int) -> str | None:
     """Why `text` cannot be stored, or None if it can."""
     if not isinstance(text, str):
@@ -28,7 +39,7 @@ def flaw(text: object, limit: int) -> str | None:
     if len(text) > limit:
         return f"has {len(text):,} characters, over the limit of {limit:,}"
     if not text.strip():
-        return "is empty"
+        return EMPTY
     try:
         text.encode()
     except UnicodeEncodeError:

@@ -13,7 +13,7 @@ from krites_core.records import Asked, Entry, Sighting
 from krites_core.request import Obstacle, Request
 from krites_core.runtime import Runtime
 from krites_core.serving.finder import Finding, locate
-from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw
+from krites_core.text import EMPTY, MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw
 from krites_core.types import Hit, Usage
 
 _MAX_DATA_CHARS = 4 * MAX_ANSWER_CHARS
@@ -139,7 +139,7 @@ class Server(ForkAware):
             self._monitor.warn_once("an output is not plain data, so it was not cached")
             return None
         problem = flaw(answer, MAX_ANSWER_CHARS)
-        if problem == "is empty":
+        if problem == EMPTY:
             return encoded if 0 < len(encoded) <= _MAX_DATA_CHARS else None
         if problem or len(encoded) > _MAX_DATA_CHARS:
             raise ConfigError(f"an answer {problem or 'has too much data'}, so it was not cached")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from krites_core.errors import ConfigError, StoreError
 from krites_core.records import PERSON, Asked, QueuedCase, Ruling
+from krites_core.text import checked_name
 from krites_core.types import Curated, Verdict
 from krites_core.verification.docket import Docket
 
@@ -65,6 +66,7 @@ def verdicts(docket: Docket) -> Iterator[Review]:
 
 
 def _load(docket: Docket, case_id: str) -> tuple[QueuedCase, Ruling | None]:
+    checked_name(case_id, "case id")
     case, ruling = docket.store.queued(case_id), docket.store.ruling(case_id)
     if case is None and ruling:
         case = QueuedCase(ruling.asked, 0.0, 0.0, audits=ruling.audits, asks=ruling.asks)

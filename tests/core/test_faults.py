@@ -205,6 +205,13 @@ def test_bad_configuration_raises_at_construction(make, arguments, named):
     assert "CANARY" not in str(raised.value)
 
 
+@pytest.mark.parametrize("method", ["forget", "retire", "case"])
+@pytest.mark.parametrize("name", ["caf\udce9", None], ids=["undecodable", "none"])
+def test_a_name_that_is_not_text_is_refused(krites, method, name):
+    with pytest.raises(ConfigError, match=r"not (text|valid Unicode)"):
+        getattr(krites, method)(name)
+
+
 def test_a_closed_cache_misses_and_refuses_other_work(krites):
     krites.close()
     assert krites.lookup(HONEY.question) is None

@@ -1,0 +1,98 @@
+"""Starts contenders in their own environments, and lets only one of them run at a time."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).parents[2]
+_REQUIREMENTS = {
+    "gptcache": ["gptcache==0.1.44", "faiss-cpu", "sqlalchemy", "transformers<5"],
+    "chroma": ["torch==2.13.0", "chromadb==1.5.9", "sentence-transformers"],
+    "langchain": ["langchain-community==0.4.2"],
+}
+
+
+class NotRunError(Exception):
+    """A contender could not do what it was asked."""
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """`store` names its filled store, which entrants that only differ in how they run it share."""
+
+    name: str
+    kind: str
+    store: str
+    environment: str | None = None
+    asks: tuple[str, ...] = ("exact", "semantic", "miss")
+
+
+def _python(environment: str | None, work: Path) -> str:
+    if environment is None:
+        return sys.executable
+    folder = work / "environments" / environment
+    python = str(folder / "bin" / "python")
+    if not (folder / "ready").exists():
+        venv.create(folder, clear=True, with_pip=True)
+        install = [python, "-m", "pip", "install", "--quiet", "--editable", str(ROOT)]
+        subprocess.run([*install, *_REQUIREMENTS[environment]], check=True)
+        (folder / "ready").touch()
+    return python
+
+
+class Process:
+    """It is stopped between calls, so that its background threads cost the others nothing."""
+
+    def __init__(self, entrant: Entrant, folder: Path, work: Path) -> None:
+        python = _python(entrant.environment, work)
+        with (work / "contenders.log").open("a") as log:
+            self._process = subprocess.Popen(
+                [python, "-m", "benchmarks.speed.player", entrant.kind, folder, work],
+                cwd=ROOT,
+                env=os.environ | {"ORT_DISABLE_TELEMETRY": "1"},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+
+    def call(self, method: str, *arguments: object) -> Any:
+        process = self._process
+        assert process.stdin is not None
+        assert process.stdout is not None
+        process.send_signal(signal.SIGCONT)
+        print(json.dumps([method, *arguments]), file=process.stdin, flush=True)
+        reply = json.loads(process.stdout.readline() or '{"error": "see contenders.log"}')
+        process.send_signal(signal.SIGSTOP)
+        if "error" in reply:
+            raise NotRunError(reply["error"])
+        return reply["result"]
+
+    def close(self) -> None:
+        self._process.send_signal(signal.SIGCONT)
+        self._process.communicate()
+
+
+def filled(entrant: Entrant, size: int, work: Path) -> tuple[Path, float]:
+    """A fresh copy of the entrant's store, and the seconds that it took to fill."""
+    master = work / "stores" / f"{entrant.store}-{size}"
+    stamp = master / "seconds"
+    if not stamp.exists():
+        shutil.rmtree(master, ignore_errors=True)
+        master.mkdir(parents=True)
+        process = Process(entrant, master, work)
+        try:
+            seconds = process.call("fill", size)
+        finally:
+            process.close()
+        stamp.write_text(str(seconds))
+    copy = work / "runs" / f"{entrant.kind.replace(':', '-')}-{size}"
+    shutil.rmtree(copy, ignore_errors=True)
+    return shutil.copytree(master, copy), float(stamp.read_text())

@@ -1,0 +1,27 @@
+"""What the benchmark needs of each cache."""
+
+from pathlib import Path
+
+from krites_core.types import Vector
+
+
+class Contender:
+    """`scope` only matters to the one contender that gives each question a scope of its own."""
+
+    @classmethod
+    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+        """Make a store in `folder`, from vectors that are already computed."""
+
+    def __init__(self, folder: Path, work: Path) -> None:
+        """Open the store, and load the model."""
+
+    def lookup(self, question: str, scope: str) -> bool:
+        raise NotImplementedError
+
+    def lookup_or_write(self, question: str, scope: str) -> bool:
+        """Look up, store an answer on a miss, and say whether it was a hit."""
+        return self.lookup(question, scope)
+
+    def notes(self) -> dict[str, int]:
+        """Counts that show the run was what it claims to be."""
+        return {}

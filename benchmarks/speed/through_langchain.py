@@ -1,0 +1,79 @@
+"""Caches as a LangChain app meets them: behind `invoke` on a chat model that answers at once."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+from benchmarks.speed.contender import Contender
+from benchmarks.speed.ours import Precomputed, SleepingJudge
+from benchmarks.speed.workload import ANSWER, Workload
+from krites_core import Curated
+from krites_core.types import Vector
+
+
+class _Model(BaseChatModel):
+    calls: int = 0
+
+    @property
+    def _llm_type(self) -> str:
+        return "instant"
+
+    def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
+        self.calls += 1
+        return ChatResult(generations=[ChatGeneration(message=AIMessage(ANSWER))])
+
+
+class _Invoked(Contender):
+    _model: _Model
+
+    def lookup(self, question: str, scope: str) -> bool:
+        before = self._model.calls
+        self._model.invoke(question)
+        return self._model.calls == before
+
+
+class SqliteCache(_Invoked):
+    @staticmethod
+    def _cache(folder: Path) -> Any:
+        return import_module("langchain_community.cache").SQLiteCache(str(folder / "cache.db"))
+
+    @classmethod
+    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+        cache = cls._cache(folder)
+        # Only while filling, which would otherwise wait for the disk at every entry.
+        import_module("sqlalchemy").event.listen(
+            cache.engine, "checkout", lambda db, *_: db.execute("PRAGMA synchronous = OFF")
+        )
+        model = _Model(cache=cache)
+        for question in questions:
+            model.invoke(question)
+
+    def __init__(self, folder: Path, work: Path) -> None:
+        self._model = _Model(cache=self._cache(folder))
+
+
+class KritesCache(_Invoked):
+    @classmethod
+    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+        import krites_langchain
+
+        curated = [Curated(question, ANSWER) for question in Workload.load(work).curated]
+        embedder = Precomputed(questions, vectors)
+        cache = krites_langchain.KritesCache(
+            store=folder, curated=curated, judge=None, embedder=embedder
+        )
+        model = _Model(cache=cache)
+        with cache.krites:
+            for question in questions:
+                model.invoke(question)
+
+    def __init__(self, folder: Path, work: Path) -> None:
+        import krites_langchain
+
+        self._model = _Model(
+            cache=krites_langchain.KritesCache(store=folder, judge=SleepingJudge(0.5))
+        )
