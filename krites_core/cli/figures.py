@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from krites_core import Report, Stats
 from krites_core.cli.common import (
     DEFAULT_STORE,
     JsonOption,
@@ -19,8 +20,6 @@ from krites_core.cli.common import (
 from krites_core.reporting import figures
 from krites_core.reporting.figures import percent, plain
 from krites_core.reporting.periods import periods
-from krites_core.reporting.report import Report
-from krites_core.reporting.stats import Stats
 
 _MOST_PERIODS = 14
 

@@ -31,7 +31,7 @@ _KEYS = "NUMBER or =ID approve, n none fits, Enter skip, b back, f full text, q 
 def review(
     case: Annotated[
         str | None,
-        typer.Argument(metavar="[CASE]", help="One case's id, from --list or `krites ask`."),
+        typer.Argument(metavar="CASE", help="One case's id, from --list or `krites ask`."),
     ] = None,
     store: StoreOption = DEFAULT_STORE,
     list_: Annotated[bool, typer.Option("--list", help="List cases, and ask nothing.")] = False,
