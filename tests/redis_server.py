@@ -100,16 +100,17 @@ class RedisServer:
 
 
 @contextmanager
-def cluster(folder: Path) -> Iterator[list[RedisServer]]:
-    """Three primaries that share the slots."""
+def cluster(folder: Path, spares: int = 0) -> Iterator[list[RedisServer]]:
+    """Three primaries that share the slots, and then any nodes that have none."""
     with ExitStack() as stack:
         nodes: list[RedisServer] = []
-        for at in range(3):
+        for at in range(3 + spares):
             bus = str(free_port())
             options = ("--cluster-enabled", "yes", "--cluster-port", bus)
             node = stack.enter_context(RedisServer(folder / str(at), *options))
-            first, last = at * _SLOTS // 3, (at + 1) * _SLOTS // 3 - 1
-            node.admin.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
+            if at < 3:
+                first, last = at * _SLOTS // 3, (at + 1) * _SLOTS // 3 - 1
+                node.admin.execute_command("CLUSTER", "ADDSLOTSRANGE", first, last)
             for other in nodes:
                 other.admin.execute_command("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
             nodes.append(node)

@@ -2,14 +2,6 @@ import pytest
 
 from krites_core.indexes.chroma import ChromaIndex
 from krites_core.stores import store_at
-from tests.redis_server import (  # noqa: F401 (fixtures)
-    cluster_url,
-    redis_cluster,
-    redis_installed,
-    redis_server,
-    redis_url,
-    start_redis,
-)
 from tests.stores.records import WIDTH
 
 

@@ -56,7 +56,8 @@ class Link(ForkAware):
                 self._call("create", created, self._timeout_seconds)
         with self._translating():
             client = self._client(self._timeout_seconds)
-            store_id, version = client.hmget(self._meta, "id", "format")
+            ours = client.type(self._meta) == b"hash"
+            store_id, version = client.hmget(self._meta, "id", "format") if ours else (b"", b"")
         if not (store_id and version and version.isdigit()):
             raise ConfigError(f"{self._meta} is not a Krites store; choose another ?prefix=")
         check_format(int(version))

@@ -16,7 +16,7 @@ end
 
 local function load_case(key)
   local sound, case = pcall(cjson.decode, call('HGET', 'cases:state', key))
-  return sound and type(case) == 'table' and case
+  return sound and type(case) == 'table' and case.member ~= nil and case
 end
 
 local function held_case(key, token)

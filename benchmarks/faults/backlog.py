@@ -1,0 +1,54 @@
+"""The judge is down while near misses keep coming, and then it is back."""
+
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.faults.rig import (
+    FAQ,
+    POLICY,
+    Approver,
+    Warnings,
+    cache,
+    expect,
+    near_miss,
+    peak_megabytes,
+    seconds,
+    site,
+)
+from krites_core import Case, JudgeError
+
+REQUESTS = 100_000
+_STAGES = 4
+_GROWTH_ALLOWED = 1.1
+
+
+def run(kind: str, folder: Path) -> Iterator[str]:
+    back, warnings = threading.Event(), Warnings()
+
+    def answer(case: Case) -> None:
+        if not back.is_set():
+            raise JudgeError("the judge is down")
+
+    with site(kind, folder) as at, cache(at.store, curated=FAQ, judge=Approver(answer)) as krites:
+        depths, megabytes = [], []
+        for stage in range(_STAGES):
+            for number in range(stage, REQUESTS, _STAGES):
+                krites.lookup(near_miss(number))
+            depths.append(krites.stats().queue_depth)
+            server = at.server.admin.info("memory")["used_memory"] / 1e6 if at.server else 0
+            megabytes.append(peak_megabytes() + server)
+        down = krites.stats()
+        yield (
+            f"{down.lookups:,} requests: at most {max(depths):,} queued, {down.queue_drops:,}"
+            f" dropped, {down.judge_calls['failed']} failed calls, {warnings.count} log lines"
+        )
+        yield "MB after each quarter: " + ", ".join(f"{size:.0f}" for size in megabytes)
+        expect(max(depths) == POLICY.queue_capacity, "the queue to stop at its capacity")
+        expect(megabytes[-1] <= megabytes[0] * _GROWTH_ALLOWED, "memory to stay bounded")
+        expect(not down.verdicts and set(down.faults) == {"judge"}, "only the judge to fail")
+        back.set()
+        taken = seconds(krites.drain, 900)
+        after = krites.stats()
+    yield f"then {after.verdicts:,} verdicts in {taken:.0f} s, and {after.queue_depth} cases left"
+    expect(after.verdicts == depths[-1] and not after.queue_depth, "the backlog to be worked off")

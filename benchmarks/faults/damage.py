@@ -1,0 +1,97 @@
+"""A full disk, a locked database, a deleted index and a damaged row, each under a running cache."""
+
+import resource
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
+from pathlib import Path
+
+from benchmarks.faults.rig import FAQ, Site, Warnings, cache, expect, near, seconds, site
+from krites_core import Krites
+from krites_core.indexes.chroma import ChromaIndex
+from krites_core.stores.sqlite.database import FILE_NAME
+from tests.redis_server import wait_until
+
+_REQUESTS = 200
+_KEPT = "kept from before"
+
+
+@contextmanager
+def _disk_full(at: Site) -> Iterator[None]:
+    """No file of this process may grow, which fails a write as a full disk does."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@contextmanager
+def _locked_database(at: Site) -> Iterator[None]:
+    with closing(sqlite3.connect(at.folder / FILE_NAME)) as db:
+        db.execute("BEGIN IMMEDIATE")
+        yield
+
+
+@contextmanager
+def _deleted_index(at: Site) -> Iterator[None]:
+    if at.server:
+        at.server.admin.delete(*at.server.admin.scan_iter(_type="vectorset"))
+    else:
+        shutil.rmtree(at.folder / "index")
+    yield
+
+
+@contextmanager
+def _damaged_row(at: Site) -> Iterator[None]:
+    if at.server:
+        at.server.admin.hset("{krites}:curated", FAQ[1].id, '{"question": "cut o')
+    else:
+        with closing(sqlite3.connect(at.folder / FILE_NAME, isolation_level=None)) as db:
+            db.execute("UPDATE curated SET answer = 'cut o' WHERE id = ?", (FAQ[1].id,))
+    yield
+
+
+Damage = Callable[[Site], AbstractContextManager[None]]
+_DAMAGE: dict[str, list[Damage]] = {
+    "sqlite": [_disk_full, _locked_database, _deleted_index, _damaged_row],
+    "redis": [_deleted_index, _damaged_row],
+}
+
+
+def _request(krites: Krites, number: int) -> None:
+    entry = FAQ[number % len(FAQ)]
+    hit = krites.lookup(near(entry.question, 0.95))
+    expect(hit is None or hit.answer == entry.answer, "the right answer or a miss")
+    krites.update(f"q{number}", "generated")
+
+
+def _works(krites: Krites) -> bool:
+    krites.update("afterwards", "generated")
+    return all(krites.lookup(near(asked, 0.95)) for asked in ("afterwards", _KEPT, "faq0"))
+
+
+def _survive(at: Site, damage: Damage) -> str:
+    index = ChromaIndex(at.folder / "index") if damage is _deleted_index and not at.server else None
+    warnings = Warnings()
+    with cache(at.store, curated=FAQ, index=index, timeout_seconds=1) as krites:
+        krites.update(_KEPT, "generated")
+        with damage(at):
+            taken = sum(seconds(_request, krites, number) for number in range(_REQUESTS))
+        recovery = seconds(wait_until, lambda: _works(krites), "recovery")
+        wait_until(lambda: krites.stats().faults, "the fault to be counted", 5)
+        faults = sum(krites.stats().faults.values())
+    expect(warnings.count, "the fault to be logged")
+    return (
+        f"{_REQUESTS} requests in {taken:.1f} s, {faults} faults counted, {warnings.count} logged,"
+        f" serving again after {recovery:.1f} s"
+    )
+
+
+def run(kind: str, folder: Path) -> Iterator[str]:
+    for damage in _DAMAGE[kind]:
+        name = damage.__name__.strip("_").replace("_", " ")
+        with site(kind, folder / name) as at:
+            yield f"{name}: {_survive(at, damage)}"

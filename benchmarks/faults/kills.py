@@ -1,0 +1,120 @@
+"""`kill -9` at random moments of opening, writing, importing and judging.
+
+The victim reports each step down a pipe once the call has returned, and the audit that follows
+each kill looks for everything reported so far. On Redis, every fifth kill takes the server too.
+"""
+
+import itertools
+import multiprocessing
+import random
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from benchmarks.faults.rig import FAQ, Approver, HashEmbedder, Site, cache, expect, near_miss, site
+from krites_core import Curated, Event
+from krites_core.stores import store_at
+
+KILLS = 200
+_KILLS_PER_STORE = 10
+_IMPORT_SIZE = 250
+_LONGEST_LIFE_SECONDS = 0.6
+
+Reports = defaultdict[str, set[str]]
+
+
+def _batch(name: str) -> list[Curated]:
+    return [Curated(f"{name}-{n}", "imported", f"{name}-{n}") for n in range(_IMPORT_SIZE)]
+
+
+def _victim(store: str, life: int, pipe: Connection) -> None:
+    faults = []
+
+    def on_event(event: Event) -> None:
+        if event.kind == "verdict":
+            pipe.send(("judged", event.question))
+        elif event.kind == "fault":
+            faults.append(event)
+
+    pipe.send(("doing", "opening"))
+    judge = Approver(lambda case: time.sleep(0.002))
+    krites = cache(store, curated=FAQ, judge=judge, on_event=on_event, record_text=True)
+    for step in itertools.count():
+        pipe.send(("doing", "writing and judging"))
+        for number in range(40):
+            question = near_miss(life * 1_000_000 + step * 100 + number)
+            hit = krites.lookup(question)
+            if not (hit or faults):
+                pipe.send(("queued", question))
+            krites.update(question, "generated")
+        pipe.send(("doing", "importing"))
+        pipe.send(("began", name := f"import-{life}-{step}"))
+        krites.curate(_batch(name))
+        pipe.send(("imported", name))
+
+
+def _live_and_die(at: Site, life: int, reports: Reports) -> str:
+    """Returns what the victim was doing when it died."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    arguments = (at.store, life, sender)
+    victim = multiprocessing.get_context("fork").Process(target=_victim, args=arguments)
+    victim.start()
+    sender.close()
+    _, doing = receiver.recv()
+    time.sleep(random.Random(life).uniform(0, _LONGEST_LIFE_SECONDS))
+    expect(victim.is_alive(), "the victim to run until it is killed")
+    victim.kill()
+    if at.server and life % 5 == 4:
+        at.server.kill()
+        at.server.start()
+    victim.join()
+    with receiver, suppress(EOFError):
+        while True:
+            what, name = receiver.recv()
+            reports[what].add(name)
+            doing = name if what == "doing" else doing
+    return str(doing)
+
+
+def _audit(location: str, reports: Reports) -> None:
+    faults: list[Exception] = []
+    store = store_at(location, index=None, timeout_seconds=30, on_fault=faults.append)
+    with closing(store):
+        store.open()
+        whole = []
+        for name in reports["began"]:
+            found = len(store.curated([entry.id for entry in _batch(name)]))
+            expect(found in (0, _IMPORT_SIZE), f"no half-done import, but {name} has {found}")
+            expect(found or name not in reports["imported"], f"{name} to survive")
+            whole += [_batch(name)[-1].question] if found else []
+        queued = {case.asked.question for case in store.all_queued()}
+        judged = {ruling.asked.question for _, ruling in store.rulings_after(0, 10**9)}
+        expect(reports["judged"] <= judged, "every acknowledged verdict to survive")
+        expect(reports["queued"] <= queued | judged, "every queued case to survive")
+        store.maintain(time.time())
+        for question, vector in zip(whole, HashEmbedder().embed(whole), strict=True):
+            nearest = [near.wording for near in store.nearest_curated(vector, 1)]
+            expect(nearest == [question], f"{question} to be searchable")
+    expect(not faults, f"no damage, but found {faults}")
+
+
+def run(kind: str, folder: Path) -> Iterator[str]:
+    moments: Counter[str] = Counter()
+    checked: Counter[str] = Counter()
+    for first in range(0, KILLS, _KILLS_PER_STORE):
+        reports: Reports = defaultdict(set)
+        with site(kind, folder / str(first), "--appendfsync", "always") as at:
+            for life in range(first, first + _KILLS_PER_STORE):
+                moments[_live_and_die(at, life, reports)] += 1
+                _audit(at.store, reports)
+        checked.update({what: len(names) for what, names in reports.items()})
+    yield f"{KILLS} kills: " + ", ".join(f"{count} {doing}" for doing, count in moments.items())
+    yield (
+        f"none lost of {checked['imported']:,} imports, {checked['judged']:,} verdicts and"
+        f" {checked['queued']:,} queued cases; {checked['began'] - checked['imported']} imports"
+        " were cut short, and each was whole or absent"
+    )
+    expect(checked["imported"] and checked["judged"], "the victims to get some work done")

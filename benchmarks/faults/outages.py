@@ -1,0 +1,68 @@
+"""Redis stopped, hung, restarted empty and out of memory, under one cache that keeps running."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from benchmarks.faults.rig import FAQ, Warnings, cache, expect, near, seconds
+from krites_core import Krites
+from tests.redis_server import RedisServer, wait_until
+
+TIMEOUT_SECONDS = 0.5
+_SLACK_SECONDS = 0.25
+_AT_ONCE_SECONDS = 0.01
+
+
+@contextmanager
+def _stopped(server: RedisServer, *, lose_data: bool) -> Iterator[None]:
+    server.kill(lose_data=lose_data)
+    yield
+    server.start()
+
+
+@contextmanager
+def _full(server: RedisServer) -> Iterator[None]:
+    server.admin.config_set("maxmemory", 1)
+    yield
+    server.admin.config_set("maxmemory", 0)
+
+
+def _request(krites: Krites, question: str) -> float:
+    """The longer of a miss and the write that follows it."""
+    return max(seconds(krites.lookup, question), seconds(krites.update, question, "generated"))
+
+
+def _works(krites: Krites, question: str) -> bool:
+    krites.update(question, "generated")
+    return all(krites.lookup(near(asked, 0.95)) for asked in (question, FAQ[0].question))
+
+
+def run(kind: str, folder: Path) -> Iterator[str]:
+    warnings = Warnings()
+    with (
+        RedisServer(folder) as server,
+        cache(server.url, curated=FAQ, timeout_seconds=TIMEOUT_SECONDS) as krites,
+    ):
+        for name, outage in {
+            "stopped": _stopped(server, lose_data=False),
+            "hung": server.hung(),
+            "restarted empty": _stopped(server, lose_data=True),
+            "out of memory": _full(server),
+        }.items():
+            with outage:
+                times = [_request(krites, f"{name} {number}") for number in range(200)]
+                time.sleep(2)
+                times += [_request(krites, f"{name} {number}") for number in range(200, 400)]
+            recovery = seconds(wait_until, lambda at=name: _works(krites, at), "recovery")
+            yield (
+                f"{name}: slowest call {max(times) * 1e3:.0f} ms, median"
+                f" {median(times) * 1e3:.2f} ms, serving again after {recovery:.1f} s"
+            )
+            expect(max(times) < TIMEOUT_SECONDS + _SLACK_SECONDS, "a miss within the timeout")
+            expect(sum(at >= TIMEOUT_SECONDS for at in times) <= 1, "only one call to wait")
+            expect(median(times) < _AT_ONCE_SECONDS, "later requests to miss at once")
+        faults = sum(krites.stats().faults.values())
+    yield f"{faults:,} faults counted, in {warnings.count} log lines"
+    expect(faults > warnings.count > 0, "faults to be counted, and logged without flooding")

@@ -1,0 +1,121 @@
+"""What the rows share: cheap vectors, a simple judge, a store of either kind, and measures."""
+
+import hashlib
+import logging
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from krites_core import Case, Curated, Krites, Policy, Verdict
+from krites_core.types import Vector
+from tests.redis_server import RedisServer
+
+WIDTH = 64
+FAQ = [Curated(f"faq{n}", f"curated {n}") for n in range(20)]
+# The made-up questions are not English, so the guard would doubt every match.
+POLICY = Policy(guard=False, judge_calls_per_day=None, judge_calls_per_second=None)
+
+
+class RowFailedError(Exception):
+    pass
+
+
+def expect(holds: object, what: str) -> None:
+    if not holds:
+        raise RowFailedError(f"expected {what}")
+
+
+def near(anchor: str, cosine: float, variant: int = 0) -> str:
+    """A question that `HashEmbedder` puts at this cosine from `anchor`."""
+    return f"{anchor} ~ {cosine} ~ {variant}"
+
+
+def near_miss(number: int) -> str:
+    return near(FAQ[number % len(FAQ)].question, 0.7, number)
+
+
+def _direction(text: str) -> Vector:
+    row = np.frombuffer(hashlib.shake_128(text.encode()).digest(WIDTH), np.int8).astype(np.float32)
+    return row / np.linalg.norm(row)
+
+
+class HashEmbedder:
+    id = "hash"
+
+    def embed(self, texts: Sequence[str]) -> Vector:
+        return np.array([self._vector(text) for text in texts], np.float32)
+
+    def _vector(self, text: str) -> Vector:
+        name, *placement = text.split(" ~ ")
+        anchor = _direction(name)
+        if not placement:
+            return anchor
+        cosine, own = float(placement[0]), _direction(text)
+        aside = own - anchor * (own @ anchor)
+        placed: Vector = cosine * anchor + (1 - cosine**2) ** 0.5 * aside / np.linalg.norm(aside)
+        return placed
+
+
+@dataclass
+class Approver:
+    """Approves the nearest candidate, after `before` has had its say."""
+
+    before: Callable[[Case], None]
+    id: str = "approver"
+
+    def judge(self, case: Case) -> Verdict:
+        self.before(case)
+        return Verdict(case.candidates[0].id)
+
+
+def cache(store: str, **arguments: Any) -> Krites:
+    defaults: dict[str, Any] = {"judge": None, "policy": POLICY, "timeout_seconds": 10}
+    return Krites(store, embedder=HashEmbedder(), **defaults | arguments)
+
+
+@dataclass(frozen=True)
+class Site:
+    """An empty store, the folder that holds its files, and its server if it has one."""
+
+    store: str
+    folder: Path
+    server: RedisServer | None
+
+
+@contextmanager
+def site(kind: str, folder: Path, *options: str) -> Iterator[Site]:
+    if kind == "sqlite":
+        yield Site(str(folder), folder, None)
+    else:
+        with RedisServer(folder, *options) as server:
+            yield Site(server.url, folder, server)
+
+
+class Warnings(logging.Handler):
+    """Counts what Krites logs, and keeps it off the screen."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.count = 0
+        logging.getLogger("krites").addHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.count += 1
+
+
+def peak_megabytes() -> float:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def seconds(work: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start

@@ -1,0 +1,100 @@
+"""Whole caches that share a store, in one process and across forks."""
+
+import multiprocessing
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from krites_core import Curated, Policy
+from tests.redis_server import wait_until
+
+PAY = Curated("How do I pay?", "By card.", "pay")
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
+
+
+def in_children(count, work):
+    """What `work(number)` returns in each of `count` forked processes, all started together."""
+    context = multiprocessing.get_context("fork")
+    results, start = context.Queue(), context.Barrier(count)
+
+    def child(number):
+        start.wait(60)
+        results.put(work(number))
+
+    children = [context.Process(target=child, args=(n,), daemon=True) for n in range(count)]
+    for process in children:
+        process.start()
+    for process in children:
+        process.join(120)
+    assert [process.exitcode for process in children] == [0] * count
+    return [results.get(timeout=30) for _ in children]
+
+
+def test_caches_see_each_other_s_entries_promotions_edits_and_removals(make, shared, embedder):
+    app, worker = make(shared, curated=[PAY], judge=None), make(shared)
+    loose = embedder.place("Can I settle up?", near=PAY.question, cosine=0.7)
+    assert app.lookup(loose) is None
+    app.update(loose, "Perhaps.")
+    assert worker.drain(30)
+    assert app.lookup(loose).origin == "promoted"
+    worker.curate([Curated(PAY.question, "In cash.", PAY.id)])
+    assert app.lookup(loose).answer == "In cash."
+    worker.retire(PAY.id)
+    assert app.lookup(loose) is None
+    app.update("Where is the shop?", "Here.")
+    for cosine, question, hit in [
+        (0.89, "where is the shop?", False),
+        (0.91, "Where is the shop", True),
+    ]:
+        embedder.place(question, near="Where is the shop?", cosine=cosine)
+        assert bool(worker.lookup(question)) == hit
+    worker.clear()
+    assert app.lookup("Where is the shop?") is None
+
+
+def test_processes_that_start_together_make_one_store_and_one_entry(make, shared):
+    def work(number):
+        def ask(_):
+            if krites.lookup("Is the ferry running?") is None:
+                krites.update("Is the ferry running?", "Yes.")
+
+        with make(shared, curated=[PAY]) as krites, ThreadPoolExecutor(16) as pool:
+            list(pool.map(ask, range(16)))
+
+    in_children(3, work)
+    stats = make(shared).stats()
+    assert (stats.curated_entries, stats.dynamic_entries, stats.lookups) == (1, 1, 48)
+    assert stats.faults == {}
+
+
+def test_workers_forked_from_a_running_cache_judge_each_case_once(make, shared, embedder, judge):
+    questions = [embedder.place(f"Loose {n}?", near=PAY.question, cosine=0.7) for n in range(20)]
+    krites = make(shared, curated=[PAY])
+    krites.update("Before the fork?", "Yes.")
+
+    def work(number):
+        assert krites.lookup("Before the fork?")
+        for question in questions:
+            krites.lookup(question)
+        krites.update(f"From worker {number}?", "Yes.")
+        assert krites.drain(60)
+        krites.close()
+        return [case.question for case in judge.cases]
+
+    judged = Counter(question for seen in in_children(3, work) for question in seen)
+    assert judged + Counter(case.question for case in judge.cases) == Counter(questions)
+    assert all(krites.lookup(question).origin == "promoted" for question in questions)
+    assert all(krites.lookup(f"From worker {number}?") for number in range(3))
+    assert krites.stats().faults == {}
+
+
+def test_the_daily_limit_is_shared(make, shared, embedder, judge):
+    policy = Policy(judge_calls_per_day=5, judge_calls_per_second=None)
+    caches = [make(shared, curated=[PAY], policy=policy) for _ in range(3)]
+    for number, krites in enumerate(caches * 4):
+        krites.lookup(embedder.place(f"Loose {number}?", near=PAY.question, cosine=0.7))
+    assert not any(krites.drain(30) for krites in caches)
+    wait_until(lambda: caches[0].stats().verdicts == 5, "five verdicts")
+    assert (len(judge.cases), caches[0].stats().queue_depth) == (5, 7)

@@ -1,0 +1,124 @@
+import pytest
+
+from krites_core import ConfigError, Curated, Krites
+from krites_core.errors import StoreError
+from krites_core.records import PERSON, Sighting
+from krites_core.stores import transfer
+from tests.stores.records import NOW, case, curate, enqueue, entry, faq, put, ruling, settle, vector
+from tests.support import PlacedEmbedder
+
+
+def fill(store):
+    store.put_setting("embedder", "placed", overwrite=False)
+    store.put_setting("policy", '{"capacity": 7}', overwrite=True)
+    curate(store, faq("b", phrasings=["bee"]), faq("a"))
+    settle(store, ruling("promoted", "a"), entry("promoted", curated_id="a"))
+    settle(store, ruling("rejected", tenant="north", judge=PERSON))
+    put(store, entry("old", asks=5, expires_at=NOW + 9), entry("new", tenant="north"))
+    enqueue(store, case("promoted"), case("waiting", asks=3, attempts=1, replaces="old"))
+    for second in range(2):
+        store.add_sighting(Sighting("", "q", "a", "curated", 0.95, "a", NOW + second))
+    store.add_counts({(0, "used:a"): 2, (3600, "miss"): 1})
+    return store
+
+
+def contents(store):
+    entries, cases = list(store.all_entries(NOW)), list(store.all_queued())
+    verdicts = [one for _, one in store.rulings_after(0, 99)]
+    return (
+        [store.setting(name) for name in ("embedder", "width", "policy")],
+        list(store.all_curated()),
+        store.nearest_curated(vector("bee"), 2),
+        [(one, one.asks, one.asked.vector.tobytes()) for one in entries + cases + verdicts],
+        store.sightings(),
+        store.counts(),
+        store.sizes(NOW),
+    )
+
+
+def test_everything_goes_from_sqlite_to_any_store_and_back_in_a_backup(
+    open_store, shared, tmp_path
+):
+    source, target = fill(open_store(":memory:")), open_store(shared, width=None)
+    transfer.copy(source, target, NOW)
+    assert contents(target) == contents(source)
+    transfer.backup(target, tmp_path / "new" / "backup", NOW)
+    assert [file.name for file in (tmp_path / "new" / "backup").iterdir()] == ["krites.sqlite3"]
+    assert contents(open_store(tmp_path / "new" / "backup", width=None)) == contents(source)
+
+
+def test_a_target_that_holds_data_or_other_vectors_is_refused(open_store):
+    source, used, foreign = (
+        fill(open_store(":memory:")),
+        open_store(":memory:"),
+        open_store(":memory:"),
+    )
+    put(used, entry("theirs"))
+    foreign.put_setting("embedder", "other", overwrite=False)
+    for target in (used, foreign, source):
+        before = target.sizes(NOW)
+        with pytest.raises(ConfigError, match="copy into a new store"):
+            transfer.copy(source, target, NOW)
+        assert target.sizes(NOW) == before
+
+
+def test_a_backup_overwrites_nothing(open_store, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for folder in (tmp_path, tmp_path / "notes.txt"):
+        with pytest.raises(ConfigError, match="back up into"):
+            transfer.backup(open_store(":memory:"), folder, NOW)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_backup_that_fails_leaves_nothing(open_store, redis_url, tmp_path, monkeypatch):
+    store = fill(open_store(redis_url))
+
+    def fail():
+        raise StoreError("gone")
+
+    monkeypatch.setattr(store, "counts", fail)
+    with pytest.raises(StoreError):
+        transfer.backup(store, tmp_path / "backup", NOW)
+    assert not list((tmp_path / "backup").iterdir())
+
+
+def test_an_import_and_a_verdict_during_a_copy_are_not_half_copied(open_store, monkeypatch):
+    source, target = fill(open_store(":memory:")), open_store(":memory:")
+
+    def after_first_call(name, event):
+        read = getattr(source, name)
+
+        def interrupted(*arguments):
+            monkeypatch.setattr(source, name, read)
+            result = list(read(*arguments))
+            event()
+            return result
+
+        monkeypatch.setattr(source, name, interrupted)
+
+    after_first_call("all_curated", lambda: curate(source, faq("c"), retire=["b"]))
+    after_first_call("all_queued", lambda: settle(source, ruling("waiting")))
+    transfer.copy(source, target, NOW)
+    assert [one.id for one in target.all_curated()] == ["a", "c"]
+    assert target.ruling("waiting")
+
+
+def test_a_copy_can_change_the_embedder(make, shared, embedder, judge):
+    old = make(":memory:", curated=[Curated("How do I pay?", "By card.")])
+    promoted = embedder.place("Can I settle up?", near="How do I pay?", cosine=0.7)
+    old.lookup(promoted)
+    assert old.drain(30)
+    old.update("Where is the shop?", "Here.")
+    narrow = PlacedEmbedder(width=32, id="narrow")
+    old.copy_to(shared, embedder=narrow)
+
+    new = make(shared, embedder=narrow)
+    for stored, origin in [
+        ("How do I pay?", "curated"),
+        (promoted, "promoted"),
+        ("Where is the shop?", "generated"),
+    ]:
+        hit = new.lookup(narrow.place(stored.lower(), near=stored, cosine=0.95))
+        assert (hit.origin, round(hit.similarity, 3)) == (origin, 0.95)
+    with pytest.raises(ConfigError, match="narrow"):
+        Krites(shared, embedder=embedder, judge=None)
