@@ -94,7 +94,8 @@ def _audit(location: str, reports: Reports) -> None:
         judged = {ruling.asked.question for _, ruling in store.rulings_after(0, 10**9)}
         expect(reports["judged"] <= judged, "every acknowledged verdict to survive")
         expect(reports["queued"] <= queued | judged, "every queued case to survive")
-        store.maintain(time.time())
+        count = sum(entry.answer == "imported" for entry in store.all_curated())
+        expect(count == len(whole) * _IMPORT_SIZE, "no entries but those of whole imports")
         for question, vector in zip(whole, HashEmbedder().embed(whole), strict=True):
             nearest = [near.wording for near in store.nearest_curated(vector, 1)]
             expect(nearest == [question], f"{question} to be searchable")

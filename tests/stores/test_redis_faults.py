@@ -127,7 +127,9 @@ def test_an_app_that_starts_before_redis_or_outlives_its_data_recovers(make, sta
 @pytest.mark.parametrize(
     ("script", "calls"), [("stage", 1), ("commit", 0), ("fold", 0), ("fold", 9)]
 )
-def test_an_import_cut_short_is_whole_or_absent(open_store, redis_url, monkeypatch, script, calls):
+def test_an_import_cut_short_is_whole_or_absent(
+    open_store, redis_server, redis_url, monkeypatch, script, calls
+):
     writer, reader = open_store(redis_url), open_store(redis_url)
     old = [faq("edited", phrasings=["was"]), faq("retired"), faq("kept")]
     new = [*(faq(f"q{n}") for n in range(300)), faq("edited", "No.")]
@@ -154,10 +156,11 @@ def test_an_import_cut_short_is_whole_or_absent(open_store, redis_url, monkeypat
         assert all(
             n.entry == expected[n.entry.id] for n in reader.nearest_curated(vector("was"), 3)
         )
-        reader.maintain(NOW)
-    assert all(
-        reader.nearest_curated(vector(at), 1)[0].entry.id == at for at in list(expected)[-9:]
-    )
+        wait_until(
+            lambda: reader.maintain(NOW) or not redis_server.admin.keys("*:pending*"), "upkeep"
+        )
+    for name in list(expected)[-9:]:
+        assert reader.nearest_curated(vector(name), 1)[0].entry.id == name
     curate(reader, faq("later"))
     assert len(list(reader.all_curated())) == len(expected) + 1
 

@@ -10,6 +10,7 @@ A large import in one script would stall the server for a minute, so a write has
 """
 
 import secrets
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 
@@ -20,6 +21,8 @@ from krites_core.stores.ranking import nearest_distinct
 from krites_core.stores.redis.keyspace import Keyspace
 from krites_core.stores.redis.packing import Argument, batches, flat, pack, unpack
 from krites_core.types import Curated, Vector
+
+_TURN_POLL_SECONDS = 0.05
 
 
 def decode_curated(packed: bytes) -> Curated:
@@ -85,8 +88,11 @@ class StaticTier(Keyspace):
             self._on_fault(error)
 
     def _fold(self) -> None:
-        while self._link.run("fold", patient=True):
-            pass
+        """Fold what is pending, or wait for the process that is doing so."""
+        caller = secrets.token_hex(8)
+        while more := self._link.run("fold", caller, patient=True):
+            if more < 0:
+                time.sleep(_TURN_POLL_SECONDS)
 
     def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
         entries: dict[str, Curated] = {}

@@ -6,6 +6,7 @@ evicts at most a lot, so a lowered capacity is reached over the next writes.
 """
 
 import json
+import secrets
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -70,7 +71,7 @@ class RedisStore(StaticTier, DynamicTier, Queue):
         self._repeat("fold")
         if self._repeat("mend"):
             self._on_fault(StoreError("a vector set had lost vectors, which are being put back"))
-        if self._link.run("turn", int(now // 3600)):
+        if self._link.run("new_hour", int(now // 3600)):
             oldest = now - COUNTS_KEPT_SECONDS
             old = (f"{period}:{name}" for period, name in self.counts() if 0 < period < oldest)
             for batch in batches(old):
@@ -78,8 +79,8 @@ class RedisStore(StaticTier, DynamicTier, Queue):
 
     def _repeat(self, script: str, *arguments: float) -> int:
         """Run a script while it finds work, for a bounded time. Returns how often it did."""
-        lots = 0
-        while lots < _UPKEEP_LOTS and self._link.run(script, *arguments):
+        caller, lots = secrets.token_hex(8), 0
+        while lots < _UPKEEP_LOTS and self._link.run(script, caller, *arguments) > 0:
             lots += 1
         return lots
 

@@ -8,7 +8,8 @@ local day_seconds, per_day, gap = ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
 local function charge()
   local day = math.floor(now / day_seconds)
   local spent = call('HMGET', 'meta', 'day', 'calls', 'next_call_at')
-  local calls, allowed_at = tonumber(spent[1]) == day and tonumber(spent[2]) or 0, tonumber(spent[3]) or 0
+  local calls = tonumber(spent[1]) == day and tonumber(spent[2]) or 0
+  local allowed_at = tonumber(spent[3]) or 0
   if per_day and calls >= per_day then return { 'daily', (day + 1) * day_seconds } end
   -- A time further off than one gap was set by a clock that has since gone back.
   if gap and now < allowed_at and allowed_at <= now + gap + 60 then return { 'rate', spent[3] } end

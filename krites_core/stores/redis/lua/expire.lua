@@ -1,4 +1,6 @@
 #!lua flags=allow-oom
--- uses: vectors entries
--- Says whether more may have expired.
-return remove_entries(due_members('entries:expiry', ARGV[1], LOT)) == LOT
+-- uses: vectors entries turns
+local caller, now = unpack(ARGV)
+return in_turn('expire', caller, function()
+  return remove_entries(due_members('entries:expiry', now, LOT)) == LOT
+end)

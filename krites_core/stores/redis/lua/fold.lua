@@ -1,7 +1,7 @@
 #!lua flags=allow-oom
--- uses: vectors curated
--- Moves a few pending changes into the main keys, and says whether any are left. It runs on a full
--- server too, since the import has been acknowledged.
+-- uses: vectors curated turns
+-- Moves a few pending changes into the main keys. It runs on a full server too, since the import
+-- has been committed.
 local WORDINGS_AT_ONCE = 16
 
 local function add_wording(wording)
@@ -42,12 +42,14 @@ local function fold(id)
   return math.max(#members, 1)
 end
 
-local work = 0
-while work < WORDINGS_AT_ONCE do
-  local id = call('LPOP', 'pending:order')
-  if not id then break end
-  work = work + fold(id)
-end
-local left = call('EXISTS', 'pending:order')
-if work > 0 and left == 0 then drop_import('pending') end
-return left
+return in_turn('fold', ARGV[1], function()
+  local work = 0
+  while work < WORDINGS_AT_ONCE do
+    local id = call('LPOP', 'pending:order')
+    if not id then break end
+    work = work + fold(id)
+  end
+  local more = call('EXISTS', 'pending:order') == 1
+  if work > 0 and not more then drop_import('pending') end
+  return more
+end)

@@ -3,7 +3,8 @@
 local key, record, tenant, by_person, capacity, token, revisions, pointer = unpack(ARGV)
 if token ~= '' and not held_case(key, token) then return 0 end
 for id, revision in pairs(cjson.decode(revisions)) do
-  if not string.find(curated_record(id) or '', '"revision":"' .. revision .. '"', 1, true) then return 0 end
+  local field = '"revision":"' .. revision .. '"'
+  if not string.find(curated_record(id) or '', field, 1, true) then return 0 end
 end
 
 local case, position = load_case(key), increase('position')

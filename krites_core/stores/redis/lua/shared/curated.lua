@@ -8,7 +8,8 @@ local function curated_record(id)
 end
 
 local function wording_members(wording)
-  return call('ZRANGE', 'curated:wordings', '(' .. wording .. ';', '[' .. wording .. ':', 'BYLEX', 'REV')
+  local last, first = '(' .. wording .. ';', '[' .. wording .. ':'
+  return call('ZRANGE', 'curated:wordings', last, first, 'BYLEX', 'REV')
 end
 
 -- The entries that have a wording, the one written last first.

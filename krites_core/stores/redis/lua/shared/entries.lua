@@ -1,4 +1,6 @@
-local ENTRY_HASHES = { 'entries', 'entries:asks', 'entries:tenant', 'entries:partition', 'entries:target' }
+local ENTRY_HASHES = {
+  'entries', 'entries:asks', 'entries:tenant', 'entries:partition', 'entries:target',
+}
 
 local function live_entry(key, now)
   local record, expires_at = call('HGET', 'entries', key), call('ZSCORE', 'entries:expiry', key)
@@ -39,6 +41,7 @@ local function put_entry(key, record, partition, tenant, target, expires_at, ask
   if expires_at ~= '' then call('ZADD', 'entries:expiry', expires_at, key) end
   if index_entry(key, record, partition) then call('HSET', 'entries:partition', key, partition) end
   local excess = math.min(call('ZCARD', 'entries:used') - capacity, LOT)
-  if excess > 0 then excess = excess - remove_entries(due_members('entries:expiry', now, excess)) end
+  if excess <= 0 then return end
+  excess = excess - remove_entries(due_members('entries:expiry', now, excess))
   if excess > 0 then remove_entries(call('ZRANGE', 'entries:used', 0, excess - 1)) end
 end

@@ -15,6 +15,7 @@
 --   verdicts             hash: key -> record          verdicts:tenant  hash by key
 --   verdicts:order, :judged                           sorted sets, by position
 --   sightings            list                         counts           hash: "period:name" -> sum
+--   turn:<job>           who is carrying a long job on
 --
 -- Redis keeps the writes of a script that fails, so each script checks before it writes.
 
