@@ -1,0 +1,231 @@
+"""`krites replay` and `krites calibrate`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from krites_core import ConfigError, Policy
+from krites_core.cli import common
+from krites_core.cli.common import EmbedderOption, JsonOption, note, print_json, say, table
+from krites_core.curation.faq import read_faq
+from krites_core.curation.logs import read_log
+from krites_core.embedders import as_embedder
+from krites_core.evaluation import calibration
+from krites_core.evaluation import replay as replaying
+from krites_core.evaluation.oracle import Oracle
+from krites_core.evaluation.plot import check_plot_path
+from krites_core.evaluation.plot import plot as draw
+from krites_core.evaluation.vectors import Remembering
+from krites_core.evaluation.workload import Workload, by_protocol, with_curated
+
+LogArgument = Annotated[Path, typer.Argument(help="Questions in CSV, JSON Lines or Parquet.")]
+CuratedOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Curated entries for the static tier.")
+]
+StoreOption = Annotated[
+    str | None,
+    typer.Option(
+        "--store",
+        metavar="STORE",
+        help="Take the curated entries, embedder and policy of this store. It is only read.",
+    ),
+]
+QuestionOption = Annotated[str | None, typer.Option(metavar="C", help="The column of questions.")]
+ClassOption = Annotated[
+    str | None, typer.Option(metavar="C", help='The column of classes, or "" for none.')
+]
+SeedOption = Annotated[int, typer.Option(help="Shuffles a log that has to give the static tier.")]
+JudgeOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="claude, local or module:attribute, in place of the classes."
+    ),
+]
+
+_PAPER_THRESHOLD = 0.9
+_MAX_ERROR = 0.02
+_COLUMNS = {
+    "hits": "hits",
+    "curated": "curated",
+    "wrong": "wrong",
+    "learned": "learned",
+    "learned_wrong": "wrong of learned",
+}
+
+
+def replay(
+    log: LogArgument,
+    curated: CuratedOption = None,
+    store: StoreOption = None,
+    embedder: EmbedderOption = None,
+    question_column: QuestionOption = None,
+    class_column: ClassOption = None,
+    seed: SeedOption = 0,
+    judge: JudgeOption = None,
+    judge_error: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of calls in which the oracle errs.")
+    ] = 0,
+    policy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="plain, paper, default or learned; all, unless given."),
+    ] = None,
+    threshold: Annotated[float, typer.Option(help="For plain and paper.")] = _PAPER_THRESHOLD,
+    max_error: Annotated[
+        float | None, typer.Option(help="For learned: the store's, or else 0.02.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Replay only so many requests.")] = None,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the runs, as PNG, SVG or PDF.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a log through a cache in memory under several policies, and compare them.
+
+    Without --curated or --store, the log's first fifth gives the static tier. The judge is an
+    oracle if the log has classes. A real judge is called about once a request for each policy.
+
+    Examples:
+      krites replay questions.csv --plot replay.png
+      krites replay traffic.jsonl --store .krites --judge claude --policy default --limit 500
+    """
+    if plot:
+        check_plot_path(plot)
+    workload, vectors, base = _prepare(
+        log, curated, store, embedder, question_column, class_column, seed, limit
+    )
+    if max_error is None:
+        max_error = base.max_error or _MAX_ERROR
+    offered = replaying.policies(threshold, max_error, base)
+    if unknown := set(policy or ()) - offered.keys():
+        raise ConfigError(f"there is no policy {min(unknown)!r}; use {', '.join(offered)}")
+    labelled = workload.classes is not None
+    oracle = Oracle(workload, judge_error) if labelled else None
+    chosen = common.load_judge(judge) if judge else oracle
+    if not chosen:
+        note("The log has no classes, so nothing is judged or promoted unless you pass --judge.")
+    runs = {}
+    for name in dict.fromkeys(policy or offered):
+        with _progress(f"Replaying {name}") as progress:
+            runs[name] = replaying.replay(
+                workload, offered[name], chosen, vectors, progress=progress
+            )
+    summaries = {name: replaying.summarise(run, labelled=labelled) for name, run in runs.items()}
+    judge_id = chosen.id if chosen else None
+    if as_json:
+        facts = {"judge": judge_id, "embedder": vectors.id, "curated": len(workload.curated)}
+        print_json(facts | {"policies": summaries})
+    else:
+        say(
+            f"{len(workload.stream):,} requests, {len(workload.curated):,} curated entries;"
+            f" judge: {judge_id or 'none'}"
+        )
+        _print_summaries(summaries)
+    if plot:
+        draw(plot, {f"{log.name}, judge: {judge_id or 'none'}": runs}, labelled=labelled)
+
+
+def calibrate(
+    log: LogArgument,
+    max_error: Annotated[
+        float, typer.Option(help="The share of hits on similar questions that may be wrong.")
+    ] = _MAX_ERROR,
+    curated: CuratedOption = None,
+    store: StoreOption = None,
+    embedder: EmbedderOption = None,
+    question_column: QuestionOption = None,
+    class_column: ClassOption = None,
+    seed: SeedOption = 0,
+    judge: JudgeOption = None,
+    guard: Annotated[bool, typer.Option(help="Whether the cache will have its guard on.")] = True,
+    as_json: JsonOption = False,
+) -> None:
+    """Recommend thresholds for an embedder and an error rate, from a log.
+
+    The log's classes tell right hits from wrong ones. A judge can instead, in up to 2,000 calls.
+
+    Examples:
+      krites calibrate questions.csv --max-error 0.01
+      krites calibrate traffic.jsonl --embedder sentence-transformers:intfloat/e5-small-v2
+    """
+    workload, vectors, _ = _prepare(
+        log, curated, store, embedder, question_column, class_column, seed, None
+    )
+    chosen = common.load_judge(judge) if judge else None
+    with _progress("Checking pairs") as progress:
+        found = calibration.calibrate(
+            workload, vectors, max_error, guard=guard, judge=chosen, progress=progress
+        )
+    if as_json:
+        print_json({"embedder": vectors.id, "max_error": max_error} | asdict(found))
+        return
+    labels = chosen.id if chosen else "the log's classes"
+    say(f"{found.pairs:,} similar pairs under {vectors.id}, labelled by {labels}")
+    marked = found.static_threshold, found.dynamic_threshold
+    table(
+        (
+            (f"{step.threshold:.2f}", f"{step.hits:.1%}", f"{step.wrong:.2%}")
+            for step in found.steps
+            if round(100 * step.threshold) % 5 == 0 or step.threshold in marked
+        ),
+        header=("threshold", "hits", "wrong of hits"),
+    )
+    if found.dynamic_threshold == 1:
+        say(f"No threshold under 1 is shown to keep wrong hits within {100 * max_error:g}%.")
+        say("Allow more with --max-error, or use a longer log or a stronger embedder.")
+    settings = {
+        "static_threshold": found.static_threshold,
+        "dynamic_threshold": found.dynamic_threshold,
+        "grey_floor": found.grey_floor,
+        "guard": None if guard else False,
+    }
+    say(f"Policy({', '.join(f'{k}={v}' for k, v in settings.items() if v is not None)})", bold=True)
+
+
+def _prepare(
+    path: Path,
+    curated: Path | None,
+    store: str | None,
+    embedder_name: str | None,
+    question_column: str | None,
+    class_column: str | None,
+    seed: int,
+    limit: int | None,
+) -> tuple[Workload, Remembering, Policy]:
+    log = read_log(path, question_column=question_column, class_column=class_column)
+    entries = read_faq(curated).entries if curated else None
+    embedder, policy = common.load_embedder(embedder_name), Policy()
+    if store:
+        with common.attach(store) as krites:
+            entries = entries or list(krites.curated())
+            embedder, policy = embedder or krites.embedder, krites.policy
+    vectors = Remembering(as_embedder(embedder))
+    workload = by_protocol(log, seed, vectors) if entries is None else with_curated(log, entries)
+    workload = replace(workload, stream=workload.stream[:limit])
+    with _progress("Embedding") as progress:
+        questions = [row.question for row in workload.stream]
+        vectors.learn(questions + [entry.question for entry in workload.curated], progress)
+    return workload, vectors, policy
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A run takes minutes, so it leaves a line even where there is no terminal for a bar."""
+    note(f"{label}...")
+    with common.progress(label) as progress:
+        yield progress
+
+
+def _print_summaries(summaries: dict[str, replaying.Summary]) -> None:
+    def cells(summary: replaying.Summary) -> list[str]:
+        shares = (getattr(summary, field) for field in _COLUMNS)
+        calls = round(summary.judge_calls * summary.requests)
+        return [*("-" if share is None else f"{share:.2%}" for share in shares), f"{calls:,}"]
+
+    rows = [(name, *cells(summary)) for name, summary in summaries.items()]
+    table(rows, header=("policy", *_COLUMNS.values(), "judge calls"))
+    if ceiling := next(iter(summaries.values())).ceiling:
+        say(f"{ceiling:.2%} of the requests have a curated answer.")

@@ -1,0 +1,1 @@
+"""Replays logs through the real cache, and recommends thresholds."""

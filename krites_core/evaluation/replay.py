@@ -1,0 +1,158 @@
+"""Sends a workload through a real cache, and keeps what happened to each request.
+
+The judge finishes after each request and has no limits, so a run repeats exactly, and shows the
+most that a policy can get from that judge.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from krites_core.cache import Krites
+from krites_core.errors import KritesError
+from krites_core.evaluation.vectors import Progress
+from krites_core.evaluation.workload import Workload, class_of
+from krites_core.policy import Policy
+from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
+
+_PROGRESS_EVERY = 50
+_TIMEOUT_SECONDS = 120
+
+Ask = Callable[[Krites, str, str], Hit | None]
+"""Puts a question to a cache, which on a miss is given the answer that comes with it."""
+
+
+class Outcome(NamedTuple):
+    """`wrong` and `answerable` (a curated answer exists) are False if the log has no classes."""
+
+    origin: Origin | None
+    curated_id: str | None
+    wrong: bool
+    answerable: bool
+    judge_calls: int
+
+    @property
+    def curated(self) -> bool:
+        return self.curated_id is not None
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Shares of requests, or None where unknown.
+
+    ceiling: requests that have a curated answer. late_recall: how many of those in the last quarter
+    got it. learned_wrong: a share of learned hits. judge_calls: per request.
+    """
+
+    requests: int
+    hits: float
+    curated: float
+    learned: float
+    judge_calls: float
+    wrong: float | None = None
+    learned_wrong: float | None = None
+    ceiling: float | None = None
+    late_recall: float | None = None
+
+
+def policies(threshold: float, max_error: float, base: Policy) -> Mapping[str, Policy]:
+    """The policies to compare, by name. "plain" has no queue, so nothing is ever judged."""
+    return {
+        "plain": Policy.paper(threshold, queue_capacity=0),
+        "paper": Policy.paper(threshold),
+        "default": replace(base, max_error=None),
+        "learned": replace(base, max_error=max_error),
+    }
+
+
+def ask_directly(krites: Krites, question: str, answer: str) -> Hit | None:
+    hit = krites.lookup(question)
+    if hit is None:
+        krites.update(question, answer)
+    return hit
+
+
+def replay(
+    workload: Workload,
+    policy: Policy,
+    judge: Judge | None,
+    embedder: Embedder,
+    *,
+    progress: Progress | None = None,
+    ask: Ask = ask_directly,
+) -> list[Outcome]:
+    """One outcome for each request. Raises `KritesError` if the cache or the judge fails."""
+    stream, classes = workload.stream, workload.classes or {}
+    answerable = set(classes.values())
+    counted = _Counted(judge) if judge and policy.queue_capacity else None
+    outcomes = []
+    with _cache(workload, policy, counted, embedder) as krites:
+        for at, request in enumerate(stream):
+            calls = counted.calls if counted else 0
+            # A generated answer is the number of the request that it was written for.
+            hit = ask(krites, request.question, str(at))
+            if not krites.drain():
+                raise KritesError(f"the judge stopped after {at:,} requests; see the log above")
+            origin, source = (hit.origin, hit.curated_id) if hit else (None, None)
+            wanted, wrong = class_of(request), False
+            if hit and workload.classes is not None:
+                got = classes.get(source) if source else class_of(stream[int(hit.answer)])
+                wrong = got != wanted
+            calls = counted.calls - calls if counted else 0
+            outcomes.append(Outcome(origin, source, wrong, wanted in answerable, calls))
+            if progress and (len(outcomes) % _PROGRESS_EVERY == 0 or at + 1 == len(stream)):
+                progress(len(outcomes), len(stream))
+    return outcomes
+
+
+def summarise(outcomes: Sequence[Outcome], *, labelled: bool) -> Summary:
+    summary = Summary(
+        requests=len(outcomes),
+        hits=_mean([o.origin is not None for o in outcomes]) or 0.0,
+        curated=_mean([o.curated for o in outcomes]) or 0.0,
+        learned=_mean([o.origin == "learned" for o in outcomes]) or 0.0,
+        judge_calls=_mean([o.judge_calls for o in outcomes]) or 0.0,
+    )
+    if not labelled:
+        return summary
+    late = outcomes[len(outcomes) * 3 // 4 :]
+    return replace(
+        summary,
+        wrong=_mean([o.wrong for o in outcomes]),
+        learned_wrong=_mean([o.wrong for o in outcomes if o.origin == "learned"]),
+        ceiling=_mean([o.answerable for o in outcomes]),
+        late_recall=_mean([o.curated and not o.wrong for o in late if o.answerable]),
+    )
+
+
+def _mean(values: Sequence[int]) -> float | None:
+    return sum(values) / len(values) if values else None
+
+
+class _Counted:
+    def __init__(self, judge: Judge) -> None:
+        self.id, self.calls, self._judge = judge.id, 0, judge
+
+    def judge(self, case: Case) -> Verdict:
+        self.calls += 1
+        return self._judge.judge(case)
+
+
+@contextmanager
+def _cache(
+    workload: Workload, policy: Policy, judge: Judge | None, embedder: Embedder
+) -> Iterator[Krites]:
+    """A fault reads as a miss, and would pass for a result if it were not raised at the end."""
+    policy = replace(policy, judge_calls_per_day=None, judge_calls_per_second=None)
+    with Krites(
+        ":memory:",
+        curated=workload.curated,
+        judge=judge,
+        embedder=embedder,
+        policy=policy if judge else replace(policy, queue_capacity=0),
+        timeout_seconds=_TIMEOUT_SECONDS,
+    ) as krites:
+        yield krites
+        if faults := krites.stats().faults:
+            raise KritesError(f"the replay is void, as the cache had faults: {dict(faults)}")
