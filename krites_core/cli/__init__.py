@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from krites_core import KritesError
-from krites_core.cli import ask, curate, figures, review, upkeep, worker
+from krites_core.cli import ask, curate, evaluate, figures, review, upkeep, worker
 from krites_core.cli.common import note
 
 _COMMANDS: list[Callable[..., None]] = [
@@ -22,6 +22,8 @@ _COMMANDS: list[Callable[..., None]] = [
     review.review,
     figures.stats,
     figures.report,
+    evaluate.replay,
+    evaluate.calibrate,
     worker.worker,
     upkeep.forget,
     upkeep.backup,
