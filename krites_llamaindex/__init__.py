@@ -1,13 +1,16 @@
 """Krites for LlamaIndex: an LLM wrapper, a query-engine wrapper and a callback handler."""
 
-from krites_core.errors import require
+try:
+    import llama_index.core  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ImportError(
+        "llama-index-core is not installed; add the 'llamaindex' extra: krites-cache[llamaindex]"
+    ) from error
 
-require("llama_index.core", extra="llamaindex")
-
-from krites_llamaindex._context import krites_context  # noqa: E402
-from krites_llamaindex._engine import KritesQueryEngine  # noqa: E402
-from krites_llamaindex._handler import KritesCallbackHandler, QueryReport  # noqa: E402
-from krites_llamaindex._llm import KritesLLM  # noqa: E402
+from krites_llamaindex._context import krites_context
+from krites_llamaindex._engine import KritesQueryEngine
+from krites_llamaindex._handler import KritesCallbackHandler, QueryReport
+from krites_llamaindex._llm import KritesLLM
 
 __all__ = [
     "KritesCallbackHandler",

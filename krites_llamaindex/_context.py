@@ -5,7 +5,7 @@ after the caller's `with` block has ended. So streams carry the context they wer
 """
 
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -53,9 +53,8 @@ EMPTY = Context()
 current = ContextVar("krites_llamaindex", default=EMPTY)
 
 
-def krites_context(
-    *, tenant: str | int | UUID | None = None, cache: bool = True
-) -> AbstractContextManager[None]:
+@contextmanager
+def krites_context(*, tenant: str | int | UUID | None = None, cache: bool = True) -> Iterator[None]:
     """Name the tenant of the calls in a `with` block, or keep them from the cache altogether.
 
     It holds for this thread or task and the tasks it starts. Inner blocks inherit both.
@@ -63,13 +62,9 @@ def krites_context(
     if not isinstance(tenant, str | int | UUID | None):
         raise ConfigError(f"tenant is {type(tenant).__name__}; pass a string, a number or a UUID")
     outer = current.get()
-    return using(
-        replace(
-            outer,
-            tenant=outer.tenant if tenant is None else str(tenant),
-            cache=cache and outer.cache,
-        )
-    )
+    name = outer.tenant if tenant is None else str(tenant)
+    with using(replace(outer, tenant=name, cache=cache and outer.cache)):
+        yield
 
 
 @contextmanager

@@ -13,8 +13,7 @@ from llama_index.core.base.response.schema import AsyncStreamingResponse, Stream
 from llama_index.core.callbacks import CBEventType, EventPayload
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
-from krites_core import ConfigError, Hit, Krites, Request
-from krites_core.request import CuratedFor
+from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
 from krites_llamaindex._call import never_failing, warn_once
 from krites_llamaindex._context import Context, Watch, acarry, carry, current
 from krites_llamaindex._default import resolve, share

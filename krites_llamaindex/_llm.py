@@ -4,7 +4,7 @@ import copy
 from collections.abc import AsyncGenerator, Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 from llama_index.core.base.llms.types import (
     ChatMessage,
@@ -25,8 +25,7 @@ from llama_index.core.tools import BaseTool
 from llama_index.core.types import TokenAsyncGen, TokenGen
 from pydantic import BaseModel, PrivateAttr
 
-from krites_core import ConfigError, Krites, Request
-from krites_core.request import CuratedFor
+from krites_core import ConfigError, CuratedFor, Krites, Request
 from krites_llamaindex._call import Call, never_failing
 from krites_llamaindex._context import current, using
 from krites_llamaindex._default import resolve
@@ -117,6 +116,10 @@ class KritesLLM(_Untraced):
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> "KritesLLM":
         return self._around(copy.deepcopy(self._llm, memo))
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Ingestion sends its LLM to worker processes, and an open cache cannot follow."""
+        return copy.copy, (self._llm,)
 
     def model_copy(
         self, *, update: Mapping[str, Any] | None = None, deep: bool = False

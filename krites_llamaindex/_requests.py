@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from llama_index.core.llms import LLM, ChatMessage, MessageRole
+from llama_index.core.output_parsers.pydantic import PYDANTIC_FORMAT_TMPL
 from pydantic import AnyUrl, BaseModel
 
-from krites_core import Request
-from krites_core.request import CuratedFor, Obstacle
+from krites_core import CuratedFor, Obstacle, Request
 from krites_llamaindex._replies import ACCOUNTING, renumber_tool_calls
 from krites_llamaindex._settings import TRANSPORT, settings
 from krites_llamaindex._steps import Step, is_system
@@ -25,6 +25,9 @@ _SCHEMA_KEYS = frozenset(
 )
 # ReAct and CodeAct agents describe their tools in the system prompt, and read calls out of prose.
 _TOOL_PROTOCOLS = ("Action Input:", "<execute>")
+# Programs write their schema into the prompt, and chat engines the conversation.
+_SCHEMA_IN_PROSE = PYDANTIC_FORMAT_TMPL.partition("{schema}")[0].strip()
+_HISTORY_IN_PROSE = "\nassistant: "
 _NOT_ATTACHMENTS = ("text", "cache", "thinking", "tool_call")
 
 
@@ -48,7 +51,7 @@ def llm_request(
     if step and step.question and step.question in text:
         question, exact = step.question, False
         instructions = [step.instructions]
-    elif step:
+    elif step or _HISTORY_IN_PROSE in text:
         exact = True
     before, _, after = text.rpartition(question) if question else ("", "", "")
 
@@ -62,10 +65,13 @@ def llm_request(
 
     given = set(_keys_in_use(configured))
     tools_in_prose = any(mark in (m.content or "") for m in system for mark in _TOOL_PROTOCOLS)
+    schema = bool(given & _SCHEMA_KEYS) or any(
+        _SCHEMA_IN_PROSE in (m.content or "") for m in messages
+    )
     obstacle: Obstacle | None = None
     if tools_in_prose or given & _TOOL_KEYS:
         obstacle = "tools"
-    elif given & _SCHEMA_KEYS:
+    elif schema:
         obstacle = "schema"
     elif any(b.block_type not in _NOT_ATTACHMENTS for m in messages for b in m.blocks):
         obstacle = "attachments"
@@ -81,7 +87,7 @@ def llm_request(
         system_prompt="\n\n".join(filter(None, dict.fromkeys([llm.system_prompt, *instructions]))),
         curated_for=curated_for,
         obstacle=obstacle,
-        exact=exact or tools_in_prose or bool(given & _SCHEMA_KEYS),
+        exact=exact or tools_in_prose or schema,
     )
 
 

@@ -165,5 +165,5 @@ def test_required_tenant(make, model):
         with krites_context(tenant=tenant):
             llm.complete(RIVER)
     assert model.calls == 3
-    with pytest.raises(ConfigError, match="pass a string"):
-        krites_context(tenant=object())
+    with pytest.raises(ConfigError, match="pass a string"), krites_context(tenant=object()):
+        pass

@@ -1,5 +1,6 @@
 import copy
 import io
+import pickle
 
 import pytest
 from llama_index.core import Settings
@@ -348,6 +349,7 @@ def test_wrapper_stands_in_for_the_llm(llm, model, krites):
     assert llm.model_copy(update={"temperature": 1.0}).wrapped.temperature == 1.0
     assert copy.deepcopy(llm).krites is krites
     assert KritesLLM(llm, krites).wrapped is model
+    assert pickle.loads(pickle.dumps(llm)).complete(RIVER).text.startswith("Answer")
 
 
 def test_bad_arguments_name_the_fix(model, krites):

@@ -2,11 +2,13 @@
 
 import pytest
 from llama_index.core.postprocessor import LLMRerank
+from llama_index.core.program import LLMTextCompletionProgram
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.prompts.default_prompts import DEFAULT_TEXT_TO_SQL_PROMPT
 
+from krites_core import Policy
 from krites_llamaindex import KritesLLM
-from tests.llamaindex.fakes import LOCK, Model, index_of, query
+from tests.llamaindex.fakes import LOCK, Model, Order, index_of, query, turns
 
 FRENCH = PromptTemplate("{context_str}\nAnswer in French: {query_str}")
 RETURNS = "How long do I have for returns?"
@@ -94,3 +96,20 @@ def test_curated_for_sees_a_chat_engines_system_prompt_alone(index, model, krite
     for prompt, served in (("You are a bank.", True), ("Translate.", False)):
         chat = index.as_chat_engine("context", llm=llm, system_prompt=prompt)
         assert (chat.chat(LOCK.question).response == LOCK.answer) is served
+
+
+def test_prompts_that_llamaindex_merged_are_matched_exactly(index, model, make, embedder):
+    alike = embedder.vector("anything")
+    embedder.vector = lambda text: alike
+    llm = KritesLLM(model, make(policy=Policy.paper(0.9)))
+    model.script('{"item": "tea", "qty": 1}', '{"item": "jam", "qty": 1}')
+    program = LLMTextCompletionProgram.from_defaults(
+        output_cls=Order, prompt_template_str="One {item}", llm=llm
+    )
+    assert [program(item=item).item for item in ("tea", "jam", "tea")] == ["tea", "jam", "tea"]
+    chat = index.as_chat_engine("condense_plus_context", llm=llm)
+    rewritten = [
+        chat._condense_question(turns(topic, "We have them."), "How much is it?")
+        for topic in ("Kayaks?", "Tents?", "Kayaks?")
+    ]
+    assert rewritten == [f"Answer number {n}." for n in (3, 4, 3)]
