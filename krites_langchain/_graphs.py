@@ -6,7 +6,8 @@ does the rest as it would for a real run: every stream mode, and the thread's hi
 
 from typing import Any
 
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.runnables.config import merge_configs
 from langgraph.channels import LastValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
@@ -48,15 +49,17 @@ class StandIn:
     def pauses(self) -> bool:
         return bool(self.graph.interrupt_before_nodes or self.graph.interrupt_after_nodes)
 
-    def giving(self, fields: list[Field], asked: Asked) -> Runnable[Any, Any]:
-        """A graph that ends in this output."""
+    def giving(
+        self, fields: list[Field], asked: Asked, config: RunnableConfig, kwargs: dict[str, Any]
+    ) -> Runnable[Any, Any]:
+        """A graph that ends in this output, bound as the real one is."""
         echoed = {key for key, kind, _ in fields if kind == "echo" and key in asked.given}
         update = put_together([field for field in fields if field.key not in echoed], asked)
         for key, kind, value in fields:
             if kind == "appended" and self._merges(key) and key in asked.given:
                 update[key] = value
-        config = RunnableConfig(configurable={_UPDATE: update})
-        return self._replay.with_config(config)
+        config = merge_configs(config, {"configurable": {_UPDATE: update}})
+        return RunnableBinding(bound=self._replay, config=config, kwargs=kwargs)
 
     def check(self, fields: list[Field], asked: Asked) -> None:
         """Raise unless one update can take the input to this output."""

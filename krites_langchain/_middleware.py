@@ -10,7 +10,7 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration
 from langchain_core.runnables import ensure_config
 
-from krites_core import CuratedFor, Hit, Krites, Request
+from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
 from krites_langchain._caller import Tenant, caller, krites_context
 from krites_langchain._conversation import fields_of, read_conversation
 from krites_langchain._faults import Faults
@@ -42,6 +42,8 @@ class KritesMiddleware(AgentMiddleware):
         **arguments: Any,
     ) -> None:
         Request.check_curated_for(curated_for)
+        if not (tenant is None or callable(tenant)):
+            raise ConfigError("tenant must be a function that takes the agent's runtime context")
         self.krites = resolve(krites, arguments, get_llm_cache())
         self._curated_for = curated_for
         self._tenant = tenant

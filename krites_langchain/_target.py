@@ -147,7 +147,7 @@ class Target:
         reply = reply_in(answer) if answer else None
         if not self._stand_in:
             return Served(hit, put_together(fields, asked), reply=reply)
-        graph = self._stand_in.giving(fields, asked).with_config(self._config).bind(**self._kwargs)
+        graph = self._stand_in.giving(fields, asked, self._config, self._kwargs)
         return Served(hit, None, graph, reply)
 
     def learn(self, output: Any, asked: Asked) -> list[Field]:
