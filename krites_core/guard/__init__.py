@@ -1,7 +1,8 @@
 """A lexical check on two questions that an embedder finds similar.
 
-Every difference has to be explained by a rule of English, or it is a doubt. Nothing is scored
-or averaged, so no amount of shared text can outweigh one deciding word.
+A word that says something about the subject must have a counterpart in the other question, in
+the same role. Only the words that frame a question may come and go. Nothing is scored or averaged,
+so no amount of shared text can outweigh one deciding word.
 """
 
 import unicodedata
@@ -11,7 +12,7 @@ from krites_core.guard.frame import frame_difference
 from krites_core.guard.idioms import join_compounds, spell_out
 from krites_core.guard.language import are_identical, is_english
 from krites_core.guard.reading import read
-from krites_core.guard.roles import role_difference
+from krites_core.guard.roles import is_scramble, role_difference
 from krites_core.guard.template import edits_text, swaps_courtesy, trim, without_template
 from krites_core.guard.tokens import in_digits, tokenize
 
@@ -43,6 +44,8 @@ def doubt(asked: str, stored: str) -> str | None:
     one, other = spell_out(one), spell_out(other)
     if not (is_english(one) or is_english(other)):
         return "language"
+    if is_scramble(one, other):
+        return "direction"
     left = read(in_digits(join_compounds(one, other)))
     right = read(in_digits(join_compounds(other, one)))
     pairs = pair_words(left, right)

@@ -4,9 +4,17 @@ from collections.abc import Callable
 from functools import partial
 
 from krites_core.guard import grammar
-from krites_core.guard.morphology import is_past, is_slip, stem
+from krites_core.guard.morphology import is_derived, is_past, stem
 from krites_core.guard.reading import Reading, Word
-from krites_core.guard.vocabulary import ABOUT_WORDS, EMPTY, LIGHT_VERBS, are_synonyms, is_implied
+from krites_core.guard.vocabulary import (
+    ABOUT_WORDS,
+    EMPTY,
+    LIGHT_NOUNS,
+    LIGHT_VERBS,
+    SEEKING,
+    are_synonyms,
+    is_implied,
+)
 
 Pair = tuple[Word, Word]
 
@@ -34,15 +42,17 @@ def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
     left, right = _without_amount(left, one), _without_amount(right, other)
     if left and right and shared.isdisjoint(ABOUT_WORDS):
         left, right = _pair(left, right, partial(_is_alike, shared), partners)
-    if left or right:
-        shared = {word.key for pair in partners.items() for word in pair}
-        if "should" in asked.modals + stored.modals:
-            shared.add("should")
-        left, right = _without_one(left, partners), _without_one(right, partners)
-        left, right = ([w for w in side if not _is_empty(w)] for side in (left, right))
-        if (left and right) or not all(_is_optional(word, shared) for word in left + right):
-            return _kind_of_difference(left, right)
-    return [(word, partners[word]) for word in one if word in partners]
+    pairs = [(word, partners[word]) for word in one if word in partners]
+    if not (left or right):
+        return pairs
+    shared = {word.key for pair in pairs for word in pair}
+    left, right = _without_one(left, partners), _without_one(right, partners)
+    left, right = ([w for w in side if not _is_empty(w)] for side in (left, right))
+    added, question, side = (left, one, 0) if left else (right, other, 1)
+    optional = all(_is_optional(word, question, shared) for word in added)
+    if (left and right) or not optional or _asks_about_a_result(added, pairs, side):
+        return _kind_of_difference(left, right)
+    return pairs
 
 
 def _pair(
@@ -79,7 +89,7 @@ def _is_same(one: Word, other: Word) -> bool:
 def _is_alike(shared: set[str], one: Word, other: Word) -> bool:
     if one.spelling or other.spelling:
         return False
-    return are_synonyms(one.key, other.key, shared) or is_slip(one.text, other.text)
+    return are_synonyms(one.key, other.key, shared) or is_derived(one.key, other.key)
 
 
 def _without_amount(unpaired: list[Word], question: list[Word]) -> list[Word]:
@@ -92,13 +102,15 @@ def _without_amount(unpaired: list[Word], question: list[Word]) -> list[Word]:
 
 
 def _without_one(unpaired: list[Word], partners: dict[Word, Word]) -> list[Word]:
-    """Drop the number of "one month" where the other question says "a month"."""
+    """Drop the first word of "one month" or "each month" where the other says "a month"."""
     return [
         word
         for word in unpaired
-        if word.key != "1"
+        if word.key not in ("1", "every")
         or not any(
-            word.phrase == noun.phrase and rival.determiner == "indefinite"
+            word.phrase == noun.phrase
+            and (rival.determiner, rival.role) == ("indefinite", noun.role)
+            and (word.key == "1" or _kind(noun) == "unit")
             for pair in partners.items()
             for noun, rival in (pair, pair[::-1])
         )
@@ -106,15 +118,41 @@ def _without_one(unpaired: list[Word], partners: dict[Word, Word]) -> list[Word]
 
 
 def _is_empty(word: Word) -> bool:
-    on_my_account = (word.key, word.role, word.determiner) == ("account", "place", "speaker")
-    return on_my_account or (word.key in EMPTY and not word.spelling)
+    mine = (word.key, word.determiner) == ("account", "speaker")
+    return (mine and word.role in ("place", "goal")) or (word.key in EMPTY and not word.spelling)
 
 
-def _is_optional(word: Word, shared: set[str]) -> bool:
+def _is_optional(word: Word, question: list[Word], shared: set[str]) -> bool:
     """Whether one question can do without the word, given that it has none in its place."""
-    if word.spelling or (is_past(word.text) and word.key != "get"):
-        return False  # "Go", "a used car"
-    return word.key in LIGHT_VERBS or word.key == "mean" or is_implied(word.key, shared)
+    if word.spelling:
+        return False
+    if word.key == "mean" or is_implied(word.key, shared):
+        return True
+    if word.key in shared and word.determiner in ("definite", "speaker") and not _kind(word):
+        return True  # said again, where the other question has "it"
+    phrase = [w for w in question if w.phrase == word.phrase]
+    if word.key not in LIGHT_VERBS:
+        return word.key in LIGHT_NOUNS and phrase == [word]
+    is_purpose = word.role == "goal" and word is question[-1]  # "a permit to work"
+    return _is_verb(word, phrase) and not is_purpose
+
+
+def _is_verb(word: Word, phrase: list[Word]) -> bool:
+    """Whether it is no noun or modifier, as in "at work", "a used car" or "buy show tickets"."""
+    if word is phrase[0]:
+        governed = word.role not in ("", "goal", "condition") and not word.text.endswith("ing")
+        return not (word.determiner or governed)
+    if word is phrase[-1]:
+        return not word.text.endswith("ings")
+    after = phrase[phrase.index(word) + 1].text
+    return word.text.endswith(("s", "ing")) or after.endswith("ing") or is_past(after)
+
+
+def _asks_about_a_result(unpaired: list[Word], pairs: list[Pair], side: int) -> bool:
+    """Tell "find deleted files" from "delete files", which "get files deleted" is."""
+    return any(word.key in SEEKING for word in unpaired) and any(
+        is_past(pair[side].text) and not is_past(pair[1 - side].text) for pair in pairs
+    )
 
 
 def _kind_of_difference(left: list[Word], right: list[Word]) -> str:

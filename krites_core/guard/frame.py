@@ -2,18 +2,21 @@
 
 from krites_core.guard.morphology import stem
 from krites_core.guard.reading import Reading
+from krites_core.guard.vocabulary import SEEKING
 
 _SUBJECTS = frozenset({"speaker", "listener", "others"})
+_VAGUE = frozenset({"wish", "advise", "whether"})
 _DURATION = stem("duration")
 
 # Pairs of ways to ask that want the same answer. "" is a command or a string of keywords, and
-# "report" a statement such as "my card was declined".
+# "report" a statement such as "my card was declined". "any" is "is there".
 _SAME_ASK = {
     frozenset(pair)
     for pair in (
         ("", "how"), ("", "what"), ("", "wish"), ("", "request"), ("wish", "how"),
         ("wish", "request"), ("report", "why"), ("report", "advise"), ("advise", "how"),
-        ("request", "whether"), ("", "advise"),
+        ("request", "whether"), ("", "advise"), ("", "where"), ("wish", "where"), ("wish", "what"),
+        ("", "report"), ("", "why"), ("", "any"), ("any", "whether"), ("any", "request"),
     )
 }  # fmt: skip
 # "What is the deadline" is "when is the deadline".
@@ -29,11 +32,8 @@ _ASKING_NOUNS = {
 
 
 def frame_difference(one: Reading, other: Reading) -> str | None:
-    asks = _surplus(one.asks, other.asks)
-    if any(asks):
-        kinds = {_ask(one, asks[0], other), _ask(other, asks[1], one)}
-        if len(kinds) > 1 and kinds not in _SAME_ASK and not _noun_asks(kinds, one, other):
-            return "question word"
+    if _asks_differ(one, other):
+        return "question word"
     if _modals_differ(one, other):
         return "modality"
     if _tenses_differ(one, other):
@@ -56,19 +56,44 @@ def _surplus(one: list[str], other: list[str]) -> tuple[list[str], list[str]]:
     return left, right
 
 
-def _ask(reading: Reading, own: list[str], other: Reading) -> str:
+def _asks_differ(one: Reading, other: Reading) -> bool:
+    left, right = _surplus(one.asks, other.asks)
+    if not (left or right):
+        return False
+    if one.asks and other.asks and not (left and right) and _VAGUE.issuperset(left + right):
+        return False  # "can you help?" after the same question asks nothing more
+    kinds = {_ask(one, left), _ask(other, right)}
+    same = len(kinds) < 2 or kinds in _SAME_ASK
+    return not (same or _seeks(kinds, one, other) or _noun_asks(kinds, one, other))
+
+
+def _ask(reading: Reading, own: list[str]) -> str:
     if own == ["whether"] and reading.modals == ["can"] and reading.persons:
         return "request"
+    if own == ["whether"] and reading.dummy_subject and not reading.modals:
+        return "any"
     if own:
         return " ".join(sorted(set(own) - {"wish"})) or "wish"
     if reading.asks:
-        # The other question asks all that this one does, and more.
-        return "" if set(other.asks) - set(reading.asks) <= {"wish", "advise"} else "less"
-    return "report" if reading.tenses or _is_negated(reading) else ""
+        return "wish" if set(reading.asks) == {"wish"} else "less"
+    return "report" if reading.tenses or "can" in reading.modals or _is_negated(reading) else ""
 
 
 def _is_negated(reading: Reading) -> bool:
     return any(word.key == "not" for word in reading.words)
+
+
+def _seeks(kinds: set[str], one: Reading, other: Reading) -> bool:
+    """Whether these are "how do I" and "where can I", or "what is" and "how do I find"."""
+    keys = {word.key for reading in (one, other) if reading.persons for word in reading.words}
+    if kinds == {"how", "where"} and any(
+        "where" in r.asks and r.modals == ["can"] and r.persons for r in (one, other)
+    ):
+        return True
+    if "what" in kinds and any(w.determiner == "indefinite" for w in one.words + other.words):
+        return False  # "what is a broker" wants a definition
+    embedded = kinds == {"what", "less"}  # "how do I check which version I have"
+    return (embedded or kinds <= {"what", "how", "where"}) and not keys.isdisjoint(SEEKING)
 
 
 def _noun_asks(kinds: set[str], one: Reading, other: Reading) -> bool:
@@ -78,20 +103,22 @@ def _noun_asks(kinds: set[str], one: Reading, other: Reading) -> bool:
 
 
 def _is_method(reading: Reading) -> bool:
-    return reading.asks in ([], ["how"], ["wish"], ["advise"], ["wish", "how"])
+    return {"how", "where", "wish", "advise"}.issuperset(reading.asks)
 
 
 def _modals_differ(one: Reading, other: Reading) -> bool:
     left, right = _surplus(one.modals, other.modals)
     if not (left or right):
         return False
-    if "how" in one.asks + other.asks and _is_method(one) and _is_method(other):
+    if {"how", "where"} & {*one.asks, *other.asks} and _is_method(one) and _is_method(other):
         return False
     if left and right:
         return {*left, *right} != {"should", "must"} or "whether" in one.asks
     extra, plain = (set(left), other) if left else (set(right), one)
     if "might" in extra or (plain.persons and _is_negated(plain)):
         return True  # "I can't pay" is not "I don't pay"
+    if extra == {"can"} and (plain.describes or _is_negated(plain)):
+        return False
     if plain.asks in ([], ["wish"]):
         return bool(plain.tenses) and not _is_negated(plain)
     if {"whether", "what", "why"}.isdisjoint(plain.asks) or (
@@ -108,11 +135,11 @@ def _tenses_differ(one: Reading, other: Reading) -> bool:
 
 
 def _is_other_time(reading: Reading, own: set[str], rival: Reading, theirs: set[str]) -> bool:
-    if "past" in own and "perfect" not in theirs:
-        if not theirs:
-            # Keywords have no tense, but "cancel my order" is not "I cancelled my order".
-            return bool(rival.modals or rival.asks or reading.persons)
-        return "future" in theirs or not (_is_complaint(reading) and _is_complaint(rival))
+    if "past" in own and "perfect" not in theirs and not _is_background(reading):
+        if "future" not in theirs and _is_complaint(reading) and _is_complaint(rival):
+            return False
+        # Keywords have no tense, but "cancel my order" is not "I cancelled my order".
+        return bool(theirs or rival.modals or rival.asks or reading.persons)
     if "future" in own:
         return "perfect" in theirs or ("state" in theirs and _is_fact(rival))
     if "perfect" in own and "whether" in reading.asks:
@@ -120,11 +147,18 @@ def _is_other_time(reading: Reading, own: set[str], rival: Reading, theirs: set[
     return False
 
 
+def _is_background(reading: Reading) -> bool:
+    """Whether the past only sets the scene: "I lost my card, how do I replace it"."""
+    clauses = {word.clause for word in reading.words}
+    now = reading.modals or "present" in reading.tenses or {"wish", "advise"} & set(reading.asks)
+    return bool(now and reading.persons) and len(clauses) > 1 and "whether" not in reading.asks
+
+
 def _is_complaint(reading: Reading) -> bool:
     """A complaint is the same in either tense: "why is (or was) my card declined"."""
     personal = reading.persons or any(word.determiner == "speaker" for word in reading.words)
-    went_wrong = reading.passive or reading.asks or _is_negated(reading)
-    return bool(personal and went_wrong) and {"why", "advise"}.issuperset(reading.asks)
+    signs = (personal, reading.asks or reading.passive, _is_negated(reading))
+    return sum(map(bool, signs)) > 1 and {"why", "advise"}.issuperset(reading.asks)
 
 
 def _is_fact(reading: Reading) -> bool:

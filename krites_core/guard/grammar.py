@@ -25,7 +25,7 @@ DETERMINERS = classes(
 # The role that a preposition gives its phrase. Those that carry a meaning of their own (before,
 # without, against, under) are left out, so they count as content.
 ROLES = classes(
-    source="from", goal="to into onto towards toward", place="in on at inside",
+    source="from", goal="to into onto towards toward", place="in on at inside within",
     owner="of", purpose="for", means="with", agent="by", topic="about regarding concerning",
     likeness="as",
 )  # fmt: skip
@@ -40,7 +40,7 @@ COURTESIES = classes(greeting="hi hello hey", thanks="thanks thank", apology="so
 # One of these may be added, but not exchanged for one of another class.
 ADVERBS = classes(
     habit="usually normally typically generally", ever="ever", also="also even", just="just",
-    now="still yet currently", maybe="possibly",
+    now="now still yet currently", maybe="possibly",
 )  # fmt: skip
 FILLERS = words(
     """be been being would it there here please kindly hi hello hey thanks sorry um really actually
@@ -59,13 +59,13 @@ FUNCTION_WORDS = frozenset(
 # Words that other languages in the Latin alphabet hardly use, unlike "a", "in", "me" or "was".
 SURELY_ENGLISH = words(
     """the how what which why when where who you your does could should would please with from
-    this that there it not and about than any need want get off"""
+    this that there it not and about than any need want get off up back tell give 's"""
 )
 
 NEGATIONS = words("not no without none nothing nobody neither nor except unless")
 QUANTIFIERS = words("all every each some both either only most least more less few many much")
 TIME_WORDS = words(
-    """today tomorrow yesterday tonight now morning afternoon evening night weekend weekday
+    """today tomorrow yesterday tonight morning afternoon evening night weekend weekday
     monday tuesday wednesday thursday friday saturday sunday january february march april may
     june july august september october november december"""
 )

@@ -42,32 +42,35 @@ _PHRASES = rewrites(
     can|could|would|will you please| let me know, please help me| ., any advice|tips . >
     can|could|would|will you|u please| help me| with|to|, can|could|would you please >
     can|could someone|anyone|somebody please| tell|help|explain me| >
+    show me|us how > how
     tell|teach|give me|us, let me know, explain to| me, explain|describe, help me >
     do|does you|anyone happen| to| know, i am|was just| wondering|curious, i wonder, any idea >
-    i do not know|understand why, i am not sure why > why
+    i| do not know|understand why, i| am| not sure why, i have no idea why > why
+    i| am| have trouble|difficulty|problems > i can not; stopped working > not working
     i do not know how, i am not sure how > how
     i wish to know, i must know, i have to know, i am curious about >
     i want|need to know|understand, i would like|love to know|understand, can|could|may i ask|know >
-    i want|need to, i would like|love to, i am trying|looking to, i wish to > i WISH
+    i want|need|have to, i would like|love to, i am trying|looking to, i wish to > i WISH
     i want|need, i would like, i am looking for > i WISH
-    do|will|would i|we need to > do i must; do|will|would i|we need > do i need
+    do|will|would i|we need|have to > do i must; do|will|would i|we need > do i need
     can|could|would you| please| tell me if|whether, tell me if|whether > whether
     let me know if|whether > whether
     do you know if|whether, i am|was wondering if|whether, i want|need to know if|whether > whether
     i would like to know if|whether, i wonder if|whether > whether
     i| need some| help with|to| > i WISH; assist me with|in|to|, can|could you help|assist . >
-    what is|are the|a|some best|easiest|simplest|good| way|method to|of|for > how
+    what is|are the|a|some best|easiest|simplest|quickest|good| way|method to|of|for > how
     what is the right|proper|correct way to > how
     best|easiest|simplest way|method to|of|for, what does it take to > how
-    is there a|any way to, is there a|any way i can > i WISH
+    is there a|any way to, is there a|any way for me|us to, is there a|any way i can > i WISH
     what is|are the process|procedure|steps to|of|for, steps|instructions to|for > how
-    what steps do|should i take|follow|need to, tips|advice on|for how| to| > how
+    what steps do|should|must i need| to| take|follow to > how
+    what are the steps i need| to| take|follow to, tips|advice on|for how| to| > how
     what can|should|do i|you|we do to, what do i need|have to do to > how
     how do|can|should i go about > how
     how to, how do|can|should|would i|you|we best > how can
     how does|can|would|should 1 > how can you
     do u > do you; can u > can you; will not > do not
-    what should|can|do i do, what to do, what now, what do i need to do > ADVISE
+    what should|shall|can|do i do next|, what to do, what now, what do i need to do > ADVISE
     what am i supposed to do > ADVISE
     how come, what is|are the reason|cause that|why|for|of|, for what reason > why
     what cause, is there a|any reason why|that| > why
@@ -75,22 +78,27 @@ _PHRASES = rewrites(
     define, what is the meaning|definition of, what is meant by > what mean
     what is the name of > what name; opening times|hours, hours of operation > open hours
     when|what is the|a best|good|right time to > when should i
-    what time, at what time > when; which|what 1 > what; what kind|type|sort of > what kind
+    what time, at what time, how soon > when; which|what 1 > what
+    what|which kind|type|sort of > what kind
     how much|many > what amount; how long, how much time > what duration
     how often|frequently > what frequency; how far > what distance; how old > what age
     how tall|high > what height; how big|large > what size; how deep > what depth
     how fast|quickly > what speed; how heavy > what weight; how wide > what width
+    is it possible for me|us to > can i
     is it possible to|for|that, would it be possible to|for > can
     is it okay|alright|fine|allowed|permitted to|for|if > can
     am|are i|we allowed|able|permitted to, will i be able to > can i
     am|is|are| unable to, am|is|are| not able to > can not; allowed|able to > can
     have|has|need|required to, is it necessary|mandatory|compulsory|required to > must
     is it going to > will it; are you going to > will you; am i going to > will i
-    supposed to > should; is|are|am going to > will; going to be > will be
+    can|should i expect > will; supposed to > should
+    is|are|am going to > will; going to be > will be
     in order to, so that i can > to; out of > from; due to, because of > because
     instead of, rather than, in place of > instead; as well as > and; a lot of, lots of > many
     right now, at the moment, at present > now; most recent > latest; never > not
-    any more > anymore; no longer > not anymore; each > every; you ship > you deliver
+    any more > anymore; no longer > not anymore; each > every
+    wrong|incorrect > not correct; even if|though > if
+    i can not seem| to| find|locate > where can i find; you ship > you deliver
     the us|usa, the| united states of| america| > usa; the| united kingdom > uk
     log|sign in|on to|, log|sign into|onto, signin|logon > login
     log|sign out|off of|, signout > logout
@@ -110,7 +118,7 @@ _PHRASES = rewrites(
     go up > increase; go down > decrease; speed up > accelerate; come with > include
     consist of, made up| of > comprise; apart from, other than > except; prior to > before
     ask for > request; a couple of|, a few > several; so far, until now, up to now > sofar
-    entitled to > get; keep track of > track; make sure > ensure; at least > minimum
+    am i entitled to > do i get; keep track of > track; make sure > ensure; at least > minimum
     at most > maximum; compared to|with > vs; associated with, related to > about
     per cent > percent; e mail > email; cell|mobile phone > phone; all the time > constantly
     customer service|support|care > support; promo|discount|coupon|voucher code > coupon

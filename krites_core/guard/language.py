@@ -1,24 +1,24 @@
 """Whether the rules of English apply, and the comparison that is left when they do not."""
 
+import re
+
 from krites_core.guard.grammar import FUNCTION_WORDS, SURELY_ENGLISH
 from krites_core.guard.morphology import stem
-from krites_core.guard.tables import words
 from krites_core.guard.tokens import Token
 from krites_core.guard.vocabulary import is_everyday
 
-_OPENERS = words("is are can do")
-_SUBJECTS = words("a an my i we")
+_OPENING = re.compile(r"(?:is|are|can|did|my|do (?:i|we|my)) ").match
 
 
 def is_english(tokens: list[Token]) -> bool:
     texts = {text for text, _ in tokens}
     if not texts.isdisjoint(SURELY_ENGLISH):
         return True
-    if len(tokens) > 1 and tokens[0][0] in _OPENERS and tokens[1][0] in _SUBJECTS:
+    if _OPENING(" ".join(text for text, _ in tokens[:3])):
         return True
-    letters = [text for text in texts if text.isalpha()]
-    known = [word for word in letters if word in FUNCTION_WORDS or is_everyday(stem(word))]
-    return 2 * len(known) >= max(len(letters), 4) and any(len(word) > 2 for word in known)
+    letters = [text for text in texts if text.isalpha() and len(text) > 2]
+    known = sum(word in FUNCTION_WORDS or is_everyday(stem(word)) for word in letters)
+    return 3 * known > len(letters)
 
 
 def are_identical(one: list[Token], other: list[Token]) -> bool:

@@ -1,10 +1,11 @@
-"""English inflection, spelling variants and slips of the keyboard.
+"""English inflection, derivation and spelling variants.
 
 General-purpose stemmers also strip derivation, which merges "account" with "accountant" and
-"import" with "important". Only endings that leave the subject alone are removed here.
+"import" with "important". Only endings that leave the subject alone count here.
 """
 
 import re
+from functools import lru_cache
 
 from krites_core.guard.tables import groups, words
 
@@ -58,16 +59,8 @@ _VOWEL = re.compile("[aeiouy]")
 _SHORT = re.compile("[^aeiou]*[aeiouy][^aeiouwxy]").fullmatch
 _BRITISH = re.compile(r"(?<=...)(?:our|(?<=[iy])s(?=e$|ation$)|(?<=[tb])re$|(?<=og)ue$)")
 _AMERICAN = {"our": "or", "s": "z", "re": "er", "ue": ""}
-# Real words that are one slip away from another word.
-_NOT_SLIPS = words(
-    """sacred signing signed marital carving carvings carved carves farming farmed farmers angels
-    trails crater barley sliver prefect closets tilted barking barked untied discrete discretely
-    salted treatise causal complied compliant sparse crepes infarction gilding pulses bulges minuet
-    dessert desserts cartoon cartoons rooster roosters smoother finnish dinners grooves cannons
-    saloons dragoon dragoons litters careers bitters suppers fillings retirees escapees devotees
-    thorough mourning remainder commandeer indicted reliving overshoot breastfeed"""
-)
-_ENDINGS = frozenset({"ing", "ed", "er", "ers"})
+_DERIVING = words("y ly ion at ation ment anc enc ity ness al en")
+_LONGEST_WORD = 30
 
 
 def is_past(word: str) -> bool:
@@ -77,6 +70,11 @@ def is_past(word: str) -> bool:
 
 def stem(word: str) -> str:
     """A key that the inflections and spellings of a lower-case word share."""
+    return _stem(word) if len(word) <= _LONGEST_WORD else word
+
+
+@lru_cache(maxsize=8192)
+def _stem(word: str) -> str:
     word = _IRREGULAR.get(word, word)
     if len(word) < 4 or word in _WHOLE or not (word.isalpha() and word.isascii()):
         return word
@@ -104,22 +102,7 @@ def _without_verb_ending(word: str) -> str:
     return base + "e" if _SHORT(base) or base.endswith(("is", "ys", "tr")) else base
 
 
-def is_slip(one: str, other: str) -> bool:
-    """Whether two words differ by a typing slip of a kind that seldom makes another word.
-
-    That is two letters swapped, a letter doubled, or a vowel dropped from a long word. A changed
-    letter never counts (nitrate, nitrite), nor does a slip at either end of the word.
-    """
+def is_derived(one: str, other: str) -> bool:
+    """Whether two stems name one idea in two parts of speech: "leak" and "leaky"."""
     short, long = sorted((one, other), key=len)
-    if len(long) < 6 or not (long.isalpha() and long.isascii()) or {one, other} & _NOT_SLIPS:
-        return False
-    at = next((i for i, letter in enumerate(short) if letter != long[i]), len(short))
-    if at == 0 or at >= len(long) - 1:
-        return False
-    if len(short) == len(long):
-        return short == long[:at] + long[at + 1] + long[at] + long[at + 2 :]
-    if short != long[:at] + long[at + 1 :] or long[at + 1 :] in _ENDINGS:
-        return False
-    if long[at] == long[at - 1]:
-        return len(long) > 6
-    return len(long) > 7 and long[at] in "aeiou" and 1 < at < len(long) - 3
+    return len(short) > 3 and long.removeprefix(short.removesuffix("e")) in _DERIVING

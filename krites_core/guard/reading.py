@@ -42,6 +42,11 @@ class Reading:
     not_first: bool = False  # "not" stands before the subject: "why isn't the bread rising"
     dummy_subject: bool = False  # "is it safe to ...", "is there ..."
 
+    @property
+    def describes(self) -> bool:
+        """Whether all it asks is what something is."""
+        return self.asks == ["what"] and self.tenses == ["state"]
+
 
 def read(tokens: list[Token]) -> Reading:
     return _Reader(plain_words(tokens)).run()
@@ -172,6 +177,7 @@ class _Reader:
 
     def question_word(self, text: str, after: str) -> None:
         inside = len(self.reading.words) > self.start or self.finite
+        inside |= text == "when" and (",", "", ",") in self.items and after in PERSONS
         if text == "when" and after not in AUXILIARIES and after != "to" and inside:
             self.condition()
         else:
@@ -186,7 +192,7 @@ class _Reader:
             text = "do"  # owning something, and not the perfect tense
         elif text == "have" and reading.modals and (after == "been" or is_past(after)):
             reading.tenses.append("past")
-        if self.opening and after != "not":
+        if self.opening and after != "not" and not (self.clause > 1 and is_past(after)):
             reading.asks.append("whether")
         if reading.asks == ["what"] and reading.words and not self.finite:
             reading.fronted = after != "not"

@@ -4,9 +4,11 @@ from itertools import combinations, pairwise
 
 from krites_core.guard.content import Pair
 from krites_core.guard.frame import is_generic
-from krites_core.guard.grammar import QUANTIFIERS
+from krites_core.guard.grammar import FUNCTION_WORDS, QUANTIFIERS
+from krites_core.guard.morphology import is_past
 from krites_core.guard.reading import Reading, Word
 from krites_core.guard.tables import groups
+from krites_core.guard.tokens import Token
 from krites_core.guard.vocabulary import FLOATING
 
 # Roles that English lets a compound or a bare word express: "browser cache", "cache in a browser".
@@ -19,7 +21,20 @@ _SAME_ROLE = {
     )
     for pair in combinations(group, 2)
 }
+_JOINERS = frozenset({"and", "or", "vs"})
 _OWNERS = frozenset({"speaker", "listener", "others"})
+
+
+def is_scramble(one: list[Token], other: list[Token]) -> bool:
+    """Whether content words changed places while every other word stayed where it was."""
+    if sorted(one) != sorted(other):
+        return False
+    moved = [at for at, token in enumerate(one) if token != other[at]]
+    return (
+        bool(moved)
+        and FUNCTION_WORDS.isdisjoint(one[at][0] for at in moved)
+        and _JOINERS.isdisjoint(text for text, _ in one[moved[0] : moved[-1]])
+    )
 
 
 def role_difference(pairs: list[Pair], one: Reading, other: Reading) -> str | None:
@@ -29,8 +44,15 @@ def role_difference(pairs: list[Pair], one: Reading, other: Reading) -> str | No
             return "direction"
         if left.determiner != right.determiner and _owners_differ(left, right, one, other):
             return "person"
-    differs = _object_became_setting(pairs, other) or _order_differs(pairs, one, other)
-    return "direction" if differs else None
+    if _roles_traded(pairs) or _object_became_setting(pairs, other):
+        return "direction"
+    return "direction" if _order_differs(pairs, one, other) else None
+
+
+def _roles_traded(pairs: list[Pair]) -> bool:
+    """Tell "a loan if I have a job" from "if I have a loan, a job", whose order is the same."""
+    moves = {(left.role, right.role) for left, right in pairs if left.role != right.role}
+    return any((new, old) in moves and not {old, new} <= {"", *_LOOSE} for old, new in moves)
 
 
 def _roles_differ(left: Word, right: Word, has_goal: bool) -> bool:
@@ -38,6 +60,8 @@ def _roles_differ(left: Word, right: Word, has_goal: bool) -> bool:
     if "" in roles:
         # "Paris to Rome" implies "from"; "Paris flights" does not.
         return "source" in roles and not has_goal
+    if roles == {"goal", "place"} and left.determiner == right.determiner == "speaker":
+        return False  # "add it to my list", "put it on my list"
     # Before a number every preposition counts: "in 5 minutes", "for 5 minutes".
     return roles not in _SAME_ROLE or left.text.isdecimal()
 
@@ -82,7 +106,7 @@ def _order_differs(pairs: list[Pair], one: Reading, other: Reading) -> bool:
         return False
     if _is_swapped_list(pairs, places):
         return False
-    return any(
+    return _is_exchange(pairs, places) or any(
         theirs[first[1]] > theirs[second[1]] and not _may_cross(first, second, pairs, one, other)
         for first, second in combinations(pairs, 2)
     )
@@ -124,6 +148,17 @@ def _is_swapped_list(pairs: list[Pair], places: list[int]) -> bool:
     return False
 
 
+def _is_exchange(pairs: list[Pair], places: list[int]) -> bool:
+    """Whether two words traded places and roles around one that stands between them."""
+    return any(
+        places[i] > places[j]
+        and (a.role, b.role) == (b_there.role, a_there.role)
+        and not (_floats(pairs[i]) or _floats(pairs[j]))
+        and any(places[i] > place > places[j] for place in places[i + 1 : j])
+        for (i, (a, a_there)), (j, (b, b_there)) in combinations(enumerate(pairs), 2)
+    )
+
+
 def _may_cross(first: Pair, second: Pair, pairs: list[Pair], one: Reading, other: Reading) -> bool:
     (a, a_there), (b, b_there) = first, second
     same_clause = a.clause == b.clause and a_there.clause == b_there.clause
@@ -133,10 +168,12 @@ def _may_cross(first: Pair, second: Pair, pairs: list[Pair], one: Reading, other
         return same_clause and inverted and QUANTIFIERS.isdisjoint((a.text, b.text))
     if same_clause and _floats(first) != _floats(second):
         return True
+    exchanged = a.role != b.role and (a.role, b.role) == (b_there.role, a_there.role)
+    if not exchanged and _is_recast(first, second, one, other):
+        return True
     a_kept, b_kept = a.role == a_there.role, b.role == b_there.role
     if a_kept and b_kept:
-        apart = a.phrase != b.phrase or a_there.phrase != b_there.phrase
-        return a.role != b.role or (apart and one.dummy_subject != other.dummy_subject)
+        return a.role != b.role
     # What remains harmless is a modifier that gained or lost a preposition.
     if a.phrase == b.phrase:
         return a_there.phrase != b_there.phrase and _is_unpacked(a_there, a, pairs)
@@ -146,6 +183,34 @@ def _may_cross(first: Pair, second: Pair, pairs: list[Pair], one: Reading, other
         bare, marked = sorted(second if a_kept else first, key=lambda word: word.role)
         return (not bare.role or bare.role in _LOOSE) and _is_unpacked(marked, bare, pairs)
     return False
+
+
+def _is_recast(first: Pair, second: Pair, one: Reading, other: Reading) -> bool:
+    """Whether two words are joined by another construction, which explains their new order.
+
+    "Report a lost card" is "I lost my card and must report it".
+    """
+    (a, a_there), (b, b_there) = first, second
+    if _rests_on_order(one) and _rests_on_order(other):
+        return False
+    if (a.clause == b.clause) != (a_there.clause == b_there.clause):
+        return True
+    if (a.role, b.role) != (a_there.role, b_there.role) or {a.key, b.key} & {
+        *one.passive,
+        *other.passive,
+    }:
+        return False
+    regrouped = (a.phrase == b.phrase) != (a_there.phrase == b_there.phrase)
+    return (
+        regrouped
+        or one.dummy_subject != other.dummy_subject
+        or any(is_past(word.text) for word in first + second)
+    )
+
+
+def _rests_on_order(reading: Reading) -> bool:
+    """Whether order alone tells subject from object: "what eats owls", "what do owls eat"."""
+    return not (reading.persons or reading.dummy_subject or reading.describes)
 
 
 def _is_unpacked(marked: Word, bare: Word, pairs: list[Pair]) -> bool:

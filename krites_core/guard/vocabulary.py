@@ -51,7 +51,7 @@ _SYNONYMS = groups(
     differ vs compare, big large huge, biggest largest, bigger larger, small little tiny,
     fast quick quickly rapidly, fastest quickest, faster quicker, slow slowly sluggish,
     cheap inexpensive affordable, easy simple easily, hard difficult, good great nice decent,
-    best top, bad harmful unhealthy, wrong incorrect, right correct, safe okay, safe secure,
+    best top, bad harmful unhealthy, right correct, safe okay, safe secure,
     sick ill, nearest closest nearby, near nearby, latest newest, latest last, main primary major,
     normal typical usual, common frequent, often frequently, abroad overseas internationally,
     international foreign, extra additional, entire whole full, broken faulty defective,
@@ -106,40 +106,45 @@ for _number, _group in enumerate(_SYNONYMS):
         _GROUPS[stem(_word)].add(_number)
 
 
-# One question may have these where the other has nothing, but not where it has another of them.
-LIGHT_VERBS = _stems("get take use go find give put offer provide keep perform recommend suggest")
-# These add nothing that the rest of a question does not say.
+# One question may have these where the other has nothing, but not in place of another of them.
+LIGHT_VERBS = _stems(
+    """get take use go find give put offer provide keep perform recommend suggest make see look
+    check show come receive apply work stay wait say ask set create add accept become process let
+    try attempt know tell think understand notice help expect hear follow"""
+)
+# The same goes for these, unless they are part of a compound: "account details".
+LIGHT_NOUNS = _stems("reason information detail option step")
+SEEKING = _stems("find see check view locate show look")
+# These frame or colour a question, and add nothing to its subject.
 EMPTY = _stems(
-    """way thing something anything kind available possible exact actual specific particular
-    happen exist seem anymore some own quite very"""
+    """way thing something anything kind available possible exact actual specific particular certain
+    happen exist seem appear anymore some own quite very need want wish hope wonder able sure
+    interested somewhere anywhere somehow perhaps well even already totally then away doing"""
 )
 # The first word of a group goes without saying beside any of the others.
 _IMPLIED = {
     stem(word): frozenset(map(stem, beside))
     for word, *beside in groups(
         """
-        amount cost price fee charge fare limit allowance salary rate weigh,
-        money transfer send withdraw deposit refund save invest cost spend,
+        amount cost price fee charge fare minimum maximum total limit allowance salary rate weigh,
+        money earn transfer send withdraw deposit refund save invest cost spend,
         account password username login balance register, address email, code pin, duration last,
-        time duration frequency, last duration, for duration, arrive duration, need should,
-        contain amount, charge fee cost, pay fee cost, see check,
-        make payment transfer deposit withdrawal purchase reservation claim complaint call,
-        new create add open make setup generate order, item return, order deliver,
-        per amount hour day week month year, food eat feed, file pdf csv zip json,
-        current balance time weather location rate price status, connect internet wifi,
-        language programming, city capital, like weather look, eat food, drink coffee tea alcohol,
-        health bad good, forecast weather, outside weather, total amount, process duration,
-        feature enable disable, team support, format convert cite, recipe make cook, date expire,
-        life battery, home make cook, swim pool, place order, day holiday vacation, run slow slowly
+        time duration frequency, last duration, for duration, arrive duration, contain amount,
+        fee charge, charge fee cost, pay fee cost, new create add open make setup generate order,
+        per amount hour day week month year, like weather look, total amount, number amount,
+        current balance time weather location rate price status, file pdf csv zip json,
+        food eat feed, eat food, drink coffee tea alcohol, city capital, language programming,
+        connect internet wifi, format convert cite, date expire, place order, item return order,
+        forecast weather, health bad good, duration period, team support, feature enable disable
         """
     )
 }
 # Their place in a sentence says nothing about who does what to whom.
-FLOATING = LIGHT_VERBS.union(
-    EMPTY,
+FLOATING = EMPTY.union(
+    _stems("get take use go find give put offer provide keep"),
     map(stem, TIME_WORDS),
     _stems("amount cost price fee duration frequency distance age height size depth speed weight"),
-    _stems("width need mean differ best online quickly fast abroad again"),
+    _stems("width mean differ best online quickly fast abroad again"),
 )
 # A question with one of these is about wording, so no other word will do.
 ABOUT_WORDS = _stems(

@@ -44,6 +44,12 @@ DIFFERENT = {
         ("Is the lake ever warm?", "Is the lake usually warm?"),
     ],
     "direction": [
+        ("Can I get a loan if I have a job?", "If I have a loan, can I get a job?"),
+        ("Is a dolphin a whale?", "Are whales dolphins?"),
+        ("What does the owl eat?", "What eats the owl?"),
+        ("How do I turn a list into a set?", "How can I turn sets into lists?"),
+        ("Can a lord sue a tenant?", "Is it possible for a tenant to sue a lord?"),
+        ("Can I keep what I find?", "Can I find what I keep?"),
         ("Flights from Paris to Rome", "Flights from Rome to Paris"),
         ("Flights from Paris to Rome", "Flights to Paris from Rome"),
         ("Does the host pay the guest?", "Does the guest pay the host?"),
@@ -58,10 +64,13 @@ DIFFERENT = {
         ("Why don't people who smoke cough?", "Why do people who don't smoke cough?"),
     ],
     "question word": [
+        ("What is a broker?", "Where can I find a broker?"),
+        ("How do I vote?", "Where do I vote?"),
         ("When was the dam built?", "Why was the dam built?"),
         ("Is there a fee?", "What is the fee?"),
     ],
     "modality": [
+        ("Can I wear a tie there?", "Do I have to wear a tie there?"),
         ("Can I wear a tie there?", "Should I wear a tie there?"),
         ("What do cats eat?", "What can cats eat?"),
         ("I can't verify my address", "I won't verify my address"),
@@ -78,13 +87,18 @@ DIFFERENT = {
         ("How do I pay?", "How do I get paid?"),
     ],
     "added word": [
-        ("Can I wear a tie there?", "Do I have to wear a tie there?"),
+        ("How do I read my email?", "How can I read my work email?"),
+        ("Can I wear jeans?", "Is it okay to wear jeans at work?"),
+        ("Do I need a permit?", "Do I need a permit to work?"),
+        ("How do I delete files?", "How do I find deleted files?"),
+        ("How do I delete my card?", "How do I delete my card details?"),
         ("Is the pool for guests?", "Is the pool just for guests?"),
         ("What is the dose?", "What is the dose for children?"),
         ("How do I insure a car?", "How do I insure a used car?"),
         ("What did I spend this month?", "What did I spend in a month?"),
     ],
     "different word": [
+        ("How do I follow a page?", "Tell me how to create a page"),
         ("How do I turn the alarm on?", "How do I turn the alarm off?"),
         ("How do I find an account?", "How do I find an accountant?"),
         ("How do I give blood?", "How do I get blood?"),
@@ -106,6 +120,17 @@ DIFFERENT = {
 }
 
 SAME = [
+    ("Why is my payment late?", "I don't understand why my payment is late now"),
+    ("Why was the door locked when I came?", "Why was the door locked when I tried to come?"),
+    ("How do I fix a leaking tap?", "How can I repair a leaky tap?"),
+    ("How do I report a bug?", "Where can I report a bug?"),
+    ("What is my balance?", "How do I check my balance?"),
+    ("I can't verify my address", "I'm having trouble verifying my address"),
+    ("Is parking free?", "Is there free parking?"),
+    ("How do I replace a lost key?", "I lost my key, how do I replace it?"),
+    ("Add milk to my list", "Put milk on my list"),
+    ("Is chickenpox contagious?", "Is chicken pox contagious?"),
+    ("Can I take 2 a day?", "Can I take two each day?"),
     ("How do I lock my card?", "HOW DO I LOCK MY CARD"),
     ("Why can’t I log in?", "why cant i sign in"),
     ("How do I lock my card?", "Hi! Could you please tell me how to lock my card? Thanks."),
@@ -114,8 +139,7 @@ SAME = [
     ("Can I send $1,000?", "Is it possible to send 1000 dollars?"),
     ("How much does a locker cost?", "What is the price of a locker?"),
     ("Which colours can I customise?", "Which colors can I customize?"),
-    ("How do I change my pasword?", "How can I update my password?"),
-    ("When will I recieve the parcel?", "When will I receive the package?"),
+    ("How do I change my password?", "How can I update my password?"),
     ("Is the tent water proof?", "Is the tent waterproof?"),
     ("How do I turn the alarm off?", "How can I disable the alarm?"),
     ("Flights from Paris to Rome", "Flights to Rome from Paris"),
@@ -174,6 +198,12 @@ def test_a_template_without_punctuation_hides_no_difference(words):
     english = [pair for pair in LOOK_ALIKES if pair not in DIFFERENT["language"]]
     served = [pair for pair in english if not doubt(*(f"{frame}{q} {frame}" for q in pair))]
     assert served == []
+
+
+def test_a_word_counts_even_if_the_template_has_it_too():
+    ask = "As a nurse for children and adults, tell me {}".format
+    assert doubt(ask("the dose"), ask("the dose for children"))
+    assert doubt(ask("the dose for the adults"), ask("the dose for the children"))
 
 
 def test_courtesy_counts_when_it_is_the_whole_message():
