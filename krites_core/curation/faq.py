@@ -92,8 +92,8 @@ class _Draft:
 class _Reader:
     def __init__(self) -> None:
         self._drafts: dict[str, _Draft] = {}
+        # The id of the entry that each wording was last seen in.
         self._askers: dict[str, str] = {}
-        """The id of the entry that each wording was last seen in."""
         self.notes: list[str] = []
         self._skipped = self._unaccepted = 0
         self._proposals = False

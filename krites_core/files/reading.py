@@ -74,10 +74,7 @@ def _check_size(file: Path) -> None:
 
 
 def _is_plain(file: Path, encoding: str | None) -> bool:
-    return (
-        file.suffix.lower() in (".txt", ".log")
-        and "\t" not in next(lines(file, encoding), "").strip()
-    )
+    return file.suffix.lower() == ".txt" and "\t" not in next(lines(file, encoding), "").strip()
 
 
 def _tables(file: Path, encoding: str | None, fits: Fit, stack: ExitStack) -> list[Table]:
