@@ -2,6 +2,9 @@
 
 from krites_core.cache import Krites
 from krites_core.curation.chroma import curated_from_chroma
+from krites_core.curation.faq import read_faq, write_faq
+from krites_core.curation.logs import read_log
+from krites_core.curation.mining import mine, write_proposals
 from krites_core.embedders.onnx import OnnxEmbedder
 from krites_core.embedders.sentence_transformer import SentenceTransformerEmbedder
 from krites_core.errors import ConfigError, JudgeError, KritesError
@@ -39,4 +42,9 @@ __all__ = [
     "Usage",
     "Verdict",
     "curated_from_chroma",
+    "mine",
+    "read_faq",
+    "read_log",
+    "write_faq",
+    "write_proposals",
 ]

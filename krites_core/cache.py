@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from krites_core.curation.catalog import Changes, Progress, by_id
+from krites_core.curation.faq import read_faq
 from krites_core.embedders import StoredEmbedder, as_embedder
 from krites_core.errors import ConfigError, KritesError
 from krites_core.indexes.base import Index
@@ -408,8 +409,6 @@ def _entries(given: Entries) -> Iterable[Curated]:
         return [given]
     if not isinstance(given, str | os.PathLike):
         return given
-    from krites_core.curation.faq import read_faq
-
     faq = read_faq(given)
     if faq.notes:
         shown = "; ".join(faq.notes[:3])

@@ -79,18 +79,23 @@ def marks(
 
 
 def objection(
-    policy: Policy, question: str, stored: str, entry: Curated | None, ruling: Ruling | None
+    policy: Policy,
+    question: str,
+    stored: str,
+    entry: Curated | None,
+    ruling: Ruling | None,
+    approved: Sequence[str] = (),
 ) -> str | None:
     """Why a similar enough question's answer must not be served, or None.
 
-    `entry` is the curated entry that would be served, if any.
+    `entry` is the curated entry that would be served, if any, and `approved` its other wordings.
     """
     if entry and ruling and (policy.guard or ruling.judge == PERSON):
         if rejects(ruling, entry):
             return "a verdict rejects it"
         if ruling.judge == PERSON and ruling.match not in (None, entry.id):
             return "a person chose another entry"
-    reason = doubt(question, stored) if policy.guard else None
+    reason = doubt(question, stored, approved) if policy.guard else None
     return reason and f"the guard doubts it: {reason}"
 
 

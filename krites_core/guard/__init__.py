@@ -6,6 +6,7 @@ so no amount of shared text can outweigh one deciding word.
 """
 
 import unicodedata
+from collections.abc import Sequence
 
 from krites_core.guard.content import pair_words
 from krites_core.guard.frame import frame_difference
@@ -24,8 +25,11 @@ _CONTEXT_TOKENS = 12
 _ASCII_MARKS = str.maketrans("‘’“”？！，。", "''\"\"?!,.", "¿¡\r")
 
 
-def doubt(asked: str, stored: str) -> str | None:
+def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
     """The kind of difference that could change the answer, or None if there is none.
+
+    `approved` are other wordings that verdicts gave the same answer as `stored`. A plain word or a
+    way of asking in which they vary among themselves is no doubt.
 
     The reason never quotes either text. Takes time in proportion to their length.
     """
@@ -48,12 +52,17 @@ def doubt(asked: str, stored: str) -> str | None:
         return "direction"
     left = read(in_digits(join_compounds(one, other)))
     right = read(in_digits(join_compounds(other, one)))
-    pairs = pair_words(left, right)
+    wordings = (tokenize(_clean(text)) for text in approved)
+    alike = [read(in_digits(spell_out(each))) for each in wordings if len(each) <= _MAX_TOKENS]
+    pairs = pair_words(left, right, alike)
     if isinstance(pairs, str):
         return pairs
     if not pairs or swaps_courtesy(one, other):
         return None if are_identical(one, other) else "wording"
-    return frame_difference(left, right) or role_difference(pairs, left, right)
+    frame = frame_difference(left, right)
+    if frame and any(frame_difference(left, reading) is None for reading in alike):
+        frame = None
+    return frame or role_difference(pairs, left, right)
 
 
 def _clean(text: str) -> str:

@@ -1,6 +1,6 @@
 """Pairing the content words of two questions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from krites_core.guard import grammar
@@ -32,7 +32,7 @@ _PRIORITY = ("negation", "number", "unit", "time", "symbol", "identifier", "name
 _NEGATIVE_PREFIXES = ("un", "dis", "de", "non", "in", "im", "il", "ir", "a", "anti", "mis")
 
 
-def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
+def pair_words(asked: Reading, stored: Reading, alike: Sequence[Reading] = ()) -> list[Pair] | str:
     """Each word with its counterpart, in the order asked, or the kind of word that has none."""
     one, other = asked.words, stored.words
     partners: dict[Word, Word] = {}
@@ -48,6 +48,11 @@ def pair_words(asked: Reading, stored: Reading) -> list[Pair] | str:
     shared = {word.key for pair in pairs for word in pair}
     left, right = _without_one(left, partners), _without_one(right, partners)
     left, right = ([w for w in side if not _is_empty(w)] for side in (left, right))
+    if alike:
+        # Vouched for: a plain word that some approved wording has, or that some does without.
+        used = [{word.key for word in reading.words} for reading in alike]
+        left = [w for w in left if _kind(w) or not any(w.key in keys for keys in used)]
+        right = [w for w in right if _kind(w) or all(w.key in keys for keys in used)]
     added, question, side = (left, one, 0) if left else (right, other, 1)
     optional = all(_is_optional(word, question, shared) for word in added)
     if (left and right) or not optional or _asks_about_a_result(added, pairs, side):

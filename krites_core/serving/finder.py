@@ -4,6 +4,7 @@ The order is: exact curated wording, exact pointer, static tier, learned guess, 
 """
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -30,6 +31,8 @@ Rule = Literal[
 ]
 
 _DYNAMIC_CANDIDATES = 4
+_SECOND_LOOKS = 2
+_WITNESSES, _MIN_WITNESSES, _WITNESS_REACH = 8, 2, 0.1
 
 
 @dataclass(slots=True)
@@ -182,6 +185,7 @@ class Finder:
             partitions, found.vector, self._policy.dynamic_threshold, _DYNAMIC_CANDIDATES, now
         )
         nearest.sort(key=lambda pair: (-pair[1], pair[0].curated_id is None))
+        doubted = []
         for stored, similarity in nearest:
             wording = stored.asked.question
             if stored.curated_id is None:
@@ -193,9 +197,42 @@ class Finder:
                 if entry and self._allows(found, wording, entry):
                     _serve_pointer(found, stored, entry, similarity, "similar promoted question")
                     return
+                if entry:
+                    doubted.append((stored, entry, similarity))
+        if doubted:
+            self._second_look(found, found.vector, doubted[:_SECOND_LOOKS], now)
 
-    def _allows(self, found: Finding, wording: str, entry: Curated | None) -> bool:
-        reason = rules.objection(self._policy, found.question, wording, entry, found.probe.ruling)
+    def _second_look(
+        self,
+        found: Finding,
+        vector: Vector,
+        doubted: list[tuple[Entry, Curated, float]],
+        now: float,
+    ) -> None:
+        """Other pointers to the same entry show which differences the judge does not mind."""
+        floor = self._policy.dynamic_threshold - _WITNESS_REACH
+        around = self._store.nearest_entries(
+            [found.keys.pointer_partition], vector, floor, _WITNESSES, now
+        )
+        for stored, entry, similarity in doubted:
+            wording = stored.asked.question
+            approved = [
+                other.asked.question
+                for other, _ in around
+                if other.curated_id == entry.id
+                and rules.leads_to(other, entry)
+                and other.asked.question not in (wording, found.question)
+            ]
+            if len(approved) >= _MIN_WITNESSES and self._allows(found, wording, entry, approved):
+                del found.objections[wording]
+                _serve_pointer(found, stored, entry, similarity, "similar promoted question")
+                return
+
+    def _allows(
+        self, found: Finding, wording: str, entry: Curated | None, approved: Sequence[str] = ()
+    ) -> bool:
+        ruling = found.probe.ruling
+        reason = rules.objection(self._policy, found.question, wording, entry, ruling, approved)
         if reason:
             found.objections[wording] = reason
         return not reason

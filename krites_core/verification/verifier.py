@@ -98,6 +98,17 @@ class Verifier(ForkAware):
                 self._drainers -= 1
             return finished and not self._stopped and self._wait == Wait("empty")
 
+    def work_off(self) -> None:
+        """Judge every due case on the calling thread. For replay, which starts no dispatcher."""
+        while not self._stopped:
+            now = self._clock()
+            claim = self._store.claim(self._policy, now, now + LEASE_SECONDS)
+            if isinstance(claim, Wait):
+                return
+            call = _Call(claim, started_at=now, renewed_at=now)
+            self._calls.add(call)
+            self._run(call)
+
     def stop(self, grace_seconds: float) -> None:
         """Claim no more, give calls under way a moment, and free the cases of the rest."""
         deadline = time.monotonic() + grace_seconds

@@ -171,6 +171,28 @@ def test_a_rejected_question_is_not_served_through_a_neighbours_pointer(
     assert origin(make(policy=Policy.paper(0.9)).lookup(twin)) == "promoted"
 
 
+def test_approved_wordings_vouch_for_a_word_but_never_for_a_negation(make, embedder):
+    stored = "Is honey safe for my pup?"
+    embedder.place(stored, near=HONEY.question, cosine=0.7)
+    added, negated = "Is raw honey safe for my pup?", "Is honey not safe for my pup?"
+    krites = make(curated=[HONEY])
+
+    def promote(question, cosine):
+        embedder.place(question, near=stored, cosine=cosine)
+        krites.lookup(question)
+        krites.drain(30)
+
+    krites.lookup(stored)
+    krites.drain(30)
+    for question in (added, negated):
+        embedder.place(question, near=stored, cosine=0.99)
+    assert krites.explain(added).hit is None
+    promote("May puppies eat raw honey?", 0.8)
+    promote("Is honey not good as a dog treat?", 0.8)
+    assert origin(krites.explain(added).hit) == "promoted"
+    assert krites.explain(negated).hit is None
+
+
 def test_a_person_overturns_the_judge_for_good(promoted, judge):
     [review] = promoted.verdicts()
     promoted.decide(review.id, None)
