@@ -24,7 +24,8 @@ _FIXES: dict[Obstacle | None, str] = {
     None: "the call has a system prompt, so the judge has to approve each question under it first."
     ' If curated answers suit that prompt, pass curated_for="all" or a predicate that accepts it',
     "tools": f"the call has tools bound. To answer before they run, use {_WRAPPERS}",
-    "schema": f"the call expects structured output. To front the whole chain, use {_WRAPPERS}",
+    "schema": "the call expects structured output, and curated answers are prose. Look the question"
+    " up with Krites.lookup first if the app can show prose too",
     "attachments": "the call has attachments. Send the question alone to get curated answers",
     "history": "the call has earlier turns. If the app rewrites them into a standalone question,"
     f" put that step before {_WRAPPERS}",
