@@ -44,6 +44,6 @@ def caller(metadata: Mapping[str, Any]) -> Caller:
     if metadata.get("krites_tenant") is not None:
         tenant = metadata["krites_tenant"]
     if not isinstance(tenant, Tenant | None):
-        raise UncacheableError(f"a tenant is a str, int or UUID, not a {type(tenant).__name__}")
+        raise UncacheableError(f"a tenant is a str, int or UUID, not {type(tenant)}")
     wanted = cache and bool(metadata.get("krites_cache", True))
     return Caller("" if tenant is None else str(tenant), wanted)

@@ -70,7 +70,7 @@ def exactly(value: Any) -> object:
     if is_dataclass(value):
         attributes = {each.name: getattr(value, each.name) for each in fields(value)}
         return [type(value).__name__, exactly(attributes)]
-    raise UncacheableError(f"the call holds a {type(value).__name__}, which cannot be compared")
+    raise UncacheableError(f"the call holds {type(value)}, which cannot be compared")
 
 
 def configuration(config: RunnableConfig) -> object:
@@ -94,7 +94,7 @@ def _read_question(value: Any) -> tuple[list[BaseMessage], Conversation]:
     if isinstance(value, BaseMessage | dict):
         value = [value]
     if not isinstance(value, list | tuple | PromptValue):
-        raise UncacheableError(f"the question is a {type(value).__name__}, not text or messages")
+        raise UncacheableError(f"the question is {type(value)}, not text or messages")
     messages = convert_to_messages(value)
     asked = read_conversation(fields_of(messages))
     return messages, asked._replace(rest=exactly(asked.rest))

@@ -50,7 +50,7 @@ def pack(value: Any) -> Any:
         return {"document": pack(dict(value))}
     if isinstance(value, dict) and all(isinstance(key, str) for key in value):
         return {"dict": {key: pack(item) for key, item in value.items()}}
-    raise UncacheableError(f"the output holds a {type(value).__name__}, which is not plain data")
+    raise UncacheableError(f"the output holds {type(value)}, which is not plain data")
 
 
 def unpack(data: Any, hit: Hit) -> Any:
@@ -93,7 +93,7 @@ def lasting(metadata: dict[str, Any]) -> dict[str, Any]:
 def _message_fields(message: BaseMessage) -> Fields:
     message = message_chunk_to_message(message)
     if type(message) is not _MESSAGES.get(message.type):
-        raise UncacheableError(f"the output holds a {type(message).__name__}")
+        raise UncacheableError(f"the output holds {type(message)}, which is not plain data")
     fields = dict(message, id=None, usage_metadata=None)
     fields["response_metadata"] = lasting(message.response_metadata)
     # OpenAI's structured output. Its parser takes a dict as well.

@@ -151,7 +151,7 @@ def test_other_providers_bad_endings_are_not_stored(fields):
 def test_reply_that_is_not_plain_data_passes_through_with_one_warning(warned):
     model = scripted(*[AIMessage(text, additional_kwargs={"raw": object()}) for text in "ab"])
     assert [model.invoke(RIVER).text for _ in range(2)] == ["a", "b"]
-    assert warned() == ["Not cached: the output holds a object, which is not plain data"]
+    assert warned() == ["Not cached: the output holds <class 'object'>, which is not plain data"]
 
 
 @pytest.mark.parametrize(
