@@ -17,7 +17,7 @@ class Policy:
 
     static_threshold: float = 0.9
     dynamic_threshold: float = 0.85
-    grey_floor: float = 0.35
+    grey_floor: float = 0.3
     shortlist: int = 5
     guard: bool = True
     max_error: float | None = None

@@ -30,7 +30,7 @@ _LOWEST_THRESHOLD = 0.7
 # Of the hits that the error rate allows, how many to keep: the last few are the least safe. The
 # static tier gives up more, since the judge wins back what it passes over.
 _DYNAMIC_KEEPS, _STATIC_KEEPS = 0.95, 0.8
-_FLOOR_KEEPS = 0.9
+_FLOOR_KEEPS = 0.95
 _CHUNK = 1_024
 
 

@@ -4,8 +4,7 @@ The judge finishes after each request and has no limits, so a run repeats exactl
 most that a policy can get from that judge.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,8 +14,10 @@ from krites_core.evaluation.vectors import Progress
 from krites_core.evaluation.workload import Workload, class_of
 from krites_core.policy import Policy
 from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
+from krites_core.verification.verifier import Verifier
 
 _PROGRESS_EVERY = 50
+_MAX_FAILURES_IN_A_ROW = 20
 _TIMEOUT_SECONDS = 120
 
 Ask = Callable[[Krites, str, str], Hit | None]
@@ -85,24 +86,32 @@ def replay(
     """One outcome for each request. Raises `KritesError` if the cache or the judge fails."""
     stream, classes = workload.stream, workload.classes or {}
     answerable = set(classes.values())
-    counted = _Counted(judge) if judge and policy.queue_capacity else None
+    policy = replace(policy, judge_calls_per_day=None, judge_calls_per_second=None)
     outcomes = []
-    with _cache(workload, policy, counted, embedder) as krites:
+    with Krites(
+        ":memory:",
+        curated=workload.curated,
+        judge=None,
+        embedder=embedder,
+        policy=policy if judge else replace(policy, queue_capacity=0),
+        timeout_seconds=_TIMEOUT_SECONDS,
+    ) as krites:
+        judging = _Judging(krites, judge) if judge else None
         for at, request in enumerate(stream):
-            calls = counted.calls if counted else 0
             # A generated answer is the number of the request that it was written for.
             hit = ask(krites, request.question, str(at))
-            if not krites.drain():
-                raise KritesError(f"the judge stopped after {at:,} requests; see the log above")
+            calls = judging.finish() if judging else 0
             origin, source = (hit.origin, hit.curated_id) if hit else (None, None)
             wanted, wrong = class_of(request), False
             if hit and workload.classes is not None:
                 got = classes.get(source) if source else class_of(stream[int(hit.answer)])
                 wrong = got != wanted
-            calls = counted.calls - calls if counted else 0
             outcomes.append(Outcome(origin, source, wrong, wanted in answerable, calls))
             if progress and (len(outcomes) % _PROGRESS_EVERY == 0 or at + 1 == len(stream)):
                 progress(len(outcomes), len(stream))
+        # A fault reads as a miss, and must not pass for a result.
+        if faults := krites.stats().faults:
+            raise KritesError(f"the replay is void, as the cache had faults: {dict(faults)}")
     return outcomes
 
 
@@ -130,29 +139,28 @@ def _mean(values: Sequence[int]) -> float | None:
     return sum(values) / len(values) if values else None
 
 
-class _Counted:
-    def __init__(self, judge: Judge) -> None:
-        self.id, self.calls, self._judge = judge.id, 0, judge
+class _Judging:
+    """Runs the cache's verifier on this thread: hand-offs would take half of a replay's time."""
+
+    def __init__(self, krites: Krites, judge: Judge) -> None:
+        self.id, self._judge, self._runtime = judge.id, judge, krites._runtime
+        self._verifier = Verifier(
+            self, self._runtime.docket, self._runtime.monitor, self._runtime.clock
+        )
+        self._calls = self._failures_in_a_row = 0
 
     def judge(self, case: Case) -> Verdict:
-        self.calls += 1
-        return self._judge.judge(case)
+        self._calls += 1
+        self._failures_in_a_row += 1
+        verdict = self._judge.judge(case)
+        self._failures_in_a_row = 0
+        return verdict
 
-
-@contextmanager
-def _cache(
-    workload: Workload, policy: Policy, judge: Judge | None, embedder: Embedder
-) -> Iterator[Krites]:
-    """A fault reads as a miss, and would pass for a result if it were not raised at the end."""
-    policy = replace(policy, judge_calls_per_day=None, judge_calls_per_second=None)
-    with Krites(
-        ":memory:",
-        curated=workload.curated,
-        judge=judge,
-        embedder=embedder,
-        policy=policy if judge else replace(policy, queue_capacity=0),
-        timeout_seconds=_TIMEOUT_SECONDS,
-    ) as krites:
-        yield krites
-        if faults := krites.stats().faults:
-            raise KritesError(f"the replay is void, as the cache had faults: {dict(faults)}")
+    def finish(self) -> int:
+        """Judge what is due, learn from it, and count the calls. Failed ones come again later."""
+        self._calls = 0
+        self._verifier.work_off()
+        if self._verifier.stopped or self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+            raise KritesError("the judge stopped giving verdicts, so the replay is void")
+        self._runtime.learn()
+        return self._calls

@@ -19,7 +19,7 @@ _AUDIT_SHARES = 0.2, 0.5
 _AUDIT_VERDICTS = 2_500
 _TRIALS_PER_FIT = 25
 _SERVES_PER_CHECK = 20
-_MAX_UNCHECKED_SERVES = 100
+_MAX_UNCHECKED_SERVES = 200
 _FRESH_SECONDS = 24 * 3600
 # In units of `_Surprise`. With max_error 0.02, one wrong prediction pauses an entry until three
 # are right, three in a row end its approvals, and six across entries void all trials.
@@ -58,7 +58,7 @@ class Evidence:
         self._entry_levels: dict[str, float] = {}
         self._level = 0.0
         self._trials: deque[_Trial] = deque()
-        self._verdicts = self._unfitted = self._allowance = 0
+        self._verdicts = self._fitted = self._unfitted = self._allowance = 0
         self._threshold = math.inf
         self._checked_at = -math.inf
 
@@ -87,17 +87,19 @@ class Evidence:
         """Drop the trials of all but this many verdicts."""
         while self._trials and self._trials[0].verdict <= self._verdicts - verdicts:
             self._trials.popleft()
+        if len(self._trials) < 0.9 * self._fitted:
+            self._fit()
 
     def record(
         self, entry: str, margin: float, wrong: bool, *, audit: bool, position: int, at: float
     ) -> None:
         """Take in a trial."""
-        # What is predicted for a paused entry is not served, so it has no part in the bound.
-        counts = audit or not self._is_paused(entry)
-        confident = audit or margin >= self._threshold
-        if confident:
+        paused, confident = self._is_paused(entry), audit or margin >= self._threshold
+        # Verdicts against an entry shrink its margins, which must not leave it paused undecided.
+        if confident or (paused and margin >= self._threshold / 2):
             self._watch_entry(entry, wrong, position)
-        if not counts or (margin <= 0 and not audit):
+        # What could not have been served has no part in the bound.
+        if not audit and (paused or margin <= 0):
             return
         # An audit stands for the serves that were not audited, too.
         weight = 1 / self.audit_share if audit else 1
@@ -126,7 +128,7 @@ class Evidence:
             self._entry_levels.pop(entry, None)
 
     def _fit(self) -> None:
-        self._unfitted = 0
+        self._fitted, self._unfitted = len(self._trials), 0
         margins, wrong, weights, _ = np.array([*zip(*self._trials, strict=True)]).reshape(4, -1)
         cut = loosest_cut(margins, wrong, self._max_error, weights)
         self._threshold = math.inf if cut is None else max(cut, 0.0)

@@ -93,7 +93,9 @@ class Learner(ForkAware):
         """Curated ids that belong on this question's shortlist, likeliest first."""
         if asked.vector is None or asked.tenant not in self._evidence:
             return []
-        return self._predict_offline(asked.tenant, asked.vector).ranking()[:_SUGGESTIONS]
+        # The nearest entry keeps its place, since it is what puts the case in the grey zone.
+        count = min(_SUGGESTIONS, self._policy.shortlist - 1)
+        return self._predict_offline(asked.tenant, asked.vector).ranking()[:count]
 
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call. Blocks until done."""
