@@ -103,6 +103,8 @@ def replay(
     if unknown := set(policy or ()) - offered.keys():
         raise ConfigError(f"there is no policy {min(unknown)!r}; use {', '.join(offered)}")
     labelled = workload.classes is not None
+    if judge_error and (judge or not labelled):
+        raise ConfigError("--judge-error is for the oracle, which needs classes and no --judge")
     oracle = Oracle(workload, judge_error) if labelled else None
     chosen = common.load_judge(judge) if judge else oracle
     if not chosen:

@@ -1,7 +1,7 @@
 """Sends a workload through a real cache, and keeps what happened to each request.
 
-The judge finishes after each request and has no limits, so a run repeats exactly, and shows the
-most that a policy can get from that judge.
+The judge finishes after each request and has no limits, and nothing expires. So a run repeats exactly,
+and shows the most that a policy can get from that judge.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -86,7 +86,9 @@ def replay(
     """One outcome for each request. Raises `KritesError` if the cache or the judge fails."""
     stream, classes = workload.stream, workload.classes or {}
     answerable = set(classes.values())
-    policy = replace(policy, judge_calls_per_day=None, judge_calls_per_second=None)
+    policy = replace(
+        policy, ttl_seconds=None, judge_calls_per_day=None, judge_calls_per_second=None
+    )
     outcomes = []
     with Krites(
         ":memory:",

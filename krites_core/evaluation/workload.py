@@ -48,7 +48,8 @@ def by_protocol(log: Sequence[LoggedQuestion], seed: int, embedder: Remembering)
         raise ConfigError("the log is too short to make a static tier from; pass curated entries")
     labelled = _is_labelled(log)
     groups = _classes(history) if labelled else _similar(history, embedder)
-    curated, classes, covered = [], {}, 0
+    curated: list[Curated] = []
+    classes, covered = {}, 0
     for members in sorted(groups, key=len, reverse=True):
         if covered >= _COVERAGE * len(history):
             break
@@ -92,6 +93,7 @@ def _classes(history: Sequence[LoggedQuestion]) -> Iterable[list[LoggedQuestion]
 def _similar(
     history: Sequence[LoggedQuestion], embedder: Remembering
 ) -> Iterable[list[LoggedQuestion]]:
+    embedder.learn(row.question for row in history)
     readable = [row for row in history if embedder.can_read(row.question)]
     if not readable:
         return _classes(history)

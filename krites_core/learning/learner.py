@@ -45,22 +45,25 @@ class Learner(ForkAware):
         self._store, self._policy, self._max_error = store, policy, policy.max_error
         # Seeded, so that a replay repeats. A fixed stride could fall in step with the traffic.
         self._random = random.Random(0)
-        self._generation: int | None = None
-        self._catalogue: Catalogue = {}
-        self._start_over()
+        self._following = threading.Lock()
+        self.start_over()
         self.watch_forks()
 
-    def _start_over(self) -> None:
-        self._following = threading.Lock()
-        self._examples = Examples()
-        self._evidence: dict[str, Evidence] = {}
-        self._position = self._erasures = 0
-        self._loaded = False
+    def start_over(self) -> None:
+        """Drop everything, as for a store that came back empty and numbers its verdicts anew."""
+        with self._following:
+            self._loaded = False
+            self._evidence: dict[str, Evidence] = {}
+            self._examples = Examples()
+            self._catalogue: Catalogue = {}
+            self._generation: int | None = None
+            self._position = self._erasures = 0
 
     def after_fork_in_child(self) -> None:
         self._random.seed()
         if self._following.locked():
-            self._start_over()
+            self._following = threading.Lock()
+            self.start_over()
 
     def guess(self, asked: Asked, neighbours: Sequence[Neighbour], now: float) -> Guess | None:
         """The entry that may be served, if any. It changes nothing."""
