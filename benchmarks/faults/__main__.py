@@ -26,6 +26,7 @@ ROWS = {
     "backlog": _BOTH,
     "churn": _BOTH,
     "bulk": ("redis",),
+    "sizing": _BOTH,
     "cluster": ("redis",),
 }
 

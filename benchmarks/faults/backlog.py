@@ -36,8 +36,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             for number in range(stage, REQUESTS, _STAGES):
                 krites.lookup(near_miss(number))
             depths.append(krites.stats().queue_depth)
-            server = at.server.admin.info("memory")["used_memory"] / 1e6 if at.server else 0
-            megabytes.append(peak_megabytes() + server)
+            megabytes.append(peak_megabytes() + at.server_megabytes())
         down = krites.stats()
         yield (
             f"{down.lookups:,} requests: at most {max(depths):,} queued, {down.queue_drops:,}"

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
@@ -17,18 +16,9 @@ _LOOKUPS = 100
 _GROWTH_ALLOWED = 1.25
 
 
-def _disk_megabytes(folder: Path) -> float:
-    size = 0
-    for file in folder.rglob("*"):
-        with suppress(FileNotFoundError):
-            size += file.stat().st_size
-    return size / 1e6
-
-
 def _cpu_seconds(at: Site) -> float:
     """Of the app and its server, since wall time would measure whatever else the machine does."""
-    used = at.server.admin.info("cpu") if at.server else {}
-    return time.process_time() + float(used.get("used_cpu_sys", 0) + used.get("used_cpu_user", 0))
+    return time.process_time() + at.server_cpu_seconds()
 
 
 def run(kind: str, folder: Path) -> Iterator[str]:
@@ -53,10 +43,10 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             sample = {
                 "lookup CPU ms": (_cpu_seconds(at) - start) / _LOOKUPS * 1e3,
                 "app MB": peak_megabytes(),
-                "disk MB": _disk_megabytes(folder),
+                "disk MB": at.disk_megabytes(),
             }
             if at.server:
-                sample["server MB"] = at.server.admin.info("memory")["used_memory"] / 1e6
+                sample["server MB"] = at.server_megabytes()
             for name, value in sample.items():
                 samples.setdefault(name, []).append(value)
             if done % (WRITES // 10) == 0:

@@ -1,7 +1,7 @@
 """`kill -9` at random moments of opening, writing, importing and judging.
 
 The victim reports each step down a pipe once the call has returned, and the audit that follows
-each kill looks for everything reported so far. On Redis, every fifth kill takes the server too.
+each kill looks for everything reported so far. On Redis, every fourth kill takes the server too.
 """
 
 import itertools
@@ -19,9 +19,9 @@ from krites_core import Curated, Event
 from krites_core.stores import store_at
 
 KILLS = 200
-_KILLS_PER_STORE = 10
+_KILLS_PER_STORE = 5
 _IMPORT_SIZE = 250
-_LONGEST_LIFE_SECONDS = 0.6
+_PHASES = 4
 
 Reports = defaultdict[str, set[str]]
 
@@ -44,7 +44,7 @@ def _victim(store: str, life: int, pipe: Connection) -> None:
     krites = cache(store, curated=FAQ, judge=judge, on_event=on_event, record_text=True)
     for step in itertools.count():
         pipe.send(("doing", "writing and judging"))
-        for number in range(40):
+        for number in range(12):
             question = near_miss(life * 1_000_000 + step * 100 + number)
             hit = krites.lookup(question)
             if not (hit or faults):
@@ -56,27 +56,39 @@ def _victim(store: str, life: int, pipe: Connection) -> None:
         pipe.send(("imported", name))
 
 
-def _live_and_die(at: Site, life: int, reports: Reports) -> str:
-    """Returns what the victim was doing when it died."""
+def _live_and_die(at: Site, life: int, reports: Reports, lengths: dict[str, float]) -> str:
+    """Returns what the victim was doing when it died.
+
+    The moment is a random way into a random phase, by how long that phase last took, so that a
+    slow machine spreads its kills as a fast one does.
+    """
     receiver, sender = multiprocessing.Pipe(duplex=False)
     arguments = (at.store, life, sender)
     victim = multiprocessing.get_context("fork").Process(target=_victim, args=arguments)
     victim.start()
     sender.close()
-    _, doing = receiver.recv()
-    time.sleep(random.Random(life).uniform(0, _LONGEST_LIFE_SECONDS))
+
+    def phases() -> Iterator[str]:
+        with receiver, suppress(EOFError):
+            while True:
+                what, name = receiver.recv()
+                reports[what].add(name)
+                if what == "doing":
+                    yield name
+
+    dice, upcoming = random.Random(life), phases()
+    doing, since = next(upcoming), time.monotonic()
+    for following in itertools.islice(upcoming, dice.randrange(_PHASES)):
+        lengths[doing] = time.monotonic() - since
+        doing, since = following, time.monotonic()
+    time.sleep(dice.uniform(0, lengths.get(doing, 0)))
     expect(victim.is_alive(), "the victim to run until it is killed")
     victim.kill()
-    if at.server and life % 5 == 4:
+    if at.server and life % 4 == 3:
         at.server.kill()
         at.server.start()
     victim.join()
-    with receiver, suppress(EOFError):
-        while True:
-            what, name = receiver.recv()
-            reports[what].add(name)
-            doing = name if what == "doing" else doing
-    return str(doing)
+    return [doing, *upcoming][-1]
 
 
 def _audit(location: str, reports: Reports) -> None:
@@ -105,11 +117,12 @@ def _audit(location: str, reports: Reports) -> None:
 def run(kind: str, folder: Path) -> Iterator[str]:
     moments: Counter[str] = Counter()
     checked: Counter[str] = Counter()
+    lengths: dict[str, float] = {}
     for first in range(0, KILLS, _KILLS_PER_STORE):
         reports: Reports = defaultdict(set)
         with site(kind, folder / str(first), "--appendfsync", "always") as at:
             for life in range(first, first + _KILLS_PER_STORE):
-                moments[_live_and_die(at, life, reports)] += 1
+                moments[_live_and_die(at, life, reports, lengths)] += 1
                 _audit(at.store, reports)
         checked.update({what: len(names) for what, names in reports.items()})
     yield f"{KILLS} kills: " + ", ".join(f"{count} {doing}" for doing, count in moments.items())

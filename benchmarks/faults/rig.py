@@ -6,7 +6,7 @@ import resource
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,6 @@ from krites_core import Case, Curated, Krites, Policy, Verdict
 from krites_core.types import Vector
 from tests.redis_server import RedisServer
 
-WIDTH = 64
 FAQ = [Curated(f"faq{n}", f"curated {n}") for n in range(20)]
 # The made-up questions are not English, so the guard would doubt every match.
 POLICY = Policy(guard=False, judge_calls_per_day=None, judge_calls_per_second=None)
@@ -41,23 +40,25 @@ def near_miss(number: int) -> str:
     return near(FAQ[number % len(FAQ)].question, 0.7, number)
 
 
-def _direction(text: str) -> Vector:
-    row = np.frombuffer(hashlib.shake_128(text.encode()).digest(WIDTH), np.int8).astype(np.float32)
-    return row / np.linalg.norm(row)
-
-
+@dataclass
 class HashEmbedder:
-    id = "hash"
+    width: int = 64
+    id: str = "hash"
 
     def embed(self, texts: Sequence[str]) -> Vector:
         return np.array([self._vector(text) for text in texts], np.float32)
 
+    def _direction(self, text: str) -> Vector:
+        noise = hashlib.shake_128(text.encode()).digest(self.width)
+        row = np.frombuffer(noise, np.int8).astype(np.float32)
+        return row / np.linalg.norm(row)
+
     def _vector(self, text: str) -> Vector:
         name, *placement = text.split(" ~ ")
-        anchor = _direction(name)
+        anchor = self._direction(name)
         if not placement:
             return anchor
-        cosine, own = float(placement[0]), _direction(text)
+        cosine, own = float(placement[0]), self._direction(text)
         aside = own - anchor * (own @ anchor)
         placed: Vector = cosine * anchor + (1 - cosine**2) ** 0.5 * aside / np.linalg.norm(aside)
         return placed
@@ -76,8 +77,13 @@ class Approver:
 
 
 def cache(store: str, **arguments: Any) -> Krites:
-    defaults: dict[str, Any] = {"judge": None, "policy": POLICY, "timeout_seconds": 10}
-    return Krites(store, embedder=HashEmbedder(), **defaults | arguments)
+    defaults: dict[str, Any] = {
+        "judge": None,
+        "embedder": HashEmbedder(),
+        "policy": POLICY,
+        "timeout_seconds": 10,
+    }
+    return Krites(store, **defaults | arguments)
 
 
 @dataclass(frozen=True)
@@ -87,6 +93,20 @@ class Site:
     store: str
     folder: Path
     server: RedisServer | None
+
+    def server_cpu_seconds(self) -> float:
+        used = self.server.admin.info("cpu") if self.server else {}
+        return float(used.get("used_cpu_sys", 0) + used.get("used_cpu_user", 0))
+
+    def server_megabytes(self) -> float:
+        return self.server.admin.info("memory")["used_memory"] / 1e6 if self.server else 0.0
+
+    def disk_megabytes(self) -> float:
+        size = 0
+        for file in self.folder.rglob("*"):
+            with suppress(FileNotFoundError):
+                size += file.stat().st_size
+        return size / 1e6
 
 
 @contextmanager

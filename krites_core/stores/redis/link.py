@@ -35,6 +35,7 @@ class Link(ForkAware):
         self._timeout_seconds = timeout_seconds
         self._clients: dict[float, Any] = {}
         self._inherited: list[object] = []
+        self._discovered = False
         self._cluster_nodes: set[tuple[str, int]] = set()
         self._store_id = b""
         self._outage = ""
@@ -44,7 +45,9 @@ class Link(ForkAware):
 
     def exists(self) -> bool:
         with self._translating():
-            self._discover()
+            if not self._discovered:
+                self._discover()
+                self._discovered = True
             return bool(self._client(self._timeout_seconds).exists(self._meta))
 
     def open(self) -> None:
@@ -109,8 +112,6 @@ class Link(ForkAware):
 
     def _discover(self) -> None:
         """Find out what kind of server this is, and whether it will do."""
-        if self._cluster_nodes:
-            return
         with self._server(self._timeout_seconds) as server:
             hello = server.execute_command("HELLO", 2)
             with suppress(self._redis.exceptions.AskError):
@@ -183,8 +184,9 @@ class Link(ForkAware):
         refused = isinstance(error, kinds.ResponseError) and not isinstance(error, passing)
         if refused and not text.startswith("BUSY"):
             return StoreError(f"{at}: {text}")
-        self._outage, self._clients = f"{at} is not available: {text}", {}
-        return UnavailableError(f"{at} is not available: {text}")
+        outage = f"{at} is not available: {text}"
+        self._outage, self._clients = outage, {}
+        return UnavailableError(outage)
 
     def after_fork_in_child(self) -> None:
         # Kept from the collector, which would close them under locks that no thread will free.

@@ -1,0 +1,47 @@
+"""What an entry and a call cost, at the default embedder's width, without the embedding itself."""
+
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from benchmarks.faults.rig import HashEmbedder, cache, expect, near, site
+from krites_core import Curated
+
+_CURATED = 1_000
+_ENTRIES = 10_000
+_CALLS = 500
+_ANSWER = "word " * 200
+
+
+def run(kind: str, folder: Path) -> Iterator[str]:
+    curated = [Curated(f"faq{number}", _ANSWER) for number in range(_CURATED)]
+    with site(kind, folder) as at:
+        with cache(at.store, curated=curated, embedder=HashEmbedder(384)) as krites:
+            for number in range(_ENTRIES):
+                krites.update(f"q{number}", _ANSWER)
+        megabytes = at.server_megabytes() or at.disk_megabytes()
+        yield f"{megabytes / (_CURATED + _ENTRIES) * 1e3:.1f} kB an entry"
+
+        with cache(at.store, embedder=HashEmbedder(384)) as krites:
+            calls: dict[str, tuple[Callable[[int], object], bool]] = {
+                "exact curated hit": (lambda n: krites.lookup(f"faq{n}"), True),
+                "similar generated hit": (lambda n: krites.lookup(near(f"q{n}", 0.95)), True),
+                "near miss, queued": (lambda n: krites.lookup(near(f"faq{n}", 0.7)), False),
+                "write": (lambda n: krites.update(f"new{n}", _ANSWER), False),
+            }
+            for name, (call, hits) in calls.items():
+                app, server = time.process_time(), at.server_cpu_seconds()
+                served = sum(call(number) is not None for number in range(_CALLS))
+                app, server = time.process_time() - app, at.server_cpu_seconds() - server
+                yield (
+                    f"{name}: {app / _CALLS * 1e3:.2f} CPU ms in the app,"
+                    f" {server / _CALLS * 1e3:.2f} in the server"
+                )
+                expect(served == _CALLS * hits, f"each {name} to be one, but {served} were served")
+            if at.server:
+                before = at.server_megabytes()
+                for number in range(_CALLS):
+                    krites.update("q", _ANSWER, scope=str(number))
+                size = (at.server_megabytes() - before) / _CALLS
+                yield f"{size * 1e3:.1f} kB an entry that is alone in its scope"
+            expect(not krites.stats().faults, "no faults")
