@@ -1,6 +1,5 @@
 """The `Krites` class: the public face of the parts that `Runtime` holds."""
 
-import asyncio
 import functools
 import json
 import math
@@ -20,7 +19,7 @@ from krites_core.errors import ConfigError, KritesError
 from krites_core.indexes.base import Index
 from krites_core.judges import auto_judge
 from krites_core.policy import Policy
-from krites_core.records import Sighting
+from krites_core.records import PERSON, Sighting
 from krites_core.reporting.events import Event
 from krites_core.reporting.monitor import Monitor, log
 from krites_core.reporting.stats import Stats, summarise
@@ -29,6 +28,7 @@ from krites_core.runtime import Runtime
 from krites_core.serving.explanation import Explanation, explain
 from krites_core.serving.finder import locate
 from krites_core.serving.flights import Flights
+from krites_core.serving.offload import Offload
 from krites_core.serving.server import Server
 from krites_core.stores import Location, store_at
 from krites_core.stores.base import Store
@@ -144,6 +144,7 @@ class Krites:
     def _adopt(self, runtime: Runtime, *, shadow: bool, require_tenant: bool) -> None:
         self._runtime = runtime
         self._flights = Flights()
+        self._offload = Offload(runtime.monitor, runtime.timeout_seconds)
         self._server = Server(runtime, shadow=shadow, require_tenant=require_tenant)
         weakref.finalize(self, runtime.abandon).atexit = False
 
@@ -184,12 +185,12 @@ class Krites:
         self.finish(Request(question, scope, tenant), answer)
 
     async def alookup(self, question: str, *, scope: str = "", tenant: str = "") -> Hit | None:
-        return await asyncio.to_thread(self.lookup, question, scope=scope, tenant=tenant)
+        return await self.abegin(Request(question, scope, tenant), wait=False)
 
     async def aupdate(
         self, question: str, answer: str, *, scope: str = "", tenant: str = ""
     ) -> None:
-        await asyncio.to_thread(self.update, question, answer, scope=scope, tenant=tenant)
+        await self.afinish(Request(question, scope, tenant), answer)
 
     def begin(self, request: Request, *, wait: bool = True) -> Hit | None:
         """`lookup` for adapters. After None, call the model, then `finish` or `abandon`.
@@ -204,7 +205,7 @@ class Krites:
 
     async def abegin(self, request: Request, *, wait: bool = True) -> Hit | None:
         async def lookup() -> Hit | None:
-            return await asyncio.to_thread(self._server.lookup, request)
+            return await self._offload.run(lambda: self._server.lookup(request))
 
         if wait and self._server.shares_answers(request):
             return await self._flights.alead_or_follow(request, lookup)
@@ -235,7 +236,12 @@ class Krites:
         usage: Usage | None = None,
         exact: bool = False,
     ) -> None:
-        await asyncio.to_thread(self.finish, request, answer, data=data, usage=usage, exact=exact)
+        try:
+            await self._offload.run(
+                lambda: self._server.update(request, answer, data, usage, exact=exact)
+            )
+        finally:
+            self._flights.land(request, answered=True)
 
     def abandon(self, request: Request) -> None:
         """Say that no answer is coming, so that waiting requests go on. It does not block."""
@@ -417,7 +423,13 @@ def _entries(given: Entries) -> Iterable[Curated]:
 
 
 def _judge(given: object, policy: Policy, monitor: Monitor) -> Judge | None:
-    if given is None or isinstance(given, Judge):
+    if given is None:
+        return None
+    if isinstance(given, Judge):
+        if problem := flaw(given.id, MAX_QUESTION_CHARS):
+            raise ConfigError(f"the judge's id {problem}; give it a name")
+        if given.id == PERSON:
+            raise ConfigError(f"the judge id {PERSON!r} is kept for verdicts given in review")
         return given
     if given != "auto":
         raise ConfigError('judge must be "auto", None, or an object with `id` and `judge(case)`')

@@ -188,6 +188,8 @@ class Runtime(ForkAware):
                 # A Redis server without persistence comes back from a restart empty.
                 if self.store.setting("embedder") is None:
                     self._state, self._curated_loaded = "down", not self._curated
+                    if self.learner:
+                        self.learner.start_over()
             if self._state == "down":
                 self._open()
                 self._start_threads()

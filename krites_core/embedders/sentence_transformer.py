@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from krites_core.errors import ConfigError, require
+from krites_core.forks import ForkAware
 from krites_core.types import Vector
 
 PREFIX = "sentence-transformers:"
 
 
-class SentenceTransformerEmbedder:
+class SentenceTransformerEmbedder(ForkAware):
     """A model by name or folder, multilingual ones included. The constructor loads it.
 
     `prompt` goes before each question, for models that were trained with one ("query: " for E5).
@@ -26,6 +27,10 @@ class SentenceTransformerEmbedder:
             raise ConfigError(f"cannot load the embedding model {model!r}: {error}") from error
         self.id = f"{PREFIX}{model}|{prompt}" if prompt else f"{PREFIX}{model}"
         self._prompt = prompt
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
         # The tokenizer changes its own truncation settings on each call.
         self._lock = threading.Lock()
 

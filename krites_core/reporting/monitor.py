@@ -156,7 +156,7 @@ class Monitor(ForkAware):
             question=asked.question,
         )
 
-    def judge_failed(self, error: Exception) -> None:
+    def judge_failed(self, error: BaseException) -> None:
         self._count({(0, "judge:failed"): 1})
         if isinstance(error, JudgeError) and error.usage:
             self.tokens("judge", error.usage)
@@ -170,11 +170,11 @@ class Monitor(ForkAware):
         except Exception as error:
             self.fault(part, error)
 
-    def fault(self, part: str, error: Exception) -> None:
+    def fault(self, part: str, error: BaseException) -> None:
         self._note_fault(part, error)
         self._emit("fault", detail=f"{part}: {describe(error)}")
 
-    def _note_fault(self, part: str, error: Exception) -> None:
+    def _note_fault(self, part: str, error: BaseException) -> None:
         self._count({(0, f"fault:{part}"): 1})
         kind, now = (part, type(error)), self._clock()
         with self._lock:

@@ -2,7 +2,8 @@
 
 The embedder runs on a worker thread, since a caller could not walk away from its own hung call.
 Questions that arrive while the worker is busy form its next batch, so a lone caller never waits
-for company. A worker stuck past the deadline is replaced; with too many stuck, calls fail at once.
+for company. A worker stuck past the deadline is replaced; after that, one caller at a time waits to
+find out whether the embedder is back, and the others fail at once.
 """
 
 import threading
@@ -41,6 +42,8 @@ class Embedding(ForkAware):
         self._changed = threading.Condition(threading.Lock())
         self._recent: LRUCache[str, Future[Vector | None]] = LRUCache(_RECENT)
         self._waiting: dict[str, Future[Vector | None]] = {}
+        self._timed_out = False
+        self._probe: Future[Vector | None] | None = None
         self._busy_since: dict[threading.Thread, float | None] = {}
 
     def of(self, question: str) -> Vector | None:
@@ -49,14 +52,13 @@ class Embedding(ForkAware):
         with self._changed:
             result = self._recent.get(key)
             if result is None:
-                self._ensure_worker()
-                result = self._recent[key] = self._waiting.setdefault(question, Future())
-                self._changed.notify()
+                result = self._recent[key] = self._submit(question)
         try:
             vector = result.result(self._timeout_seconds)
         except (KritesError, TimeoutError) as error:
             with self._changed:
                 self._recent.pop(key, None)
+                self._timed_out, self._probe = isinstance(error, TimeoutError), None
             if isinstance(error, KritesError):
                 raise
             raise UnavailableError(
@@ -94,6 +96,18 @@ class Embedding(ForkAware):
             if 0 < length < np.inf
         }
         return [found.get(text) for text in texts]
+
+    def _submit(self, question: str) -> Future[Vector | None]:
+        if self._probe and self._probe.done():
+            self._timed_out, self._probe = False, None
+        if self._probe:
+            raise UnavailableError("the embedder is not answering")
+        self._ensure_worker()
+        result = self._waiting.setdefault(question, Future())
+        if self._timed_out:
+            self._probe = result
+        self._changed.notify()
+        return result
 
     def _ensure_worker(self) -> None:
         overdue = time.monotonic() - self._timeout_seconds

@@ -92,9 +92,9 @@ class Finder:
         if curated and (self._exact_curated(found) or self._exact_pointer(found)):
             return found
         repeat = probe.generated if generated else None
-        if repeat:
+        if repeat and repeat.asked.vector is not None:
             found.vector = repeat.asked.vector
-        elif curated or (generated and not request.exact):
+        elif curated or (generated and not request.exact and not repeat):
             found.vector = self._embedding.of(question)
             if found.vector is None:
                 found.rule = "text the embedder cannot read"

@@ -27,9 +27,8 @@ class _Flight:
     deadline: float
     answered: Future[bool] = field(default_factory=Future)
 
-    @property
-    def seconds_left(self) -> float:
-        return max(self.deadline - time.monotonic(), 0.0)
+    def seconds_left(self, own_deadline: float) -> float:
+        return max(min(self.deadline, own_deadline) - time.monotonic(), 0.0)
 
     @property
     def failed(self) -> bool:
@@ -50,11 +49,12 @@ class Flights(ForkAware):
         self._flights: TTLCache[tuple[str, ...], _Flight] = TTLCache(_MAX_FLIGHTS, WAIT_SECONDS)
 
     def lead_or_follow(self, request: Request, lookup: Callable[[], Hit | None]) -> Hit | None:
+        deadline = time.monotonic() + WAIT_SECONDS
         for _ in range(_ELECTIONS):
             flight = self._join(request, None)
             if flight is None:
                 return self._land_if_hit(request, lookup())
-            wait([flight.answered], flight.seconds_left)
+            wait([flight.answered], flight.seconds_left(deadline))
             if not flight.failed:
                 break
         return lookup()
@@ -63,6 +63,7 @@ class Flights(ForkAware):
         self, request: Request, lookup: Callable[[], Awaitable[Hit | None]]
     ) -> Hit | None:
         """Waiters hold no thread, or a burst would fill the pool that its leader needs."""
+        deadline = time.monotonic() + WAIT_SECONDS
         for _ in range(_ELECTIONS):
             flight = self._join(request, asyncio.current_task())
             if flight is None:
@@ -71,7 +72,8 @@ class Flights(ForkAware):
                 except asyncio.CancelledError:
                     self.land(request, answered=False)
                     raise
-            await asyncio.wait([asyncio.wrap_future(flight.answered)], timeout=flight.seconds_left)
+            landed = asyncio.wrap_future(flight.answered)
+            await asyncio.wait([landed], timeout=flight.seconds_left(deadline))
             if not flight.failed:
                 break
         return await lookup()
@@ -103,4 +105,4 @@ class Flights(ForkAware):
 
 
 def _key(request: Request) -> tuple[str, ...]:
-    return request.question, request.scope, request.tenant, request.system_prompt
+    return tuple(map(str, (request.question, request.scope, request.tenant, request.system_prompt)))

@@ -74,7 +74,8 @@ class Server(ForkAware):
             hit, source = (found.hit, found.source) if found else (None, None)
             seconds = time.perf_counter() - started
             usage = source.usage if source else None
-            self._monitor.looked_up(span, request, hit, usage, seconds, now, shadow=watching)
+            with self._monitor.surviving("lookup"):
+                self._monitor.looked_up(span, request, hit, usage, seconds, now, shadow=watching)
         return hit if request.shadow or not self.shadow else None
 
     def _follow_up(self, found: Finding, now: float, *, watching: bool) -> None:
@@ -85,6 +86,10 @@ class Server(ForkAware):
         if found.source:
             self._store.touch(found.source.asked.key)
         self._warn_if_withheld(found)
+        writes = found.approved or found.guess or (found.needs_verdict and not found.probe.queued)
+        # Embedding takes long enough for a `forget` or a `clear` to have come in between.
+        if writes and self._store.generation() != found.probe.generation:
+            return
         if found.approved:
             pointer = rules.pointer(found.asked, found.approved, self._policy, now)
             self._store.put_entry(pointer, self._policy, now)

@@ -8,6 +8,7 @@ verdict counts only while its lease is held, which makes every late one harmless
 
 import threading
 import time
+from asyncio import CancelledError
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -16,7 +17,12 @@ from krites_core.forks import ForkAware
 from krites_core.records import Claim, Wait
 from krites_core.reporting.monitor import Monitor
 from krites_core.types import Case, Judge, Verdict
-from krites_core.verification.backoff import MAX_ATTEMPTS, Backoff, retry_delay
+from krites_core.verification.backoff import (
+    MAX_ATTEMPTS,
+    Backoff,
+    UnusableVerdictError,
+    retry_delay,
+)
 from krites_core.verification.docket import Docket
 
 LEASE_SECONDS = 10.0
@@ -201,15 +207,20 @@ class Verifier(ForkAware):
         try:
             with self._monitor.span("krites.judge"):
                 verdict = self._ask(Case(case.asked.question, candidates, case.asked.instructions))
-        except Exception as error:
+        except (Exception, CancelledError, SystemExit) as error:
             if self._holds(call):
                 self._fail(call, error)
             return
         self._backoff.succeeded()
         now = self._clock()
-        recorded = self._holds(call) and self._docket.record(
-            case, earlier, candidates, verdict, judge=self._judge.id, claim=claim, now=now
-        )
+        try:
+            recorded = self._holds(call) and self._docket.record(
+                case, earlier, candidates, verdict, judge=self._judge.id, claim=claim, now=now
+            )
+        except KritesError as error:
+            # The call was paid for, so it counts as an attempt.
+            self._fail(call, error)
+            return
         self._monitor.judged(case, verdict, now - call.started_at, recorded=recorded)
         if not recorded and self._holds(call):
             self._store.release(claim, 0.0, failed=False)
@@ -223,12 +234,16 @@ class Verifier(ForkAware):
         allowed = [None, *(entry.id for entry in case.candidates)]
         verdict = self._judge.judge(case)
         if not isinstance(verdict, Verdict):
-            raise JudgeError(f"the judge returned {type(verdict).__name__}, not a Verdict")
+            raise UnusableVerdictError(
+                f"the judge returned {type(verdict).__name__}, not a Verdict"
+            )
         if verdict.match not in allowed:
-            raise JudgeError("the judge named an id that is not a candidate", usage=verdict.usage)
+            raise UnusableVerdictError(
+                "the judge named an id that is not a candidate", usage=verdict.usage
+            )
         return verdict
 
-    def _fail(self, call: _Call, error: Exception) -> None:
+    def _fail(self, call: _Call, error: BaseException) -> None:
         self._monitor.judge_failed(error)
         now = self._clock()
         if isinstance(error, JudgeError) and error.permanent:
@@ -236,9 +251,9 @@ class Verifier(ForkAware):
             self._store.release(call.claim, 0.0, failed=False)
             self._halt()
             return
-        with self._work:
-            self._backoff.failed(error, call.started_at, now)
         attempts = call.claim.case.attempts + 1
+        with self._work:
+            self._backoff.failed(error, attempts, call.started_at, now)
         due = now + retry_delay(attempts)
         self._store.release(call.claim, due, failed=True, park=attempts >= MAX_ATTEMPTS)
 

@@ -47,6 +47,15 @@ async def test_the_event_loop_runs_while_the_embedder_works(make, embedder):
     assert krites.stats().dynamic_entries == 1
 
 
+async def test_lookups_that_wait_leave_the_event_loops_threads_to_the_app(make, embedder):
+    krites, release, working = make(), threading.Event(), embedder.embed
+    embedder.embed = lambda texts: release.wait() and working(texts)
+    lookups = asyncio.gather(*(krites.alookup(f"q{n}") for n in range(50)))
+    await asyncio.sleep(0)
+    await asyncio.to_thread(release.set)
+    assert (await lookups, krites.stats().faults) == ([None] * 50, {})
+
+
 def test_questions_that_arrive_together_are_embedded_together(make, embedder):
     krites, batches, working = make(), [], embedder.embed
     waiting = krites._runtime.embedding._waiting

@@ -3,6 +3,7 @@ import os
 import sqlite3
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,6 +104,15 @@ def test_a_damaged_entry_is_a_miss_that_the_next_write_mends(make, database, dam
     assert krites.lookup("q").answer == "again"
 
 
+def test_damaged_token_counts_and_odd_arguments_do_not_fail_a_request(make, database):
+    krites = make()
+    krites.update("q", "a")
+    run_sql(database, "UPDATE entries SET usage = ?", '["model", null, 2]')
+    assert krites.lookup("q").answer == "a"
+    krites.update("other", "a", scope=None, tenant={})
+    assert krites.stats().faults == {"lookup": 1, "update": 1}
+
+
 def test_a_damaged_curated_entry_is_not_served_and_is_mended_by_import(promoted, database):
     run_sql(database, "UPDATE curated SET answer = 'In sm'")
     assert promoted.lookup(HONEY.question) is None
@@ -192,6 +202,7 @@ def test_a_policy_out_of_range_is_refused_by_name(field):
     ("arguments", "named"),
     [
         ({"judge": "claude"}, "judge"),
+        ({"judge": SimpleNamespace(id=None, judge=print)}, "judge's id"),
         ({"embedder": "minilm"}, "embedder"),
         ({"policy": {"capacity": 1}}, "Policy"),
         ({"curated": [("q", "a")]}, "Curated"),

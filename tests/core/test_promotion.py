@@ -136,6 +136,14 @@ def test_a_verdict_that_was_overtaken_writes_nothing(krites, make, judge, overta
     assert [review.verdict.match for review in krites.verdicts()] == [None] * (overtake == "edit")
 
 
+def test_a_lookup_that_forget_overtakes_queues_nothing(krites, make, embedder, judge):
+    other, working = make(judge=None), embedder.embed
+    embedder.embed = lambda texts: other.forget("north") or working(texts)
+    krites.lookup(LOOSE, tenant="north")
+    assert krites.drain(30)
+    assert judge.cases == []
+
+
 def test_forget_leaves_no_trace_of_the_tenant_on_disk(krites, embedder, tmp_path):
     secret = embedder.place("Is honey fine for SECRET-PET?", near=HONEY.question, cosine=0.8)
     krites.update("SECRET-PET's invoice", "SECRET-PET owes 4", tenant="north")

@@ -144,6 +144,14 @@ def test_an_exact_only_answer_is_not_served_to_a_paraphrase(make, embedder):
     assert krites.lookup(embedder.place("stock of K7", near="Stock of K7?", cosine=0.99)) is None
 
 
+def test_an_exact_only_answer_does_not_hide_the_static_tier(make, embedder):
+    krites = make(judge=None)
+    question = embedder.place("can my dog have honey", near=HONEY.question, cosine=0.99)
+    krites.finish(Request(question), "Dunno.", exact=True)
+    krites.curate([HONEY])
+    assert origin(krites.lookup(question)) == "curated"
+
+
 def test_require_tenant_leaves_calls_without_one_uncached(make):
     krites = make(require_tenant=True, curated=[HONEY])
     krites.update("q", "a")

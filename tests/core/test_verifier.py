@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 
 from krites_core import JudgeError, Verdict
@@ -29,11 +31,12 @@ def step(krites, clock, seconds):
     "decide",
     [
         fail_with(RuntimeError()),
+        fail_with(asyncio.CancelledError()),
         lambda case: Verdict("unknown"),
         lambda case: True,
         lambda case: None,
     ],
-    ids=["raises", "unknown id", "not a verdict", "nothing"],
+    ids=["raises", "cancelled", "unknown id", "not a verdict", "nothing"],
 )
 def test_a_failure_is_no_verdict_and_is_retried_a_bounded_number_of_times(
     krites, judge, clock, decide
@@ -49,6 +52,33 @@ def test_a_failure_is_no_verdict_and_is_retried_a_bounded_number_of_times(
     assert krites.lookup(LOOSE) is None
     step(krites, clock, 3600)
     assert origin(krites.lookup(LOOSE)) == "promoted"
+
+
+def test_unusable_replies_do_not_hold_up_other_cases(krites, judge, embedder):
+    judge.decide = lambda case: Verdict("honey" if case.question == LOOSE else "unknown")
+    for n in range(20):
+        ask(krites, embedder, f"bad {n}")
+        krites.drain(30, wait_for_retries=False)
+    krites.lookup(LOOSE)
+    krites.drain(30, wait_for_retries=False)
+    assert origin(krites.lookup(LOOSE)) == "promoted"
+
+
+def test_an_outage_slows_calls_to_a_trickle_and_the_backlog_follows_it(
+    krites, judge, embedder, clock
+):
+    judge.decide = fail_with(ConnectionError())
+    for n in range(60):
+        ask(krites, embedder, f"q{n}")
+    for _ in range(20):
+        step(krites, clock, 30)
+    before = len(judge.cases)
+    for _ in range(12):
+        step(krites, clock, 10)
+    assert len(judge.cases) - before == 4
+    judge.decide = approve_nearest
+    assert step(krites, clock, 30)
+    assert krites.stats().verdicts == 60
 
 
 def test_retry_after_holds_every_call_and_is_capped(krites, judge, embedder, clock):
