@@ -51,6 +51,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             "restarted empty": _stopped(server, lose_data=True),
             "out of memory": _full(server),
         }.items():
+            healthy = median(_request(krites, f"before {name} {number}") for number in range(100))
             with outage:
                 times = [_request(krites, f"{name} {number}") for number in range(200)]
                 time.sleep(2)
@@ -58,11 +59,14 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             recovery = seconds(wait_until, lambda at=name: _works(krites, at), "recovery")
             yield (
                 f"{name}: slowest call {max(times) * 1e3:.0f} ms, median"
-                f" {median(times) * 1e3:.2f} ms, serving again after {recovery:.1f} s"
+                f" {median(times) * 1e3:.2f} ms (healthy: {healthy * 1e3:.2f}),"
+                f" serving again after {recovery:.1f} s"
             )
             expect(max(times) < TIMEOUT_SECONDS + _SLACK_SECONDS, "a miss within the timeout")
             expect(sum(at >= TIMEOUT_SECONDS for at in times) <= 1, "only one call to wait")
-            expect(median(times) < _AT_ONCE_SECONDS, "later requests to miss at once")
+            # A full server is still asked, for the hits that it has, which takes its usual time.
+            asking = 2 * healthy if name == "out of memory" else 0
+            expect(median(times) < max(_AT_ONCE_SECONDS, asking), "later requests to miss at once")
         faults = sum(krites.stats().faults.values())
     yield f"{faults:,} faults counted, in {warnings.count} log lines"
     expect(faults > warnings.count > 0, "faults to be counted, and logged without flooding")

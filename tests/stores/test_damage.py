@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from krites_core.errors import StoreError
 from krites_core.indexes.chroma import ChromaIndex
 from krites_core.records import Wait
 from krites_core.stores.sqlite.database import FILE_NAME
@@ -87,3 +88,19 @@ def test_an_index_that_outlived_its_store_causes_no_wrong_hit(open_store, tmp_pa
     store = open_store(older, index=ChromaIndex(tmp_path / "index"))
     assert found(store, vector("lost 1")) == {}
     assert found(store, vector(f"k{later_writes}"))
+
+
+def test_forget_says_so_when_a_reader_keeps_erased_bytes_in_the_log(
+    open_store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("krites_core.stores.sqlite.database._EMPTYING_TRIES", 2)
+    store = open_store(tmp_path)
+    put(store, entry("k", tenant="north", answer="CANARY-4417"))
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM entries").fetchall()
+        with pytest.raises(StoreError, match="run forget again"):
+            store.forget("north")
+    assert store.sizes(NOW).dynamic == 0
+    store.forget("north")
+    assert not any(b"CANARY" in file.read_bytes() for file in tmp_path.glob(f"{FILE_NAME}*"))

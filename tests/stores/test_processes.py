@@ -33,7 +33,8 @@ def in_children(count, work):
 
 
 def test_caches_see_each_other_s_entries_promotions_edits_and_removals(make, shared, embedder):
-    app, worker = make(shared, curated=[PAY], judge=None), make(shared)
+    policy = Policy(dynamic_threshold=0.9, judge_calls_per_second=None)
+    app, worker = make(shared, curated=[PAY], judge=None), make(shared, policy=policy)
     loose = embedder.place("Can I settle up?", near=PAY.question, cosine=0.7)
     assert app.lookup(loose) is None
     app.update(loose, "Perhaps.")

@@ -10,8 +10,9 @@ import json
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ _APPLICATION_ID = int.from_bytes(b"KRIT")
 
 _PATIENT_SECONDS = 60.0
 _HURRIED_SECONDS = 0.005
+_EMPTYING_TRIES = 20
+_EMPTYING_SECONDS = 0.1
 _PAGE_ROWS = 2_000
 
 
@@ -192,10 +195,21 @@ class Database(ForkAware):
             self._blocked = True
             raise
 
-    def checkpoint(self, *, truncate: bool = False) -> None:
+    def checkpoint(self) -> None:
         """Move the log into the file and sync it, so that no request's commit has to."""
         with self._use(self._upkeep, self._timeout_seconds) as db:
-            db.execute(f"PRAGMA wal_checkpoint({'TRUNCATE' if truncate else 'PASSIVE'})").fetchall()
+            db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def empty_log(self) -> bool:
+        """Checkpoint and cut the log to nothing. False if others kept using it."""
+        # Short tries with rests between, since every writer waits while one lasts.
+        for _ in range(_EMPTYING_TRIES):
+            with suppress(UnavailableError), self._use(self._upkeep, _EMPTYING_SECONDS) as db:
+                [(busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+                if not busy:
+                    return True
+            time.sleep(_EMPTYING_SECONDS)
+        return False
 
     def copy_to(self, path: Path) -> None:
         """Write one consistent snapshot, while others go on reading and writing."""

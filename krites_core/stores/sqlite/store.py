@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 
+from krites_core.errors import StoreError
 from krites_core.policy import Policy
 from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Ruling, Sighting, Sizes
 from krites_core.stores import rows
@@ -157,7 +158,11 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
             add_to_meta(db, "generation", 1)
             add_to_meta(db, "erasures", 1)
         # Deleted rows are overwritten in the file, but the log still holds their old pages.
-        self._database.checkpoint(truncate=True)
+        if not self._database.empty_log():
+            raise StoreError(
+                "the tenant's rows are gone, but a long read, such as a backup, keeps their bytes"
+                " in SQLite's log; run forget again once it has ended"
+            )
         self._mirror.catch_up()
 
     def erasures(self) -> int:
