@@ -1,6 +1,7 @@
 """Krites: a semantic cache that serves verified curated answers."""
 
 from krites_core.cache import Krites
+from krites_core.context import Caller, krites_context
 from krites_core.curation.chroma import curated_from_chroma
 from krites_core.curation.faq import read_faq, write_faq
 from krites_core.curation.logs import read_log
@@ -18,6 +19,7 @@ from krites_core.request import CuratedFor, Obstacle, Request
 from krites_core.types import Case, Curated, Embedder, Hit, Judge, Usage, Verdict
 
 __all__ = [
+    "Caller",
     "Case",
     "ChromaIndex",
     "ClaudeJudge",
@@ -42,6 +44,7 @@ __all__ = [
     "Usage",
     "Verdict",
     "curated_from_chroma",
+    "krites_context",
     "mine",
     "read_faq",
     "read_log",

@@ -1,0 +1,89 @@
+"""Who is asking, and whether they want the cache. One variable holds it for every framework."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Self, TypeVar
+from uuid import UUID
+
+from krites_core.errors import ConfigError
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """What the surrounding `krites_context` blocks say. An adapter may subclass it to pass more."""
+
+    tenant: str = ""
+    cache: bool = True
+
+    @staticmethod
+    def current() -> "Caller":
+        return _current.get()
+
+    def within(self, *, tenant: object = None, cache: bool = True) -> Self:
+        """The caller inside one more block. Raises `ConfigError` if `tenant` is no name."""
+        if tenant is None and cache:
+            return self
+        if not isinstance(tenant, str | int | UUID | None):
+            raise ConfigError(
+                f"tenant is {type(tenant).__name__}; pass a string, an integer or a UUID"
+            )
+        name = self.tenant if tenant is None else str(tenant)
+        return replace(self, tenant=name, cache=cache and self.cache)
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
+
+    def carry(self, items: Iterator[T]) -> Generator[T, None, None]:
+        """Make each item as this caller, who does not leak to the reader between items.
+
+        A stream starts work when it is read, which can be in another thread and after the block
+        that opened it has ended.
+        """
+        try:
+            while True:
+                with self.entered():
+                    try:
+                        item = next(items)
+                    except StopIteration:
+                        return
+                yield item
+        finally:
+            if isinstance(items, Generator):
+                items.close()
+
+    async def acarry(self, items: AsyncIterator[T]) -> AsyncGenerator[T, None]:
+        try:
+            while True:
+                with self.entered():
+                    try:
+                        item = await anext(items)
+                    except StopAsyncIteration:
+                        return
+                yield item
+        finally:
+            if isinstance(items, AsyncGenerator):
+                await items.aclose()
+
+
+_ANYONE = Caller()
+_current = ContextVar("krites_caller", default=_ANYONE)
+
+
+@contextmanager
+def krites_context(*, tenant: str | int | UUID | None = None, cache: bool = True) -> Iterator[None]:
+    """Name the tenant of the framework calls in a `with` block, or keep them from the cache.
+
+    It holds for this thread or task and the tasks it starts. Inner blocks inherit both. Methods of
+    `Krites` itself do not read it: they take `tenant=`.
+    """
+    with _current.get().within(tenant=tenant, cache=cache).entered():
+        yield
