@@ -11,8 +11,8 @@ except ModuleNotFoundError as error:
         f"{error.name} is not installed; add the 'langchain' extra: krites-cache[langchain]"
     ) from error
 
+from krites_core import krites_context
 from krites_langchain._cache import KritesCache
-from krites_langchain._caller import krites_context
 
 if TYPE_CHECKING:
     from krites_langchain._middleware import KritesMiddleware

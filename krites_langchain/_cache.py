@@ -6,11 +6,18 @@ from typing import Any
 
 from langchain_core.caches import BaseCache
 from langchain_core.outputs import ChatGeneration, Generation
+from langchain_core.runnables.config import var_child_runnable_config
 
-from krites_core import CuratedFor, Hit, Krites, Request
-from krites_langchain._caller import caller, covered
+from krites_core import Caller, CuratedFor, Hit, Krites, Request
+from krites_langchain._caller import caller_of, covered
 from krites_langchain._calls import Call, Miss, chat_call, claim, completion_call, enter
-from krites_langchain._conversation import Conversation, Fields, parse_prompt, read_conversation
+from krites_langchain._conversation import (
+    Conversation,
+    Fields,
+    check_lossless,
+    parse_prompt,
+    read_conversation,
+)
 from krites_langchain._faults import Faults, UncacheableError
 from krites_langchain._plain import answer_message, lasting, pack, unpack
 from krites_langchain._replies import (
@@ -91,13 +98,17 @@ class KritesCache(BaseCache):
         self, prompt: str, messages: list[Fields] | None, llm_string: str, call: Call
     ) -> Request | None:
         with self._faults.tolerated("reading a prompt"):
-            tenant, wanted = caller(call.metadata)
-            if not wanted or covered.get():
+            caller = caller_of(call.metadata)
+            if not caller.cache or covered.get():
                 return None
+            if not call.chat:
+                # The chain's metadata need not be this call's, so it can only rule a hit out.
+                _check_seen([(var_child_runnable_config.get() or {}).get("metadata", {})], caller)
+            check_lossless(prompt)
             asked = read_conversation(messages) if messages else Conversation(prompt)
             schema = call.options.get("ls_structured_output_format")
             settings = read_settings(llm_string, call.params, call.metadata, schema)
-            return asked.request(settings, tenant, self._curated_for)
+            return asked.request(settings, caller.tenant, self._curated_for)
         return None
 
     def _serve(self, hit: Hit | None, miss: Miss, call: Call | None) -> list[Generation] | None:
@@ -121,13 +132,20 @@ class KritesCache(BaseCache):
         with self._faults.tolerated("storing a reply"):
             if request is None or not generations or not all(map(is_whole, generations)):
                 return request, None
-            if not call.chat and any(caller(m) != (request.tenant, True) for m in call.metadatas):
-                raise UncacheableError(
-                    "a completion LLM's metadata arrives after its lookup; "
-                    "use `with krites_context(tenant=..., cache=...)` instead"
-                )
+            if not call.chat:
+                _check_seen(call.metadatas, Caller(request.tenant))
             return request, _answer(generations, call.metadata.get("ls_model_name") or "")
         return request, None
+
+
+def _check_seen(metadatas: list[dict[str, Any]], seen: Caller) -> None:
+    """Raise if a completion's metadata names another caller than its lookup went by."""
+    for caller in map(caller_of, metadatas):
+        if caller.tenant != seen.tenant or not caller.cache:
+            raise UncacheableError(
+                "a completion LLM's metadata arrives after its lookup; "
+                "use `with krites_context(tenant=..., cache=...)` instead"
+            )
 
 
 def _answer(generations: Sequence[Generation], model: str) -> Answer:

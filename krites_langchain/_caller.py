@@ -1,49 +1,48 @@
-"""Who is asking, and whether they want the cache."""
+"""Who is asking, going by LangChain's metadata as well as `krites_context`."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import functools
+from collections.abc import AsyncGenerator, Callable, Generator, Mapping
 from contextvars import ContextVar
-from typing import Any, NamedTuple
-from uuid import UUID
+from typing import Any, TypeVar, cast
 
+from krites_core import Caller, ConfigError
 from krites_langchain._faults import UncacheableError
 
-Tenant = str | int | UUID
-
-
-class Caller(NamedTuple):
-    tenant: str
-    cache: bool
-
-
-_ambient: ContextVar[tuple[Tenant | None, bool]] = ContextVar("krites", default=(None, True))
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 # Set beneath a KritesRunnable that caches the whole run. Caching its model calls as well would
 # count each request twice, and carry an answer past a new `version`.
 covered: ContextVar[bool] = ContextVar("krites_covered", default=False)
 
 
-@contextmanager
-def krites_context(*, tenant: Tenant | None = None, cache: bool = True) -> Iterator[None]:
-    """Name the tenant of the calls made in this block, or keep them out of the cache.
-
-    Completion LLMs need this, since LangChain consults the cache before it shows their metadata
-    to anyone. For other calls, a tenant in the metadata wins over this one.
-    """
-    outer_tenant, outer_cache = _ambient.get()
-    token = _ambient.set((outer_tenant if tenant is None else tenant, cache and outer_cache))
+def caller_of(metadata: Mapping[str, Any], tenant: object = None) -> Caller:
+    """A tenant in the metadata wins over `tenant`, which wins over the context's."""
+    named = metadata.get("krites_tenant")
     try:
-        yield
-    finally:
-        _ambient.reset(token)
+        return Caller.current().within(
+            tenant=tenant if named is None else named,
+            cache=bool(metadata.get("krites_cache", True)),
+        )
+    except ConfigError as error:
+        raise UncacheableError(str(error)) from error
 
 
-def caller(metadata: Mapping[str, Any]) -> Caller:
-    """The caller that a call's metadata and the surrounding `krites_context` describe."""
-    tenant, cache = _ambient.get()
-    if metadata.get("krites_tenant") is not None:
-        tenant = metadata["krites_tenant"]
-    if not isinstance(tenant, Tenant | None):
-        raise UncacheableError(f"a tenant is a str, int or UUID, not {type(tenant)}")
-    wanted = cache and bool(metadata.get("krites_cache", True))
-    return Caller("" if tenant is None else str(tenant), wanted)
+def kept(stream: T, caller: Caller) -> T:
+    """`stream`, run as `caller`. If that says nothing, the block it is read in still counts."""
+    if caller.tenant or not caller.cache:
+        if isinstance(stream, Generator):
+            return cast(T, caller.carry(stream))
+        if isinstance(stream, AsyncGenerator):
+            return cast(T, caller.acarry(stream))
+    return stream
+
+
+def keeping_caller(method: Method) -> Method:
+    """A generator method whose streams keep the block that they were opened in."""
+
+    @functools.wraps(method)
+    def opened(*args: Any, **kwargs: Any) -> Any:
+        return kept(method(*args, **kwargs), Caller.current())
+
+    return cast(Method, opened)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage
 
 from krites_core import CuratedFor, Obstacle, Request
+from krites_langchain._faults import UncacheableError
 from krites_langchain._settings import Settings
 
 Fields = dict[str, Any]  # A message's attributes.
@@ -16,6 +17,8 @@ _CALL_ID_KEYS = ("id", "call_id", "tool_call_id", "tool_use_id")
 _ROLES = {"user": "human", "developer": "system"}
 _ROLES |= {"HumanMessageChunk": "human", "AIMessageChunk": "ai", "SystemMessageChunk": "system"}
 _NO_QUESTION = "(no text)"
+# Classes whose repr holds all of their value, as "module" or "module.class".
+_LOSSLESS = {"builtins.bytes", "builtins.bytearray", "datetime", "decimal", "uuid"}
 
 
 class Conversation(NamedTuple):
@@ -50,6 +53,19 @@ def parse_prompt(prompt: str) -> list[Fields] | None:
         return messages if all("type" in m and "content" in m for m in messages) else None
     except (ValueError, TypeError, KeyError, RecursionError):
         return None
+
+
+def check_lossless(prompt: str) -> None:
+    """Raise if LangChain put a repr in this prompt that two different objects could share."""
+
+    def check(node: dict[str, Any]) -> None:
+        if node.get("type") == "not_implemented" and "lc" in node:
+            name = ".".join(node["id"])
+            if _LOSSLESS.isdisjoint([name, *node["id"][:1]]):
+                raise UncacheableError(f"a message holds a {name}, which cannot be compared")
+
+    if prompt.startswith(('[{"lc":', '{"lc":')) and '"not_implemented"' in prompt:
+        json.loads(prompt, object_hook=check)
 
 
 def fields_of(messages: Sequence[BaseMessage]) -> list[Fields]:

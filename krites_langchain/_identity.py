@@ -4,26 +4,34 @@ Wrappers that share a `Krites` must not share generated answers. A repr will not
 addresses and counters, and leaves out what a function closes over.
 """
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from types import CodeType, FunctionType, MethodType
+from functools import partial
+from operator import attrgetter, itemgetter, methodcaller
+from re import Pattern
+from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
 
 from langchain_core.language_models import BaseLanguageModel
-from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable
 
 from krites_core import Request
+from krites_langchain._inputs import SAID_BY_REPR
 from krites_langchain._settings import model_settings
 
 # The attributes in which LangChain and LangGraph keep a Runnable's steps and its configuration.
 _PARTS = """
-    _collection_name _namespace afunc alternatives base_retriever bound branches collection_name
-    config content default description fallbacks first func index_name kwargs last mapper messages
-    middle nodes partial_variables prompt pydantic_object retrievers runnable runnables
-    search_kwargs search_type steps__ template tools_by_name vectorstore
+    __wrapped__ _collection_name _namespace afunc alternatives base_retriever bound branches
+    collection_name config content default description fallbacks first func index_name kwargs last
+    mapper messages middle nodes partial_variables prompt pydantic_object retrievers runnable
+    runnables search_kwargs search_type steps__ template tools_by_name vectorstore
 """
-_SCALARS = (str, int, float)
+_SCALARS = (*SAID_BY_REPR, type(None), range, attrgetter, itemgetter, methodcaller)
+_NAMED = (type, FunctionType, BuiltinMethodType, MethodDescriptorType)
+# Their objects are read only for `_PARTS`: the rest is machinery, data and random ids.
+_FRAMEWORKS = ("langchain", "langgraph", "langsmith", "llama_index", "krites_")
+_STANDARD = sys.stdlib_module_names - {"argparse", "types"}
 
 
 def identify(runnable: Runnable[Any, Any]) -> str:
@@ -48,33 +56,44 @@ def _children(part: Any) -> list[Any]:
     if isinstance(part, BaseLanguageModel | type):
         return []
     if isinstance(part, dict):
-        return [each for pair in part.items() for each in pair]
+        return [each for pair in list(part.items()) for each in pair]
     if isinstance(part, list | tuple):
         return list(part)
-    if isinstance(part, MethodType):
-        return [part.__func__, part.__self__]
+    if isinstance(part, set | frozenset):
+        return sorted(part, key=repr)
+    if isinstance(part, Pattern):
+        return [part.pattern, part.flags]
+    if isinstance(part, partial):
+        return [part.func, part.args, part.keywords]
+    if isinstance(part, MethodType | BuiltinMethodType):
+        return [getattr(part, "__func__", None), part.__self__]
     if isinstance(part, CodeType):
-        return [*part.co_consts, *part.co_names]
+        return [part.co_code, *part.co_consts, *part.co_names]
     if isinstance(part, FunctionType):
         return [part.__code__, *_captured(part)]
     attributes = getattr(part, "__dict__", {})
-    return [attributes[name] for name in _PARTS.split() if attributes.get(name) is not None]
+    known = [attributes[name] for name in _PARTS.split() if attributes.get(name) is not None]
+    package = str(type(part).__module__).partition(".")[0]
+    if package in _STANDARD or package.startswith(_FRAMEWORKS):
+        return known
+    return [object.__getstate__(part)]  # Slots too, whatever the class does about pickling.
 
 
 def _captured(function: FunctionType) -> list[Any]:
-    """Lists, dicts and global numbers are left out: they tend to be state, not configuration."""
-    values = list(function.__defaults__ or ())
+    """Of its globals only text and steps count: the others tend to be the whole app's state."""
+    values = [function.__defaults__, function.__kwdefaults__]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # The variable has not been assigned yet.
             values.append(cell.cell_contents)
     named = [function.__globals__.get(name) for name in function.__code__.co_names]
-    values += [value for value in named if isinstance(value, str | Runnable)]
-    return [v for v in values if isinstance(v, (*_SCALARS, Runnable, BaseMessage, FunctionType))]
+    return values + [value for value in named if isinstance(value, str | Runnable | partial)]
 
 
 def _label(part: object) -> object:
     if isinstance(part, _SCALARS):
-        return part
+        return repr(part)
     if isinstance(part, BaseLanguageModel):
         return model_settings(part, {}).digest
-    return (part if isinstance(part, FunctionType | type) else type(part)).__qualname__
+    if isinstance(part, dict | list | tuple):
+        return len(part)
+    return (part if isinstance(part, _NAMED) else type(part)).__qualname__

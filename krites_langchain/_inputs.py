@@ -19,7 +19,7 @@ from krites_langchain._faults import UncacheableError
 
 QUESTION_KEYS = ("question", "input", "query", "messages")
 _HISTORY_KEYS = ("chat_history", "history", "messages")
-_SAID_BY_REPR = (str, bytes, int, float, date, time, timedelta, Decimal, Enum, PurePath, UUID)
+SAID_BY_REPR = (str, bytes, int, float, date, time, timedelta, Decimal, Enum, PurePath, UUID)
 
 
 class Asked(NamedTuple):
@@ -55,7 +55,7 @@ def read_input(value: Any, question_key: str | None) -> Asked:
 
 def exactly(value: Any) -> object:
     """A description that only equal values share. Another object's repr promises no such thing."""
-    if value is None or isinstance(value, _SAID_BY_REPR):
+    if value is None or isinstance(value, SAID_BY_REPR):
         return repr(value)
     if isinstance(value, list | tuple):
         if value and all(isinstance(item, BaseMessage) for item in value):

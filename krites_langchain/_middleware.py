@@ -1,7 +1,9 @@
 """Curated answers for agents made by `create_agent`."""
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+from uuid import UUID
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.callbacks import adispatch_custom_event, dispatch_custom_event
@@ -10,8 +12,8 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration
 from langchain_core.runnables import ensure_config
 
-from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
-from krites_langchain._caller import Tenant, caller, krites_context
+from krites_core import Caller, ConfigError, CuratedFor, Hit, Krites, Request
+from krites_langchain._caller import caller_of
 from krites_langchain._conversation import fields_of, read_conversation
 from krites_langchain._faults import Faults
 from krites_langchain._inputs import configuration, exactly
@@ -21,12 +23,15 @@ from krites_langchain._settings import Settings, model_settings
 from krites_langchain._shared import resolve
 from krites_langchain._watcher import EVENT
 
+T = TypeVar("T")
+
 
 class KritesMiddleware(AgentMiddleware):
     """Answers a conversation's first question from curated entries, before any tool runs.
 
     curated_for: as for `KritesCache`, and it applies to the agent's system prompt.
     tenant: gives the tenant from the agent's runtime context, for calls whose metadata names none.
+        It holds for the agent's model and tools.
     reuse_generated: True also replays the agent's own final answers, and so skips its tools.
 
     Pass a `Krites`, or the arguments for one. With neither, the one already in use is shared.
@@ -37,7 +42,7 @@ class KritesMiddleware(AgentMiddleware):
         krites: Krites | None = None,
         *,
         curated_for: CuratedFor = None,
-        tenant: Callable[[Any], Tenant | None] | None = None,
+        tenant: Callable[[Any], str | int | UUID | None] | None = None,
         reuse_generated: bool = False,
         **arguments: Any,
     ) -> None:
@@ -80,24 +85,34 @@ class KritesMiddleware(AgentMiddleware):
             await asettle(self.krites, asking, self._answer(steps, response))
         return response
 
-    def _context(self, request: ModelRequest) -> Any:
-        """The tenant holds for the model call too, in case an LLM cache is set."""
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], T]) -> T:
+        with self._context(request):
+            return handler(request)
+
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[T]]) -> T:
+        with self._context(request):
+            return await handler(request)
+
+    def _context(self, request: Any) -> AbstractContextManager[None]:
+        """The caller holds for whatever is cached beneath a model or tool call too."""
         with self._faults.tolerated("finding the tenant"):
-            return krites_context(tenant=self._tenant and self._tenant(request.runtime.context))
-        return krites_context(cache=False)
+            tenant = self._tenant(request.runtime.context) if self._tenant else None
+            return caller_of(ensure_config()["metadata"], tenant).entered()
+        return Caller.current().within(cache=False).entered()
 
     def _read(self, request: ModelRequest) -> tuple[Request | None, list[BaseMessage]]:
         """The request for the latest question, and the agent's steps since."""
         with self._faults.tolerated("reading a conversation"):
-            tenant, wanted = caller(ensure_config()["metadata"])
+            caller = Caller.current()
             # Other middleware may have trimmed earlier turns from the request.
             messages = max(request.messages, request.state["messages"], key=len)
             end = max(
                 (i + 1 for i, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0
             )
             steps: list[BaseMessage] = list(messages[end:])
-            if wanted and end and (self._reuse or not steps):
+            if caller.cache and end and (self._reuse or not steps):
                 asked = read_conversation(fields_of(messages[:end]))
+                asked = asked._replace(rest=exactly(asked.rest))
                 structured = request.response_format is not None
                 settings = Settings(
                     self._digest(request) if self._reuse else "",
@@ -105,7 +120,7 @@ class KritesMiddleware(AgentMiddleware):
                     request.system_prompt or "",
                 )
                 reuse = self._reuse and not structured
-                return asked.request(settings, tenant, self._curated_for, reuse=reuse), steps
+                return asked.request(settings, caller.tenant, self._curated_for, reuse=reuse), steps
         return None, []
 
     def _digest(self, request: ModelRequest) -> str:

@@ -6,8 +6,8 @@ Every JSON object is a `{tag: body}` pair, so a user's dict is never mistaken fo
 
 from contextlib import suppress
 from enum import Enum
+from secrets import token_hex
 from typing import Any, cast
-from uuid import uuid4
 
 from langchain_core.documents import Document
 from langchain_core.messages import (
@@ -55,10 +55,8 @@ def pack(value: Any) -> Any:
 
 def unpack(data: Any, hit: Hit) -> Any:
     """What `pack` was given, with its messages made new. Raises if the data is damaged."""
-    if isinstance(data, list):
-        return [unpack(item, hit) for item in data]
     if not isinstance(data, dict):
-        return data
+        return [unpack(item, hit) for item in data] if isinstance(data, list) else data
     ((tag, body),) = data.items()
     match tag:
         case "dict":
@@ -106,9 +104,9 @@ def _message_fields(message: BaseMessage) -> Fields:
 def _new_messages(stored: list[Fields], hit: Hit) -> list[BaseMessage]:
     """LangGraph merges messages by id, and providers refuse a repeated tool-call id."""
     messages = []
-    for fields in relabel(stored, lambda _: f"call_{uuid4().hex}"):
+    for fields in relabel(stored, lambda _: f"call_{token_hex(16)}"):
         if fields["type"] == "ai":
             fields.setdefault("response_metadata", {})["krites"] = hit.provenance
             fields["usage_metadata"] = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
-        messages.append(_MESSAGES[fields["type"]](**fields, id=f"krites-{uuid4().hex}"))
+        messages.append(_MESSAGES[fields["type"]](**fields, id=f"krites-{token_hex(16)}"))
     return messages

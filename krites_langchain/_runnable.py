@@ -2,15 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.globals import get_llm_cache
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 
-from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
-from krites_langchain._caller import covered
+from krites_core import Caller, ConfigError, CuratedFor, Hit, Krites, Request
+from krites_langchain._caller import covered, keeping_caller, kept
 from krites_langchain._chunks import announce, as_chunk, join
 from krites_langchain._faults import Faults
 from krites_langchain._replies import Answer, asettle, settle
@@ -95,7 +95,8 @@ class KritesRunnable(Runnable[Input, Output]):
             (output,) = self._run(input, config, kwargs, stream=False)
             return output
 
-        return self._call_with_config(run, input, config)
+        with self._caller(config).entered():
+            return self._call_with_config(run, input, config)
 
     async def ainvoke(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
@@ -106,7 +107,8 @@ class KritesRunnable(Runnable[Input, Output]):
             (output,) = [x async for x in self._arun(input, config, kwargs, task, stream=False)]
             return output
 
-        return await self._acall_with_config(run, input, config)
+        with self._caller(config).entered():
+            return await self._acall_with_config(run, input, config)
 
     def stream(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
@@ -114,18 +116,37 @@ class KritesRunnable(Runnable[Input, Output]):
         def run(_: object, run_manager: object, config: RunnableConfig) -> Iterator[Output]:
             return self._run(input, config, kwargs, stream=True)
 
-        return self._transform_stream_with_config(iter([input]), run, config)
+        chunks = self._transform_stream_with_config(iter([input]), run, config)
+        return kept(chunks, self._caller(config))
 
-    async def astream(
+    def astream(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Output]:
-        task = asyncio.current_task()
+        async def chunks() -> AsyncIterator[Output]:
+            task = asyncio.current_task()
 
-        def run(_: object, run_manager: object, config: RunnableConfig) -> AsyncIterator[Output]:
-            return self._arun(input, config, kwargs, task, stream=True)
+            def run(_: object, run_manager: object, config: RunnableConfig) -> AsyncIterator[Any]:
+                return self._arun(input, config, kwargs, task, stream=True)
 
-        async for chunk in self._atransform_stream_with_config(_once(input), run, config):
-            yield chunk
+            async for chunk in self._atransform_stream_with_config(_once(input), run, config):
+                yield chunk
+
+        return kept(chunks(), self._caller(config))
+
+    # As inherited, these would reach the methods above only when first read.
+    if not TYPE_CHECKING:
+        transform = keeping_caller(Runnable.transform)
+        atransform = keeping_caller(Runnable.atransform)
+        astream_events = keeping_caller(Runnable.astream_events)
+        astream_log = keeping_caller(Runnable.astream_log)
+        batch_as_completed = keeping_caller(Runnable.batch_as_completed)
+        abatch_as_completed = keeping_caller(Runnable.abatch_as_completed)
+
+    def _caller(self, config: RunnableConfig | None) -> Caller:
+        """The run is made as this caller, for the calls beneath it that see no metadata."""
+        with self._faults.tolerated("finding the tenant"):
+            return self._target.caller(ensure_config(config))
+        return Caller.current().within(cache=False)
 
     # `_run` and `_arun` yield an invocation's output as its only chunk. LangChain gives each a
     # context of its own, so `covered` needs no reset.

@@ -7,11 +7,13 @@ import ast
 import json
 from collections.abc import Mapping
 from functools import lru_cache
+from io import IOBase
 from typing import Any, NamedTuple
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 
 from krites_core import Obstacle, Request
+from krites_langchain._faults import UncacheableError
 
 _TRANSPORT = frozenset(
     [
@@ -50,6 +52,7 @@ _PROSE = ("text", "text/plain", {"type": "text"})
 _SYSTEM = ("system", "instructions", "system_instruction")
 # Many models leave these out of their identifying parameters.
 _TRACED = ("ls_model_name", "ls_temperature", "ls_max_tokens")
+_ARRAY = ("__array__", "__array_interface__")
 
 
 class Settings(NamedTuple):
@@ -66,8 +69,16 @@ def read_settings(
 
     LangChain freezes most of `llm_string` at a model's first use, so the live `params` count too.
     """
+    traced = [metadata.get(key) for key in _TRACED]
+    return _combined(llm_string, _as_text([_shaping(params), traced, schema]))
+
+
+@lru_cache(maxsize=256)
+def _combined(llm_string: str, call: str) -> Settings:
+    """An app makes many calls with few settings, so each is read once."""
+    params, traced, schema = json.loads(call)
     frozen = parse_llm_string(llm_string)
-    live = _read(params, frozen.digest, [metadata.get(key) for key in _TRACED], schema)
+    live = _read(params, frozen.digest, traced, schema)
     return Settings(
         live.digest,
         "schema" if schema else live.obstacle or frozen.obstacle,
@@ -100,6 +111,16 @@ def parse_llm_string(llm_string: str) -> Settings:
         return Settings(Request.fingerprint(llm_string), "unknown settings")
 
 
+def _said(value: object) -> str:
+    """The repr of an array, an image or a file leaves out its content."""
+    if isinstance(value, IOBase) or any(hasattr(type(value), name) for name in _ARRAY):
+        raise UncacheableError(f"the call holds {type(value)}, which cannot be compared")
+    return repr(value)
+
+
+_as_text = json.JSONEncoder(sort_keys=True, default=_said).encode
+
+
 def _shaping(params: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in params.items() if key not in _TRANSPORT}
 
@@ -118,5 +139,5 @@ def _read(params: Mapping[str, Any], *more: object) -> Settings:
     structured = "schema" in found
     if given.get("n", 1) != 1:  # One curated answer cannot stand for several choices.
         found.append("schema")
-    digest = Request.fingerprint(_shaping(params), *more)
+    digest = Request.fingerprint(_as_text([_shaping(params), *more]))
     return Settings(digest, found[0] if found else None, system_prompt, structured)

@@ -9,8 +9,8 @@ from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.graph.state import CompiledStateGraph
 
-from krites_core import CuratedFor, Hit, Request
-from krites_langchain._caller import caller
+from krites_core import Caller, CuratedFor, Hit, Request
+from krites_langchain._caller import caller_of
 from krites_langchain._faults import UncacheableError
 from krites_langchain._graphs import PARTIAL, REPORTING, Graph, StandIn
 from krites_langchain._identity import identify, parts
@@ -91,13 +91,17 @@ class Target:
             getattr(part, "__dict__", {}).get(name)
             for part in parts(runnable)
             for name in ("checkpointer", "get_session_history")
-            if not (self._stand_in and part is self._core)
+            if isinstance(part, Runnable) and not (self._stand_in and part is self._core)
         )
+
+    def caller(self, config: RunnableConfig) -> Caller:
+        return caller_of(self._config.get("metadata", {}) | config.get("metadata", {}))
 
     def turn(self, input: Any, config: RunnableConfig, kwargs: dict[str, Any]) -> Turn | None:
         """None, or `UncacheableError` where the user should hear why, if the call goes around."""
         config, kwargs = merge_configs(self._config, config), self._kwargs | kwargs
-        tenant, wanted = caller(config.get("metadata", {}))
+        caller = caller_of(config.get("metadata", {}))
+        wanted = caller.cache
         configurable = config.get("configurable", {})
         nested = "__pregel_task_id" in configurable
         thread = None
@@ -124,7 +128,7 @@ class Target:
             )
         digest = Request.fingerprint(self._identity, settings.digest, configuration(config))
         request = asked.conversation.request(
-            settings._replace(digest=digest), tenant, self._curated_for, reuse=self._reuse
+            settings._replace(digest=digest), caller.tenant, self._curated_for, reuse=self._reuse
         )
         return Turn(request, asked, thread)
 

@@ -7,7 +7,7 @@ except ModuleNotFoundError as error:
         "llama-index-core is not installed; add the 'llamaindex' extra: krites-cache[llamaindex]"
     ) from error
 
-from krites_llamaindex._context import krites_context
+from krites_core import krites_context
 from krites_llamaindex._engine import KritesQueryEngine
 from krites_llamaindex._handler import KritesCallbackHandler, QueryReport
 from krites_llamaindex._llm import KritesLLM

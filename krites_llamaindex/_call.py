@@ -18,7 +18,7 @@ from typing import Any, Generic, TypeVar
 from cachetools import LRUCache
 
 from krites_core import Hit, Krites, Request
-from krites_llamaindex._context import Enclosing, acarry, carry, current, using
+from krites_llamaindex._context import Enclosing, current
 from krites_llamaindex._outcome import Outcome
 from krites_llamaindex._replies import Codec
 
@@ -56,7 +56,7 @@ class Call(Generic[T]):
         self, krites: Krites, describe: Callable[[], Request], codec: Codec[T], model: str
     ) -> None:
         self._krites, self._codec, self._model = krites, codec, model
-        self._outer = outer = current.get()
+        self._outer = outer = current()
         self.outcome = Outcome()
         enclosing = (*outer.enclosing, Enclosing(krites, self.outcome))
         self.context = replace(outer, enclosing=enclosing, step=None)
@@ -109,7 +109,7 @@ class Call(Generic[T]):
     ) -> Generator[Chunk, None, None]:
         """Relay a stream. Only one that is read to its end stores `result(last chunk)`."""
         last = None
-        with closing(self), closing(carry(chunks, self.context)) as carried:
+        with closing(self), closing(self.context.carry(chunks)) as carried:
             for last in carried:
                 self._see(last)
                 yield last
@@ -120,7 +120,7 @@ class Call(Generic[T]):
     ) -> AsyncGenerator[Chunk, None]:
         last = None
         with closing(self):
-            async with aclosing(acarry(chunks, self.context)) as carried:
+            async with aclosing(self.context.acarry(chunks)) as carried:
                 async for last in carried:
                     self._see(last)
                     yield last
@@ -139,7 +139,7 @@ class Call(Generic[T]):
     @contextmanager
     def asking(self) -> Iterator[None]:
         try:
-            with using(self.context):
+            with self.context.entered():
                 yield
         except BaseException:
             self.close()

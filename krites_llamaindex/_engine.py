@@ -22,7 +22,6 @@ from pydantic import BaseModel
 
 from krites_core import ConfigError, Krites, Request
 from krites_llamaindex._call import Call
-from krites_llamaindex._context import using
 from krites_llamaindex._default import resolve
 from krites_llamaindex._events import listen
 from krites_llamaindex._requests import FRAMEWORK, file_digest
@@ -144,7 +143,10 @@ class KritesQueryEngine(BaseQueryEngine):
     ) -> RESPONSE_TYPE:
         """On a miss the wrapped engine fires this event."""
         payload: dict[str, Any] = {EventPayload.QUERY_STR: query.query_str}
-        with using(call.context), self.callback_manager.event(CBEventType.QUERY, payload) as event:
+        with (
+            call.context.entered(),
+            self.callback_manager.event(CBEventType.QUERY, payload) as event,
+        ):
             event.on_end({EventPayload.RESPONSE: response})
         return response
 

@@ -11,13 +11,13 @@ from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent, llm, retrieval, synthesis
 from llama_index_instrumentation import get_dispatcher
 
-from krites_llamaindex._context import EMPTY, acarry, carry, current
+from krites_llamaindex._context import EMPTY, current
 
 
 class _Listener(BaseEventHandler):
     def handle(self, event: BaseEvent, **kwargs: Any) -> None:
-        context = current.get()
-        if context is EMPTY:
+        context = current()
+        if context == EMPTY:
             return
         for call in context.enclosing:
             match event:
@@ -32,9 +32,9 @@ class _Listener(BaseEventHandler):
         if isinstance(event, synthesis.SynthesizeEndEvent):
             response = event.response
             if isinstance(response, StreamingResponse):
-                response.response_gen = carry(response.response_gen, context)
+                response.response_gen = context.carry(response.response_gen)
             elif isinstance(response, AsyncStreamingResponse):
-                response.response_gen = acarry(response.response_gen, context)
+                response.response_gen = context.acarry(response.response_gen)
 
 
 @functools.cache

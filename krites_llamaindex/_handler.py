@@ -3,8 +3,7 @@
 import asyncio
 import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import aclosing, closing
-from contextvars import Token
+from contextlib import ExitStack, aclosing, closing
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -15,7 +14,7 @@ from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
 from krites_llamaindex._call import never_failing, warn_once
-from krites_llamaindex._context import Context, Watch, acarry, carry, current
+from krites_llamaindex._context import Context, Watch, current
 from krites_llamaindex._default import resolve, share
 from krites_llamaindex._llm import KritesLLM
 from krites_llamaindex._requests import FRAMEWORK
@@ -51,7 +50,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
         self.krites = resolve(krites)
         self._on_report = on_report
         self._installed = False
-        self._queries: dict[str, tuple[Context, Token[Context]]] = {}
+        self._queries: dict[str, tuple[Context, ExitStack]] = {}
 
     def install(self, *, curated_for: CuratedFor = None) -> Self:
         """Wrap `Settings.llm`, and take the place of any earlier Krites handler.
@@ -79,7 +78,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
         parent_id: str = "",
         **kwargs: Any,
     ) -> str:
-        context = current.get()
+        context = current()
         question = (payload or {}).get(EventPayload.QUERY_STR)
         if event_type == CBEventType.LLM:
             if self._installed and not context.enclosing:
@@ -92,7 +91,9 @@ class KritesCallbackHandler(BaseCallbackHandler):
             if context.enclosing:
                 watch.taken_by, watch.hit = context.enclosing[-1].krites, context.enclosing[-1].hit
             context = replace(context, watch=watch)
-            self._queries[event_id] = context, current.set(context)
+            block = ExitStack()
+            block.enter_context(context.entered())
+            self._queries[event_id] = context, block
         return event_id
 
     def on_event_end(
@@ -104,9 +105,9 @@ class KritesCallbackHandler(BaseCallbackHandler):
     ) -> None:
         if event_id not in self._queries:
             return
-        context, token = self._queries.pop(event_id)
+        context, block = self._queries.pop(event_id)
         with never_failing(_FAULT):
-            current.reset(token)
+            block.close()
             response = (payload or {}).get(EventPayload.RESPONSE)
             if response is None:
                 return
@@ -155,7 +156,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
 def _follow(
     tokens: Iterator[str], context: Context, conclude: Callable[[], None]
 ) -> Generator[str, None, None]:
-    with closing(carry(tokens, context)) as carried:
+    with closing(context.carry(tokens)) as carried:
         for token in carried:
             conclude()
             yield token
@@ -164,7 +165,7 @@ def _follow(
 async def _afollow(
     tokens: AsyncIterator[str], context: Context, conclude: Callable[[], None]
 ) -> AsyncGenerator[str, None]:
-    async with aclosing(acarry(tokens, context)) as carried:
+    async with aclosing(context.acarry(tokens)) as carried:
         async for token in carried:
             conclude()
             yield token

@@ -27,7 +27,7 @@ from pydantic import BaseModel, PrivateAttr
 
 from krites_core import ConfigError, CuratedFor, Krites, Request
 from krites_llamaindex._call import Call, never_failing
-from krites_llamaindex._context import current, using
+from krites_llamaindex._context import current
 from krites_llamaindex._default import resolve
 from krites_llamaindex._events import listen
 from krites_llamaindex._replies import Chats, Codec, Completions, Objects
@@ -248,13 +248,13 @@ class KritesLLM(_Untraced):
         step = Step()
         with never_failing("a prompt template cannot be read, so it is matched exactly"):
             step = read_step(self._llm, prompt, arguments)
-        return using(replace(current.get(), step=step))
+        return replace(current(), step=step).entered()
 
     def _call(
         self, codec: Codec[T], read: Callable[[], tuple[Prompt, Mapping[str, Any]]]
     ) -> Call[T]:
         def describe() -> Request:
-            step = current.get().step
+            step = current().step
             return llm_request(self._llm, self._identity, self._curated_for, step, *read())
 
         return Call(self._krites, describe, codec, self.metadata.model_name)

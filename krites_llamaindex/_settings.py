@@ -6,10 +6,16 @@ those are read once, when they are wrapped.
 """
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from datetime import date
+from contextlib import suppress
+from dataclasses import is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
+from re import Pattern
+from types import FunctionType, MethodType
 from typing import Any
 from uuid import UUID
 
@@ -44,10 +50,14 @@ _PARTS = (
 )
 # Longer ones are data, such as a keyword retriever's corpus.
 _MAX_ITEMS_READ_OFTEN = 1_000
+_MAX_DEPTH = 50
+_SAID_BY_STR = (AnyUrl, PurePath, UUID, date, time, timedelta, Decimal, bytes, range)
+# Their objects are machinery or data, apart from those in `_PARTS`.
+_LIBRARIES = (sys.stdlib_module_names - {"argparse", "types"}) | {"llama_index", "krites_core"}
 
 
 def settings(part: object, *, in_full: bool = False) -> Any:
-    return _describe(part, in_full, ())
+    return _describe(part, in_full, (), {})
 
 
 def unwrapped(part: Any) -> Any:
@@ -71,14 +81,15 @@ def parts(part: object, seen: set[int] | None = None) -> Iterator[object]:
             yield from parts(value, seen)
 
 
-def _describe(value: Any, in_full: bool, path: tuple[int, ...]) -> Any:
+def _describe(value: Any, in_full: bool, path: tuple[int, ...], seen: dict[int, Any]) -> Any:
+    """`seen` numbers the plain objects, so that a web of them is read only once."""
     if value is None or isinstance(value, str | int | float | Enum):
         return value
     value = unwrapped(value)
-    if id(value) in path:
+    if id(value) in path or len(path) > _MAX_DEPTH:
         return None
     inner: Callable[[Any], Any] = functools.partial(
-        _describe, in_full=in_full, path=(*path, id(value))
+        _describe, in_full=in_full, path=(*path, id(value)), seen=seen
     )
     if isinstance(value, Mapping | list | tuple | set | frozenset):
         if len(value) > _MAX_ITEMS_READ_OFTEN and not in_full:
@@ -99,12 +110,39 @@ def _describe(value: Any, in_full: bool, path: tuple[int, ...]) -> Any:
         return [type(value).__module__, type(value).__qualname__, fields]
     if isinstance(value, type) and issubclass(value, BaseModel):
         return [value.__qualname__, repr(value.model_fields)]
-    if hasattr(value, "__qualname__"):
-        return value.__qualname__
-    if isinstance(value, AnyUrl | PurePath | UUID | date):
+    if isinstance(value, _SAID_BY_STR):
         return str(value)
-    # Clients and other machinery go by their class alone.
-    return type(value).__qualname__
+    if isinstance(value, Pattern):
+        return inner([value.pattern, value.flags])
+    if id(value) in seen:
+        return seen[id(value)][0]
+    name = getattr(value, "__qualname__", type(value).__qualname__)
+    if (in_full or is_dataclass(value)) and (held := _held(value)):
+        seen[id(value)] = len(seen), value
+        return [name, inner(held)]
+    return name
+
+
+def _held(value: Any) -> object:
+    """What an app's own function or object was set up with."""
+    if isinstance(value, functools.partial):
+        return [value.func, value.args, value.keywords]
+    if isinstance(value, MethodType):
+        return [value.__func__, value.__self__]
+    if isinstance(value, type) or _is_library(value):
+        return None
+    if isinstance(value, FunctionType):
+        held = [value.__defaults__, value.__kwdefaults__]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # The variable has not been assigned yet.
+                held.append(cell.cell_contents)
+        return held
+    return object.__getstate__(value)  # Slots too, whatever the class does about pickling.
+
+
+def _is_library(value: object) -> bool:
+    module = (value if isinstance(value, FunctionType) else type(value)).__module__
+    return str(module).partition(".")[0] in _LIBRARIES
 
 
 def _fields(part: object, in_full: bool) -> Iterator[tuple[str, Any]]:
@@ -115,6 +153,9 @@ def _fields(part: object, in_full: bool) -> Iterator[tuple[str, Any]]:
             continue
         if in_full or known is None or name in known or bare in _ALWAYS_READ:
             yield name, value
+    # An LLM keeps its clients there.
+    if in_full and not (isinstance(part, LLM) or _is_library(part)):
+        yield "private", getattr(part, "__pydantic_private__", None)
 
 
 def _library_fields(cls: type) -> frozenset[str] | None:

@@ -2,9 +2,13 @@
 
 import pytest
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
+from langchain_core.runnables import RunnableLambda
 
-from krites_langchain import KritesCache
+import krites_langchain
+import krites_llamaindex
+from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
 from krites_llamaindex import KritesLLM, KritesQueryEngine
+from tests.langchain.support import Async, Sync, asking_agent, tenant
 from tests.llamaindex.fakes import LOCK, PAGES, RIVER, Model, index_of, turns
 from tests.support import reject
 
@@ -70,3 +74,32 @@ def test_generated_answer_never_crosses(askers, krites):
     for ask in askers.values():
         ask("Name a lake")
     assert krites.lookup("Name a lake") is None
+
+
+@pytest.mark.parametrize("adapter", [krites_langchain, krites_llamaindex])
+def test_context_of_either_adapter_covers_both(askers, krites, adapter):
+    for block in ({"tenant": "north"}, {"tenant": "south"}, {"cache": False}, {"tenant": "north"}):
+        assert not krites.stats().hits
+        with adapter.krites_context(**block):
+            assert [ask(RIVER) for ask in askers.values()] == list(askers)
+    assert krites.stats().hits == {"generated": len(askers)}
+
+
+@pytest.mark.parametrize("driver", [Sync, Async])
+@pytest.mark.parametrize("way", ["invoke", "stream", "agent"])
+def test_langchain_metadata_reaches_a_llamaindex_call_beneath(krites, driver, way):
+    llm, answers = KritesLLM(Model(), krites), []
+
+    def ask(_=None):
+        answers.append(llm.complete(RIVER).text)
+        return answers[-1]
+
+    if way == "agent":
+        app, way = asking_agent(ask, KritesMiddleware(krites)), "invoke"
+    else:
+        app = KritesRunnable(RunnableLambda(ask), krites, version=1, reuse_generated=False)
+    off = {"metadata": {"krites_tenant": "north", "krites_cache": False}}
+    with driver() as run:
+        for config in (tenant("north"), tenant("south"), off, {}, tenant("north")):
+            getattr(run, way)(app, {"messages": ["Hello"]}, config)
+    assert answers == [f"Answer number {n}." for n in "12341"]

@@ -7,10 +7,13 @@ from contextvars import copy_context
 from functools import reduce
 from operator import add
 
+from langchain.agents import create_agent
 from langchain_anthropic import ChatAnthropic
 from langchain_core.documents import Document
-from langchain_core.language_models import LLM
+from langchain_core.language_models import LLM, BaseChatModel
+from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
+from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableParallel, RunnablePassthrough
@@ -77,6 +80,25 @@ class Completer(LLM):
         return f"Completion {number}."
 
 
+class Echo(BaseChatModel):
+    """Takes any message. Given tools, it calls "ask" and repeats the result."""
+
+    has_tools: bool = False
+
+    @property
+    def _llm_type(self):
+        return "echo"
+
+    def bind_tools(self, tools, **kwargs):
+        return Echo(has_tools=True, cache=False)
+
+    def _generate(self, messages, stop=None, run_manager=None, **kwargs):
+        reply = AIMessage(messages[-1].text)
+        if self.has_tools and messages[-1].type != "tool":
+            reply = AIMessage("", tool_calls=[{"name": "ask", "args": {}, "id": "1"}])
+        return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
 class Shelf(BaseRetriever):
     page: str = "returns: 14 days"
     searches: int = 0
@@ -90,6 +112,17 @@ def rag(model, shelf):
     prompt = ChatPromptTemplate([("system", "Use this: {context}"), ("human", "{question}")])
     found = RunnableParallel(context=shelf, question=RunnablePassthrough())
     return found.assign(answer=prompt | model | StrOutputParser())
+
+
+def asking_agent(answer, middleware):
+    """An agent whose last message is what `answer()` returns inside a tool."""
+
+    @tool
+    def ask() -> str:
+        """Ask another model."""
+        return answer()
+
+    return create_agent(Echo(), [ask], middleware=[middleware])
 
 
 class Arrivals:

@@ -19,6 +19,7 @@ from tests.langchain.support import (
     RIVER,
     Arrivals,
     Completer,
+    asking_agent,
     origin,
     tenant,
 )
@@ -146,6 +147,55 @@ def test_completion_with_a_tenant_in_metadata_is_not_stored_for_everyone(run, in
     llm.batch([RIVER, INVOICE, INVOICE], [{}, tenant("north"), tenant("north")])
     assert run.invoke(llm, INVOICE) == "Completion 5."
     assert ["krites_context" in message for message in warned()] == [True]
+
+
+def test_completion_in_a_chain_that_names_a_tenant_gets_no_shared_answer(run, installed, warned):
+    chain = RunnableLambda(str) | Completer()
+    configs = [{}, tenant("north"), {"metadata": {"krites_cache": False}}, {}]
+    answers = [run.invoke(chain, INVOICE, config) for config in configs]
+    assert answers == [f"Completion {n}." for n in "1231"]
+    assert ["krites_context" in message for message in warned()] == [True]
+
+
+OPENINGS = {
+    "stream": lambda app: app.stream(INVOICE),
+    "astream": lambda app: app.astream(INVOICE),
+    "astream_events": lambda app: app.astream_events(INVOICE),
+    "transform": lambda app: app.transform(iter([INVOICE])),
+    "batch_as_completed": lambda app: app.batch_as_completed([INVOICE]),
+    "abatch_as_completed": lambda app: app.abatch_as_completed([INVOICE]),
+}
+
+
+@pytest.mark.parametrize("opening", OPENINGS.values(), ids=OPENINGS)
+async def test_stream_keeps_the_block_that_it_was_opened_in(opening, krites):
+    llm, calls = Completer(), []
+    app = KritesRunnable(llm, krites, version=1)
+    north, off = {"tenant": "north"}, {"tenant": "north", "cache": False}
+    for block in (north, {"tenant": "south"}, off, north):
+        with krites_context(**block):
+            stream = opening(app)
+        assert [c async for c in stream] if hasattr(stream, "__aiter__") else list(stream)
+        calls.append(len(llm.prompts))
+    assert calls == [1, 2, 3, 3]
+    assert app.invoke(INVOICE) == "Completion 4."
+
+
+def test_stream_opened_outside_any_block_takes_the_one_it_is_read_in(krites):
+    app, answers = KritesRunnable(Completer(), krites, version=1), []
+    for name in ("north", "south", "north"):
+        stream = app.stream(INVOICE)
+        with krites_context(tenant=name):
+            answers += stream
+    assert answers == ["Completion 1.", "Completion 2.", "Completion 1."]
+
+
+def test_middleware_tenant_covers_models_that_tools_call(run, model, installed):
+    middleware = KritesMiddleware(tenant=lambda context: context["company"])
+    agent = asking_agent(lambda: model.invoke(INVOICE).text, middleware)
+    contexts = [{"company": name} for name in ("north", "south", "north")] + [{}, {}]
+    states = [run.invoke(agent, {"messages": [RIVER]}, context=each) for each in contexts]
+    assert [s["messages"][-1].text for s in states] == [f"Answer number {n}." for n in "12134"]
 
 
 def test_wrapped_completion_llm_takes_its_tenant_from_metadata(krites):

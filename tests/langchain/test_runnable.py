@@ -58,14 +58,14 @@ def test_hit_skips_retrieval_and_keeps_sources_but_not_the_first_wording(
 def test_new_version_ends_generated_answers_and_keeps_curated_ones(
     wrap, api, model, krites, embedder, installed
 ):
-    shelf = Shelf()
     paraphrase = embedder.place("Can I freeze this card?", near=FAQ, cosine=0.8)
     for question in (RIVER, paraphrase):
-        wrap(rag(model, shelf)).invoke(question)
+        wrap(rag(model, Shelf())).invoke(question)
     assert krites.drain(20)
+    shelf = Shelf()
+    same, app = wrap(rag(model, shelf)), wrap(rag(model, shelf), version=2)
     shelf.page = "returns: 45 days"
-    assert wrap(rag(model, shelf)).invoke(RIVER)["answer"] == "Answer number 1."
-    app = wrap(rag(model, shelf), version=2)
+    assert same.invoke(RIVER)["answer"] == "Answer number 1."
     assert app.invoke(RIVER)["context"][0].page_content == "returns: 45 days"
     assert [app.invoke(question)["answer"] for question in (FAQ, paraphrase)] == [CURATED] * 2
 

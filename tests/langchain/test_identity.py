@@ -1,0 +1,135 @@
+"""Things that look alike to a repr, and must not share an answer."""
+
+import functools
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from operator import methodcaller
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableLambda
+from pydantic import BaseModel, PrivateAttr
+
+from krites_langchain import KritesMiddleware, KritesRunnable
+from tests.langchain.support import RIVER, Echo, origin, tenant
+
+
+def say(question, setting):
+    return f"{setting}: {question}"
+
+
+def shout(question, setting):
+    return say(question, setting).upper()
+
+
+class Language(Enum):
+    fr = "French"
+    de = "German"
+
+
+class Bot:
+    def __init__(self, setting):
+        self.setting, self.itself = setting, self
+
+    def run(self, question):
+        return say(question, self.setting)
+
+    __call__ = run
+
+
+@dataclass(slots=True)
+class Slotted:
+    setting: str
+
+
+class Private(BaseModel):
+    _setting: str = PrivateAttr()
+
+
+def private(setting):
+    held = Private()
+    held._setting = setting
+    return held
+
+
+def keyword_default(setting):
+    return lambda question, *, setting=setting: say(question, setting)
+
+
+def closure(setting):
+    return lambda question: say(question, setting)
+
+
+BUILDS = {
+    "partial of another function": lambda s: functools.partial(
+        {"fr": say, "de": shout}[s], setting="x"
+    ),
+    "partial keyword": lambda s: functools.partial(say, setting=s),
+    "partial argument": lambda s: functools.partial(say, s),
+    "keyword default": keyword_default,
+    "method": lambda s: Bot(s).run,
+    "callable object": Bot,
+    "enum": lambda s: Bot(Language[s]).run,
+    "set": lambda s: Bot({s, "en"}).run,
+    "slots": lambda s: Bot(Slotted(s)).run,
+    "namespace": lambda s: Bot(SimpleNamespace(setting=s)).run,
+    "private attribute": lambda s: Bot(private(s)).run,
+    "object in a closure": lambda s: closure(Slotted(s)),
+    "dict in a closure": lambda s: closure({"language": s}),
+    "operator": lambda s: methodcaller("replace", "river", s),
+    "built-in method": lambda s: (s + ": {}").format,
+}
+
+
+@pytest.mark.parametrize("build", BUILDS.values(), ids=BUILDS)
+def test_functions_share_answers_only_if_set_up_alike(krites, build):
+    hits = []
+    for setting in ("fr", "de", "fr"):
+        KritesRunnable(RunnableLambda(build(setting)), krites, version=1).invoke(RIVER)
+        hits.append(sum(krites.stats().hits.values()))
+    assert hits == [0, 0, 1]
+
+
+def recording(level):
+    """Two of these have the same repr."""
+    return np.pad(np.full(16_000, level), 100)
+
+
+def attached(audio):
+    return [HumanMessage([{"type": "text", "text": RIVER}, {"type": "audio", "audio": audio}])]
+
+
+def test_attachment_with_a_lossy_repr_is_not_cached(run, installed, warned):
+    replies = [run.invoke(Echo(), attached(recording(level))) for level in (1, 2)]
+    assert [origin(reply) for reply in replies] == [None, None]
+    assert ["cannot be compared" in message for message in warned()] == [True]
+
+
+@pytest.mark.parametrize("build", [lambda n: bytes([n]) * 9_000, lambda n: date(2026, 1, n)])
+def test_attachment_with_a_lossless_repr_is_matched_exactly(installed, build):
+    replies = [Echo().invoke(attached(build(n))) for n in (1, 2, 1)]
+    assert [origin(reply) for reply in replies] == [None, None, "generated"]
+
+
+def test_call_argument_with_a_lossy_repr_is_not_cached(installed):
+    replies = [Echo().invoke(RIVER, audio=[recording(level)]) for level in (1, 2)]
+    assert [origin(reply) for reply in replies] == [None, None]
+
+
+def test_middleware_does_not_replay_for_an_attachment_with_a_lossy_repr(krites):
+    agent = create_agent(Echo(), middleware=[KritesMiddleware(krites, reuse_generated=True)])
+    states = [agent.invoke({"messages": attached(recording(level))}) for level in (1, 2)]
+    assert [origin(state["messages"][-1]) for state in states] == [None, None]
+
+
+def test_conversation_that_langchain_cannot_serialise_stays_with_its_tenant(installed):
+    messages = [
+        HumanMessage(RIVER),
+        AIMessage("", tool_calls=[{"name": "sales", "args": {}, "id": "1"}]),
+        ToolMessage("Done.", tool_call_id="1", artifact={date(2026, 1, 1): 3}),
+    ]
+    assert [origin(Echo().invoke(messages, tenant(t))) for t in ("north", "south")] == [None, None]
