@@ -30,8 +30,12 @@ def near(entry: int, random: np.random.Generator) -> Vector:
     return np.asarray(row / np.linalg.norm(row), np.float32)
 
 
+def fail(error: Exception) -> None:
+    raise error
+
+
 def opened(folder: Path) -> Store:
-    store = store_at(folder, index=None, timeout_seconds=60, on_fault=print)
+    store = store_at(folder, index=None, timeout_seconds=60, on_fault=fail)
     store.open()
     return store
 
@@ -41,6 +45,7 @@ def fill(folder: Path, verdicts: int) -> None:
     entries = [Curated(f"Entry {at}?", "An answer.", str(at)) for at in range(ENTRIES)]
     vectors = {key: near(at, random) for at, e in enumerate(entries) for key in wordings(e)}
     with closing(opened(folder)) as store:
+        store.put_setting("width", str(WIDTH), overwrite=False)
         store.write_curated(entries, vectors, [])
         for at, chosen in enumerate(random.integers(ENTRIES, size=verdicts).tolist()):
             entry, asked = entries[chosen], Asked(str(at), "", f"{at}?", "", near(chosen, random))

@@ -1,7 +1,7 @@
 """Sends a workload through a real cache, and keeps what happened to each request.
 
-The judge finishes after each request and has no limits, and nothing expires. So a run repeats exactly,
-and shows the most that a policy can get from that judge.
+The judge has no limits and finishes after each request, and nothing expires. So a run repeats
+exactly, and shows the most that a policy can get from that judge.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -13,6 +13,8 @@ from krites_core.types import Vector
 
 # 100,000 vectors of the default embedder. Each is held twice, here and in the index.
 _MAX_FLOATS = 100_000 * 384
+MAX_PER_TENANT = 20_000
+"""Searching more would add over a millisecond to a lookup."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,7 @@ class Examples(ForkAware):
         self._lock = threading.Lock()
         self._index = MemoryIndex()
         self._all: OrderedDict[int, Example] = OrderedDict()
-        self._by_tenant: dict[str, dict[str, Example]] = {}
+        self._by_tenant: dict[str, OrderedDict[str, Example]] = {}
         self.watch_forks()
 
     def __len__(self) -> int:
@@ -68,12 +70,12 @@ class Examples(ForkAware):
         with self._lock:
             self._index.add(example.tenant, [example.position], example.vector[None])
             self._all[example.position] = example
-            self._by_tenant.setdefault(example.tenant, {})[example.key] = example
+            self._by_tenant.setdefault(example.tenant, OrderedDict())[example.key] = example
 
     def remove(self, tenant: str, key: str) -> None:
         with self._lock:
-            own = self._by_tenant.get(tenant, {})
-            if example := own.pop(key, None):
+            own = self._by_tenant.get(tenant)
+            if own and (example := own.pop(key, None)):
                 self._index.remove(tenant, [example.position])
                 del self._all[example.position]
                 if not own:
@@ -82,12 +84,14 @@ class Examples(ForkAware):
     def count(self, tenant: str) -> int:
         return len(self._by_tenant.get(tenant, ()))
 
-    def oldest(self) -> Example:
-        return next(iter(self._all.values()))
+    def oldest(self, tenant: str | None = None) -> Example:
+        """Of one tenant, or of all."""
+        return next(iter((self._all if tenant is None else self._by_tenant[tenant]).values()))
 
     def newest(self, tenant: str, count: int | None = None) -> list[Example]:
         with self._lock:
-            return [*islice(reversed(self._by_tenant.get(tenant, {}).values()), count)]
+            own = self._by_tenant.get(tenant)
+            return [*islice(reversed(own.values()), count)] if own else []
 
     def nearest(self, tenant: str, vector: Vector, count: int) -> list[Example]:
         with self._lock:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from krites_core.forks import ForkAware
 from krites_core.learning.catalogue import Catalogue, read_catalogue
 from krites_core.learning.evidence import WINDOW_VERDICTS, Evidence
-from krites_core.learning.examples import Example, Examples, room_for
+from krites_core.learning.examples import MAX_PER_TENANT, Example, Examples, room_for
 from krites_core.learning.prediction import Prediction
 from krites_core.policy import Policy
 from krites_core.records import Asked, Neighbour, revision
@@ -79,7 +79,9 @@ class Learner(ForkAware):
         if best is None or not evidence.supports(best, prediction.margin(best)):
             return None
         entry, listing = self._store.curated([best]).get(best), catalogue[best]
-        if not entry or revision(entry) != listing.revision or self._is_forgotten(asked.tenant):
+        if not entry or revision(entry) != listing.revision:
+            return None
+        if self._store.erasures() != self._erasures and self._is_forgotten(asked.tenant):
             return None
         cosines = (float(wording @ vector) for wording in listing.vectors.values())
         return Guess(entry, min(max(cosines, default=0.0), 1.0))
@@ -111,7 +113,8 @@ class Learner(ForkAware):
             left = Counter(example.tenant for example in pending)
             while pending:
                 example = pending.popleft()
-                self._learn(example, with_trial=left[example.tenant] <= WINDOW_VERDICTS)
+                if left[example.tenant] <= MAX_PER_TENANT:
+                    self._learn(example, with_trial=left[example.tenant] <= WINDOW_VERDICTS)
                 left[example.tenant] -= 1
             self._loaded = True
 
@@ -159,8 +162,9 @@ class Learner(ForkAware):
             self._try(example, self._evidence[tenant])
         self._examples.add(example)
         self._position = example.position
-        if len(self._examples) > self._room(example):
-            oldest = self._examples.oldest()
+        crowded = self._examples.count(tenant) > MAX_PER_TENANT
+        if crowded or len(self._examples) > self._room(example):
+            oldest = self._examples.oldest(tenant if crowded else None)
             self._examples.remove(oldest.tenant, oldest.key)
             if left := self._examples.count(oldest.tenant):
                 self._evidence[oldest.tenant].keep_latest(left)

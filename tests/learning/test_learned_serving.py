@@ -222,3 +222,9 @@ def test_a_forked_child_serves_what_its_parent_learned(trained):
         finally:
             os._exit(not served)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_only_a_tenants_latest_verdicts_are_learned_from(trained, open_cache, monkeypatch):
+    monkeypatch.setattr("krites_core.learning.learner.MAX_PER_TENANT", 20)
+    again = open_cache()
+    assert ask(again, 60) == []
