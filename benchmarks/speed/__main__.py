@@ -31,12 +31,12 @@ _EVERY_SIZE = [
     Entrant("GPTCache, same embedder", "peers:GptCacheOnMiniLM", "gptcache-minilm", "gptcache"),
     Entrant("Chroma", "peers:Chroma", "chroma", "chroma"),
     Entrant("Chroma, same embedder", "peers:ChromaOnMiniLM", "chroma", "chroma"),
+]
+_MAIN_SIZE_ONLY = [
     Entrant("Krites, invoke", "through_langchain:KritesCache", "invoke", asks=("exact",)),
     Entrant(
         "SQLiteCache, invoke", "through_langchain:SqliteCache", "sqlite", "langchain", ("exact",)
     ),
-]
-_MAIN_SIZE_ONLY = [
     Entrant("Krites, 10,000 scopes", "ours:Scoped", "scoped", asks=("semantic",)),
     Entrant("Krites, no judge", "ours:Idle", "krites", asks=("semantic",)),
     Entrant("Krites, 2 s judge", "ours:SlowJudge", "krites", asks=("semantic",)),

@@ -48,7 +48,7 @@ def cosine(stored: bytes, query: Vector) -> float:
 
     It is rounded, so that a vector's cosine with itself meets a threshold of 1.
     """
-    return min(round(float(np.einsum("i,i", vector(stored), query)), 6), 1.0)
+    return min(round(float(vector(stored).dot(query)), 6), 1.0)
 
 
 def curated(row: Row) -> Curated:

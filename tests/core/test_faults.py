@@ -113,11 +113,12 @@ def test_damaged_token_counts_and_odd_arguments_do_not_fail_a_request(make, data
     assert krites.stats().faults == {"lookup": 1, "update": 1}
 
 
-def test_a_damaged_curated_entry_is_not_served_and_is_mended_by_import(promoted, database):
+def test_a_damaged_curated_entry_is_not_served_and_is_mended_by_import(promoted, make, database):
     run_sql(database, "UPDATE curated SET answer = 'In sm'")
-    assert promoted.lookup(HONEY.question) is None
-    promoted.curate([HONEY])
-    assert promoted.lookup(HONEY.question).answer == HONEY.answer
+    krites = make()
+    assert (krites.lookup(HONEY.question), krites.lookup(LOOSE)) == (None, None)
+    krites.curate([HONEY])
+    assert krites.lookup(HONEY.question).answer == HONEY.answer
 
 
 def test_a_store_from_a_newer_version_is_refused_untouched(krites, make, database):

@@ -13,7 +13,24 @@ from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Curated, Vector
 
 
+_Wording = tuple[Curated, str, bytes]
+
+_KEPT_WORDINGS, _KEPT_CHARS = 2_000, 10_000
+_WORDINGS = f"""
+    SELECT wordings.id AS item, text, vector, curated.*
+    FROM wordings JOIN curated ON curated.id = curated_id
+    WHERE wordings.id {AMONG} AND typeof(vector) = 'blob'
+        AND length(vector) = 4 * (SELECT value FROM meta WHERE name = 'width')
+"""
+
+
+def _wording(row: sqlite3.Row) -> tuple[int, _Wording]:
+    return row["item"], (rows.curated(row), row["text"], row["vector"])
+
+
 class StaticTier(Tables):
+    _kept: tuple[int | None, dict[int, _Wording]] = None, {}
+
     def generation(self) -> int:
         return int(self._database.read("SELECT value FROM meta WHERE name = 'generation'")[0][0])
 
@@ -67,16 +84,28 @@ class StaticTier(Tables):
             self._on_fault(error)
 
     def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
-        def decode(row: sqlite3.Row) -> tuple[str, str, float]:
-            return row["curated_id"], row["text"], rows.cosine(row["vector"], vector)
-
         # One entry's phrasings can fill the first results, so look further until enough differ.
-        reach = count * 2
+        reach = count
         while ids := self._mirror.search([STATIC], vector, -1.0, reach):
-            found = self._select(decode, f"SELECT * FROM wordings WHERE id {AMONG}", listed(ids))
-            nearest = nearest_distinct(found, count)
+            found = self._wordings(ids)
+            scored = ((entry.id, text, rows.cosine(raw, vector)) for entry, text, raw in found)
+            nearest = nearest_distinct(scored, count)
             if len(nearest) == count or len(ids) < reach:
-                entries = self.curated(nearest)
-                return [Neighbour(entries[at], *nearest[at]) for at in nearest if at in entries]
+                entries = {entry.id: entry for entry, _, _ in found}
+                return [Neighbour(entries[at], *near) for at, near in nearest.items()]
             reach *= 4
         return []
+
+    def _wordings(self, ids: Sequence[int]) -> list[_Wording]:
+        """Nearly every request reads a few, so they are kept until the static tier changes."""
+        generation = self.generation()
+        kept_in, kept = self._kept
+        if kept_in != generation or len(kept) > _KEPT_WORDINGS:
+            # Replaced rather than cleared, which is safe for threads that are reading it.
+            self._kept = kept_in, kept = generation, {}
+        found = [kept[item] for item in ids if item in kept]
+        if len(found) == len(ids):
+            return found
+        read = dict(self._select(_wording, _WORDINGS, listed(ids)))
+        kept.update((item, row) for item, row in read.items() if len(row[0].answer) < _KEPT_CHARS)
+        return list(read.values())
