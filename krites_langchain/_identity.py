@@ -12,11 +12,13 @@ from operator import attrgetter, itemgetter, methodcaller
 from re import Pattern
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 from typing import Any
+from uuid import uuid4
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
 
 from krites_core import Request
+from krites_langchain._faults import UncacheableError
 from krites_langchain._inputs import SAID_BY_REPR
 from krites_langchain._settings import model_settings
 
@@ -93,7 +95,9 @@ def _label(part: object) -> object:
     if isinstance(part, _SCALARS):
         return repr(part)
     if isinstance(part, BaseLanguageModel):
-        return model_settings(part, {}).digest
+        with suppress(UncacheableError):
+            return model_settings(part, {}).digest
+        return uuid4()  # What cannot be compared is like nothing else.
     if isinstance(part, dict | list | tuple):
         return len(part)
     return (part if isinstance(part, _NAMED) else type(part)).__qualname__

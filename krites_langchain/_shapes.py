@@ -22,6 +22,7 @@ from langchain_core.runnables.passthrough import RunnableAssign, RunnablePick
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
+from krites_langchain._faults import UncacheableError
 from krites_langchain._inputs import QUESTION_KEYS
 from krites_langchain._outputs import Field, answer_field
 from krites_langchain._settings import model_settings
@@ -110,7 +111,10 @@ def _after(step: Any, before: Shape, kwargs: dict[str, Any]) -> Shape:
         case RunnablePassthrough():
             return before
         case BaseLanguageModel():
-            settings = model_settings(step, kwargs)
+            try:
+                settings = model_settings(step, kwargs)
+            except UncacheableError:
+                return NoShape.UNKNOWN
             if settings.structured or settings.obstacle == "tools":
                 return NoShape.STRUCTURED
             return [Field(None, "message" if isinstance(step, BaseChatModel) else "text")]

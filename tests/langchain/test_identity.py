@@ -133,3 +133,16 @@ def test_conversation_that_langchain_cannot_serialise_stays_with_its_tenant(inst
         ToolMessage("Done.", tool_call_id="1", artifact={date(2026, 1, 1): 3}),
     ]
     assert [origin(Echo().invoke(messages, tenant(t))) for t in ("north", "south")] == [None, None]
+
+
+def test_chains_whose_models_cannot_be_compared_share_nothing(krites):
+    class Voiced(Echo):
+        level: int
+
+        @property
+        def _identifying_params(self):
+            return {"voices": [recording(self.level)]}
+
+    chains = [RunnableLambda(str) | Voiced(level=level) for level in (1, 2)]
+    replies = [KritesRunnable(chain, krites, version=1).invoke(RIVER) for chain in chains]
+    assert [origin(reply) for reply in replies] == [None, None]
