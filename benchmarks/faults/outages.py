@@ -64,9 +64,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             )
             expect(max(times) < TIMEOUT_SECONDS + _SLACK_SECONDS, "a miss within the timeout")
             expect(sum(at >= TIMEOUT_SECONDS for at in times) <= 1, "only one call to wait")
-            # A full server is still asked, for the hits that it has, which takes its usual time.
-            asking = 2 * healthy if name == "out of memory" else 0
-            expect(median(times) < max(_AT_ONCE_SECONDS, asking), "later requests to miss at once")
+            expect(median(times) < _AT_ONCE_SECONDS, "later requests to miss at once")
         faults = sum(krites.stats().faults.values())
     yield f"{faults:,} faults counted, in {warnings.count} log lines"
     expect(faults > warnings.count > 0, "faults to be counted, and logged without flooding")
