@@ -77,15 +77,13 @@ class Bench:
         after = outcomes[len(outcomes) // 2 :]
         learned = [(at, o) for at, o in enumerate(after, 1) if o.origin == "learned"]
         moved = [(at, o.wrong) for at, o in learned if o.curated_id in ("0", "1")]
-        # Recovered: from here on, wrong learned hits are within the bound at every point.
+        wrong = [at for at, is_wrong in moved if is_wrong]
         took = next(at for at in (0, *(at for at, o in learned if o.wrong)) if _holds(after[at:]))
         rest = summarise(after[took:], labelled=True)
         print(
-            f"{run.data_set} seed {run.seed}: back within the bound after {took:,} requests, with"
-            f" {sum(wrong for at, wrong in moved if at <= took)} wrong learned hits of the two"
-            f" entries. Then {rest.learned_wrong or 0:.2%} of learned hits were wrong, and"
-            f" {sum(w for at, w in moved if at > took)} of the"
-            f" {sum(at > took for at, _ in moved)} of those two"
+            f"{run.data_set} seed {run.seed}: within the bound after {took:,} requests, and"
+            f" {rest.learned_wrong or 0:.2%} wrong from then on. The two entries gave"
+            f" {len(moved) - len(wrong)} right learned hits, and wrong ones at requests {wrong}"
         )
 
 
