@@ -12,7 +12,6 @@ from krites_core.stores.sqlite.mirror import STATIC
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Curated, Vector
 
-
 _Wording = tuple[Curated, str, bytes]
 
 _KEPT_WORDINGS, _KEPT_CHARS = 2_000, 10_000
