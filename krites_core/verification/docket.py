@@ -83,6 +83,6 @@ class Docket:
             case.asks,
         )
         match = next((entry for entry in candidates if entry.id == verdict.match), None)
-        pointer = match and rules.pointer(case.asked, match, self.policy, now)
+        pointer = rules.pointer(case.asked, match, self.policy, now) if match else None
         revisions = {entry.id: revision(entry) for entry in candidates}
         return self.store.settle(ruling, pointer, self.policy, claim=claim, revisions=revisions)
