@@ -27,7 +27,8 @@ lint: .venv/ready
 # The adapters and the judge on the oldest frameworks and Anthropic SDK that pyproject.toml allows.
 test-oldest: $(OLDEST)/ready
 	$(OLDEST)/bin/pytest -m "not models" $(PYTEST_FLAGS) \
-		tests/langchain tests/llamaindex tests/judges tests/test_both_frameworks.py
+		tests/langchain tests/llamaindex tests/judges \
+		tests/test_both_frameworks.py tests/test_adapters_under_strain.py
 
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run
