@@ -45,6 +45,6 @@ bench: .venv/ready
 
 $(OLDEST)/ready: pyproject.toml $(PINS)
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --editable ".[langchain,llamaindex]" pytest pytest-asyncio \
+	$(OLDEST)/bin/pip install --quiet --editable ".[langchain,llamaindex,redis]" pytest pytest-asyncio \
 		$(addprefix --requirement=,$(PINS))
 	touch $@
