@@ -94,6 +94,8 @@ class _Reader:
         self._drafts: dict[str, _Draft] = {}
         # The id of the entry that each wording was last seen in.
         self._askers: dict[str, str] = {}
+        self._above: tuple[str, str | None] | None = None
+        """The table and id of the last row that was kept."""
         self.notes: list[str] = []
         self._skipped = self._unaccepted = 0
         self._proposals = False
@@ -108,7 +110,8 @@ class _Reader:
             questions += row.texts("phrasing")
         questions = [text for text in questions if text]
         answer, given = row.text("answer"), row.text("id")
-        if answer is None and given in self._drafts:
+        # Further apart, the same id may be a slip, or another sheet's own numbering.
+        if answer is None and given and self._above == (row.table, given):
             answer = self._drafts[given].answer
         if not questions or answer is None:
             self._skipped += 1
@@ -121,6 +124,7 @@ class _Reader:
         except ConfigError as error:
             raise row.error(str(error)) from None
         self._keep(row, entry)
+        self._above = row.table, entry.id
 
     def _is_accepted(self, row: Row) -> bool:
         if "accept" not in row.cells and "draft" not in row.cells:

@@ -11,6 +11,7 @@ from krites_core.files.reading import read_rows
 from krites_core.files.row import Row
 
 _NO_CLASS = ("", "-1", "-1.0")
+_NOT_ASKERS = ("assistant", "agent", "ai", "bot", "gpt", "system", "tool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +35,14 @@ def read_log(
     """Read a log, in order: any format of `read_faq`, Parquet, or .txt with a question a line.
 
     A conversation gives its first user turn and the reply to it. Rows without a question are left
-    out, and a column given as "" is not read. Raises `ConfigError` as `read_faq` does.
+    out, as are the assistant's in a log of one message a row. A column given as "" is not read.
+    Raises `ConfigError` as `read_faq` does.
     """
     columns = [
         Column("question", names.LOG_QUESTION, question_column, required=True),
         Column("class", names.LOG_CLASS, class_column),
         Column("answer", names.LOG_ANSWER, answer_column),
+        Column("speaker", names.LOG_SPEAKER),
     ]
     rows = read_rows(path, columns, encoding=encoding, sheet=sheet, plain_text=not question_column)
     log = [logged for row in rows if (logged := _logged(row))]
@@ -52,7 +55,8 @@ def _logged(row: Row) -> LoggedQuestion | None:
     question, answer = row.value("question"), row.value("answer")
     if isinstance(question, list) and all(isinstance(turn, dict) for turn in question):
         question, answer = _first_exchange(question, answer)
-    if question is None:
+    speakers = (str(name).strip().casefold() for _, name in row.cells.get("speaker", ()))
+    if question is None or (answer is None and any(name in _NOT_ASKERS for name in speakers)):
         return None
     label = (row.text("class") or "").strip()
     return LoggedQuestion(

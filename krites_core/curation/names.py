@@ -30,4 +30,5 @@ LOG_QUESTION = [
     "text|sentence|(user)?message|instruction",
 ]
 LOG_ANSWER = [_ANSWER, _REPLIED, "(response)?(body)?choices0messagecontent|responsecontent0text"]
+LOG_SPEAKER = ["role", "sender", "speaker", "author(role|type)?"]
 LOG_CLASS = ["idset", "class", "label", "intent", "category"]

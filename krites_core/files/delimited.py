@@ -18,6 +18,8 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # CSV cannot mark a cell as text, so an apostrophe goes before what a spreadsheet would run. This
 # column says where, so that no apostrophe of the user's own is ever taken off.
 _ESCAPED = "apostrophe added to"
+# Where two cells meet, this reads as one text: "Yes, but" or "1,000".
+_RUNS_ON = re.compile(r"[^\0]\0 \S|\d\0\d{3}\b")
 
 
 class _Start(NamedTuple):
@@ -45,14 +47,14 @@ def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
     # Whatever gave a file CRLF endings did the same inside its cells. Elsewhere a CR is content.
     newline = None if head[above - 1].endswith(("\r\n", "\r")) else ""
 
-    def parse() -> Iterator[Cells]:
+    def parse(wanted: Sequence[int]) -> Iterator[Cells]:
         below = itertools.islice(lines(path, encoding, newline), above, None)
         reader = csv.reader(below, delimiter=separator, skipinitialspace=spaced, strict=True)
         place = f"line {above + 1}"
         try:
             with _long_fields():
                 for row in reader:
-                    if any(cell.strip() for cell in row[len(header) :]):
+                    if _overflows(row, len(header), wanted):
                         raise FileFault(
                             f"{place} has {len(row)} cells under a header of {len(header)};"
                             f" put double quotes around text that holds {separator!r}"
@@ -66,9 +68,17 @@ def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
             ) from None
 
     def rows(wanted: Sequence[int]) -> Iterator[Cells]:
-        return grid.body(parse(), header, wanted)
+        return grid.body(parse(wanted), header, wanted)
 
     return Table("", header, rows, above=sum(map(grid.is_wide, passed)))
+
+
+def _overflows(row: list[str], width: int, wanted: Sequence[int]) -> bool:
+    """Blank cells past the header are stray separators, or empty last columns pushed along."""
+    joints = (f"{row[at][-1:]}\0{row[at + 1][:4]}" for at in wanted)
+    return len(row) > width and (
+        any(map(str.strip, row[width:])) or any(map(_RUNS_ON.match, joints))
+    )
 
 
 def _starts(head: list[str], separator: str) -> list[_Start]:

@@ -10,6 +10,7 @@ from krites_core.errors import ConfigError
 from krites_core.files import limits
 from krites_core.files.columns import Column, fit, missing
 from krites_core.files.delimited import read_delimited
+from krites_core.files.grid import is_wide
 from krites_core.files.json_files import read_json, read_json_lines
 from krites_core.files.parquet import read_parquet
 from krites_core.files.row import Row
@@ -42,10 +43,10 @@ def read_rows(
             else:
                 fits = functools.lru_cache(functools.partial(fit, columns))
                 tables = _tables(file, encoding, lambda header: fits(tuple(header)), stack)
-            tables = _choose(tables, columns, sheet)
-            if notes is not None and (above := sum(table.above for table in tables)):
-                notes.append(f"rows above the header, which are not read: {above}")
-            yield from _rows(file, tables, columns)
+            chosen = _choose(tables, columns, sheet)
+            if notes is not None:
+                notes += _passed_over(tables if sheet in (None, ALL_SHEETS) else chosen, columns)
+            yield from _rows(file, chosen, columns)
     except FileFault as fault:
         raise ConfigError(f"{file}: {fault}") from fault.__cause__
     except UnicodeError:
@@ -119,6 +120,15 @@ def _choose(tables: list[Table], columns: Sequence[Column], sheet: str | None) -
     return fitting
 
 
+def _passed_over(tables: list[Table], columns: Sequence[Column]) -> Iterator[str]:
+    for table in tables:
+        absent = " or ".join(column.role for column in missing(columns, table.header))
+        if absent and is_wide(table.header):
+            yield f"{listing([table.name])} is not read: it has no {absent} column"
+    if above := sum(table.above for table in tables if not missing(columns, table.header)):
+        yield f"rows above the header, which are not read: {above}"
+
+
 def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> FileFault:
     if not any(header):
         return FileFault("it holds no header row and no list of entries with named fields")
@@ -148,7 +158,7 @@ def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterato
                     f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
                 )
             by_role = {role: [(n, cells[at]) for n, at in ats] for role, ats in layout.items()}
-            yield Row(name, place + within, by_role)
+            yield Row(name, table.name, place + within, by_role)
 
 
 def _length(value: object) -> int:

@@ -57,10 +57,10 @@ def record_table(name: str, records: Callable[[], Iterable[Placed]]) -> Table:
 
 
 def document_tables(document: Any, fit: Fit) -> list[Table]:
-    """The lists of records that fit, by their path, or else the longest, to name its fields."""
+    """The lists of records by their path, or if none fits, the longest, to name its fields."""
     check_depth(document)
     found: dict[str, list[Any]] = {}
-    unfit: list[list[Any]] = []
+    unfit: dict[str, list[Any]] = {}
 
     def visit(nest: dict[str, Any] | list[Any], path: str) -> None:
         is_list = isinstance(nest, list)
@@ -69,7 +69,7 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
         if fits := fit(header):
             found.setdefault(path, []).extend(records)
         elif is_list and header:
-            unfit.append(records)
+            unfit.setdefault(path, []).extend(records)
         for key, child in nest.items() if isinstance(nest, dict) else (("", each) for each in nest):
             if fits and isinstance(child, dict) and fit(_header([child])):
                 # What looks like an entry may be a section, with a title, a body and its entries.
@@ -83,7 +83,11 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
         visit(document, "")
     if not found:
         lone = _pairs(document) or [document]
-        found[""] = lone if fit(_header(lone)) else max(unfit, key=len, default=lone)
+        found[""] = lone if fit(_header(lone)) else max(unfit.values(), key=len, default=lone)
+    elif "" not in found:
+        # A list that only holds lists that fit, as sections do, is not one that was passed over.
+        holders = {path[:at] for path in found for at, char in enumerate(f"{path}.") if char == "."}
+        found |= {path: each for path, each in unfit.items() if path and path not in holders}
     return [_numbered(path or _TOP, records) for path, records in found.items()]
 
 

@@ -17,6 +17,7 @@ class Row:
     """`cells` has each role that the table has a column for: its columns' names and values."""
 
     file: str
+    table: str
     place: str
     cells: Mapping[str, Sequence[tuple[str, Any]]]
 

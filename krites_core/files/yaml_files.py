@@ -19,8 +19,9 @@ from krites_core.files.text import document
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NULLS = frozenset(["", "~", "null", "Null", "NULL"])
 _PLAIN_TAGS = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|timestamp)")
-# In "answer: Press #1", YAML takes "#1" for a comment.
-_CUT_SHORT = re.compile(r" #[^\s#]")
+# YAML takes all from the # for a comment in "Press #1", and in "Call us and press # for help".
+_CUT_SHORT = re.compile(r" #[^\s#]|\n +#\d")
+_CUT_SHORT_IN_PROSE = re.compile(r"(?<=\w) #(?: [a-z]|$)", re.MULTILINE)
 
 
 class _Builder:
@@ -67,10 +68,14 @@ class _Builder:
     def _scalar(self, event: Any) -> str | Unreadable | None:
         if event.tag and not _PLAIN_TAGS.fullmatch(event.tag):
             return Unreadable(f"has a YAML tag on {_line(event)}; write the text itself, in quotes")
-        if not event.style and _CUT_SHORT.match(self._text, event.end_mark.index):
+        if not event.style and self._is_cut_short(event):
             return Unreadable(f"is cut short by # on {_line(event)}; put the text in quotes")
         is_null = not event.style and not event.tag and event.value in _NULLS
         return None if is_null else str(event.value)
+
+    def _is_cut_short(self, event: Any) -> bool:
+        signs = [_CUT_SHORT, _CUT_SHORT_IN_PROSE] if " " in event.value else [_CUT_SHORT]
+        return any(sign.match(self._text, event.end_mark.index) for sign in signs)
 
 
 def _line(event: Any) -> str:

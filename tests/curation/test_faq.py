@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 from krites_core import ConfigError, Curated
@@ -86,3 +87,67 @@ def test_a_draft_is_never_taken_by_accident(text, message, options):
 def test_a_cache_takes_the_same_files(make):
     read("Title\nQuestion;Answer;Phrasings\nA?;007;B?\n")
     assert make(curated="faq.csv").lookup("B?").answer == "007"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question,answer,notes\nRefund?,Yes, but within 14 days,\nShip?,No,\n",
+        "question,answer,,\nFee?,1,000 euros,,\n",
+        "id,question,answer,phrasings\nr,Hi, can I get a refund?,Within 14 days.,\n",
+    ],
+)
+def test_unquoted_comma_before_an_empty_last_column_is_refused(text):
+    with pytest.raises(ConfigError, match=r"line 2 has .* put double quotes"):
+        read(text)
+
+
+def test_stray_separators_after_a_row_are_harmless():
+    assert read("q,a,notes\nFee?,5,checked,,\n").entries == [Curated("Fee?", "5")]
+
+
+def test_unanswered_row_takes_no_answer_from_a_distant_row_with_its_id():
+    faq = read("id,q,a\n1,Pay?,Yes.\n2,Open?,At 9.\n1,Ship?,\n")
+    assert [entry.phrasings for entry in faq.entries] == [(), ()]
+    assert faq.notes == ["line 4 has no answer: skipped"]
+
+
+def test_unanswered_row_takes_no_answer_from_another_list():
+    lists = {
+        "billing": [{"id": 1, "q": "Pay?", "a": "Yes."}],
+        "shipping": [{"id": 1, "q": "Ship?", "a": ""}],
+    }
+    faq = read(json.dumps(lists), "a.json", sheet="*")
+    assert (faq.entries, faq.skipped) == ([Curated("Pay?", "Yes.", "1")], 1)
+
+
+def test_list_without_the_columns_is_noted_and_a_list_of_sections_is_not():
+    section = {"name": "Billing", "icon": "card", "faqs": [{"q": "Pay?", "a": "Yes."}]}
+    document = {"sections": [section], "shipping": [{"q": "Ship?", "ours": "No."}]}
+    notes = read(json.dumps(document), "a.json").notes
+    assert notes == ["'shipping' is not read: it has no answer column"]
+
+
+def test_sheet_without_the_columns_is_noted():
+    book = openpyxl.Workbook()
+    for name, header in (("Billing", "Answer"), ("Shipping", "Our answer")):
+        sheet = book.create_sheet(name)
+        sheet.append(["Question", header])
+        sheet.append([f"{name}?", "Yes."])
+    book.save("a.xlsx")
+    assert read_faq("a.xlsx").notes == ["'Shipping' is not read: it has no answer column"]
+    assert read_faq("a.xlsx", sheet="Billing").notes == []
+
+
+@pytest.mark.parametrize(
+    "answer", ["Press # to reach us.", "Call and press #", "Press\n    #1 now"]
+)
+def test_yaml_text_cut_at_a_hash_is_refused(answer):
+    with pytest.raises(ConfigError, match="cut short by #"):
+        read(f"- q: Call?\n  a: Then {answer}\n", "a.yaml")
+
+
+@pytest.mark.parametrize("comment", ["  # checked by legal", " # TODO", "\n  # checked"])
+def test_yaml_comment_is_a_comment(comment):
+    faq = read(f"- id: x # stable\n  q: Call?\n  a: At nine{comment}\n", "a.yaml")
+    assert faq.entries == [Curated("Call?", "At nine", "x")]

@@ -81,3 +81,11 @@ def test_parquet_is_read_without_its_other_columns(monkeypatch):
 def test_a_log_without_questions_is_refused():
     with pytest.raises(ConfigError, match="no questions"):
         read("a.txt", "\n\n")
+
+
+def test_log_of_one_message_a_row_gives_only_what_users_said():
+    text = "chat,role,message\n1,system,Be kind.\n1,user,Open?\n1,Assistant,At 9.\n"
+    assert read("a.csv", text) == [LoggedQuestion("Open?")]
+    assert read("b.csv", "role,q,a\nagent,Open?,At 9.\n") == [
+        LoggedQuestion("Open?", None, "At 9.")
+    ]
