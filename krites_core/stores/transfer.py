@@ -3,9 +3,11 @@
 import shutil
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
+from graphlib import TopologicalSorter
 from itertools import islice
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +15,7 @@ from typing import TypeVar
 from krites_core.embedders import can_read
 from krites_core.errors import ConfigError, StoreError
 from krites_core.policy import Policy
-from krites_core.records import Entry, QueuedCase, Ruling, wordings
+from krites_core.records import Entry, Keys, QueuedCase, Ruling, wordings
 from krites_core.stores.base import Setting, Store
 from krites_core.stores.sqlite import SqliteStore
 from krites_core.types import Curated, Embedder, Vector
@@ -56,7 +58,10 @@ def copy(source: Store, target: Store, now: float, embedder: Embedder | None = N
     if embedder and embedder.id == source.setting("embedder"):
         embedder = None
     _copy_settings(source, target, embedder)
-    target.write_curated(*_curated(source, embedder), ())
+    entries, rivals, vectors = _curated(source, embedder)
+    target.write_curated(entries, vectors, ())
+    if rivals:
+        target.write_curated(rivals, vectors, ())
     # Cases are read before verdicts, so that one judged meanwhile is not missed by both. They are
     # written after them, like entries, because a verdict removes its question's case and pointer.
     cases = list(source.all_queued())
@@ -89,16 +94,32 @@ def _copy_settings(source: Store, target: Store, embedder: Embedder | None) -> N
         target.put_setting("policy", policy, overwrite=True)
 
 
-def _curated(source: Store, embedder: Embedder | None) -> tuple[list[Curated], dict[str, Vector]]:
-    """The static tier as it was at one moment, never half of an import."""
+def _curated(
+    source: Store, embedder: Embedder | None
+) -> tuple[list[Curated], list[Curated], dict[str, Vector]]:
+    """The static tier as it was at one moment, never half of an import, and its rival entries."""
     for _ in range(_TRIES):
         generation = source.generation()
         entries = list(source.all_curated())
         texts = {key: text for entry in entries for key, text in wordings(entry).items()}
         vectors = {} if embedder else source.wording_vectors(texts)
+        beaten = _beaten(source, entries)
         if source.generation() == generation:
-            return entries, _embed(texts, embedder) if embedder else vectors
+            rivals = list(TopologicalSorter(beaten).static_order())
+            return entries, rivals, _embed(texts, embedder) if embedder else vectors
     raise StoreError("the curated entries kept changing during the copy; try again")
+
+
+def _beaten(source: Store, entries: list[Curated]) -> dict[Curated, list[Curated]]:
+    """For each entry that wins a shared wording, the losers. It must be written after them."""
+    holders, beaten = defaultdict(list), defaultdict(list)
+    for entry in entries:
+        for key in wordings(entry):
+            holders[key].append(entry)
+    for key, sharing in holders.items():
+        if sharing[1:] and (winner := source.probe(Keys(key, "", "", "", ""), 0.0).curated):
+            beaten[winner] += [entry for entry in sharing if entry != winner]
+    return beaten
 
 
 def _rulings(source: Store) -> Iterator[Ruling]:

@@ -4,7 +4,19 @@ from krites_core import ConfigError, Curated, Krites
 from krites_core.errors import StoreError
 from krites_core.records import PERSON, Sighting
 from krites_core.stores import transfer
-from tests.stores.records import NOW, case, curate, enqueue, entry, faq, put, ruling, settle, vector
+from tests.stores.records import (
+    NOW,
+    case,
+    curate,
+    enqueue,
+    entry,
+    faq,
+    probe,
+    put,
+    ruling,
+    settle,
+    vector,
+)
 from tests.support import PlacedEmbedder
 
 
@@ -122,3 +134,15 @@ def test_a_copy_can_change_the_embedder(make, shared, embedder, judge):
         assert (hit.origin, round(hit.similarity, 3)) == (origin, 0.95)
     with pytest.raises(ConfigError, match="narrow"):
         Krites(shared, embedder=embedder, judge=None)
+
+
+def test_a_shared_wording_keeps_its_winner_in_a_copy(open_store, shared, tmp_path):
+    source, target = open_store(":memory:"), open_store(shared, width=None)
+    curate(source, faq("a", phrasings=["fee"]), faq("b", phrasings=["fee"]))
+    curate(source, faq("a", "Edited.", phrasings=["fee"]))
+    transfer.copy(source, target, NOW)
+    transfer.backup(target, tmp_path / "backup", NOW)
+    for store in (source, target, open_store(tmp_path / "backup")):
+        assert probe(store, "fee").curated.id == "a"
+        assert store.nearest_curated(vector("fee"), 5)[0].entry.id == "a"
+        assert [one.id for one in store.all_curated()] == ["a", "b"]

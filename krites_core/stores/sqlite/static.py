@@ -86,7 +86,8 @@ class StaticTier(Tables):
         # One entry's phrasings can fill the first results, so look further until enough differ.
         reach = count
         while ids := self._mirror.search([STATIC], vector, -1.0, reach):
-            found = self._wordings(ids)
+            # Of entries that share a wording, the one written last wins, as it does an exact match.
+            found = self._wordings(sorted(ids, reverse=True))
             scored = ((entry.id, text, rows.cosine(raw, vector)) for entry, text, raw in found)
             nearest = nearest_distinct(scored, count)
             if len(nearest) == count or len(ids) < reach:
@@ -107,4 +108,4 @@ class StaticTier(Tables):
             return found
         read = dict(self._select(_wording, _WORDINGS, listed(ids)))
         kept.update((item, row) for item, row in read.items() if len(row[0].answer) < _KEPT_CHARS)
-        return list(read.values())
+        return [read[item] for item in ids if item in read]
