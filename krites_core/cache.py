@@ -329,20 +329,29 @@ class Krites:
         """One case, waiting or decided. Raises `ConfigError` if there is none."""
         return review.one(self._ready.docket, case_id)
 
-    def decide(self, case_id: str, match: str | None, *, reason: str = "") -> None:
-        """Give a person's verdict: a curated id, or None. It outranks the judge's, at once."""
-        runtime = self._ready
-        review.decide(runtime.docket, case_id, Verdict(match, reason), runtime.clock())
+    def decide(self, case: str | Request, match: str | None, *, reason: str = "") -> None:
+        """Give a person's verdict: a curated id, or None. It outranks the judge's, at once.
+
+        `case` is a case's id, or any request, such as one that was wrongly served with no case.
+        """
+        runtime, verdict = self._ready, Verdict(match, reason)
+        if isinstance(case, Request):
+            found = runtime.finder.find(_usable(case), runtime.clock())
+            if found.rule == "exact curated question":
+                raise ConfigError(
+                    "that is a curated entry's own question; edit or retire the entry"
+                )
+            served = found.hit.curated_id if found.hit else None
+            review.decide_anew(runtime.docket, found.asked, served, verdict, runtime.clock())
+        else:
+            review.decide(runtime.docket, case, verdict, runtime.clock())
         runtime.learn()
 
     # Looking inside
 
     def explain(self, question: str | Request, *, scope: str = "", tenant: str = "") -> Explanation:
         """What `lookup` would serve, and why. It changes nothing."""
-        request = _request(question, scope, tenant)
-        if problem := flaw(request.question, MAX_QUESTION_CHARS):
-            raise ConfigError(f"the question {problem}")
-        return explain(self._ready, request)
+        return explain(self._ready, _usable(_request(question, scope, tenant)))
 
     def traffic(self) -> Iterator[Traffic]:
         """The generated answers now stored: the questions that got no curated one."""
@@ -401,6 +410,12 @@ class Krites:
 
 def _request(question: str | Request, scope: str, tenant: str) -> Request:
     return question if isinstance(question, Request) else Request(question, scope, tenant)
+
+
+def _usable(request: Request) -> Request:
+    if problem := flaw(request.question, MAX_QUESTION_CHARS):
+        raise ConfigError(f"the question {problem}")
+    return request
 
 
 def _store(

@@ -60,6 +60,8 @@ def ask(
         say("A real request would queue it for a verdict.")
     if found.verdict or found.queued:
         say(f"To decide it yourself: krites review {found.case_id}")
+    elif hit and hit.curated_id and found.rule != "exact curated question":
+        say("If this is wrong, give the question to `krites review --reject --question`.")
     static = f"served from {policy.static_threshold:g}, judged from {policy.grey_floor:g}"
     for title, nearest in (
         (f"Static tier ({static})", found.static),

@@ -28,6 +28,13 @@ StoreOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+SheetOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="One of several sheets or lists, or '*' for all.")
+]
+EncodingOption = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="The file's encoding, if not UTF-8: cp1252, utf-16..."),
+]
 EmbedderOption = Annotated[
     str | None,
     typer.Option(

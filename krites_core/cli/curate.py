@@ -5,6 +5,7 @@ import shlex
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,9 @@ from krites_core import ConfigError
 from krites_core.cli.common import (
     DEFAULT_STORE,
     EmbedderOption,
+    EncodingOption,
     JsonOption,
+    SheetOption,
     StoreOption,
     attach,
     load_embedder,
@@ -42,8 +45,7 @@ def _column(text: str) -> object:
 
 QuestionColumn = Annotated[str | None, _column("The questions' column, or a field like title.en.")]
 AnswerColumn = Annotated[str | None, _column("The answers' column.")]
-Sheet = Annotated[str | None, _column("One of several sheets or lists, or '*' for all.")]
-Encoding = Annotated[str | None, _column("The file's encoding, if not UTF-8: cp1252, utf-16...")]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file.")]
 
 
 def import_(
@@ -52,8 +54,8 @@ def import_(
     answer_column: AnswerColumn = None,
     id_column: Annotated[str | None, _column("The ids' column, or '' to ignore it.")] = None,
     phrasing_column: Annotated[str | None, _column("The phrasings' column, or ''.")] = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
+    sheet: SheetOption = None,
+    encoding: EncodingOption = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
     retire_missing: Annotated[
         bool, typer.Option("--retire-missing", help="Retire entries that are not in the file.")
@@ -88,6 +90,8 @@ def import_(
     if dry_run and not _exists(store):
         store = ":memory:"
     with attach(store, embedder, create=True) as krites, progress("Embedding") as advance:
+        earlier = krites.curated() if retire_missing else ()
+        questions = {entry.id: entry.question for entry in chain(earlier, read.entries)}
         changes = krites.sync(
             read.entries,
             retire_missing=retire_missing,
@@ -99,15 +103,16 @@ def import_(
         remarks = {"skipped": read.skipped, "notes": read.notes, "dry_run": dry_run}
         print_json(dataclasses.asdict(changes) | remarks)
     else:
-        _describe_import(read, changes, dry_run)
+        _describe_import(read, changes, questions, dry_run)
 
 
-def _describe_import(read: faq.Faq, changes: Changes, dry_run: bool) -> None:
+def _describe_import(
+    read: faq.Faq, changes: Changes, questions: dict[str, str], dry_run: bool
+) -> None:
     _notes([f"note: {text}" for text in read.notes])
     _notes([_warning(conflict) for conflict in changes.conflicts])
-    questions = {entry.id: entry.question for entry in read.entries}
-    _notes([f"changed: {plain(questions[at], 100)} ({at})" for at in changes.changed])
-    _notes([f"retired: {at}" for at in changes.retired])
+    for what, ids in (("changed", changes.changed), ("retired", changes.retired)):
+        _notes([f"{what}: {plain(questions.get(at, ''), 100)} ({at})" for at in ids])
     say(
         f"{len(changes.added):,} added, {len(changes.changed):,} changed,"
         f" {len(changes.unchanged):,} unchanged, {len(changes.retired):,} retired,"
@@ -133,6 +138,7 @@ def export(
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Its name gives the format."),
     ] = None,
+    force: Force = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
 ) -> None:
@@ -142,8 +148,10 @@ def export(
 
     Examples:
       krites export > faq.jsonl
-      krites export --output faq.xlsx
+      krites export --output answers.xlsx
     """
+    if output:
+        _check_output(output, force)
     with attach(store) as krites:
         entries = list(krites.curated())
     if output is None:
@@ -167,7 +175,7 @@ def mine(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="Any format that import reads.")
     ] = Path("proposals.csv"),
-    force: Annotated[bool, typer.Option("--force", help="Replace the output file.")] = False,
+    force: Force = False,
     share: Annotated[float, typer.Option(help="The share of requests to cover.")] = mining.SHARE,
     similarity: Annotated[
         float, typer.Option(help="Higher gives smaller, purer groups.")
@@ -176,8 +184,8 @@ def mine(
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     class_column: Annotated[str, _column("Classes, used only to report the groups' purity.")] = "",
-    sheet: Sheet = None,
-    encoding: Encoding = None,
+    sheet: SheetOption = None,
+    encoding: EncodingOption = None,
     store: StoreOption = DEFAULT_STORE,
     embedder: EmbedderOption = None,
     as_json: JsonOption = False,
@@ -191,8 +199,7 @@ def mine(
       krites mine chats.jsonl
       krites mine --share 0.3 --output proposals.xlsx
     """
-    if writable(output).exists() and not force:
-        raise ConfigError(f"{output} exists and may hold edits; name another --output, or --force")
+    _check_output(output, force)
     with ExitStack() as stack:
         advance = stack.enter_context(progress("Mining"))
         columns = {"question_column": question_column, "answer_column": answer_column}
@@ -243,6 +250,11 @@ def _describe_mining(mined: mining.Mined, purity: float | None, output: Path) ->
     say(f"In {output}, edit each answer you want, delete the phrasings that it does not fit,")
     say('and put yes under "accept". Then run:')
     say(f"  krites import {shlex.quote(str(output))}")
+
+
+def _check_output(output: Path, force: bool) -> None:
+    if writable(output).exists() and not force:
+        raise ConfigError(f"{output} exists and may hold edits; name another --output, or --force")
 
 
 def _exists(store: str) -> bool:

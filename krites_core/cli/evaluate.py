@@ -8,11 +8,20 @@ from typing import Annotated
 
 import typer
 
-from krites_core import ConfigError, Policy
+from krites_core import ConfigError, Curated, Policy
 from krites_core.cli import common
-from krites_core.cli.common import EmbedderOption, JsonOption, note, print_json, say, table
+from krites_core.cli.common import (
+    EmbedderOption,
+    EncodingOption,
+    JsonOption,
+    SheetOption,
+    note,
+    print_json,
+    say,
+    table,
+)
 from krites_core.curation.faq import read_faq
-from krites_core.curation.logs import read_log
+from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.embedders import as_embedder
 from krites_core.evaluation import calibration
 from krites_core.evaluation import replay as replaying
@@ -64,6 +73,8 @@ def replay(
     embedder: EmbedderOption = None,
     question_column: QuestionOption = None,
     class_column: ClassOption = None,
+    sheet: SheetOption = None,
+    encoding: EncodingOption = None,
     seed: SeedOption = 0,
     judge: JudgeOption = None,
     judge_error: Annotated[
@@ -94,9 +105,14 @@ def replay(
     """
     if plot:
         check_plot_path(plot)
-    workload, vectors, base = _prepare(
-        log, curated, store, embedder, question_column, class_column, seed, limit
+    rows = read_log(
+        log,
+        question_column=question_column,
+        class_column=class_column,
+        sheet=sheet,
+        encoding=encoding,
     )
+    workload, vectors, base = _prepare(rows, curated, store, embedder, seed, limit)
     if max_error is None:
         max_error = base.max_error or _MAX_ERROR
     offered = replaying.policies(threshold, max_error, base)
@@ -140,6 +156,8 @@ def calibrate(
     embedder: EmbedderOption = None,
     question_column: QuestionOption = None,
     class_column: ClassOption = None,
+    sheet: SheetOption = None,
+    encoding: EncodingOption = None,
     seed: SeedOption = 0,
     judge: JudgeOption = None,
     guard: Annotated[bool, typer.Option(help="Whether the cache will have its guard on.")] = True,
@@ -153,9 +171,14 @@ def calibrate(
       krites calibrate questions.csv --max-error 0.01
       krites calibrate traffic.jsonl --embedder sentence-transformers:intfloat/e5-small-v2
     """
-    workload, vectors, _ = _prepare(
-        log, curated, store, embedder, question_column, class_column, seed, None
+    rows = read_log(
+        log,
+        question_column=question_column,
+        class_column=class_column,
+        sheet=sheet,
+        encoding=encoding,
     )
+    workload, vectors, _ = _prepare(rows, curated, store, embedder, seed, None)
     chosen = common.load_judge(judge) if judge else None
     with _progress("Checking pairs") as progress:
         found = calibration.calibrate(
@@ -188,17 +211,14 @@ def calibrate(
 
 
 def _prepare(
-    path: Path,
+    log: list[LoggedQuestion],
     curated: Path | None,
     store: str | None,
     embedder_name: str | None,
-    question_column: str | None,
-    class_column: str | None,
     seed: int,
     limit: int | None,
 ) -> tuple[Workload, Remembering, Policy]:
-    log = read_log(path, question_column=question_column, class_column=class_column)
-    entries = read_faq(curated).entries if curated else None
+    entries = _entries(curated) if curated else None
     embedder, policy = common.load_embedder(embedder_name), Policy()
     if store:
         with common.attach(store) as krites:
@@ -206,11 +226,34 @@ def _prepare(
             embedder, policy = embedder or krites.embedder, krites.policy
     vectors = Remembering(as_embedder(embedder))
     workload = by_protocol(log, seed, vectors) if entries is None else with_curated(log, entries)
+    if workload.classes is not None:
+        _describe_classes(log, len(workload.curated) - len(workload.classes))
     workload = replace(workload, stream=workload.stream[:limit])
     with _progress("Embedding") as progress:
         questions = [row.question for row in workload.stream]
         vectors.learn(questions + [entry.question for entry in workload.curated], progress)
     return workload, vectors, policy
+
+
+def _entries(file: Path) -> list[Curated]:
+    try:
+        return read_faq(file).entries
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error}. For options on this file, `krites import` it and pass --store"
+        ) from error
+
+
+def _describe_classes(log: list[LoggedQuestion], entries_without: int) -> None:
+    note(
+        f"Classes in the log: {len({row.label for row in log} - {None}):,}. Questions of one class"
+        ' are taken to have the same answer; if they are only topics, pass --class-column "".'
+    )
+    if entries_without:
+        note(
+            f"warning: curated entries that belong to no class: {entries_without:,}. Their hits"
+            " count as wrong; give each entry its class as its id."
+        )
 
 
 @contextmanager

@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from krites_core import ConfigError, Krites
+from krites_core import ConfigError, Krites, Request
 from krites_core.cli.common import (
     DEFAULT_STORE,
+    EmbedderOption,
     JsonOption,
     StoreOption,
     attach,
@@ -33,6 +34,10 @@ def review(
         str | None,
         typer.Argument(metavar="CASE", help="One case's id, from --list or `krites ask`."),
     ] = None,
+    question: Annotated[
+        str | None,
+        typer.Option(metavar="TEXT", help="In place of CASE: a question, as --tenant asks it."),
+    ] = None,
     store: StoreOption = DEFAULT_STORE,
     list_: Annotated[bool, typer.Option("--list", help="List cases, and ask nothing.")] = False,
     verdicts: Annotated[
@@ -48,6 +53,7 @@ def review(
         bool, typer.Option("--overturn", help="Reject CASE, which must now be approved.")
     ] = False,
     reason: Annotated[str, typer.Option(help="Kept with the verdicts that you give.")] = "",
+    embedder: EmbedderOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Approve or reject waiting cases, and overturn verdicts.
@@ -61,11 +67,19 @@ def review(
       krites review --list --json
       krites review CASE --approve reset-password
       krites review CASE --overturn --reason "asks about business accounts"
+      krites review --question "Can I lock my son's card?" --reject
     """
     actions = (approve is not None) + reject + overturn
-    if actions > 1 or (actions and case is None):
+    if question is not None and (case or overturn or not actions):
+        raise typer.BadParameter("--question takes --approve or --reject, and no CASE")
+    if actions > 1 or (actions and case is None and question is None):
         raise typer.BadParameter("give one CASE, and one of --approve, --reject and --overturn")
-    with attach(store) as krites:
+    with attach(store, embedder) as krites:
+        if question is not None:
+            request = Request(question, tenant=tenant or "")
+            krites.decide(request, approve, reason=reason)
+            _confirm(krites.explain(request).case_id, approve, as_json)
+            return
         if case is None:
             every = krites.verdicts() if verdicts else krites.waiting()
             cases: Iterator[Review] = islice(
@@ -76,10 +90,7 @@ def review(
             if overturn and not (earlier and earlier.match):
                 raise ConfigError("that case is not approved; to approve it, use --approve ENTRY")
             krites.decide(case, approve, reason=reason)
-            if as_json:
-                print_json({"id": case, "match": approve})
-            else:
-                say(_outcome(approve))
+            _confirm(case, approve, as_json)
             return
         else:
             cases = iter([krites.case(case)])
@@ -94,6 +105,13 @@ def review(
 def verdict_in_words(verdict: Decision) -> str:
     outcome = "rejected" if verdict.match is None else f"approved {verdict.match}"
     return f"{verdict.judge} {outcome}" + (f": {verdict.reason}" if verdict.reason else "")
+
+
+def _confirm(case_id: str, match: str | None, as_json: bool) -> None:
+    if as_json:
+        print_json({"id": case_id, "match": match})
+    else:
+        say(_outcome(match))
 
 
 def _outcome(match: str | None) -> str:

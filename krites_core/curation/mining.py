@@ -1,9 +1,8 @@
 """Proposals for the static tier: the fewest groups of questions that cover a share of requests."""
 
-import math
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,9 @@ from krites_core.curation.logs import LoggedQuestion
 from krites_core.embedders import as_embedder
 from krites_core.errors import ConfigError
 from krites_core.files.writing import write_rows
+from krites_core.guard import doubt
+from krites_core.indexes.memory import MemoryIndex
+from krites_core.policy import Policy
 from krites_core.records import wordings
 from krites_core.serving.embedding import Embedding
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
@@ -57,7 +59,7 @@ class Proposal:
 class Mined:
     """Proposals, largest first, and counts of requests.
 
-    `covered` are in the proposals, `already_curated` in groups that hold a curated question, and
+    `covered` are in the proposals, `already_curated` in groups that curated entries answer, and
     `unreadable` could be grouped only with their exact repeats.
     """
 
@@ -88,8 +90,9 @@ def mine(
     """Group questions, and propose the largest groups until they cover `share` of the requests.
 
     `log` is questions, `read_log(...)` or `Krites.traffic()`. Groups join while their mean cosine
-    is `similarity` or more. One that holds a question of `curated` counts as covered and is not
-    proposed. `limit` caps the proposals. It changes no store, and blocks while it embeds.
+    is `similarity` or more. One counts as covered, and is not proposed, if it holds a question of
+    `curated` or the default policy would answer its first from there. `limit` caps the proposals.
+    It changes no store, and blocks while it embeds.
     """
     if isinstance(log, str | os.PathLike):
         raise ConfigError("mine takes questions, not a file's name; pass read_log(path)")
@@ -99,10 +102,17 @@ def mine(
     if limit is not None and limit < 1:
         raise ConfigError(f"limit={limit!r} is out of range; use 1 or more, or None")
     tallies = _tally(log)
-    readable, vectors, unreadable = _embed(tallies, embedder, progress)
-    groups = [_typical_first(rows, readable, vectors) for rows in group(vectors, similarity)]
-    groups += ([tally] for tally in unreadable)
+    embedding = Embedding(as_embedder(embedder))
+    readable, vectors, unreadable = _embed(tallies, embedding, progress)
+    ordered = [_typical_first(rows, readable, vectors) for rows in group(vectors, similarity)]
     known = {text for entry in curated for text in wordings(entry).values()}
+    answers = _static_tier(sorted(known), embedding)
+    groups = [
+        [readable[row] for row in rows]
+        for rows in ordered
+        if not answers(readable[rows[0]].question, vectors[rows[0]])
+    ]
+    groups += ([tally] for tally in unreadable)
     fresh = [each for each in groups if known.isdisjoint(tally.question for tally in each)]
     requests = _asks(tallies)
     already = requests - sum(map(_asks, fresh))
@@ -158,9 +168,8 @@ def _tally(log: "Iterable[str | LoggedQuestion | Traffic]") -> list[_Tally]:
 
 
 def _embed(
-    tallies: list[_Tally], embedder: object, progress: Progress | None
+    tallies: list[_Tally], embedding: Embedding, progress: Progress | None
 ) -> tuple[list[_Tally], Vector, list[_Tally]]:
-    embedding = Embedding(as_embedder(embedder), math.inf, admit=lambda width: None)
     readable: list[_Tally] = []
     unreadable: list[_Tally] = []
     vectors: Vector = np.empty((0, 0), np.float32)
@@ -180,12 +189,25 @@ def _embed(
     return readable, vectors[: len(readable)], unreadable
 
 
-def _typical_first(rows: list[int], tallies: list[_Tally], vectors: Vector) -> list[_Tally]:
+def _static_tier(texts: list[str], embedding: Embedding) -> Callable[[str, Vector], bool]:
+    """Says whether a static tier with these wordings would answer a question."""
+    policy, index = Policy(), MemoryIndex()
+    readable, vectors, _ = _embed([_Tally(text) for text in texts], embedding, None)
+    if readable:
+        index.add("", range(len(readable)), vectors)
+
+    def answers(question: str, vector: Vector) -> bool:
+        nearest = index.search("", vector, policy.static_threshold, policy.shortlist)
+        return any(not doubt(question, readable[at].question) for at, _ in nearest)
+
+    return answers
+
+
+def _typical_first(rows: list[int], tallies: list[_Tally], vectors: Vector) -> list[int]:
     """The most asked first, and among equals the nearest to the middle of the group."""
     members = vectors[rows]
     nearness = dict(zip(rows, (members @ members.sum(axis=0)).tolist(), strict=True))
-    order = sorted(rows, key=lambda row: (-tallies[row].asks, -nearness[row]))
-    return [tallies[row] for row in order]
+    return sorted(rows, key=lambda row: (-tallies[row].asks, -nearness[row]))
 
 
 def _propose(members: Sequence[_Tally]) -> Proposal:

@@ -7,6 +7,7 @@ any threshold. Both tiers compare two questions in this way, so the same pairs s
 
 import math
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.curation.neighbours import near_pairs
-from krites_core.errors import ConfigError
+from krites_core.errors import ConfigError, JudgeError, describe
 from krites_core.evaluation.vectors import Progress, Remembering
 from krites_core.evaluation.workload import NO_ANSWER, Workload, class_of
 from krites_core.guard import doubt
@@ -32,6 +33,7 @@ _LOWEST_THRESHOLD = 0.7
 _DYNAMIC_KEEPS, _STATIC_KEEPS = 0.95, 0.8
 _FLOOR_KEEPS = 0.95
 _CHUNK = 1_024
+_MAX_FAILURES_IN_A_ROW = 20
 
 
 @dataclass(frozen=True)
@@ -81,11 +83,7 @@ def calibrate(
     pairs = everything = _pairs(rows, embedder, guard=guard)
     if judge and len(pairs) > MAX_JUDGED_PAIRS:
         pairs = random.Random(0).sample(pairs, MAX_JUDGED_PAIRS)
-    verdicts = []
-    for pair in pairs:
-        verdicts.append(_is_wrong(pair, judge))
-        if progress:
-            progress(len(verdicts), len(pairs))
+    pairs, verdicts = _labelled(pairs, judge, progress)
     # Rounded down to the thresholds on offer, so that the bound is tested at exactly those.
     similarities = np.array([_hundredths(pair.similarity) for pair in pairs])
     wrong = np.array(verdicts, bool)
@@ -122,6 +120,29 @@ def _pairs(rows: Sequence[LoggedQuestion], embedder: Remembering, *, guard: bool
         if later not in pairs and not (guard and doubt(asked.question, stored.question)):
             pairs[later] = _Pair(asked, stored, similarity)
     return list(pairs.values())
+
+
+def _labelled(
+    pairs: list[_Pair], judge: Judge | None, progress: Progress | None
+) -> tuple[list[_Pair], list[bool]]:
+    """The pairs that got a verdict, and which are wrong. A failed call costs only its own pair."""
+    kept, verdicts, failures = [], [], 0
+    for done, pair in enumerate(pairs, 1):
+        try:
+            verdicts.append(_is_wrong(pair, judge))
+            kept.append(pair)
+            failures = 0
+        except Exception as error:
+            failures += 1
+            if failures >= min(_MAX_FAILURES_IN_A_ROW, len(pairs)):
+                raise JudgeError(f"the judge keeps failing: {describe(error)}") from error
+            if isinstance(error, JudgeError):
+                if error.permanent:
+                    raise
+                time.sleep(error.retry_after_seconds or 0)
+        if progress:
+            progress(done, len(pairs))
+    return kept, verdicts
 
 
 def _is_wrong(pair: _Pair, judge: Judge | None) -> bool:

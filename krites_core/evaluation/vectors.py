@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from krites_core.embedders import can_read
+from krites_core.serving.embedding import Embedding
 from krites_core.text import normalise
 from krites_core.types import Embedder, Vector
 
@@ -20,20 +20,13 @@ class Remembering:
     def __init__(self, embedder: Embedder) -> None:
         self.id = embedder.id
         self.known: dict[str, Vector | None] = {}
-        self._embedder = embedder
+        self._embedding = Embedding(embedder)
 
     def learn(self, texts: Iterable[str], progress: Progress | None = None) -> None:
         new = sorted({normalise(text) for text in texts} - self.known.keys(), key=_by_length)
         for start in range(0, len(new), _BATCH):
             batch = new[start : start + _BATCH]
-            readable = [text for text in batch if can_read(self._embedder, text)]
-            rows = np.asarray(self._embedder.embed(readable) if readable else [], np.float32)
-            vectors = {
-                text: row / length
-                for text, row in zip(readable, rows, strict=True)
-                if 0 < (length := np.linalg.norm(row)) < np.inf
-            }
-            self.known |= {text: vectors.get(text) for text in batch}
+            self.known.update(zip(batch, self._embedding.of_many(batch), strict=True))
             if progress:
                 progress(start + len(batch), len(new))
 

@@ -30,7 +30,10 @@ class Embedding(ForkAware):
     """`admit` is told the width of the vectors, and raises if the store holds another."""
 
     def __init__(
-        self, embedder: Embedder, timeout_seconds: float, admit: Callable[[int], None]
+        self,
+        embedder: Embedder,
+        timeout_seconds: float = threading.TIMEOUT_MAX,
+        admit: Callable[[int], None] = lambda width: None,
     ) -> None:
         self.embedder = embedder
         self._timeout_seconds = timeout_seconds

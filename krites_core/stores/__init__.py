@@ -1,6 +1,7 @@
 """The record: SQLite on one machine, Redis for a fleet."""
 
 import os
+import re
 from pathlib import Path
 
 from krites_core.errors import ConfigError
@@ -18,6 +19,8 @@ def store_at(
         raise ConfigError('store must be a folder, ":memory:" or a redis:// address')
     scheme, is_url, _ = os.fspath(location).partition("://")
     if not is_url:
+        if isinstance(location, str) and re.fullmatch(r"[\w.-]{2,}:\d+", location):
+            raise ConfigError(f"for a server, write redis://{location}; for a folder, ./{location}")
         from krites_core.stores.sqlite import SqliteStore
 
         folder = None if location == ":memory:" else Path(location).expanduser().absolute()

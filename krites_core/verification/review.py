@@ -81,9 +81,29 @@ def one(docket: Docket, case_id: str) -> Review:
 
 
 def decide(docket: Docket, case_id: str, verdict: Verdict, now: float) -> None:
-    case, earlier = _load(docket, case_id)
+    _record(docket, *_load(docket, case_id), verdict, now, served=None)
+
+
+def decide_anew(
+    docket: Docket, asked: Asked, served: str | None, verdict: Verdict, now: float
+) -> None:
+    """For a question that may have no case, as when the entry `served` answers it unjudged."""
+    case = docket.store.queued(asked.key) or QueuedCase(asked, 0.0, 0.0)
+    _record(docket, case, docket.store.ruling(asked.key), verdict, now, served=served)
+
+
+def _record(
+    docket: Docket,
+    case: QueuedCase,
+    earlier: Ruling | None,
+    verdict: Verdict,
+    now: float,
+    *,
+    served: str | None,
+) -> None:
     if verdict.match is None:
-        shown = docket.candidates(case.asked, [earlier.match if earlier else None, case.audits])
+        required = [served, earlier.match if earlier else None, case.audits]
+        shown = docket.candidates(case.asked, required)
         candidates = [near.entry for near in shown]
     elif not (candidates := list(docket.store.curated([verdict.match]).values())):
         raise ConfigError(f"there is no curated entry with the id {verdict.match!r}")

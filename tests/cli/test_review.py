@@ -134,3 +134,17 @@ def test_markup_and_escapes_stay_text(run, typing, near_miss):
     near_miss(HOSTILE, tenant=HOSTILE)
     assert HOSTILE_SHOWN in run("review", "--list").out
     assert typing(["q"]).out.count(HOSTILE_SHOWN) == 2
+
+
+@on_every_store
+def test_hit_that_no_judge_saw_can_be_rejected_and_approved(run, app, embedder, myapp):
+    asked = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    own = "--embedder", "myapp:embedder"
+    assert "--question" in run("ask", asked, *own).out
+    assert run("review", "--question", asked, "--tenant", "north", "--reject", *own).code == 0
+    assert app.lookup(asked, tenant="north") is None
+    assert app.lookup(asked).curated_id == "lock"
+    assert run("review", "--question", asked, "--approve", "reset", *own).code == 0
+    assert app.lookup(asked).curated_id == "reset"
+    assert "edit or retire" in run("review", "--question", LOCK.question, "--reject", *own).err
+    assert run("review", "--question", asked, *own).code == 2

@@ -99,3 +99,22 @@ def test_without_a_log_the_traffic_of_the_cache_is_mined(krites):
         app.update("How do I pay?", "By card.")
     [proposal] = krites("mine", "-o", "p.yaml", "--json").json["proposals"]
     assert (proposal["count"], proposal["draft_answer"]) == (2, "Behind the shop.")
+
+
+def test_export_replaces_a_file_only_when_forced(krites):
+    krites("import", "faq.csv")
+    assert "--force" in krites("export", "-o", "faq.csv").err
+    assert Path("faq.csv").read_text() == FAQ
+    assert krites("export", "-o", "faq.csv", "--force").code == 0
+    assert "phrasings" in Path("faq.csv").read_text()
+
+
+def test_retired_entries_are_shown_by_their_questions(krites):
+    krites("import", "faq.csv")
+    Path("new.csv").write_text("q,a\nWhere are you?,Here.\n")
+    assert "retired: How do I pay? (pay)" in krites("import", "new.csv", "--retire-missing").err
+
+
+def test_address_without_its_scheme_makes_no_folder(krites):
+    assert "redis://localhost:6379" in krites("import", "faq.csv", "--store", "localhost:6379").err
+    assert not Path("localhost:6379").exists()

@@ -97,3 +97,12 @@ def test_nearly_every_close_pair_is_found_once():
     assert set((others - ones).tolist()) == {2_500}
     assert len(set(ones.tolist())) == len(ones) >= 2_490
     assert dots.tolist() == sorted(dots.tolist(), reverse=True)
+
+
+def test_question_that_the_static_tier_answers_is_not_proposed(embedder):
+    entry = Curated("How do I lock my card?", "Switch on Lock.")
+    served = embedder.place("How can I lock my card?", near=entry.question, cosine=0.95)
+    doubted = embedder.place("How do I unlock my card?", near=entry.question, cosine=0.92)
+    log = [served] * 8 + [doubted] * 2
+    mined = mine(log, curated=[entry], share=1, similarity=0.99, embedder=embedder)
+    assert ([each.question for each in mined.proposals], mined.already_curated) == ([doubted], 8)

@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core import ConfigError, Curated, Verdict
+from krites_core import ConfigError, Curated, KritesError, Verdict
 from krites_core.curation.logs import LoggedQuestion as Row
 from krites_core.evaluation.calibration import calibrate
 from krites_core.evaluation.vectors import Remembering
@@ -64,3 +64,22 @@ def test_the_grey_floor_keeps_nearly_all_of_what_the_judge_could_approve(embedde
     log = [Row(embedder.place(f"q{at}", near="FAQ", cosine=c), "a") for at, c in enumerate(cosines)]
     workload = Workload([Curated("FAQ", "Yes.", "a")], log, {"a": "a"})
     assert calibrate(workload, Remembering(embedder), 0.02).grey_floor == 0.45
+
+
+def test_failed_judge_call_costs_one_pair_and_a_dead_judge_is_an_error(embedder, log, judge):
+    def fails_once(case):
+        if len(judge.cases) == 5:
+            raise RuntimeError
+        return Verdict(None)
+
+    judge.decide = fails_once
+    assert recommend(embedder, log, 0.02, judge=judge).pairs == 159
+    judge.decide = lambda case: 1 / 0
+    with pytest.raises(KritesError, match="judge keeps failing: ZeroDivisionError"):
+        recommend(embedder, log, 0.02, judge=judge)
+
+
+def test_failing_embedder_is_an_error_that_says_so(embedder, log):
+    embedder.embed = lambda texts: 1 / 0
+    with pytest.raises(KritesError, match="the embedder failed"):
+        recommend(embedder, log, 0.02)

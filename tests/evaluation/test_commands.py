@@ -83,3 +83,20 @@ def test_calibrate_ends_with_a_policy_to_paste(run, log):
     assert "No threshold under 1" in result.out
     assert eval(result.out.splitlines()[-1]).dynamic_threshold == 1
     assert run("calibrate", log, *EMBEDDER, "--json").json["embedder"] == "topics"
+
+
+def test_classes_and_entries_without_one_are_told_of(run, log):
+    Path("faq.csv").write_text(
+        f"id,q,a\n{TOPICS[0]},{questions(1)[0]},Yes.\nx,{questions(99)[-1]},No.\n"
+    )
+    result = run("replay", log, *EMBEDDER, "--curated", "faq.csv", "--policy", "plain")
+    assert "only topics" in result.err
+    assert "curated entries that belong to no class: 1." in result.err
+
+
+@pytest.mark.parametrize("command", ["replay", "calibrate"])
+def test_log_in_another_encoding_is_read_once_it_is_named(run, log, command):
+    Path("wide.csv").write_text(Path(log).read_text(), "utf-16")
+    assert "--encoding" in run(command, "wide.csv", *EMBEDDER).err
+    named = run(command, "wide.csv", *EMBEDDER, "--encoding", "utf-16", "--json")
+    assert named.json == run(command, log, *EMBEDDER, "--json").json
