@@ -112,7 +112,8 @@ def _curated(
 
 def _beaten(source: Store, entries: list[Curated]) -> dict[Curated, list[Curated]]:
     """For each entry that wins a shared wording, the losers. It must be written after them."""
-    holders, beaten = defaultdict(list), defaultdict(list)
+    holders = defaultdict(list)
+    beaten: defaultdict[Curated, list[Curated]] = defaultdict(list)
     for entry in entries:
         for key in wordings(entry):
             holders[key].append(entry)
