@@ -33,6 +33,7 @@ _EVERY_SIZE = [
     Entrant("Chroma, same embedder", "peers:ChromaOnMiniLM", "chroma", "chroma"),
 ]
 _MAIN_SIZE_ONLY = [
+    Entrant("Krites, int8", "ours:Int8", "krites-int8"),
     Entrant("Krites, invoke", "through_langchain:KritesCache", "invoke", asks=("exact",)),
     Entrant(
         "SQLiteCache, invoke", "through_langchain:SqliteCache", "sqlite", "langchain", ("exact",)
@@ -58,7 +59,9 @@ def _prepare(data: Path, work: Path) -> None:
     workload.save(work)
 
 
-def _measure(players: list[tuple[Entrant, Process, Result]], samples: int) -> None:
+def _measure(
+    players: list[tuple[Entrant, Process, Result]], samples: int, pause_seconds: float
+) -> None:
     """Short blocks in turn, so that a slow spell of the machine falls on every contender."""
     for block in track(range(samples // _BLOCK), "Timing"):
         for entrant, process, result in players:
@@ -66,10 +69,11 @@ def _measure(players: list[tuple[Entrant, Process, Result]], samples: int) -> No
             if entrant.environment in ("gptcache", "chroma") and block % 4:
                 continue
             # Its first requests after a pause find the processor's caches cold.
-            process.call("time", entrant.asks[0], 2)
+            process.call("time", entrant.asks[0], 2, 0)
             for ask in entrant.asks:
-                result.seconds.setdefault(ask, []).extend(process.call("time", ask, _BLOCK))
-    for _ in track(range(_THROUGHPUT_ROUNDS), "Throughput"):
+                seconds = process.call("time", ask, _BLOCK, pause_seconds)
+                result.seconds.setdefault(ask, []).extend(seconds)
+    for _ in track(range(0 if pause_seconds else _THROUGHPUT_ROUNDS), "Throughput"):
         for entrant, process, result in players:
             for callers in (
                 results.CALLERS if result.size == MAIN_SIZE and len(entrant.asks) == 3 else ()
@@ -89,6 +93,7 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=ROOT / "build" / "speed")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, MAIN_SIZE, _LARGEST])
     parser.add_argument("--samples", type=int, default=2_000, help="requests of each kind")
+    parser.add_argument("--pause-ms", type=float, default=0, help="rest before each request")
     parser.add_argument("--only", nargs="+", default=[""], help="contenders, by how they begin")
     options = parser.parse_args()
     work = options.work.absolute()
@@ -111,7 +116,7 @@ def main() -> None:
                 except NotRunError as error:
                     result.problem = f"not run: {error}"
         os.sync()
-        _measure(players, options.samples)
+        _measure(players, options.samples, options.pause_ms / 1_000)
     results.show(measured, work)
 
 

@@ -53,12 +53,14 @@ class Busy(Contender):
     policy: ClassVar[Policy] = Policy()
     judge_seconds: ClassVar[float | None] = 0.5
     scoped: ClassVar[bool] = False
+    int8: ClassVar[bool] = False
 
     @classmethod
     def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
         workload = Workload.load(work)
         backlog = np.load(work / "backlog.npy")
-        embedder = Precomputed(questions + workload.backlog, np.concatenate([vectors, backlog]))
+        known = questions + workload.backlog, np.concatenate([vectors, backlog])
+        embedder = OnnxEmbedder(int8=True) if cls.int8 else Precomputed(*known)
         curated = [Curated(question, ANSWER) for question in workload.curated]
         with Krites(folder, curated=curated, judge=None, embedder=embedder) as krites:
             for question in workload.backlog:
@@ -68,7 +70,7 @@ class Busy(Contender):
 
     def __init__(self, folder: Path, work: Path) -> None:
         judge = None if self.judge_seconds is None else SleepingJudge(self.judge_seconds)
-        self._embedder = Counting()
+        self._embedder = Counting(int8=self.int8)
         self._embedder.texts = self._embedded_twice = 0
         self._krites = Krites(folder, judge=judge, embedder=self._embedder, policy=self.policy)
         self._embedded_to_open = self._embedder.texts
@@ -92,6 +94,10 @@ class Busy(Contender):
             "embedded to open": self._embedded_to_open,
             "embedded twice": self._embedded_twice,
         }
+
+
+class Int8(Busy):
+    int8 = True
 
 
 class Scoped(Busy):

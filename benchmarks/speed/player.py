@@ -39,11 +39,13 @@ class Player:
         self._cache.lookup("Is anybody there?", "")
         return time.perf_counter() - started
 
-    def time(self, ask: str, count: int) -> list[float]:
+    def time(self, ask: str, count: int, pause_seconds: float) -> list[float]:
         """The seconds that each request took, for those that ended as `ask` intends."""
         call = self._cache.lookup_or_write if ask == "miss" else self._cache.lookup
         seconds = []
         for question, scope in itertools.islice(self._asks[ask], count):
+            if pause_seconds:
+                time.sleep(pause_seconds)
             started = time.perf_counter()
             hit = call(question, scope)
             took = time.perf_counter() - started

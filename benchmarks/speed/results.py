@@ -54,12 +54,14 @@ def _ratios(measured: list[Result]) -> list[tuple[str, float, str, float]]:
 
     ours, large, floor = of("Krites"), of("Krites", 100_000), of("floor")
     idle, slow, saturated = (of(f"Krites, {how}") for how in ("no judge", "2 s judge", "saturated"))
+    ships = fastest("GPTCache", "Chroma")
     same = fastest("GPTCache, same embedder", "Chroma, same embedder")
     invoked = of("Krites, invoke").ms("exact") / of("SQLiteCache, invoke").ms("exact")
     return [
         ("semantic hit / floor", ours.ms() / floor.ms(), "<=", 1.25),
         ("miss plus write / floor", ours.ms("miss") / floor.ms("miss"), "<=", 1.4),
-        ("fastest peer as it ships / Krites", fastest("GPTCache", "Chroma") / ours.ms(), ">=", 3),
+        ("fastest peer as it ships / Krites", ships / ours.ms(), ">=", 3),
+        ("the same, / Krites on int8", ships / of("Krites, int8").ms(), ">=", 3),
         ("fastest peer on the same embedder / Krites", same / ours.ms(), ">=", 1),
         ("exact hit through invoke / SQLiteCache", invoked, "<=", 1),
         ("100,000 entries / 10,000", large.ms() / ours.ms(), "<=", 1.2),

@@ -62,6 +62,8 @@ class OnnxEmbedder:
 
     def embed(self, texts: Sequence[str]) -> Vector:
         tokens = [self._tokenizer.encode(text).ids for text in texts]
+        if len(tokens) == 1:
+            return self._run(tokens)
         vectors = np.empty((len(texts), _WIDTH), np.float32)
         # Longest first, in batches of like length, so that little of the work is padding.
         order = sorted(range(len(texts)), key=lambda at: -len(tokens[at]))
@@ -74,14 +76,14 @@ class OnnxEmbedder:
         return vectors
 
     def _run(self, batch: list[list[int]]) -> Vector:
-        ids = np.zeros((len(batch), len(batch[0])), np.int64)
-        mask = ids.copy()
+        """The longest text comes first."""
+        ids, mask, types = np.zeros((3, len(batch), len(batch[0])), np.int64)
         for row, tokens in enumerate(batch):
             ids[row, : len(tokens)], mask[row, : len(tokens)] = tokens, 1
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
         states = self._session.run(None, inputs)[0]
-        pooled: Vector = np.einsum("btw,bt->bw", states, mask.astype(np.float32))
-        pooled /= np.sqrt(np.einsum("bw,bw->b", pooled, pooled))[:, None]
+        pooled: Vector = (mask.astype(np.float32)[:, None] @ states)[:, 0]
+        pooled /= np.sqrt(np.vecdot(pooled, pooled))[:, None]
         return pooled
 
 

@@ -3,7 +3,7 @@
 A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. Two vectors at
 angle t differ in each bit with probability t / pi, whatever the embedder, so counting differing
 bits finds the few rows worth an exact cosine. Unlike a graph this needs no build, no snapshot and
-no repair after removals. Searches avoid BLAS, whose threads would fight the embedder's.
+no repair after removals. Searches avoid matrix products, whose threads would fight the embedder's.
 """
 
 import functools
@@ -28,9 +28,18 @@ def _planes(width: int) -> Vector:
 
 
 def _sketch(vectors: Vector) -> NDArray[np.uint64]:
+    if len(vectors) == 1:
+        return _sketch_of_one(vectors.astype(np.float32, copy=False).tobytes())
     planes = _planes(vectors.shape[1])
-    sides = vectors @ planes.T if len(vectors) > 64 else np.einsum("ij,kj->ik", vectors, planes)
+    sides = vectors @ planes.T if len(vectors) > 64 else np.vecdot(vectors[:, None], planes)
     return np.packbits(sides > 0, axis=1).view(np.uint64)
+
+
+@functools.lru_cache(maxsize=16)
+def _sketch_of_one(raw: bytes) -> NDArray[np.uint64]:
+    """A question is searched for in each partition, and then added to one."""
+    vector = np.frombuffer(raw, np.float32)
+    return np.packbits(np.vecdot(_planes(len(vector)), vector) > 0).view(np.uint64)[None]
 
 
 def _bit_limit(floor: float, bits: int) -> float:
@@ -90,16 +99,17 @@ class _Partition:
 
     def search(self, vector: Vector, floor: float, count: int) -> list[tuple[int, float]]:
         size = len(self.ids)
+        rows: range | NDArray[np.intp]
         if self._sketches is None or size <= _EXACT_UP_TO:
-            rows, vectors = np.arange(size), self._vectors[:size]
+            rows, vectors = range(size), self._vectors[:size]
         else:
             rows = _candidates(self._sketches[:, :size], vector, floor, max(_RESCORED, count))
-            vectors = self._vectors[rows]
+            vectors = self._vectors.take(rows, axis=0)
+        cosines = np.vecdot(vectors, vector)
+        best = (-cosines).argsort(kind="stable")[:count]
         # Rounded, so that a vector's cosine with itself meets a threshold of 1.
-        cosines = np.einsum("ij,j->i", vectors, vector).astype(np.float64).round(6)
-        near = np.flatnonzero(cosines >= floor)
-        best = near[np.argsort(-cosines[near], kind="stable")[:count]]
-        return [(self.ids[rows[at]], min(float(cosines[at]), 1.0)) for at in best]
+        found = zip(best.tolist(), (round(c, 6) for c in cosines[best].tolist()), strict=True)
+        return [(self.ids[rows[at]], min(cosine, 1.0)) for at, cosine in found if cosine >= floor]
 
 
 def _candidates(
@@ -113,12 +123,13 @@ def _candidates(
     for word in range(1, words):
         rough += np.bitwise_count(sketches[word] ^ query[word])
     limit = min(int(_bit_limit(floor, words * 64)), 255)
-    if len(rough) > _SECOND_PASS:
+    near = rough <= limit
+    if np.count_nonzero(near) > _SECOND_PASS:
         # A sample tells where about _SECOND_PASS rows end, far faster than a full selection.
         step = len(rough) // _SECOND_PASS
         sample = np.sort(rough[::step], kind="stable")
-        limit = min(limit, int(sample[_SECOND_PASS // step - 1]))
-    rows = np.flatnonzero(rough <= limit)
+        near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
+    [rows] = near.nonzero()
     if len(rows) <= count:
         return rows
     rest = np.bitwise_count(sketches[words:].take(rows, axis=1) ^ query[words:, None])

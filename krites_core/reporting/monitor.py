@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from opentelemetry import metrics, trace
@@ -79,6 +79,9 @@ class Monitor(ForkAware):
         return counts
 
     def span(self, name: str) -> AbstractContextManager[trace.Span]:
+        # Until an app sets a provider, even a span that goes nowhere costs a tenth of an exact hit.
+        if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+            return nullcontext(trace.INVALID_SPAN)
         # An exception's message may hold a question, so it stays out of the span.
         return self._tracer.start_as_current_span(
             name, record_exception=False, set_status_on_exception=False

@@ -4,6 +4,9 @@ The embedder runs on a worker thread, since a caller could not walk away from it
 Questions that arrive while the worker is busy form its next batch, so a lone caller never waits
 for company. A worker stuck past the deadline is replaced; after that, one caller at a time waits to
 find out whether the embedder is back, and the others fail at once.
+
+The default embedder does bounded work in this process and cannot hang, so a caller that finds it
+idle runs it directly, and saves waking the worker and being woken.
 """
 
 import threading
@@ -15,6 +18,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from krites_core.embedders import can_read
+from krites_core.embedders.onnx import OnnxEmbedder
 from krites_core.errors import ConfigError, KritesError, UnavailableError, describe
 from krites_core.forks import ForkAware
 from krites_core.text import digest
@@ -38,6 +42,7 @@ class Embedding(ForkAware):
         self.embedder = embedder
         self._timeout_seconds = timeout_seconds
         self._admit = admit
+        self._cannot_hang = isinstance(embedder, OnnxEmbedder)
         self.after_fork_in_child()
         self.watch_forks()
 
@@ -45,18 +50,23 @@ class Embedding(ForkAware):
         self._changed = threading.Condition(threading.Lock())
         self._recent: LRUCache[str, Future[Vector | None]] = LRUCache(_RECENT)
         self._waiting: dict[str, Future[Vector | None]] = {}
+        self._callers = 0
         self._timed_out = False
         self._probe: Future[Vector | None] | None = None
         self._busy_since: dict[threading.Thread, float | None] = {}
 
     def of(self, question: str) -> Vector | None:
         """The question's vector, or None if the embedder cannot read it."""
-        key = digest(question)
+        key, direct = digest(question), False
         with self._changed:
             result = self._recent.get(key)
             if result is None:
-                result = self._recent[key] = self._submit(question)
+                direct = self._cannot_hang and not self._callers
+                result = self._recent[key] = Future() if direct else self._submit(question)
+            self._callers += 1
         try:
+            if direct:
+                self._fulfil({question: result})
             vector = result.result(self._timeout_seconds)
         except (KritesError, TimeoutError) as error:
             with self._changed:
@@ -67,6 +77,9 @@ class Embedding(ForkAware):
             raise UnavailableError(
                 f"the embedder took over timeout_seconds={self._timeout_seconds}"
             ) from None
+        finally:
+            with self._changed:
+                self._callers -= 1
         if vector is not None:
             self._admit(len(vector))
         return vector
@@ -92,7 +105,7 @@ class Embedding(ForkAware):
                 " it must give one row for each"
             )
         # A row with no direction says nothing about its text, which is then matched exactly.
-        lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows))
+        lengths = np.sqrt(np.vecdot(rows, rows)).tolist()
         found = {
             text: row / length
             for text, row, length in zip(readable, rows, lengths, strict=False)
@@ -124,14 +137,17 @@ class Embedding(ForkAware):
 
     def _work(self) -> None:
         while batch := self._next_batch():
-            try:
-                vectors = self._embed(list(batch))
-            except KritesError as error:
-                for result in batch.values():
-                    result.set_exception(error)
-            else:
-                for result, vector in zip(batch.values(), vectors, strict=True):
-                    result.set_result(vector)
+            self._fulfil(batch)
+
+    def _fulfil(self, batch: dict[str, Future[Vector | None]]) -> None:
+        try:
+            vectors = self._embed(list(batch))
+        except KritesError as error:
+            for result in batch.values():
+                result.set_exception(error)
+        else:
+            for result, vector in zip(batch.values(), vectors, strict=True):
+                result.set_result(vector)
 
     def _next_batch(self) -> dict[str, Future[Vector | None]]:
         me = threading.current_thread()

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from krites_core.errors import KritesError
 from krites_core.records import Neighbour, wordings
@@ -14,7 +15,7 @@ from krites_core.types import Curated, Vector
 
 _Wording = tuple[Curated, str, bytes]
 
-_KEPT_WORDINGS, _KEPT_CHARS = 2_000, 10_000
+_KEPT_ITEMS, _KEPT_CHARS = 4_000, 10_000
 _WORDINGS = f"""
     SELECT wordings.id AS item, text, vector, curated.*
     FROM wordings JOIN curated ON curated.id = curated_id
@@ -27,8 +28,17 @@ def _wording(row: sqlite3.Row) -> tuple[int, _Wording]:
     return row["item"], (rows.curated(row), row["text"], row["vector"])
 
 
+@dataclass(slots=True)
+class _Kept:
+    """Nearly every request reads the static tier, so results are kept until it changes."""
+
+    generation: int | None = None
+    wordings: dict[int, _Wording] = field(default_factory=dict)
+    searches: dict[tuple[bytes, int], list[Neighbour]] = field(default_factory=dict)
+
+
 class StaticTier(Tables):
-    _kept: tuple[int | None, dict[int, _Wording]] = None, {}
+    _kept = _Kept()
 
     def generation(self) -> int:
         return int(self._database.read("SELECT value FROM meta WHERE name = 'generation'")[0][0])
@@ -83,11 +93,23 @@ class StaticTier(Tables):
             self._on_fault(error)
 
     def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
+        generation, kept = self.generation(), self._kept
+        if kept.generation != generation or len(kept.wordings) + len(kept.searches) > _KEPT_ITEMS:
+            # Replaced rather than cleared, which is safe for threads that are reading it.
+            self._kept = kept = _Kept(generation)
+        key = vector.tobytes(), count
+        if (nearest := kept.searches.get(key)) is None:
+            nearest = self._search(vector, count, kept.wordings)
+            if nearest and all(len(near.entry.answer) < _KEPT_CHARS for near in nearest):
+                kept.searches[key] = nearest
+        return list(nearest)
+
+    def _search(self, vector: Vector, count: int, kept: dict[int, _Wording]) -> list[Neighbour]:
         # One entry's phrasings can fill the first results, so look further until enough differ.
         reach = count
         while ids := self._mirror.search([STATIC], vector, -1.0, reach):
             # Of entries that share a wording, the one written last wins, as it does an exact match.
-            found = self._wordings(sorted(ids, reverse=True))
+            found = self._wordings(sorted(ids, reverse=True), kept)
             scored = ((entry.id, text, rows.cosine(raw, vector)) for entry, text, raw in found)
             nearest = nearest_distinct(scored, count)
             if len(nearest) == count or len(ids) < reach:
@@ -96,13 +118,7 @@ class StaticTier(Tables):
             reach *= 4
         return []
 
-    def _wordings(self, ids: Sequence[int]) -> list[_Wording]:
-        """Nearly every request reads a few, so they are kept until the static tier changes."""
-        generation = self.generation()
-        kept_in, kept = self._kept
-        if kept_in != generation or len(kept) > _KEPT_WORDINGS:
-            # Replaced rather than cleared, which is safe for threads that are reading it.
-            self._kept = kept_in, kept = generation, {}
+    def _wordings(self, ids: Sequence[int], kept: dict[int, _Wording]) -> list[_Wording]:
         found = [kept[item] for item in ids if item in kept]
         if len(found) == len(ids):
             return found
