@@ -21,8 +21,10 @@ from krites_core import OnnxEmbedder
 
 MAIN_SIZE = 10_000
 _LARGEST = 100_000
-_BLOCK = 25
-_THROUGHPUT_ROUNDS, _THROUGHPUT_REQUESTS = 3, 256
+# About a second of semantic hits. A process that is resumed does its overdue background work at
+# once, so in shorter blocks that work would come more often than it does in an app.
+_BLOCK = 200
+_THROUGHPUT_ROUNDS, _THROUGHPUT_REQUESTS = 3, 400
 
 _EVERY_SIZE = [
     Entrant("floor", "ours:Floor", "floor", asks=("semantic", "miss")),
@@ -62,16 +64,15 @@ def _prepare(data: Path, work: Path) -> None:
 def _measure(
     players: list[tuple[Entrant, Process, Result]], samples: int, pause_seconds: float
 ) -> None:
-    """Short blocks in turn, so that a slow spell of the machine falls on every contender."""
-    for block in track(range(samples // _BLOCK), "Timing"):
+    """Blocks in turn, so that a slow spell of the machine falls on every contender."""
+    for _ in track(range(samples // _BLOCK), "Timing"):
         for entrant, process, result in players:
             # A peer's request takes several of Krites's, and no target rests on a peer's p99.
-            if entrant.environment in ("gptcache", "chroma") and block % 4:
-                continue
-            # Its first requests after a pause find the processor's caches cold.
-            process.call("time", entrant.asks[0], 2, 0)
+            block = _BLOCK // 4 if entrant.environment in ("gptcache", "chroma") else _BLOCK
             for ask in entrant.asks:
-                seconds = process.call("time", ask, _BLOCK, pause_seconds)
+                # Each miss makes the store larger than its row says.
+                count = _BLOCK // 8 if ask == "miss" else block
+                seconds = process.call("time", ask, count, pause_seconds)
                 result.seconds.setdefault(ask, []).extend(seconds)
     for _ in track(range(0 if pause_seconds else _THROUGHPUT_ROUNDS), "Throughput"):
         for entrant, process, result in players:
@@ -92,7 +93,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder with banking77/ and clinc150/")
     parser.add_argument("--work", type=Path, default=ROOT / "build" / "speed")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, MAIN_SIZE, _LARGEST])
-    parser.add_argument("--samples", type=int, default=2_000, help="requests of each kind")
+    parser.add_argument("--samples", type=int, default=4_000, help="hits of each kind")
     parser.add_argument("--pause-ms", type=float, default=0, help="rest before each request")
     parser.add_argument("--only", nargs="+", default=[""], help="contenders, by how they begin")
     options = parser.parse_args()

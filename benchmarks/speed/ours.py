@@ -72,7 +72,10 @@ class Busy(Contender):
         judge = None if self.judge_seconds is None else SleepingJudge(self.judge_seconds)
         self._embedder = Counting(int8=self.int8)
         self._embedder.texts = self._embedded_twice = 0
-        self._krites = Krites(folder, judge=judge, embedder=self._embedder, policy=self.policy)
+        # The process is stopped between blocks, perhaps while one thread waits for another.
+        self._krites = Krites(
+            folder, judge=judge, embedder=self._embedder, policy=self.policy, timeout_seconds=600
+        )
         self._embedded_to_open = self._embedder.texts
 
     def lookup(self, question: str, scope: str) -> bool:

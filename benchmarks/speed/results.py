@@ -107,4 +107,4 @@ def show(measured: list[Result], work: Path) -> None:
         met = value <= target if side == "<=" else value >= target
         verdict = "not run" if math.isnan(value) else "yes" if met else "NO"
         targets.add_row(name, _number(value), f"{side} {target}", verdict)
-    Console(width=260, markup=False).print(times, targets)
+    Console(width=320, markup=False).print(times, targets)
