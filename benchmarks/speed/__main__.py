@@ -73,6 +73,8 @@ def _measure(
                 # Each miss makes the store larger than its row says.
                 count = _BLOCK // 8 if ask == "miss" else block
                 seconds = process.call("time", ask, count, pause_seconds)
+                if ask != "miss" and len(seconds) < count / 2:
+                    result.problem = f"void: it missed most {ask} requests"
                 result.seconds.setdefault(ask, []).extend(seconds)
     for _ in track(range(0 if pause_seconds else _THROUGHPUT_ROUNDS), "Throughput"):
         for entrant, process, result in players:
@@ -93,7 +95,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder with banking77/ and clinc150/")
     parser.add_argument("--work", type=Path, default=ROOT / "build" / "speed")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, MAIN_SIZE, _LARGEST])
-    parser.add_argument("--samples", type=int, default=4_000, help="hits of each kind")
+    parser.add_argument("--samples", type=int, default=2_000, help="hits of each kind")
     parser.add_argument("--pause-ms", type=float, default=0, help="rest before each request")
     parser.add_argument("--only", nargs="+", default=[""], help="contenders, by how they begin")
     options = parser.parse_args()

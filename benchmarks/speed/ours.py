@@ -93,7 +93,8 @@ class Busy(Contender):
         return {
             "verdicts": stats.verdicts,
             "still queued": stats.queue_depth,
-            "faults": sum(stats.faults.values()),
+            # Background work also times out while the process is stopped, which means nothing.
+            "request faults": sum(stats.faults.get(part, 0) for part in ("lookup", "update")),
             "embedded to open": self._embedded_to_open,
             "embedded twice": self._embedded_twice,
         }

@@ -41,7 +41,7 @@ class GptCacheOnMiniLM(Contender):
         return import_module("gptcache.manager").manager_factory(
             "sqlite,faiss",
             data_dir=str(folder),
-            eviction_params={"maxsize": 10**6},
+            eviction_params={"max_size": 10**6},
             vector_params={"dimension": embedding.dimension},
         )
 

@@ -74,7 +74,7 @@ def main() -> None:
         try:
             reply = {"result": getattr(player, method)(*arguments)}
         except Exception as error:
-            reply = {"error": f"{type(error).__name__}: {str(error)[:120]}"}
+            reply = {"error": f"{type(error).__name__}: {' '.join(str(error).split())[:120]}"}
         print(json.dumps(reply), file=replies, flush=True)
 
 

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ _FOLDER_VARIABLE = "KRITES_MODEL_DIR"
 _WIDTH = 384
 _WINDOW_TOKENS = 256
 _BATCH_TOKENS = 1_024
+_MAX_THREADS = 4
 # Letters past the Latin blocks. The vocabulary has single characters of several other scripts,
 # so they are not unknown tokens, yet the model makes nothing of them.
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\x00-\u02ff\u1e00-\u1eff]")
@@ -107,6 +109,9 @@ def _load(tokenizer_path: str, weights_path: str) -> tuple[Any, Any, str]:
     tokenizer.no_padding()
     tokenizer.enable_truncation(_WINDOW_TOKENS)
     options = onnxruntime.SessionOptions()
+    # Left to choose, it pins a thread to each core, and a caller there has to take turns with it.
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    options.intra_op_num_threads = min(cores, _MAX_THREADS)
     # Its threads would otherwise spin on after each run, on cores that the app needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(weights_path, options, ["CPUExecutionProvider"])
