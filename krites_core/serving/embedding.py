@@ -61,7 +61,7 @@ class Embedding(ForkAware):
         with self._changed:
             result = self._recent.get(key)
             if result is None:
-                direct = self._cannot_hang and not self._callers
+                direct = self._cannot_hang and not (self._callers or self._timed_out)
                 result = self._recent[key] = Future() if direct else self._submit(question)
             self._callers += 1
         try:

@@ -1,9 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
+from krites_core.serving.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
 
 TEMPLATE = "Answer as our resort's concierge, politely and in full sentences. " * 300
@@ -40,6 +43,14 @@ def test_a_vector_does_not_depend_on_its_batch(minilm):
     alone = np.concatenate([minilm.embed([text]) for text in texts])
     assert all(map(minilm.can_read, texts))
     np.testing.assert_allclose(minilm.embed(texts), alone, atol=1e-5)
+
+
+def test_callers_alone_and_in_a_crowd_each_get_their_own_vector(minilm):
+    texts = [f"Is gate {n % 40} open{' now' * (n % 5)}?" for n in range(120)]
+    embedding = Embedding(minilm, 30)
+    with ThreadPoolExecutor(16) as pool:
+        vectors = [*map(embedding.of, texts[:5]), *pool.map(embedding.of, texts[5:])]
+    np.testing.assert_allclose(vectors, minilm.embed(texts), atol=1e-5)
 
 
 def test_the_model_can_come_from_a_folder(minilm, tmp_path, monkeypatch):
