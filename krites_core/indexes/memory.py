@@ -129,7 +129,7 @@ def _candidates(
         step = len(rough) // _SECOND_PASS
         sample = np.sort(rough[::step], kind="stable")
         near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
-    [rows] = near.nonzero()
+    rows: NDArray[np.intp] = near.nonzero()[0]
     if len(rows) <= count:
         return rows
     rest = np.bitwise_count(sketches[words:].take(rows, axis=1) ^ query[words:, None])
