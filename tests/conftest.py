@@ -1,3 +1,4 @@
+import logging
 import os
 
 import pytest
@@ -11,6 +12,8 @@ for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "KRIT
     del os.environ[name]
 os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# An SDK client that outlives its test's event loop complains in whichever later test collects it.
+logging.getLogger("asyncio").addFilter(lambda line: "AsyncClient.aclose" not in line.getMessage())
 
 
 def pytest_addoption(parser):

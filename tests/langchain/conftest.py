@@ -49,8 +49,6 @@ def run(request):
 @pytest.fixture
 def warned(caplog):
     def warned():
-        # asyncio logs whenever it collects an HTTP client that an earlier test's loop owned.
-        ours = (record for record in caplog.records if record.name != "asyncio")
-        return [record.getMessage() for record in ours if record.levelno >= logging.WARNING]
+        return [r.getMessage() for r in caplog.records if r.levelno >= logging.WARNING]
 
     return warned
