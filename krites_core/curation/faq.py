@@ -94,7 +94,7 @@ class _Reader:
         self._drafts: dict[str, _Draft] = {}
         # The id of the entry that each wording was last seen in.
         self._askers: dict[str, str] = {}
-        self._above: tuple[str, str | None] | None = None
+        self._above: tuple[str, str] | None = None
         """The table and id of the last row that was kept."""
         self.notes: list[str] = []
         self._skipped = self._unaccepted = 0

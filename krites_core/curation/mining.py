@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from krites_core import rules
 from krites_core.curation import names
 from krites_core.curation.catalog import Progress
 from krites_core.curation.grouping import group
@@ -15,7 +16,6 @@ from krites_core.curation.logs import LoggedQuestion
 from krites_core.embedders import as_embedder
 from krites_core.errors import ConfigError
 from krites_core.files.writing import write_rows
-from krites_core.guard import doubt
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.policy import Policy
 from krites_core.records import wordings
@@ -198,7 +198,8 @@ def _static_tier(texts: list[str], embedding: Embedding) -> Callable[[str, Vecto
 
     def answers(question: str, vector: Vector) -> bool:
         nearest = index.search("", vector, policy.static_threshold, policy.shortlist)
-        return any(not doubt(question, readable[at].question) for at, _ in nearest)
+        stored = (readable[at].question for at, _ in nearest)
+        return any(not rules.objection(policy, question, text, None, None) for text in stored)
 
     return answers
 

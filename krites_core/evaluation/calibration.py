@@ -16,6 +16,7 @@ import numpy as np
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.curation.neighbours import near_pairs
 from krites_core.errors import ConfigError, JudgeError, describe
+from krites_core.evaluation.replay import MAX_FAILURES_IN_A_ROW
 from krites_core.evaluation.vectors import Progress, Remembering
 from krites_core.evaluation.workload import NO_ANSWER, Workload, class_of
 from krites_core.guard import doubt
@@ -33,7 +34,6 @@ _LOWEST_THRESHOLD = 0.7
 _DYNAMIC_KEEPS, _STATIC_KEEPS = 0.95, 0.8
 _FLOOR_KEEPS = 0.95
 _CHUNK = 1_024
-_MAX_FAILURES_IN_A_ROW = 20
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def _labelled(
             failures = 0
         except Exception as error:
             failures += 1
-            if failures >= min(_MAX_FAILURES_IN_A_ROW, len(pairs)):
+            if failures >= min(MAX_FAILURES_IN_A_ROW, len(pairs)):
                 raise JudgeError(f"the judge keeps failing: {describe(error)}") from error
             if isinstance(error, JudgeError):
                 if error.permanent:

@@ -17,7 +17,7 @@ from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
 from krites_core.verification.verifier import Verifier
 
 _PROGRESS_EVERY = 50
-_MAX_FAILURES_IN_A_ROW = 20
+MAX_FAILURES_IN_A_ROW = 20
 _TIMEOUT_SECONDS = 120
 
 Ask = Callable[[Krites, str, str], Hit | None]
@@ -162,7 +162,7 @@ class _Judging:
         """Judge what is due, learn from it, and count the calls. Failed ones come again later."""
         self._calls = 0
         self._verifier.work_off()
-        if self._verifier.stopped or self._failures_in_a_row >= _MAX_FAILURES_IN_A_ROW:
+        if self._verifier.stopped or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise KritesError("the judge stopped giving verdicts, so the replay is void")
         self._runtime.learn()
         return self._calls

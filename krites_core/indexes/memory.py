@@ -30,6 +30,10 @@ def _planes(width: int) -> Vector:
 def _sketch(vectors: Vector) -> NDArray[np.uint64]:
     if len(vectors) == 1:
         return _sketch_of_one(vectors.astype(np.float32, copy=False).tobytes())
+    return _sides(vectors)
+
+
+def _sides(vectors: Vector) -> NDArray[np.uint64]:
     planes = _planes(vectors.shape[1])
     sides = vectors @ planes.T if len(vectors) > 64 else np.vecdot(vectors[:, None], planes)
     return np.packbits(sides > 0, axis=1).view(np.uint64)
@@ -38,8 +42,7 @@ def _sketch(vectors: Vector) -> NDArray[np.uint64]:
 @functools.lru_cache(maxsize=16)
 def _sketch_of_one(raw: bytes) -> NDArray[np.uint64]:
     """A question is searched for in each partition, and then added to one."""
-    vector = np.frombuffer(raw, np.float32)
-    return np.packbits(np.vecdot(_planes(len(vector)), vector) > 0).view(np.uint64)[None]
+    return _sides(np.frombuffer(raw, np.float32)[None])
 
 
 def _bit_limit(floor: float, bits: int) -> float:

@@ -79,7 +79,7 @@ class Monitor(ForkAware):
         return counts
 
     def span(self, name: str) -> AbstractContextManager[trace.Span]:
-        # Until an app sets a provider, even a span that goes nowhere costs a tenth of an exact hit.
+        # Until an app sets a provider, a span goes nowhere, yet every lookup would pay for it.
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             return nullcontext(trace.INVALID_SPAN)
         # An exception's message may hold a question, so it stays out of the span.

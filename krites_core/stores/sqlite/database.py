@@ -33,7 +33,6 @@ _HURRIED_SECONDS = 0.005
 _EMPTYING_TRIES = 20
 _EMPTYING_SECONDS = 0.1
 _PAGE_ROWS = 2_000
-_BUSY = "the SQLite store is busy"
 
 
 def listed(values: Collection[object]) -> str:
@@ -154,35 +153,24 @@ class Database(ForkAware):
         )
         return db
 
-    def _connection(self, slot: _Slot, wait_seconds: float) -> sqlite3.Connection:
-        slot.connection = slot.connection or self._connect()
-        if slot.wait_seconds != wait_seconds:
-            slot.connection.execute(f"PRAGMA busy_timeout = {wait_seconds * 1000:.0f}")
-            slot.wait_seconds = wait_seconds
-        return slot.connection
-
     @contextmanager
     def _use(self, slot: _Slot, wait_seconds: float) -> Iterator[sqlite3.Connection]:
         if not slot.lock.acquire(timeout=wait_seconds):
-            raise UnavailableError(_BUSY)
+            raise UnavailableError("the SQLite store is busy")
         try:
-            yield self._connection(slot, wait_seconds)
+            slot.connection = slot.connection or self._connect()
+            if slot.wait_seconds != wait_seconds:
+                slot.connection.execute(f"PRAGMA busy_timeout = {wait_seconds * 1000:.0f}")
+                slot.wait_seconds = wait_seconds
+            yield slot.connection
         except sqlite3.Error as error:
             raise _translated(error) from error
         finally:
             slot.lock.release()
 
     def read(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        # Without `_use`, which would take a third of the time of a lookup's several reads.
-        slot = self._reader
-        if not slot.lock.acquire(timeout=self._timeout_seconds):
-            raise UnavailableError(_BUSY)
-        try:
-            return self._connection(slot, self._timeout_seconds).execute(sql, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise _translated(error) from error
-        finally:
-            slot.lock.release()
+        with self._use(self._reader, self._timeout_seconds) as db:
+            return db.execute(sql, parameters).fetchall()
 
     def scan(self, sql: str, *parameters: object) -> Iterator[list[sqlite3.Row]]:
         """Pages of a query that is ordered by its first column and takes its last value last."""
