@@ -45,7 +45,11 @@ class FrameworkEmbedder:
         return len(text) <= _MAX_CHARS and all(map(_is_latin_or_punctuation, text))
 
     def embed(self, texts: Sequence[str]) -> Vector:
-        return np.asarray(self._embed(list(texts)), np.float32)
+        """Frameworks do not promise unit length. A row with no direction is left as it is."""
+        rows = np.array(self._embed(list(texts)), np.float32)
+        lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
+        np.divide(rows, lengths, out=rows, where=(lengths > 0) & np.isfinite(lengths))
+        return rows
 
 
 def _is_latin_or_punctuation(char: str) -> bool:

@@ -76,3 +76,12 @@ def test_langchain_embeddings_are_accepted_and_told_apart_by_model(make):
     assert krites.explain(HONEY.question).static[0].similarity == 1.0
     with pytest.raises(ConfigError, match=r":16'.*:32'"):
         make(embedder=DeterministicFakeEmbedding(size=32))
+
+
+def test_re_embedding_with_a_frameworks_long_vectors_keeps_similarity_a_cosine(make, tmp_path):
+    unscaled = DeterministicFakeEmbedding(size=64)
+    make(curated=[HONEY]).copy_to(tmp_path / "copy", embedder=unscaled)
+    [near] = make(tmp_path / "copy", embedder=unscaled).explain(LOOSE).static
+    one, other = np.array(unscaled.embed_documents([HONEY.question, LOOSE]))
+    cosine = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
+    assert near.similarity == pytest.approx(cosine, abs=1e-4)
