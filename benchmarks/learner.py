@@ -15,7 +15,7 @@ import numpy as np
 
 from krites_core import Curated, Policy
 from krites_core.learning import Learner
-from krites_core.records import Asked, Ruling, revision, wordings
+from krites_core.records import Asked, StoredVerdict, revision, wordings
 from krites_core.stores import store_at
 from krites_core.stores.base import Store
 from krites_core.types import Vector
@@ -49,7 +49,9 @@ def fill(folder: Path, verdicts: int) -> None:
         store.write_curated(entries, vectors, [])
         for at, chosen in enumerate(random.integers(ENTRIES, size=verdicts).tolist()):
             entry, asked = entries[chosen], Asked(str(at), "", f"{at}?", "", near(chosen, random))
-            ruling = Ruling(asked, entry.id, {entry.id: revision(entry)}, "synthetic", "", NOW)
+            ruling = StoredVerdict(
+                asked, entry.id, {entry.id: revision(entry)}, "synthetic", "", NOW
+            )
             store.settle(ruling, None, POLICY, claim=None, revisions={})
 
 

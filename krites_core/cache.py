@@ -18,6 +18,7 @@ from krites_core.embedders import StoredEmbedder, as_embedder
 from krites_core.errors import ConfigError, KritesError
 from krites_core.indexes.base import Index
 from krites_core.judges import auto_judge
+from krites_core.judging import review
 from krites_core.policy import Policy
 from krites_core.records import PERSON, Sighting
 from krites_core.reporting.events import Event
@@ -25,16 +26,15 @@ from krites_core.reporting.monitor import Monitor, log
 from krites_core.reporting.stats import Stats, summarise
 from krites_core.request import Request
 from krites_core.runtime import Runtime
+from krites_core.serving.bursts import Bursts
 from krites_core.serving.explanation import Explanation, explain
 from krites_core.serving.finder import locate
-from krites_core.serving.flights import Flights
 from krites_core.serving.offload import Offload
 from krites_core.serving.server import Server
 from krites_core.stores import Location, store_at
 from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw
 from krites_core.types import Curated, Embedder, Hit, Judge, Usage, Verdict
-from krites_core.verification import review
 
 Entries = Iterable[Curated] | str | os.PathLike[str]
 
@@ -143,7 +143,7 @@ class Krites:
 
     def _adopt(self, runtime: Runtime, *, shadow: bool, require_tenant: bool) -> None:
         self._runtime = runtime
-        self._flights = Flights()
+        self._flights = Bursts()
         self._offload = Offload(runtime.monitor, runtime.timeout_seconds)
         self._server = Server(runtime, shadow=shadow, require_tenant=require_tenant)
         weakref.finalize(self, runtime.abandon).atexit = False
@@ -172,7 +172,7 @@ class Krites:
     @property
     def judging(self) -> bool:
         """False with no judge, or once it has failed for good."""
-        return self._runtime.verifier is not None and not self._runtime.verifier.stopped
+        return self._runtime.worker is not None and not self._runtime.worker.stopped
 
     # The request path
 
@@ -309,25 +309,25 @@ class Krites:
         """
         runtime = self._runtime
         try:
-            verifier = self._ready.verifier
+            worker = self._ready.worker
         except KritesError:
-            return runtime.verifier is None
-        done = verifier is None or verifier.drain(timeout, wait_for_retries=wait_for_retries)
+            return runtime.worker is None
+        done = worker is None or worker.drain(timeout, wait_for_retries=wait_for_retries)
         with runtime.monitor.surviving("learning"):
             runtime.learn()
         return done
 
     def waiting(self) -> Iterator[review.Review]:
         """The cases in the queue, most asked first."""
-        yield from review.waiting(self._ready.docket)
+        yield from review.waiting(self._ready.shortlist)
 
     def verdicts(self) -> Iterator[review.Review]:
         """The cases that have a verdict, newest first."""
-        yield from review.verdicts(self._ready.docket)
+        yield from review.verdicts(self._ready.shortlist)
 
     def case(self, case_id: str) -> review.Review:
         """One case, waiting or decided. Raises `ConfigError` if there is none."""
-        return review.one(self._ready.docket, case_id)
+        return review.one(self._ready.shortlist, case_id)
 
     def decide(self, case: str | Request, match: str | None, *, reason: str = "") -> None:
         """Give a person's verdict: a curated id, or None. It outranks the judge's, at once.
@@ -342,9 +342,9 @@ class Krites:
                     "that is a curated entry's own question; edit or retire the entry"
                 )
             served = found.hit.curated_id if found.hit else None
-            review.decide_anew(runtime.docket, found.asked, served, verdict, runtime.clock())
+            review.decide_anew(runtime.shortlist, found.asked, served, verdict, runtime.clock())
         else:
-            review.decide(runtime.docket, case, verdict, runtime.clock())
+            review.decide(runtime.shortlist, case, verdict, runtime.clock())
         runtime.learn()
 
     # Looking inside

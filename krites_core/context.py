@@ -3,10 +3,11 @@
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 from uuid import UUID
 
+from krites_core.conditions import Audience, known_audience
 from krites_core.errors import ConfigError
 
 T = TypeVar("T")
@@ -18,21 +19,23 @@ class Caller:
 
     tenant: str = ""
     cache: bool = True
+    audience: Audience | None = field(default=None, kw_only=True, hash=False)
 
     @staticmethod
     def current() -> "Caller":
         return _current.get()
 
-    def within(self, *, tenant: object = None, cache: bool = True) -> Self:
-        """The caller inside one more block. Raises `ConfigError` if `tenant` is no name."""
-        if tenant is None and cache:
+    def within(self, *, tenant: object = None, cache: bool = True, audience: object = None) -> Self:
+        """The caller inside one more block. Raises `ConfigError` for a bad tenant or audience."""
+        if tenant is None and cache and audience is None:
             return self
         if not isinstance(tenant, str | int | UUID | None):
             raise ConfigError(
                 f"tenant is {type(tenant).__name__}; pass a string, an integer or a UUID"
             )
         name = self.tenant if tenant is None else str(tenant)
-        return replace(self, tenant=name, cache=cache and self.cache)
+        known = {**(self.audience or {}), **known_audience(audience)}
+        return replace(self, tenant=name, cache=cache and self.cache, audience=known or None)
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -79,11 +82,13 @@ _current = ContextVar("krites_caller", default=_ANYONE)
 
 
 @contextmanager
-def krites_context(*, tenant: str | int | UUID | None = None, cache: bool = True) -> Iterator[None]:
-    """Name the tenant of the framework calls in a `with` block, or keep them from the cache.
+def krites_context(
+    *, tenant: str | int | UUID | None = None, cache: bool = True, audience: Audience | None = None
+) -> Iterator[None]:
+    """Name the tenant and audience of the framework calls in a `with` block, or skip the cache.
 
-    It holds for this thread or task and the tasks it starts. Inner blocks inherit both. Methods of
-    `Krites` itself do not read it: they take `tenant=`.
+    It holds for this thread or task and the tasks it starts. Inner blocks inherit it all, and add
+    to the audience. Methods of `Krites` itself take `tenant=` and `audience=` instead.
     """
-    with _current.get().within(tenant=tenant, cache=cache).entered():
+    with _current.get().within(tenant=tenant, cache=cache, audience=audience).entered():
         yield

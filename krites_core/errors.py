@@ -4,10 +4,8 @@ import importlib
 import traceback
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from krites_core.types import Usage
+from krites_core.usage import Usage
 
 
 class KritesError(Exception):
@@ -16,6 +14,10 @@ class KritesError(Exception):
 
 class ConfigError(KritesError, ValueError):
     """A setting or an input cannot be used. The message names the value and the fix."""
+
+
+class StaleEditError(ConfigError):
+    """An edit began from a version of an entry that is no longer the latest. Nothing was saved."""
 
 
 class StoreError(KritesError):
@@ -29,9 +31,9 @@ class UnavailableError(KritesError):
 class JudgeError(KritesError):
     """A judge reached no verdict.
 
-    `retry_after_seconds` asks the verifier to hold all calls for that long. `permanent` says that
-    no later call can succeed, as with bad credentials, so this process stops judging. `usage` is
-    what the failed call cost.
+    `retry_after_seconds` holds all calls for that long. `permanent` says that later calls will fail
+    too, as with bad credentials, so judging pauses and is only tried now and then. `usage` is what
+    the failed call cost.
     """
 
     def __init__(
@@ -40,12 +42,16 @@ class JudgeError(KritesError):
         *,
         retry_after_seconds: float | None = None,
         permanent: bool = False,
-        usage: "Usage | None" = None,
+        usage: Usage | None = None,
     ) -> None:
         super().__init__(message)
         self.retry_after_seconds = retry_after_seconds
         self.permanent = permanent
         self.usage = usage
+
+
+class AbstentionError(JudgeError):
+    """A judge cannot decide this case. It stays open to another judge or a person."""
 
 
 def describe(error: BaseException) -> str:

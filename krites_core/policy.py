@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Literal
 
 from krites_core.errors import ConfigError
 
@@ -21,6 +21,11 @@ class Policy:
     shortlist: int = 5
     guard: bool = True
     max_error: float | None = None
+    first_ask: Literal["background", "race", "wait"] = "background"
+    wait_seconds: float = 2.0
+    turns: Literal["verified", "first", "any"] = "verified"
+    share_verdicts: bool = False
+    served_capacity: int = 100_000
     capacity: int = 100_000
     ttl_seconds: float | None = 7 * 24 * 3600
     judge_calls_per_day: int | None = 5_000
@@ -34,7 +39,12 @@ class Policy:
             self._check(name, Real, 0, 1, "a number from 0 to 1")
         for name in ("shortlist", "capacity", "judge_concurrency", "verdict_capacity"):
             self._check(name, Integral, 1, math.inf, "a whole number, 1 or more")
-        self._check("queue_capacity", Integral, 0, math.inf, "a whole number, 0 or more")
+        for name in ("queue_capacity", "served_capacity"):
+            self._check(name, Integral, 0, math.inf, "a whole number, 0 or more")
+        self._check("wait_seconds", Real, 0, 3_600, "a number from 0 to 3600")
+        self._choose("first_ask", "background", "race", "wait")
+        self._choose("turns", "verified", "first", "any")
+        self._choose("share_verdicts", False, True)
         tiny, huge = 1e-9, 1e18
         optional = (
             ("max_error", Real, tiny, 1 - tiny, "a number between 0 and 1"),
@@ -52,6 +62,11 @@ class Policy:
         if not (is_number and low <= value <= high):
             raise ConfigError(f"Policy {name}={value!r} is out of range; use {wanted}")
 
+    def _choose(self, name: str, *choices: object) -> None:
+        if (value := getattr(self, name)) not in choices:
+            listed = " or ".join(map(repr, choices))
+            raise ConfigError(f"Policy {name}={value!r} is not known; use {listed}")
+
     @classmethod
     def paper(cls, threshold: float, **overrides: Any) -> "Policy":
         """The paper's policy: one threshold, the nearest entry only, no guard and no limits."""
@@ -61,6 +76,7 @@ class Policy:
             "grey_floor": 0.0,
             "shortlist": 1,
             "guard": False,
+            "max_error": None,
             "ttl_seconds": None,
             "judge_calls_per_day": None,
             "judge_calls_per_second": None,

@@ -1,14 +1,23 @@
 """What stores keep. All of it is plain data, and every time is in seconds since the epoch."""
 
+import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
-from krites_core.text import digest, normalise
+from krites_core.audiences import Labels
+from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Origin, Usage, Vector
 
 PERSON = "person"
 """The judge id of a verdict given in review."""
+
+Why = Literal["feedback", "disagreement", "sample", "near miss"]
+"""Why a case waits, most urgent first: a thumbs-down, an approval that the evidence contradicts,
+a served answer picked at random for checking, or a question that got no curated answer."""
+
+FOR_PEOPLE: tuple[Why, ...] = ("feedback", "disagreement")
+"""Cases that no judge is given."""
 
 
 def topic(entry: Curated) -> str:
@@ -16,9 +25,34 @@ def topic(entry: Curated) -> str:
     return digest(normalise(entry.question))
 
 
+def answer_mark(entry: Curated) -> str:
+    """Changes when an entry's question or answer does, after which a judge looks again."""
+    return digest(entry.question, entry.answer)
+
+
 def revision(entry: Curated) -> str:
     """Changes with any edit. Stores also keep it as the entry's checksum."""
-    return digest(entry.question, entry.answer, *entry.phrasings)
+    text = digest(entry.question, entry.answer, *entry.phrasings)
+    conditions = [entry.audience, entry.valid_from, entry.valid_until, entry.draft]
+    return digest(text, json.dumps(conditions, default=str)) if any(conditions) else text
+
+
+def applied_key(entry: Curated) -> str:
+    """Names one version of one entry, so that `curated=` applies it only once."""
+    return digest(entry.id, revision(entry))
+
+
+def form(question: str, instructions: str, tenant: str | None) -> str:
+    """The key under which a person's verdict covers every way to type a question.
+
+    A `tenant` of None means all tenants.
+    """
+    return digest(plain_form(question), instructions, *([] if tenant is None else [tenant]))
+
+
+def owner(tenant: str) -> str:
+    """Stands for a tenant where its name must not appear, as in a hit's id."""
+    return digest(tenant)[:16]
 
 
 def wordings(entry: Curated) -> dict[str, str]:
@@ -40,6 +74,8 @@ class Keys:
     generated: str
     pointer_partition: str
     generated_partition: str
+    forms: tuple[str, ...] = ()
+    """The question's `form` for this tenant, then for all tenants."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +87,7 @@ class Asked:
     question: str
     instructions: str = ""
     vector: Vector | None = field(default=None, compare=False, repr=False)
+    audience: Labels = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,17 +126,31 @@ class QueuedCase:
     replaces: str = ""
     """The key of the generated entry that a promotion removes."""
     audits: str | None = None
-    """The curated id that learned serving gave, if this case checks it."""
+    """The curated id that this case checks: one that was served, or would have been."""
     asks: int = 1
     attempts: int = 0
+    _: KW_ONLY
+    why: Why = "near miss"
+    forecast: str = ""
+    """What the learner expected, as JSON of its own. It is copied to the verdict."""
+    abstained: tuple[str, ...] = ()
+    """The ids of the judges that could not decide it."""
 
 
 @dataclass(frozen=True, slots=True)
-class Ruling:
-    """A stored verdict.
+class Opinion:
+    """What a judge had said of a case before a person decided it."""
+
+    judge: str
+    match: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class StoredVerdict:
+    """A verdict, with its question and who gave it.
 
     `marks` holds the match and every rejected entry, each with the mark it had when it was
-    decided on: its revision for a judge, its topic for a person.
+    decided on: its `answer_mark` for a judge, its topic for a person.
     """
 
     asked: Asked
@@ -110,6 +161,41 @@ class Ruling:
     decided_at: float
     audits: str | None = None
     asks: int = 1
+    _: KW_ONLY
+    stands_alone: bool = False
+    forecast: str = ""
+    disputed: bool = False
+    """An approval that the evidence contradicts. It serves nothing until a person agrees."""
+    overrules: Opinion | None = None
+    form: str = ""
+    """For a person's verdict, the `form` of the questions that it covers."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServedRow:
+    """A curated answer that was served. `asked` has no vector; stores fill `helpful` on reading."""
+
+    hit_id: str
+    asked: Asked
+    curated_id: str
+    origin: Origin
+    served_at: float
+    helpful: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    """A thumbs-up or -down on a curated answer. It holds no text, as it is read from a hit's id.
+
+    case: the key of the question. owner: see `owner`. entry: a digest of the curated id.
+    """
+
+    hit_id: str
+    case: str
+    owner: str
+    entry: str
+    helpful: bool
+    given_at: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,11 +217,16 @@ class Probe:
 
     generation: int
     curated: Curated | None
-    """If several entries share the wording, the one written last."""
+    """Of the visible entries with this wording, the one that names most audience keys, and of
+    those the one written last."""
     pointer: Entry | None
     generated: Entry | None
-    ruling: Ruling | None
+    verdict: StoredVerdict | None
     queued: bool
+    by_person: StoredVerdict | None = None
+    """The newest verdict whose `form` is in `Keys.forms`."""
+    complaints: frozenset[str] = frozenset()
+    """`Feedback.entry` of each thumbs-down on this question that no person has decided since."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +240,7 @@ class Neighbour:
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A case leased to one verifier. No other claim ever has this token."""
+    """A case leased to one worker. No other claim ever has this token."""
 
     case: QueuedCase
     token: str
@@ -159,7 +250,7 @@ class Claim:
 class Wait:
     """Why no case can be claimed now, and when to try again.
 
-    empty: no case is left but parked ones. leased: every other case is with a verifier.
+    empty: no case is left but parked ones. leased: every other case is with a worker.
     backoff: a failed case is not due yet. rate, daily: a limit on judge calls.
     """
 
@@ -176,3 +267,4 @@ class Sizes:
     verdicts: int
     queued: int
     oldest_queued_at: float | None
+    queued_by_why: Mapping[str, int] = field(default_factory=dict)

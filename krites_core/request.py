@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
+from krites_core.conditions import Audience, known_audience
 from krites_core.errors import ConfigError
 from krites_core.text import digest
 
@@ -18,9 +19,10 @@ class Request:
 
     question: the only text that is matched by meaning.
     scope: everything else that shapes the answer, matched exactly; see `fingerprint`.
-    system_prompt: it is added to the scope. Unless `curated_for` accepts it, a curated answer is
-        served only after the judge has approved it under that prompt.
-    obstacle: what rules out a curated answer altogether.
+    audience: who is asking. It picks among curated entries, and is added to the scope.
+    system_prompt: it is added to the scope. Unless `curated_for` accepts it, curated answers are
+        served only once the judge has found that they suit it.
+    obstacle: what rules out a curated answer. "history" alone does not always: see `Policy.turns`.
     exact: reuse a generated answer only for the very same question.
     reuse_generated: False serves curated answers alone, and stores nothing.
     shadow: only watching. `begin` returns what would have been served, and counts it as such.
@@ -36,6 +38,11 @@ class Request:
     exact: bool = False
     reuse_generated: bool = True
     shadow: bool = False
+    audience: Audience | None = field(default=None, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.audience is not None:
+            object.__setattr__(self, "audience", known_audience(self.audience) or None)
 
     @property
     def instructions(self) -> str:

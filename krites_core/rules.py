@@ -4,7 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from krites_core.guard import doubt
 from krites_core.policy import Policy
-from krites_core.records import PERSON, Asked, Entry, Keys, Neighbour, Ruling, revision, topic
+from krites_core.records import (
+    PERSON,
+    Asked,
+    Entry,
+    Keys,
+    Neighbour,
+    StoredVerdict,
+    revision,
+    topic,
+)
 from krites_core.text import digest
 from krites_core.types import Curated
 
@@ -48,25 +57,25 @@ def mark(entry: Curated, judge: str) -> str:
     return topic(entry) if judge == PERSON else revision(entry)
 
 
-def _covers(ruling: Ruling, entry: Curated) -> bool:
+def _covers(ruling: StoredVerdict, entry: Curated) -> bool:
     return entry.id in ruling.marks and ruling.marks[entry.id] in (revision(entry), topic(entry))
 
 
-def approves(ruling: Ruling | None, entry: Curated) -> bool:
+def approves(ruling: StoredVerdict | None, entry: Curated) -> bool:
     return ruling is not None and ruling.match == entry.id and _covers(ruling, entry)
 
 
-def rejects(ruling: Ruling | None, entry: Curated) -> bool:
+def rejects(ruling: StoredVerdict | None, entry: Curated) -> bool:
     return ruling is not None and ruling.match != entry.id and _covers(ruling, entry)
 
 
-def undecided(neighbours: Iterable[Neighbour], ruling: Ruling | None) -> list[Neighbour]:
+def undecided(neighbours: Iterable[Neighbour], ruling: StoredVerdict | None) -> list[Neighbour]:
     """Those that the judge has not already turned down."""
     return [near for near in neighbours if not rejects(ruling, near.entry)]
 
 
 def marks(
-    earlier: Ruling | None, candidates: Sequence[Curated], match: str | None, judge: str
+    earlier: StoredVerdict | None, candidates: Sequence[Curated], match: str | None, judge: str
 ) -> Mapping[str, str]:
     """The marks of a new verdict: its match or else all it saw, on top of earlier rejections.
 
@@ -83,7 +92,7 @@ def objection(
     question: str,
     stored: str,
     entry: Curated | None,
-    ruling: Ruling | None,
+    ruling: StoredVerdict | None,
     approved: Sequence[str] = (),
 ) -> str | None:
     """Why a similar enough question's answer must not be served, or None.

@@ -12,6 +12,8 @@ from typing import Literal
 from krites_core.curation.catalog import Catalog
 from krites_core.errors import ConfigError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
+from krites_core.judging.shortlist import Shortlist
+from krites_core.judging.worker import Worker
 from krites_core.learning import Learner
 from krites_core.policy import Policy
 from krites_core.reporting.monitor import Monitor
@@ -20,8 +22,6 @@ from krites_core.serving.finder import Finder
 from krites_core.serving.intake import Intake
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Embedder, Judge
-from krites_core.verification.docket import Docket
-from krites_core.verification.verifier import Verifier
 
 _UPKEEP_SECONDS = 1.0
 # Start-up waits this many request timeouts for `curated=` to show any progress.
@@ -54,8 +54,8 @@ class Runtime(ForkAware):
         if self.learner:
             policy = replace(policy, grey_floor=self.learner.floor)
         self.finder = Finder(store, self.embedding, policy, self.learner)
-        self.docket = Docket(store, policy, self.learner)
-        self.verifier = None if judge is None else Verifier(judge, self.docket, monitor, clock)
+        self.shortlist = Shortlist(store, policy, self.learner)
+        self.worker = None if judge is None else Worker(judge, self.shortlist, monitor, clock)
         self.intake = Intake(store, policy, monitor, self._wake)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
         self._state: Literal["down", "open", "closed"] = "down"
@@ -162,8 +162,8 @@ class Runtime(ForkAware):
             self.learner.catch_up(self.clock())
 
     def _wake(self) -> None:
-        if self.verifier:
-            self.verifier.wake()
+        if self.worker:
+            self.worker.wake()
 
     def _start_threads(self) -> None:
         with self._lock:
@@ -172,8 +172,8 @@ class Runtime(ForkAware):
                     target=self._keep, name="krites-upkeep", daemon=True
                 )
                 self._upkeep.start()
-        if self.verifier and self._state == "open":
-            self.verifier.start()
+        if self.worker and self._state == "open":
+            self.worker.start()
 
     def _keep(self) -> None:
         while not self._stopping.wait(_UPKEEP_SECONDS):
@@ -210,8 +210,8 @@ class Runtime(ForkAware):
         if state == "closed":
             return
         self._stopping.set()
-        if self.verifier:
-            self.verifier.stop(grace_seconds)
+        if self.worker:
+            self.worker.stop(grace_seconds)
         if self._upkeep and self._upkeep is not threading.current_thread():
             self._upkeep.join(self.timeout_seconds)
         if state == "open":

@@ -1,6 +1,7 @@
 """Limits on text, and the digests that key it."""
 
 import hashlib
+import re
 import unicodedata
 
 from krites_core.errors import ConfigError
@@ -9,13 +10,33 @@ MAX_QUESTION_CHARS = 100_000
 MAX_ANSWER_CHARS = 1_000_000
 EMPTY = "is empty"
 
+_MARK = r"[^\w\s\x00-\x7f]"
+_MANY_MARKS = re.compile(rf"((?<!{_MARK}){_MARK}{{64,}})")
+_WORD = re.compile(r"[^\W\d_]{2}|[^\W\d_\x00-\u024f]")
+
 
 def normalise(question: str) -> str:
     """The form under which two questions are the same one.
 
     Case and inner spacing stay: "US" is not "us", and code depends on its indentation.
     """
-    return unicodedata.normalize("NFC", question.strip())
+    question = question.strip()
+    if question.isascii():
+        return question
+    # Sorting a run of combining marks is quadratic, so a run that no language has is left alone.
+    parts = _MANY_MARKS.split(question)
+    parts[::2] = [unicodedata.normalize("NFC", part) for part in parts[::2]]
+    return "".join(parts)
+
+
+def plain_form(question: str) -> str:
+    """A normalised question without its case, spacing and final punctuation."""
+    return " ".join(question.casefold().split()).rstrip("?!.？！。 ")
+
+
+def has_words(text: str) -> bool:
+    """False for text with nothing to match by meaning, such as "??" or a phone number."""
+    return _WORD.search(text) is not None
 
 
 def digest(*parts: str) -> str:

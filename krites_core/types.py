@@ -1,15 +1,21 @@
 """The values that cross the public API, and the two parts that users can supply."""
 
+import json
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from dataclasses import KW_ONLY, dataclass, field
+from datetime import date
+from typing import Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from krites_core.conditions import Audience, seconds, tidy_audience, tidy_date
 from krites_core.errors import ConfigError
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, digest, flaw, normalise
+from krites_core.usage import Usage as Usage
 
+T = TypeVar("T")
 Origin = Literal["curated", "promoted", "learned", "generated"]
 Vector = NDArray[np.float32]
 
@@ -20,17 +26,35 @@ _MAX_ID_CHARS = 1_000
 class Curated:
     """An answer that people vetted.
 
-    `id` defaults to a hash of the question. `phrasings` are other ways to ask it, each matched as
-    the question is. Raises `ConfigError` for text that is empty or over its limit.
+    id: defaults to a hash of the question and the audience.
+    phrasings: other ways to ask it, each matched as the question is.
+    audience: it is served only to requests that have a matching value for each key.
+    valid_from, valid_until: a date, a datetime or ISO text. A date includes its whole day, in UTC.
+    draft: it is kept, and never served.
+
+    Raises `ConfigError` for a value that is empty, over its limit or unreadable.
     """
 
     question: str
     answer: str
     id: str
     phrasings: tuple[str, ...]
+    audience: Audience = field(hash=False)
+    valid_from: date | None
+    valid_until: date | None
+    draft: bool
 
     def __init__(
-        self, question: str, answer: str, id: str | None = None, *, phrasings: Sequence[str] = ()
+        self,
+        question: str,
+        answer: str,
+        id: str | None = None,
+        *,
+        phrasings: Sequence[str] = (),
+        audience: Audience | None = None,
+        valid_from: date | str | None = None,
+        valid_until: date | str | None = None,
+        draft: bool = False,
     ) -> None:
         if isinstance(phrasings, str):
             raise ConfigError("phrasings is one string; pass a list of them")
@@ -43,35 +67,89 @@ class Curated:
                 raise ConfigError(f"a curated {name} {problem}")
         if id and "\0" in id:
             raise ConfigError("a curated id holds a NUL character")
-        object.__setattr__(self, "question", question)
-        object.__setattr__(self, "answer", answer)
-        object.__setattr__(self, "id", id or digest(normalise(question))[:16])
-        object.__setattr__(self, "phrasings", tuple(phrasings))
+        if not isinstance(draft, bool):
+            raise ConfigError(f"draft is {type(draft).__name__}; pass True or False")
+        audience = tidy_audience(audience)
+        named = [json.dumps(audience)] if audience else []
+        values = {
+            "question": question,
+            "answer": answer,
+            "id": id or digest(normalise(question), *named)[:16],
+            "phrasings": tuple(phrasings),
+            "audience": audience,
+            "valid_from": tidy_date(valid_from, "valid_from"),
+            "valid_until": tidy_date(valid_until, "valid_until"),
+            "draft": draft,
+        }
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+        if self.starts_at >= self.ends_at:
+            raise ConfigError(f"valid_from ({valid_from}) is after valid_until ({valid_until})")
+
+    @property
+    def starts_at(self) -> float:
+        """When it may first be served, in seconds since the epoch."""
+        return seconds(self.valid_from) if self.valid_from else -math.inf
+
+    @property
+    def ends_at(self) -> float:
+        """When it stops being served, in seconds since the epoch."""
+        return seconds(self.valid_until, end_of_day=True) if self.valid_until else math.inf
 
 
 @dataclass(frozen=True, slots=True)
-class Usage:
-    """The tokens that one model call took."""
+class Version:
+    """A curated entry as it was saved once. Numbers start at 1, and retiring it is a version too.
 
-    model: str
-    input_tokens: int
-    output_tokens: int
+    source: where the change came from, such as a file's name or "console".
+    """
+
+    number: int
+    entry: Curated
+    retired: bool
+    saved_at: float
+    source: str
+
+
+@dataclass(frozen=True, slots=True)
+class Page(Generic[T]):
+    """A part of a long list, and the length of the whole."""
+
+    items: list[T]
+    total: int
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """An estimated share, its 95% interval, and how many checked cases it rests on."""
+
+    share: float
+    low: float
+    high: float
+    checked: int
 
 
 @dataclass(frozen=True, slots=True)
 class Hit:
-    """An answer from the cache. `data` is a fresh copy of what `finish` stored beside it."""
+    """An answer from the cache.
+
+    data: a fresh copy of what `finish` stored beside the answer.
+    id: what `Krites.feedback` takes, in any process.
+    """
 
     answer: str
     origin: Origin
     similarity: float
     curated_id: str | None = None
-    data: Any = field(default=None, kw_only=True, repr=False, compare=False)
+    _: KW_ONLY
+    data: Any = field(default=None, repr=False, compare=False)
+    id: str = field(default="", repr=False, compare=False)
 
     @property
     def provenance(self) -> dict[str, Any]:
         """What adapters report under the key "krites"."""
-        return {"origin": self.origin, "similarity": self.similarity, "curated_id": self.curated_id}
+        found = {"origin": self.origin, "similarity": self.similarity}
+        return found | {"curated_id": self.curated_id, "hit_id": self.id}
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +163,14 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """A judge's decision: the id of the candidate that answers the question, or None."""
+    """What a judge found: the id of the candidate that answers the question, or None.
+
+    stands_alone: the match is right whatever was said earlier in a conversation.
+    """
 
     match: str | None
     reason: str = ""
+    stands_alone: bool = False
     usage: Usage | None = field(default=None, kw_only=True, compare=False)
 
 

@@ -103,7 +103,7 @@ def _audit(location: str, reports: Reports) -> None:
             expect(found or name not in reports["imported"], f"{name} to survive")
             whole += [_batch(name)[-1].question] if found else []
         queued = {case.asked.question for case in store.all_queued()}
-        judged = {ruling.asked.question for _, ruling in store.rulings_after(0, 10**9)}
+        judged = {ruling.asked.question for _, ruling in store.verdicts_after(0, 10**9)}
         expect(reports["judged"] <= judged, "every acknowledged verdict to survive")
         expect(reports["queued"] <= queued | judged, "every queued case to survive")
         count = sum(entry.answer == "imported" for entry in store.all_curated())

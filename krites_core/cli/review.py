@@ -23,7 +23,7 @@ from krites_core.cli.common import (
     say,
     table,
 )
-from krites_core.verification.review import Decision, Review
+from krites_core.judging.review import Review, VerdictSummary
 
 _BRIEF_CHARS = 240
 _KEYS = "NUMBER or =ID approve, n none fits, Enter skip, b back, f full text, q quit"
@@ -102,7 +102,7 @@ def review(
             _interview(krites, cases, reason)
 
 
-def verdict_in_words(verdict: Decision) -> str:
+def verdict_in_words(verdict: VerdictSummary) -> str:
     outcome = "rejected" if verdict.match is None else f"approved {verdict.match}"
     return f"{verdict.judge} {outcome}" + (f": {verdict.reason}" if verdict.reason else "")
 

@@ -97,7 +97,7 @@ class Catalog:
             entry = entries.get(pointer.curated_id or "")
             if entry is None or not rules.leads_to(pointer, entry):
                 dead.append(pointer.asked.key)
-            if entry and not rules.approves(self.store.ruling(pointer.asked.key), entry):
+            if entry and not rules.approves(self.store.verdict(pointer.asked.key), entry):
                 weight = rules.weight(1.0)
                 self.submit(QueuedCase(pointer.asked, weight, self.clock(), asks=pointer.asks))
         if dead:

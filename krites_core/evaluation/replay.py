@@ -12,9 +12,9 @@ from krites_core.cache import Krites
 from krites_core.errors import KritesError
 from krites_core.evaluation.vectors import Progress
 from krites_core.evaluation.workload import Workload, class_of
+from krites_core.judging.worker import Worker
 from krites_core.policy import Policy
 from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
-from krites_core.verification.verifier import Verifier
 
 _PROGRESS_EVERY = 50
 MAX_FAILURES_IN_A_ROW = 20
@@ -142,12 +142,12 @@ def _mean(values: Sequence[int]) -> float | None:
 
 
 class _Judging:
-    """Runs the cache's verifier on this thread: hand-offs would take half of a replay's time."""
+    """Runs the cache's worker on this thread: hand-offs would take half of a replay's time."""
 
     def __init__(self, krites: Krites, judge: Judge) -> None:
         self.id, self._judge, self._runtime = judge.id, judge, krites._runtime
-        self._verifier = Verifier(
-            self, self._runtime.docket, self._runtime.monitor, self._runtime.clock
+        self._worker = Worker(
+            self, self._runtime.shortlist, self._runtime.monitor, self._runtime.clock
         )
         self._calls = self._failures_in_a_row = 0
 
@@ -161,8 +161,8 @@ class _Judging:
     def finish(self) -> int:
         """Judge what is due, learn from it, and count the calls. Failed ones come again later."""
         self._calls = 0
-        self._verifier.work_off()
-        if self._verifier.stopped or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+        self._worker.work_off()
+        if self._worker.stopped or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise KritesError("the judge stopped giving verdicts, so the replay is void")
         self._runtime.learn()
         return self._calls

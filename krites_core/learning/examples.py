@@ -8,7 +8,7 @@ from itertools import islice
 
 from krites_core.forks import ForkAware
 from krites_core.indexes.memory import MemoryIndex
-from krites_core.records import Ruling
+from krites_core.records import StoredVerdict
 from krites_core.types import Vector
 
 # 100,000 vectors of the default embedder. Each is held twice, here and in the index.
@@ -31,7 +31,7 @@ class Example:
     decided_at: float
 
     @classmethod
-    def of(cls, position: int, ruling: Ruling) -> "Example | None":
+    def of(cls, position: int, ruling: StoredVerdict) -> "Example | None":
         """None for a verdict that says nothing about other questions."""
         asked = ruling.asked
         if asked.vector is None or asked.instructions:

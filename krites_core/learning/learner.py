@@ -123,7 +123,7 @@ class Learner(ForkAware):
         while True:
             pending: deque[Example] = deque()
             position = self._position
-            while page := self._store.rulings_after(position, _PAGE):
+            while page := self._store.verdicts_after(position, _PAGE):
                 position = page[-1][0]
                 pending.extend(filter(None, (Example.of(*row) for row in page)))
                 while pending and len(pending) > self._room(pending[0]):
@@ -144,7 +144,7 @@ class Learner(ForkAware):
     def _is_forgotten(self, tenant: str) -> bool:
         """The store keeps no name of a forgotten tenant, but its verdicts are missing."""
         for example in self._examples.newest(tenant, _WITNESSES):
-            ruling = self._store.ruling(example.key)
+            ruling = self._store.verdict(example.key)
             if ruling and ruling.decided_at == example.decided_at:
                 return False
         return True

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from krites_core.judging.review import VerdictSummary, decision
 from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.text import normalise
 from krites_core.types import Hit
-from krites_core.verification.review import Decision, decision
 
 _SHOWN = 5
 
@@ -33,7 +33,7 @@ class Explanation:
     rule: str
     static: list[Nearby]
     dynamic: list[Nearby]
-    verdict: Decision | None
+    verdict: VerdictSummary | None
     needs_verdict: bool
     queued: bool
     case_id: str
@@ -59,7 +59,7 @@ def explain(runtime: Runtime, request: Request) -> Explanation:
             for at, cosine in sorted(entries, key=lambda pair: -pair[1])[:_SHOWN]
         ]
     probe = found.probe
-    verdict = decision(probe.ruling) if probe.ruling else None
+    verdict = decision(probe.verdict) if probe.verdict else None
     return Explanation(
         found.hit,
         found.rule,

@@ -126,7 +126,7 @@ class Finder:
         return True
 
     def _exact_pointer(self, found: Finding) -> bool:
-        pointer, ruling = found.probe.pointer, found.probe.ruling
+        pointer, ruling = found.probe.pointer, found.probe.verdict
         if pointer is None:
             return False
         entry = self._target(pointer)
@@ -144,7 +144,7 @@ class Finder:
         return entry if entry and rules.leads_to(pointer, entry) else None
 
     def _static(self, found: Finding, now: float) -> bool:
-        policy, ruling = self._policy, found.probe.ruling
+        policy, ruling = self._policy, found.probe.verdict
         if found.vector is not None:
             found.neighbours = self._store.nearest_curated(found.vector, policy.shortlist)
         elif found.probe.curated:
@@ -231,7 +231,7 @@ class Finder:
     def _allows(
         self, found: Finding, wording: str, entry: Curated | None, approved: Sequence[str] = ()
     ) -> bool:
-        ruling = found.probe.ruling
+        ruling = found.probe.verdict
         reason = rules.objection(self._policy, found.question, wording, entry, ruling, approved)
         if reason:
             found.objections[wording] = reason

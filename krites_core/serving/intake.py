@@ -57,7 +57,7 @@ class Intake(ForkAware):
 
     def _past_first_question(self, found: Finding, case: QueuedCase | None) -> list[QueuedCase]:
         cases = [case] if case else []
-        if not found.instructions or found.probe.ruling:
+        if not found.instructions or found.probe.verdict:
             return cases
         if flaw(found.instructions, MAX_QUESTION_CHARS):
             return []

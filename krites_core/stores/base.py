@@ -11,28 +11,33 @@ store's fault callback and reads as absent.
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Literal, Protocol
 
+from krites_core.audiences import Labels, Viewer
 from krites_core.errors import ConfigError
 from krites_core.policy import Policy
 from krites_core.records import (
     Claim,
     Entry,
+    Feedback,
     Keys,
     Neighbour,
     Probe,
     QueuedCase,
-    Ruling,
+    ServedRow,
     Sighting,
     Sizes,
+    StoredVerdict,
     Wait,
 )
-from krites_core.types import Curated, Vector
+from krites_core.types import Curated, Page, Vector, Version
 
 FORMAT_VERSION = 1
 MAX_SIGHTINGS = 1_000
+MAX_VERSIONS = 20
+MAX_FEEDBACK = 100_000
 DAY_SECONDS = 24 * 3600
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 
-Setting = Literal["embedder", "width", "policy"]
+Setting = Literal["embedder", "width", "policy", "judge_paused"]
 OnFault = Callable[[Exception], None]
 Counts = Mapping[tuple[int, str], float]
 """Counters by (period, name). A period is the start of an hour, or 0 for all time."""
@@ -70,6 +75,12 @@ class Store(Protocol):
     def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
         """Write a setting, unless it is set and not to be overwritten. Returns its value after."""
 
+    def put_blob(self, name: str, value: bytes, *, erasures: int) -> None:
+        """Keep derived data, unless `erasures()` has moved on. An erasure removes every blob."""
+
+    def blob(self, name: str) -> bytes | None:
+        """What `put_blob` kept, if it is still there."""
+
     def maintain(self, now: float) -> None:
         """Background upkeep: apply `touch` and `bump`, drop what expired, catch the index up."""
 
@@ -91,19 +102,44 @@ class Store(Protocol):
         """The stored vectors for those wording keys that have one."""
 
     def write_curated(
-        self, entries: Sequence[Curated], vectors: Mapping[str, Vector], retire: Collection[str]
+        self,
+        entries: Sequence[Curated],
+        vectors: Mapping[str, Vector],
+        retire: Collection[str],
+        *,
+        now: float = 0.0,
+        source: str = "",
+        bases: Mapping[str, int] | None = None,
+        applied: Collection[str] = (),
     ) -> None:
         """Upsert and retire, all or nothing. `vectors` is by wording key, and lacks the unreadable.
 
+        Each change adds a version, of which an entry keeps `MAX_VERSIONS`; the number of retired
+        entries that keep theirs is bounded too. Raises `StaleEditError` unless each id in `bases`
+        has that as its latest version number, 0 for none. `applied` are `applied_key`s to remember.
         Retiring an entry also drops its counter, `(0, "used:<id>")`.
         """
 
-    def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
-        """Up to `count` distinct entries, nearest first."""
+    def applied(self, keys: Collection[str]) -> set[str]:
+        """Those of `keys` that a `write_curated` has applied. A bounded number is remembered."""
+
+    def versions(self, curated_id: str) -> list[Version]:
+        """An entry's versions, newest first, also once it is retired."""
+
+    def search_curated(self, text: str, *, retired: bool, offset: int, limit: int) -> Page[Version]:
+        """The latest versions that hold `text`, in any case, in their id, wordings or answer."""
+
+    def nearest_curated(
+        self, vector: Vector, count: int, viewer: Viewer | None = None
+    ) -> list[Neighbour]:
+        """Up to `count` distinct entries that `viewer` may see, by `audiences.precedence`.
+
+        With no viewer, every entry counts, drafts too.
+        """
 
     # The dynamic tier
 
-    def probe(self, keys: Keys, now: float) -> Probe:
+    def probe(self, keys: Keys, now: float, audience: Labels = frozenset()) -> Probe:
         """Read a request's exact keys. It writes nothing."""
 
     def nearest_entries(
@@ -118,8 +154,11 @@ class Store(Protocol):
         expired entries first, then the least recently written or touched.
         """
 
-    def remove_entries(self, keys: Collection[str]) -> None:
-        """Remove those that exist."""
+    def remove_entries(self, keys: Collection[str]) -> int:
+        """Remove those that exist, and count them."""
+
+    def remove_answers(self, tenant: str, question: str) -> int:
+        """Remove a tenant's generated answers to a normalised question, in every scope."""
 
     def touch(self, key: str) -> None:
         """Count an ask of an entry and make it the most recently used.
@@ -138,6 +177,8 @@ class Store(Protocol):
     def enqueue(self, case: QueuedCase, policy: Policy) -> Literal["queued", "known", "dropped"]:
         """Add a case. One that is already there is `known`, and is bumped instead.
 
+        A known case also takes the new one's `why`, `audits` and weight if that `why` is more
+        urgent, and loses its lease if it is one of `FOR_PEOPLE`. Those go last from a full queue.
         In a full queue the lowest-ranked case that is not leased goes, which may be the new one;
         either way the result is `dropped`.
         """
@@ -148,19 +189,38 @@ class Store(Protocol):
         It may be buffered until `maintain`, or until this process next claims or lists cases.
         """
 
-    def claim(self, policy: Policy, now: float, lease_until: float) -> Claim | Wait:
+    def claim(
+        self,
+        policy: Policy,
+        now: float,
+        lease_until: float,
+        *,
+        judge: str = "",
+        key: str | None = None,
+        least_rank: float = 0.0,
+    ) -> Claim | Wait:
         """Lease the highest-ranked case that is due, and charge a call to the judge's limits.
 
         The limits are shared by all processes; calls are evenly spaced, and a day is a UTC day. A
         case whose lease ran out is due again. An unparked case starts again at no attempts.
+
+        Cases for people, those that `judge` abstained on, and those ranked under `least_rank` are
+        passed over as if they were not there. With `key` only that case is tried, and as someone
+        is waiting, the call may run up to a second ahead of the even spacing.
         """
+
+    def calls_today(self, now: float) -> int:
+        """How many calls have been charged to the day's limit."""
 
     def renew(self, claims: Collection[Claim], lease_until: float) -> None:
         """Extend those leases that are still held."""
 
-    def release(self, claim: Claim, due: float, *, failed: bool, park: bool = False) -> None:
+    def release(
+        self, claim: Claim, due: float, *, failed: bool, park: bool = False, abstained: str = ""
+    ) -> None:
         """Give a case back until `due`, if the claim is still held. `failed` counts an attempt.
 
+        `abstained` is the id of a judge that is not to be given this case again.
         A parked case waits for review, and is not claimed unless it is bumped and `due` has come.
         """
 
@@ -170,34 +230,66 @@ class Store(Protocol):
     def queued(self, key: str) -> QueuedCase | None:
         """One case."""
 
-    def all_queued(self) -> Iterator[QueuedCase]:
-        """Every case, most asked first, then by rank."""
+    def all_queued(self, offset: int = 0) -> Iterator[QueuedCase]:
+        """Every case, read as needed: those `FOR_PEOPLE` in that order, then the most asked, then
+        by rank."""
 
     # Verdicts
 
     def settle(
         self,
-        ruling: Ruling,
+        verdict: StoredVerdict,
         pointer: Entry | None,
         policy: Policy,
         *,
         claim: Claim | None,
         revisions: Mapping[str, str],
+        follow_up: QueuedCase | None = None,
     ) -> bool:
         """Record a verdict, and say whether it did.
 
         Nothing is written if `claim` is given and no longer held, or if a curated entry in
-        `revisions` is gone or has another revision. Otherwise the ruling replaces any earlier one,
+        `revisions` is gone or has another revision. Otherwise the verdict replaces any earlier one,
         the queued case goes, and the question's pointer is written as by `put_entry`, in place of
         the entry that the case `replaces`, or removed if `pointer` is None. Past
         `policy.verdict_capacity` the oldest verdicts go, a judge's before any person's.
+
+        A person's verdict ends the question's complaints. `follow_up` is queued in the same step.
         """
 
-    def ruling(self, key: str) -> Ruling | None:
+    def verdict(self, key: str) -> StoredVerdict | None:
         """One verdict."""
 
-    def rulings_after(self, position: int, count: int) -> list[tuple[int, Ruling]]:
+    def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
         """Up to `count` current verdicts in the order written, each with its position, from 1."""
+
+    def verdicts_before(
+        self, position: int | None, count: int, offset: int = 0
+    ) -> list[tuple[int, StoredVerdict]]:
+        """The same, newest first, skipping `offset`. A position of None starts at the newest."""
+
+    def withdraw(self, key: str) -> None:
+        """Remove a verdict and its pointer. It counts as an erasure."""
+
+    # What was served
+
+    def add_served(self, rows: Sequence[ServedRow], capacity: int, *, erasures: int) -> list[str]:
+        """Keep rows among the latest `capacity`, unless `erasures()` has moved on.
+
+        Returns the hit ids among them that already have a thumbs-down.
+        """
+
+    def served(self, curated_id: str | None, offset: int, limit: int) -> Page[ServedRow]:
+        """What one entry answered, or all of them, newest first."""
+
+    def served_row(self, hit_id: str) -> ServedRow | None:
+        """One served answer."""
+
+    def put_feedback(self, feedback: Feedback) -> bool | None:
+        """Keep it among the latest `MAX_FEEDBACK`, and return what that hit had before.
+
+        It replaces the hit's earlier feedback. The same feedback again changes nothing.
+        """
 
     # Erasing and counting
 
@@ -205,7 +297,7 @@ class Store(Protocol):
         """Remove the dynamic tier, the queue and the sightings."""
 
     def forget(self, tenant: str) -> None:
-        """Erase a tenant's entries, cases, verdicts and sightings."""
+        """Erase a tenant's entries, cases, verdicts, sightings, served rows and feedback."""
 
     def erasures(self) -> int:
         """Changes when `forget` runs or the data is lost, so that what was learned can follow."""

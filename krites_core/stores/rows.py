@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from krites_core.errors import StoreError
-from krites_core.records import Asked, Entry, QueuedCase, Ruling, revision
+from krites_core.records import Asked, Entry, QueuedCase, StoredVerdict, revision
 from krites_core.stores.base import OnFault
 from krites_core.types import Curated, Usage, Vector
 
@@ -106,11 +106,11 @@ def from_case(record: QueuedCase) -> dict[str, object]:
     return _from_asked(record.asked) | {name: getattr(record, name) for name in _CASE}
 
 
-def ruling(row: Row) -> Ruling:
+def verdict(row: Row) -> StoredVerdict:
     marks = dict(json.loads(row["marks"]))
-    return Ruling(_asked(row), marks=marks, **{name: row[name] for name in _RULING})
+    return StoredVerdict(_asked(row), marks=marks, **{name: row[name] for name in _RULING})
 
 
-def from_ruling(record: Ruling) -> dict[str, object]:
+def from_ruling(record: StoredVerdict) -> dict[str, object]:
     plain = {name: getattr(record, name) for name in _RULING}
     return _from_asked(record.asked) | plain | {"marks": json.dumps(dict(record.marks))}

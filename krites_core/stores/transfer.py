@@ -15,12 +15,12 @@ from typing import TypeVar
 from krites_core.embedders import can_read
 from krites_core.errors import ConfigError, StoreError
 from krites_core.policy import Policy
-from krites_core.records import Entry, Keys, QueuedCase, Ruling, wordings
+from krites_core.records import Entry, Keys, QueuedCase, StoredVerdict, wordings
 from krites_core.stores.base import Setting, Store
 from krites_core.stores.sqlite import SqliteStore
 from krites_core.types import Curated, Embedder, Vector
 
-R = TypeVar("R", Entry, QueuedCase, Ruling)
+R = TypeVar("R", Entry, QueuedCase, StoredVerdict)
 
 _KEEP_ALL = Policy(capacity=sys.maxsize, queue_capacity=sys.maxsize, verdict_capacity=sys.maxsize)
 _BATCH = 256
@@ -123,9 +123,9 @@ def _beaten(source: Store, entries: list[Curated]) -> dict[Curated, list[Curated
     return beaten
 
 
-def _rulings(source: Store) -> Iterator[Ruling]:
+def _rulings(source: Store) -> Iterator[StoredVerdict]:
     position = 0
-    while page := source.rulings_after(position, _BATCH):
+    while page := source.verdicts_after(position, _BATCH):
         yield from (ruling for _, ruling in page)
         position = page[-1][0]
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from krites_core import ConfigError
-from krites_core.serving import flights
+from krites_core.serving import bursts
 from krites_llamaindex import KritesLLM, KritesQueryEngine, krites_context
 from tests.llamaindex.fakes import LOCK, RIVER, WAYS, ask, query, turns
 
@@ -17,7 +17,7 @@ PATIENCE = 60
 @pytest.fixture(autouse=True)
 def _waiters_never_give_up(monkeypatch):
     """So a call that fails to release them times the test out."""
-    monkeypatch.setattr(flights, "WAIT_SECONDS", 2 * PATIENCE)
+    monkeypatch.setattr(bursts, "WAIT_SECONDS", 2 * PATIENCE)
 
 
 @pytest.fixture

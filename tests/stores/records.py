@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from krites_core import Curated, Policy
-from krites_core.records import Asked, Entry, Keys, QueuedCase, Ruling, wordings
+from krites_core.records import Asked, Entry, Keys, QueuedCase, StoredVerdict, wordings
 from krites_core.text import digest
 
 WIDTH = 64
@@ -37,7 +37,9 @@ def case(key, weight=0.5, *, tenant="", queued_at=NOW, **fields):
 
 
 def ruling(key, match=None, *, tenant="", judge="scripted"):
-    return Ruling(asked(key, tenant), match, {match or "other": "mark"}, judge, "because", NOW)
+    return StoredVerdict(
+        asked(key, tenant), match, {match or "other": "mark"}, judge, "because", NOW
+    )
 
 
 def faq(name, answer="Yes.", **fields):

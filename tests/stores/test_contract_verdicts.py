@@ -26,7 +26,7 @@ def sighting(tenant="", seen_at=NOW):
 
 
 def verdict_keys(store):
-    return keys(verdict for _, verdict in store.rulings_after(0, 1000))
+    return keys(verdict for _, verdict in store.verdicts_after(0, 1000))
 
 
 def test_a_promotion_replaces_the_generated_entry_and_ends_the_case(store):
@@ -36,7 +36,7 @@ def test_a_promotion_replaces_the_generated_entry_and_ends_the_case(store):
     verdict, pointer = ruling("k", "a"), entry("k", curated_id="a", topic="t")
     assert settle(store, verdict, pointer, claim=claim(store), revisions={"a": revision(faq("a"))})
     seen = probe(store, case="k", generated="generated")
-    assert (seen.pointer, seen.generated, seen.ruling, seen.queued) == (
+    assert (seen.pointer, seen.generated, seen.verdict, seen.queued) == (
         pointer,
         None,
         verdict,
@@ -50,7 +50,7 @@ def test_a_rejection_removes_the_pointer_and_keeps_the_generated_entry(store):
     enqueue(store, case("k", replaces="generated"))
     assert settle(store, ruling("k"))
     assert keys(store.all_entries(NOW)) == ["generated"]
-    assert store.ruling("k") == ruling("k")
+    assert store.verdict("k") == ruling("k")
 
 
 def test_a_verdict_that_was_overtaken_writes_nothing(store):
@@ -69,18 +69,18 @@ def test_a_verdict_that_was_overtaken_writes_nothing(store):
         event()
         pointer = entry("k", curated_id="a")
         assert not settle(store, ruling("k", "a"), pointer, claim=held, revisions=seen)
-        assert (store.ruling("k"), list(store.all_entries(NOW))) == (None, [])
+        assert (store.verdict("k"), list(store.all_entries(NOW))) == (None, [])
 
 
 def test_verdicts_are_read_in_the_order_written(store):
     for key in [*map(str, range(250)), "0"]:
         settle(store, ruling(key))
     assert verdict_keys(store) == [*map(str, range(1, 250)), "0"]
-    assert [(at, one.asked.key) for at, one in store.rulings_after(248, 2)] == [
+    assert [(at, one.asked.key) for at, one in store.verdicts_after(248, 2)] == [
         (249, "248"),
         (250, "249"),
     ]
-    assert store.rulings_after(251, 10) == []
+    assert store.verdicts_after(251, 10) == []
 
 
 def test_a_judge_s_verdicts_are_evicted_before_a_person_s(store):

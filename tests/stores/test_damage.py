@@ -38,10 +38,10 @@ def fill(store):
 
 def only_the_good_is_left(store, faults):
     seen = probe(store, "bad", "bad", "bad")
-    assert seen.curated is seen.generated is seen.ruling is None
+    assert seen.curated is seen.generated is seen.verdict is None
     assert [near.entry.id for near in store.nearest_curated(vector("bad"), 2)] == ["good"]
     assert list(found(store, vector("bad"), floor=-1)) == ["good"]
-    assert keys(one for _, one in store.rulings_after(0, 1)) == ["good"]
+    assert keys(one for _, one in store.verdicts_after(0, 1)) == ["good"]
     assert claim(store).case.asked.key == "good"
     assert claim(store) == Wait("leased", NOW + 10)
     assert store.sizes(NOW).queued == 1

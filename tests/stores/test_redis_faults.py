@@ -61,7 +61,7 @@ def test_everything_survives_a_killed_server(open_store, start_redis):
     server.start()
     wait_until(lambda: recovered(store), "recovery")
     assert store.nearest_curated(vector("a"), 1)[0].entry == faq("a")
-    assert (claim(store).case, store.ruling("k")) == (case("waiting"), ruling("k", "a"))
+    assert (claim(store).case, store.verdict("k")) == (case("waiting"), ruling("k", "a"))
     assert list(found(store, vector("k"))) == ["k"]
 
 
@@ -98,7 +98,7 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     generation, erasures, [(position, _)] = (
         store.generation(),
         store.erasures(),
-        store.rulings_after(0, 9),
+        store.verdicts_after(0, 9),
     )
     server.admin.flushall()
     settle(open_store(server.url), ruling("new"))
@@ -110,7 +110,7 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     store.open()
     assert store.generation() > generation
     assert store.erasures() > erasures
-    assert [one for _, one in store.rulings_after(position, 9)] == [ruling("new")]
+    assert [one for _, one in store.verdicts_after(position, 9)] == [ruling("new")]
 
 
 def test_an_app_that_starts_before_redis_or_outlives_its_data_recovers(make, start_redis):

@@ -36,7 +36,7 @@ def fill(store):
 
 def contents(store):
     entries, cases = list(store.all_entries(NOW)), list(store.all_queued())
-    verdicts = [one for _, one in store.rulings_after(0, 99)]
+    verdicts = [one for _, one in store.verdicts_after(0, 99)]
     return (
         [store.setting(name) for name in ("embedder", "width", "policy")],
         list(store.all_curated()),
@@ -112,7 +112,7 @@ def test_an_import_and_a_verdict_during_a_copy_are_not_half_copied(open_store, m
     after_first_call("all_queued", lambda: settle(source, ruling("waiting")))
     transfer.copy(source, target, NOW)
     assert [one.id for one in target.all_curated()] == ["a", "c"]
-    assert target.ruling("waiting")
+    assert target.verdict("waiting")
 
 
 def test_a_copy_can_change_the_embedder(make, shared, embedder, judge):

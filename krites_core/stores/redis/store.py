@@ -13,7 +13,7 @@ from typing import Any
 
 from krites_core.errors import StoreError
 from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Ruling, Sighting, Sizes
+from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Sighting, Sizes, StoredVerdict
 from krites_core.stores import rows
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS, Counts, Setting
 from krites_core.stores.redis.dynamic import DynamicTier, decode_entry, entry_arguments
@@ -26,8 +26,8 @@ from krites_core.text import digest
 _UPKEEP_LOTS = 50
 
 
-def _decode_ruling(packed: bytes) -> Ruling:
-    return rows.ruling(unpack(packed))
+def _decode_ruling(packed: bytes) -> StoredVerdict:
+    return rows.verdict(unpack(packed))
 
 
 def _decode_count(pair: tuple[bytes, bytes]) -> tuple[tuple[int, str], float]:
@@ -102,13 +102,13 @@ class RedisStore(StaticTier, DynamicTier, Queue):
             curated=self._one(curated, decode_curated),
             pointer=self._one(pointer, decode_entry),
             generated=self._one(generated, decode_entry),
-            ruling=self._one(ruling, _decode_ruling),
+            verdict=self._one(ruling, _decode_ruling),
             queued=bool(queued),
         )
 
     def settle(
         self,
-        ruling: Ruling,
+        ruling: StoredVerdict,
         pointer: Entry | None,
         policy: Policy,
         *,
@@ -126,14 +126,14 @@ class RedisStore(StaticTier, DynamicTier, Queue):
         )
         return bool(written)
 
-    def ruling(self, key: str) -> Ruling | None:
+    def verdict(self, key: str) -> StoredVerdict | None:
         return self._one(self._link.read("HGET", "verdicts", key), _decode_ruling)
 
-    def rulings_after(self, position: int, count: int) -> list[tuple[int, Ruling]]:
-        def decode(pair: list[Any]) -> tuple[int, Ruling]:
+    def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
+        def decode(pair: list[Any]) -> tuple[int, StoredVerdict]:
             return self._link.era + pair[0], _decode_ruling(pair[1])
 
-        found: list[tuple[int, Ruling]] = []
+        found: list[tuple[int, StoredVerdict]] = []
         position -= self._link.era
         while page := self._link.run("page", "verdicts", position, min(count - len(found), 200)):
             found += self._sound(page, decode)

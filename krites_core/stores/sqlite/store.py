@@ -6,7 +6,7 @@ from pathlib import Path
 
 from krites_core.errors import StoreError
 from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Ruling, Sighting, Sizes
+from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Sighting, Sizes, StoredVerdict
 from krites_core.stores import rows
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS, Counts, Setting
 from krites_core.stores.sqlite.database import AMONG, FILE_NAME, add_to_meta, insert, listed, meta
@@ -94,13 +94,13 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
             curated=self.curated([exact_id]).get(exact_id) if exact_id else None,
             pointer=entries.get(keys.case),
             generated=entries.get(keys.generated),
-            ruling=self.ruling(keys.case) if ruled else None,
+            verdict=self.verdict(keys.case) if ruled else None,
             queued=bool(queued),
         )
 
     def settle(
         self,
-        ruling: Ruling,
+        ruling: StoredVerdict,
         pointer: Entry | None,
         policy: Policy,
         *,
@@ -131,15 +131,15 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
                 self._put(db, pointer, policy, ruling.decided_at)
         return True
 
-    def ruling(self, key: str) -> Ruling | None:
-        found = self._select(rows.ruling, "SELECT * FROM verdicts WHERE key = ?", key)
+    def verdict(self, key: str) -> StoredVerdict | None:
+        found = self._select(rows.verdict, "SELECT * FROM verdicts WHERE key = ?", key)
         return found[0] if found else None
 
-    def rulings_after(self, position: int, count: int) -> list[tuple[int, Ruling]]:
+    def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
         query = "SELECT * FROM verdicts WHERE position > ? ORDER BY position LIMIT ?"
         while page := self._database.read(query, position, count):
             # An empty list means the end, so a page of damaged rows must not give one.
-            if sound := rows.sound(page, lambda row: (row[0], rows.ruling(row)), self._on_fault):
+            if sound := rows.sound(page, lambda row: (row[0], rows.verdict(row)), self._on_fault):
                 return sound
             position = page[-1][0]
         return []

@@ -35,7 +35,7 @@ class _Flight:
         return self.answered.done() and not self.answered.result()
 
 
-class Flights(ForkAware):
+class Bursts(ForkAware):
     """The lead is taken before the lookup, or a caller could miss just before the answer lands and
     take the lead just after."""
 

@@ -14,16 +14,16 @@ from dataclasses import dataclass, field
 
 from krites_core.errors import JudgeError, KritesError
 from krites_core.forks import ForkAware
-from krites_core.records import Claim, Wait
-from krites_core.reporting.monitor import Monitor
-from krites_core.types import Case, Judge, Verdict
-from krites_core.verification.backoff import (
+from krites_core.judging.backoff import (
     MAX_ATTEMPTS,
     Backoff,
     UnusableVerdictError,
     retry_delay,
 )
-from krites_core.verification.docket import Docket
+from krites_core.judging.shortlist import Shortlist
+from krites_core.records import Claim, Wait
+from krites_core.reporting.monitor import Monitor
+from krites_core.types import Case, Judge, Verdict
 
 LEASE_SECONDS = 10.0
 CALL_SECONDS = 120.0
@@ -40,13 +40,13 @@ class _Call:
     thread: threading.Thread = field(init=False)
 
 
-class Verifier(ForkAware):
+class Worker(ForkAware):
     def __init__(
-        self, judge: Judge, docket: Docket, monitor: Monitor, clock: Callable[[], float]
+        self, judge: Judge, shortlist: Shortlist, monitor: Monitor, clock: Callable[[], float]
     ) -> None:
         self._judge = judge
-        self._docket = docket
-        self._store, self._policy = docket.store, docket.policy
+        self._shortlist = shortlist
+        self._store, self._policy = shortlist.store, shortlist.policy
         self._monitor = monitor
         self._clock = clock
         self._stopped = False
@@ -199,8 +199,8 @@ class Verifier(ForkAware):
 
     def _hear(self, call: _Call) -> None:
         claim, case = call.claim, call.claim.case
-        earlier = self._store.ruling(case.asked.key)
-        candidates = self._docket.open_candidates(case, earlier)
+        earlier = self._store.verdict(case.asked.key)
+        candidates = self._shortlist.open_candidates(case, earlier)
         if not candidates:
             self._store.dismiss(claim)
             return
@@ -214,7 +214,7 @@ class Verifier(ForkAware):
         self._backoff.succeeded()
         now = self._clock()
         try:
-            recorded = self._holds(call) and self._docket.record(
+            recorded = self._holds(call) and self._shortlist.record(
                 case, earlier, candidates, verdict, judge=self._judge.id, claim=claim, now=now
             )
         except KritesError as error:

@@ -8,7 +8,15 @@ import numpy as np
 from krites_core import rules
 from krites_core.learning import Learner
 from krites_core.policy import Policy
-from krites_core.records import Asked, Claim, Neighbour, QueuedCase, Ruling, revision, wordings
+from krites_core.records import (
+    Asked,
+    Claim,
+    Neighbour,
+    QueuedCase,
+    StoredVerdict,
+    revision,
+    wordings,
+)
 from krites_core.stores.base import Store
 from krites_core.text import digest
 from krites_core.types import Curated, Verdict
@@ -17,7 +25,7 @@ _MAX_REASON_CHARS = 1_000
 
 
 @dataclass(frozen=True)
-class Docket:
+class Shortlist:
     store: Store
     policy: Policy
     learner: Learner | None
@@ -49,7 +57,7 @@ class Docket:
         similarity, wording = max(scored, default=(0.0, entry.question))
         return Neighbour(entry, wording, similarity)
 
-    def open_candidates(self, case: QueuedCase, earlier: Ruling | None) -> list[Curated]:
+    def open_candidates(self, case: QueuedCase, earlier: StoredVerdict | None) -> list[Curated]:
         """What the judge has to see. Empty if no call is needed, as when a verdict still holds."""
         previous = earlier.match if earlier else None
         nearest = self.candidates(case.asked, [case.audits, previous])
@@ -63,7 +71,7 @@ class Docket:
     def record(
         self,
         case: QueuedCase,
-        earlier: Ruling | None,
+        earlier: StoredVerdict | None,
         candidates: Sequence[Curated],
         verdict: Verdict,
         *,
@@ -72,7 +80,7 @@ class Docket:
         now: float,
     ) -> bool:
         """Store a verdict and its pointer. False if an edit, `clear` or `forget` overtook it."""
-        ruling = Ruling(
+        ruling = StoredVerdict(
             case.asked,
             verdict.match,
             rules.marks(earlier, candidates, verdict.match, judge),
