@@ -20,15 +20,17 @@ from collections import deque
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+BROKEN = "broken"
+
 _ids = itertools.count(1)
 
 
-def text(words):
-    return {"type": "text", "text": words}
+def text(content):
+    return {"type": "text", "text": content}
 
 
-def thinking(words):
-    return {"type": "thinking", "thinking": words, "signature": "signed"}
+def thinking(content):
+    return {"type": "thinking", "thinking": content, "signature": "signed"}
 
 
 def tool_use(name, arguments, id=None):
@@ -36,7 +38,10 @@ def tool_use(name, arguments, id=None):
 
 
 def reply(*blocks, stop_reason=None, input_tokens=50, output_tokens=20):
-    """A message. Strings become text blocks; the stop reason defaults to what the blocks imply."""
+    """A message. Strings become text blocks; the stop reason defaults to what the blocks imply.
+
+    With `stop_reason=BROKEN`, a stream ends after its content and never says why.
+    """
     content = [text(block) if isinstance(block, str) else block for block in blocks]
     calls_tool = any(block["type"] == "tool_use" for block in content)
     return {
@@ -51,7 +56,7 @@ def reply(*blocks, stop_reason=None, input_tokens=50, output_tokens=20):
 
 @dataclass
 class Raw:
-    body: str
+    body: str | bytes
     status: int = 200
     headers: dict = field(default_factory=dict)
     content_type: str = "application/json"
@@ -75,11 +80,11 @@ class Hang:
 
 
 class Loopback:
-    """`requests` holds each request's JSON body, `headers` its headers, `ports` its source port."""
+    """Keeps each request's JSON body in `requests`, and its `paths`, `headers` and `ports`."""
 
     def __init__(self, *steps, default="A scripted answer."):
         self.default = default
-        self.requests, self.headers, self.ports = [], [], []
+        self.requests, self.paths, self.headers, self.ports = [], [], [], []
         self._steps = deque(steps)
         self._hangs = []
         self._lock = threading.Lock()
@@ -103,9 +108,10 @@ class Loopback:
     def __exit__(self, *_):
         self.close()
 
-    def answer(self, body, headers, port):
+    def answer(self, body, headers, port, path):
         with self._lock:
             self.requests.append(body)
+            self.paths.append(path)
             self.headers.append({name.lower(): value for name, value in headers.items()})
             self.ports.append(port)
             step = self._steps.popleft() if self._steps else self.default
@@ -115,6 +121,9 @@ class Loopback:
             return step
         message = reply(step) if isinstance(step, str) else step
         message = {"id": f"msg_{next(_ids)}", "model": body.get("model"), **message}
+        return self.render(message, body, path)
+
+    def render(self, message, body, path):
         if not body.get("stream"):
             return Raw(json.dumps(message))
         events = (f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(message))
@@ -127,6 +136,11 @@ class Loopback:
         return hang.then
 
 
+def words(whole):
+    """A text in the pieces that a stream sends."""
+    return re.findall(r"\s*\S+|\s+", whole)
+
+
 def _events(message):
     usage = message["usage"]
     opening = {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 0}}
@@ -137,6 +151,8 @@ def _events(message):
         for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
+    if message["stop_reason"] == BROKEN:
+        return
     ending = {"stop_reason": message["stop_reason"], "stop_sequence": None}
     yield {"type": "message_delta", "delta": ending, "usage": usage}
     yield {"type": "message_stop"}
@@ -146,7 +162,7 @@ def _pieces(block):
     """A block's fields as they are when it opens, and the deltas that fill them, word by word."""
 
     def deltas(kind, name, whole):
-        return [{"type": kind, name: word} for word in re.findall(r"\s*\S+|\s+", whole)]
+        return [{"type": kind, name: word} for word in words(whole)]
 
     if block["type"] == "tool_use":
         return {"input": {}}, deltas("input_json_delta", "partial_json", json.dumps(block["input"]))
@@ -168,8 +184,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        answer = self.server.api.answer(body, self.headers, self.client_address[1])
-        payload = answer.body.encode()
+        answer = self.server.api.answer(body, self.headers, self.client_address[1], self.path)
+        payload = answer.body if isinstance(answer.body, bytes) else answer.body.encode()
         self.send_response(answer.status)
         headers = {"content-type": answer.content_type, "content-length": len(payload)}
         if self.close_connection:
