@@ -6,16 +6,16 @@ import math
 import os
 import time
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from krites_core.curation.catalog import Changes, Progress, by_id
-from krites_core.curation.faq import read_faq
+from krites_core.curation.catalog import by_id
 from krites_core.embedders import StoredEmbedder, as_embedder
 from krites_core.errors import ConfigError, KritesError
+from krites_core.facade.curating import Curating, Entries, read_entries
 from krites_core.indexes.base import Index
 from krites_core.judges import auto_judge
 from krites_core.judging import review
@@ -34,9 +34,7 @@ from krites_core.serving.server import Server
 from krites_core.stores import Location, store_at
 from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw
-from krites_core.types import Curated, Embedder, Hit, Judge, Usage, Verdict
-
-Entries = Iterable[Curated] | str | os.PathLike[str]
+from krites_core.types import Embedder, Hit, Judge, Usage, Verdict
 
 _TIMEOUT_SECONDS = 2.0
 _TOOL_TIMEOUT_SECONDS = 10.0
@@ -52,7 +50,7 @@ class Traffic:
     tenant: str
 
 
-class Krites:
+class Krites(Curating):
     """A semantic cache, ready once constructed, and safe across threads, processes and forks.
 
     store: a folder, ":memory:" or a redis:// address.
@@ -91,7 +89,7 @@ class Krites:
             raise ConfigError(f"policy is {type(policy).__name__}; pass Policy(...)")
         if not (isinstance(timeout_seconds, int | float) and 0 < timeout_seconds < math.inf):
             raise ConfigError(f"timeout_seconds={timeout_seconds!r}; use a number above 0")
-        entries = [] if curated is None else list(by_id(_entries(curated)).values())
+        entries = [] if curated is None else list(by_id(read_entries(curated)).values())
         monitor = Monitor(on_event, record_text, clock)
         opened = _store(store, monitor, timeout_seconds, index)
         chosen = _judge(judge, policy, monitor)
@@ -147,11 +145,6 @@ class Krites:
         self._offload = Offload(runtime.monitor, runtime.timeout_seconds)
         self._server = Server(runtime, shadow=shadow, require_tenant=require_tenant)
         weakref.finalize(self, runtime.abandon).atexit = False
-
-    @property
-    def _ready(self) -> Runtime:
-        self._runtime.check_ready()
-        return self._runtime
 
     @property
     def policy(self) -> Policy:
@@ -248,42 +241,6 @@ class Krites:
         self._flights.land(request, answered=False)
 
     # Curating and erasing
-
-    def curate(self, entries: Entries) -> None:
-        """Upsert curated entries by id, all or none."""
-        self.sync(entries)
-
-    def sync(
-        self,
-        entries: Entries,
-        *,
-        retire_missing: bool = False,
-        dry_run: bool = False,
-        compare: bool = False,
-        progress: Progress | None = None,
-    ) -> Changes:
-        """`curate`, with a report. `retire_missing` also retires every entry that is not given.
-
-        `compare` reads the whole static tier for near-identical questions with different answers.
-        """
-        changes = self._ready.catalog.sync(
-            _entries(entries),
-            retire_missing=retire_missing,
-            dry_run=dry_run,
-            compare=compare,
-            progress=progress,
-        )
-        self._runtime.learn()
-        return changes
-
-    def curated(self) -> Iterator[Curated]:
-        """Every curated entry, in the order first written."""
-        yield from self._ready.store.all_curated()
-
-    def retire(self, curated_id: str) -> None:
-        """Remove a curated entry, if it is there, and end its pointers."""
-        self._ready.catalog.retire(checked_name(curated_id, "curated id"))
-        self._runtime.learn()
 
     def invalidate(self, question: str | Request, *, scope: str = "", tenant: str = "") -> None:
         """Remove the generated answer stored for this very question."""
@@ -423,18 +380,6 @@ def _store(
 ) -> Store:
     on_fault = functools.partial(monitor.fault, "store")
     return store_at(location, index=index, timeout_seconds=timeout_seconds, on_fault=on_fault)
-
-
-def _entries(given: Entries) -> Iterable[Curated]:
-    if isinstance(given, Curated):
-        return [given]
-    if not isinstance(given, str | os.PathLike):
-        return given
-    faq = read_faq(given)
-    if faq.notes:
-        shown = "; ".join(faq.notes[:3])
-        log.warning("Krites read %s: %s (`krites import --dry-run` lists all)", given, shown)
-    return faq.entries
 
 
 def _judge(given: object, policy: Policy, monitor: Monitor) -> Judge | None:

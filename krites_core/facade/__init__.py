@@ -1,0 +1,1 @@
+"""The methods of `Krites`, one module for each kind of work."""
