@@ -1,16 +1,18 @@
 """Excel workbooks. A cell is read as the text it shows, or not at all."""
 
+import functools
 import itertools
-import re
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
 import openpyxl
+from defusedxml.ElementTree import iterparse
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles import Alignment, Font
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
@@ -18,12 +20,8 @@ from openpyxl.worksheet.cell_range import CellRange
 from krites_core.files import grid
 from krites_core.files.excel_cells import escape, shown
 from krites_core.files.limits import MAX_UNZIPPED_BYTES, MEGABYTE
-from krites_core.files.table import Cells, FileFault, Fit, Table, Unreadable
+from krites_core.files.table import FileFault, Fit, Table, Unreadable, is_blank
 
-Merges = dict[int, list[tuple[int, int]]]
-"""By its first row, each merged cell's column and last row."""
-
-_MERGE = re.compile(rb'<(?:\w{1,9}:)?mergeCell ref="([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})"')
 _EXCEL_ROWS = 1_048_576
 _CELL_CHARS = 32_767
 _NO_RESULT = Unreadable("is a formula with no saved result; save it in Excel, or type it as text")
@@ -43,70 +41,62 @@ def _parsing() -> Iterator[None]:
         ) from error
 
 
-class _Workbook:
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._path, self._stack = path, stack
-        self._books: dict[bool, Any] = {}
+def _open(path: Path, stack: ExitStack, *, results: bool) -> Any:
+    """One reader gives a workbook's formulas, and another their saved results."""
+    # It warns of each feature that it would lose on saving.
+    with warnings.catch_warnings(action="ignore"):
+        reader = ExcelReader(path, read_only=True, data_only=results, keep_links=False)
+        stack.enter_context(reader.archive)
+        reader.read()
+    return reader
 
-    def book(self, *, results: bool = False) -> Any:
-        """One load gives formulas and another their results, so most files need only the first."""
-        if results not in self._books:
-            # It warns of each feature that it would lose on saving.
-            with warnings.catch_warnings(action="ignore"):
-                book = openpyxl.load_workbook(
-                    self._path, read_only=True, data_only=results, keep_links=False
-                )
-            self._books[results] = self._stack.enter_context(closing(book))
-        return self._books[results]
 
-    def _cells(self, name: str, *, results: bool = False) -> Iterator[tuple[int, Any]]:
-        sheet = self.book(results=results)[name]
-        # Some programs record the wrong size, which would cut the sheet short.
-        sheet.reset_dimensions()
-        yield from enumerate(itertools.islice(sheet.iter_rows(), _EXCEL_ROWS), 1)
+def _cells(reader: Any, name: str) -> Iterator[tuple[int, Any]]:
+    # Some programs record the wrong size, which would cut the sheet short.
+    reader.wb[name].reset_dimensions()
+    return enumerate(itertools.islice(reader.wb[name].iter_rows(), _EXCEL_ROWS), 1)
 
-    def _merged(self, name: str) -> Merges:
-        # In its streaming mode openpyxl leaves these out, so they come from the sheet's XML.
-        with _parsing(), self.book()[name]._get_source() as source:
-            found = _MERGE.findall(source.read())
-            ranges = [CellRange(reference.decode()) for reference in found]
-        merges: Merges = {}
-        for each in ranges:
-            merges.setdefault(each.min_row, []).append((each.min_col - 1, each.max_row))
-        return merges
 
-    def rows(self, name: str, merges: Merges | None = None) -> Iterator[Cells]:
+def _merged(reader: Any, name: str) -> Iterator[CellRange]:
+    """A sheet's merged cells, which openpyxl leaves out when it streams."""
+    part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == name)
+    with reader.archive.open(part) as source:
+        for _, element in iterparse(source):
+            if element.tag.endswith("}mergeCell"):
+                yield CellRange(element.get("ref"))
+            element.clear()
+
+
+def _table(name: str, reader: Any, results: Callable[[], Any], fit: Fit) -> Table:
+    def lines() -> Iterator[tuple[int, list[Any]]]:
+        saved = None
+        for number, cells in _cells(reader, name):
+            values = [shown(cell) for cell in cells]
+            if formulas := [at for at, cell in enumerate(cells) if cell.data_type == "f"]:
+                saved = saved or _cells(results(), name)
+                row = next(row for reached, row in saved if reached == number)
+                for at in formulas:
+                    unsaved = row[at].value is None and row[at].data_type == "n"
+                    values[at] = _NO_RESULT if unsaved else shown(row[at])
+            if not all(map(is_blank, values)):
+                yield number, values
+
+    def below(start: int, header: Sequence[str], wanted: Sequence[int]) -> Iterator[Any]:
         """A cell merged over several rows is in each of them that has something of its own."""
-        results = self._cells(name, results=True)
-        carried: dict[int, tuple[int, Any]] = {}
         with _parsing():
-            for number, cells in self._cells(name):
-                values = [shown(cell) for cell in cells]
-                if formulas := [at for at, cell in enumerate(cells) if cell.data_type == "f"]:
-                    saved = next(row for reached, row in results if reached == number)
-                    for at in formulas:
-                        unsaved = saved[at].value is None and saved[at].data_type == "n"
-                        values[at] = _NO_RESULT if unsaved else shown(saved[at])
-                if all(map(grid.is_blank, values)):
-                    continue
-                carried = {at: span for at, span in carried.items() if span[0] >= number}
-                for at, (_, value) in carried.items():
-                    values += [None] * (at + 1 - len(values))
-                    values[at] = value
-                for at, last in (merges or {}).get(number, ()):
-                    carried[at] = last, values[at] if at < len(values) else None
-                yield f"row {number}", values
+            ends = {(at.min_row, at.min_col - 1): at.max_row for at in _merged(reader, name)}
+            carried: dict[int, tuple[int, Any]] = {}
+            for number, values in lines():
+                values += [None] * (len(header) - len(values))
+                for at in wanted:
+                    if (number, at) in ends:
+                        carried[at] = ends[number, at], values[at]
+                    elif at in carried and number <= carried[at][0]:
+                        values[at] = carried[at][1]
+                if number > start:
+                    yield f"row {number}", values
 
-    def table(self, name: str, fit: Fit) -> Table:
-        head = [grid.names(row) for _, row in itertools.islice(self.rows(name), grid.HEADER_ROWS)]
-        header = max(head, key=lambda row: grid.rank(row, fit), default=[])
-        start = head.index(header) if head else 0
-
-        def rows(wanted: Sequence[int]) -> Iterator[Cells]:
-            below = itertools.islice(self.rows(name, self._merged(name)), start + 1, None)
-            return grid.body(below, header, wanted)
-
-        return Table(name, header, rows, above=sum(map(grid.is_wide, head[:start])))
+    return grid.table(name, lines(), fit, below)
 
 
 def read_excel(path: Path, fit: Fit, stack: ExitStack) -> list[Table]:
@@ -120,9 +110,10 @@ def read_excel(path: Path, fit: Fit, stack: ExitStack) -> list[Table]:
                 f"it unzips to {unzipped // MEGABYTE:,} MB, over the limit of"
                 f" {MAX_UNZIPPED_BYTES // MEGABYTE} MB; save the sheet as CSV"
             )
-        workbook = _Workbook(path, stack)
-        sheets = [sheet for sheet in workbook.book().worksheets if sheet.sheet_state == "visible"]
-        return [workbook.table(sheet.title, fit) for sheet in sheets]
+        reader = _open(path, stack, results=False)
+        results = functools.cache(lambda: _open(path, stack, results=True))
+        sheets = [sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"]
+        return [_table(sheet.title, reader, results, fit) for sheet in sheets]
 
 
 def write_excel(path: Path, header: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:

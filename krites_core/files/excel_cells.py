@@ -2,7 +2,7 @@
 
 import datetime
 import re
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 from krites_core.files.table import Unreadable
@@ -58,9 +58,7 @@ def _number(value: float, style: str) -> str | Unreadable:
     if not parts:
         return Unreadable(f"is a number in the format {style!r}; {_RETYPE}")
     before, thousands, digits, decimals, percent, after = parts.groups("")
-    number = abs(number * 100 if percent else number)
-    number = number.quantize(Decimal(10) ** -len(decimals), ROUND_HALF_UP)
-    whole, point, fraction = format(number, ",f" if thousands else "f").partition(".")
-    before, after = (_MARKUP.sub(r"\1\2\3", literal) for literal in (before, after))
-    sign = "-" if value < 0 else ""
-    return f"{sign}{before}{whole.zfill(len(digits))}{point}{fraction}{percent}{after}"
+    width = len(digits) + len(decimals) + bool(decimals) + len(percent)
+    with localcontext(rounding=ROUND_HALF_UP):
+        text = format(abs(number), f"0{width}{thousands[1:2]}.{len(decimals)}{percent or 'f'}")
+    return "-" * (value < 0) + _MARKUP.sub(r"\1\2\3", before + text + after)

@@ -6,71 +6,50 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from krites_core.files.records import Placed, check_depth, document_tables, record_table
-from krites_core.files.table import FileFault, Fit, Table, repeated_key, too_deep
+from krites_core.files.records import Placed, check_size, unique
+from krites_core.files.table import FileFault
 from krites_core.files.text import document, lines
 
 _TEXT = re.compile(r"\S")
 _CONTROL = re.compile(r"[\x7f-\x9f\u2028\u2029]")
-
-
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in fields:
-            raise repeated_key(key)
-        fields[key] = value
-    return fields
-
-
 # NaN is how Python and pandas write a missing value.
 _DECODER = json.JSONDecoder(
-    object_pairs_hook=_object,
+    object_pairs_hook=unique,
     parse_int=str,
     parse_float=str,
     parse_constant=lambda name: None if name == "NaN" else name,
 )
 
 
-def _values(text: str, first_line: int = 1) -> list[Any]:
-    values, at = [], 0
+def _values(text: str, first_line: int = 1) -> Iterator[Any]:
+    at = 0
     try:
         while start := _TEXT.search(text, at):
             value, at = _DECODER.raw_decode(text, start.start())
-            values.append(value)
+            check_size(value)
+            yield value
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
         raise FileFault(
             f"it is not valid JSON at {place} ({error.msg}); JSON has no comments, code fences or"
             " trailing commas"
         ) from None
-    except RecursionError:
-        raise too_deep() from None
-    return values
 
 
-def read_json(path: Path, encoding: str | None, fit: Fit) -> list[Table]:
-    """Several values in a row are records too, as `krites export > faq.json` leaves them."""
-    values = _values(document(path, encoding))
-    return document_tables(values[0] if len(values) == 1 else values, fit)
+def read_json(path: Path, encoding: str | None) -> list[Any]:
+    """The values of a file. There are several after `krites export > faq.json`."""
+    return list(_values(document(path, encoding)))
 
 
-def read_json_lines(path: Path, encoding: str | None) -> Table:
-    def records() -> Iterator[Placed]:
-        for number, line in enumerate(lines(path, encoding), 1):
-            if line.strip() in ("[", "{"):
-                raise FileFault(f"line {number} opens JSON of several lines; name the file .json")
-            for value in _values(line.rstrip(), number):
-                check_depth(value)
-                yield f"line {number}", value
-
-    return record_table("", records)
+def read_json_lines(path: Path, encoding: str | None) -> Iterator[Placed]:
+    for number, line in enumerate(lines(path, encoding), 1):
+        if line.strip() in ("[", "{"):
+            raise FileFault(f"line {number} opens JSON of several lines; name the file .json")
+        yield from ((f"line {number}", value) for value in _values(line.rstrip(), number))
 
 
 def write_json(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        json.dump(rows, file, ensure_ascii=False, indent=2)
-        file.write("\n")
+    path.write_text(json.dumps(rows, ensure_ascii=False, indent=2) + "\n", "utf-8")
 
 
 def json_line(row: Mapping[str, Any]) -> str:

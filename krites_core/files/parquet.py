@@ -7,7 +7,7 @@ from typing import Any
 
 from krites_core.errors import require
 from krites_core.files.limits import MAX_LINES
-from krites_core.files.records import pick
+from krites_core.files.records import as_cells
 from krites_core.files.table import Cells, FileFault, Table
 
 
@@ -32,8 +32,8 @@ def read_parquet(path: Path, stack: ExitStack) -> Table:
         with _parsing():
             batches = file.iter_batches(batch_size=1024, columns=list(dict.fromkeys(names)))
             records = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
-            for place, cells in pick(((f"row {n}", row) for n, row in records), names):
-                yield place, [_text(cell) for cell in cells]
+            for place, cells in as_cells(((f"row {n}", row) for n, row in records), header):
+                yield place, {at: _text(cell) for at, cell in cells.items()}
 
     return Table("", header, rows)
 

@@ -13,9 +13,10 @@ from krites_core.files.delimited import read_delimited
 from krites_core.files.grid import is_wide
 from krites_core.files.json_files import read_json, read_json_lines
 from krites_core.files.parquet import read_parquet
+from krites_core.files.records import TOO_DEEP, document_tables, record_table
 from krites_core.files.row import Row
 from krites_core.files.table import FileFault, Fit, Table, listing
-from krites_core.files.text import lines, read_lines
+from krites_core.files.text import lines
 
 ALL_SHEETS = "*"
 
@@ -39,7 +40,9 @@ def read_rows(
         with ExitStack() as stack:
             _check_size(file)
             if plain_text and _is_plain(file, encoding):
-                tables = [read_lines(file, encoding, columns[0].role)]
+                texts = enumerate(lines(file, encoding), 1)
+                cells = ((f"line {number}", {0: text.strip()}) for number, text in texts)
+                tables = [Table("", [columns[0].role], lambda _: cells)]
             else:
                 fits = functools.lru_cache(functools.partial(fit, columns))
                 tables = _tables(file, encoding, lambda header: fits(tuple(header)), stack)
@@ -49,6 +52,8 @@ def read_rows(
             yield from _rows(file, chosen, columns)
     except FileFault as fault:
         raise ConfigError(f"{file}: {fault}") from fault.__cause__
+    except RecursionError:
+        raise ConfigError(f"{file}: {TOO_DEEP}") from None
     except UnicodeError:
         raise ConfigError(
             f"{file}: it is not {encoding or 'UTF-8'} text. Save it as UTF-8 (in Excel, as CSV"
@@ -83,14 +88,13 @@ def _tables(file: Path, encoding: str | None, fits: Fit, stack: ExitStack) -> li
     match file.suffix.lower():
         case ".csv" | ".tsv" | ".tab" | ".txt":
             return [read_delimited(file, encoding, fits)]
-        case ".json":
-            return read_json(file, encoding, fits)
         case ".jsonl" | ".ndjson":
-            return [read_json_lines(file, encoding)]
-        case ".yaml" | ".yml":
+            return [record_table("", lambda: read_json_lines(file, encoding))]
+        case ".json" | ".yaml" | ".yml" as suffix:
             from krites_core.files.yaml_files import read_yaml
 
-            return read_yaml(file, encoding, fits)
+            values = (read_json if suffix == ".json" else read_yaml)(file, encoding)
+            return document_tables(values[0] if len(values) == 1 else values, fits)
         case ".xlsx" | ".xlsm":
             from krites_core.files.excel import read_excel
 
@@ -146,18 +150,17 @@ def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterato
     for table in tables:
         found = {column.role: ats for column in columns if (ats := column.find(table.header))}
         wanted = sorted({at for ats in found.values() for at in ats})
-        layout = {
-            role: [(table.header[at], wanted.index(at)) for at in ats]
-            for role, ats in found.items()
-        }
         within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
         for place, cells in table.rows(wanted):
-            chars += _length(cells)
+            chars += sum(_length(cells.get(at)) for at in wanted)
             if chars > limits.MAX_TEXT_CHARS:
                 raise FileFault(
                     f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
                 )
-            by_role = {role: [(n, cells[at]) for n, at in ats] for role, ats in layout.items()}
+            by_role = {
+                role: [(table.header[at], cells.get(at)) for at in ats]
+                for role, ats in found.items()
+            }
             yield Row(name, table.name, place + within, by_role)
 
 

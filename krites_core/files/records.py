@@ -1,29 +1,43 @@
 """What JSON, YAML and Parquet share: records with nested fields, somewhere in a document."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain, islice
 from typing import Any
 
-from krites_core.files.limits import MAX_DEPTH
-from krites_core.files.table import Cells, Fit, Table, too_deep
+from krites_core.files.limits import MAX_DEPTH, MAX_VALUES
+from krites_core.files.table import Cells, FileFault, Fit, Table, listing
 
+TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
 _MAX_NAME_CHARS = 200
 _TOP = "top"
 
 Placed = tuple[str, Any]
 
 
-def check_depth(value: Any) -> None:
-    level = [value]
+def unique(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    """A record's fields. Parsers keep the last of two with one name, and so lose an entry."""
+    if len(fields := dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise FileFault(f"the key {listing([key])} appears twice in one entry; keep one")
+    return fields
+
+
+def _inside(value: Any) -> Iterable[Any] | None:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+
+
+def check_size(value: Any, inside: Callable[[Any], Iterable[Any] | None] = _inside) -> None:
+    """Refuse too many levels or values. What an alias repeats counts each time."""
+    level, room = [value], MAX_VALUES
     for _ in range(MAX_DEPTH + 1):
-        nests = [each for each in level if isinstance(each, dict | list)]
-        if not nests:
+        nests = (items for each in level if (items := inside(each)) is not None)
+        if (first := next(nests, None)) is None:
             return
-        level = [item for each in nests for item in _items(each)]
-    raise too_deep()
-
-
-def _items(nest: dict[str, Any] | list[Any]) -> Iterable[Any]:
-    return nest.values() if isinstance(nest, dict) else nest
+        level = list(islice(chain(first, chain.from_iterable(nests)), room + 1))
+        if (room := room - len(level)) < 0:
+            raise FileFault(f"with any aliases, it is over the limit of {MAX_VALUES:,} values")
+    raise FileFault(TOO_DEEP)
 
 
 def flatten(record: Any, prefix: str = "") -> dict[str, Any]:
@@ -44,27 +58,26 @@ def _header(records: Iterable[Any]) -> list[str]:
     return list({name: None for name, value in fields if not isinstance(value, dict)})
 
 
-def pick(records: Iterable[Placed], names: Sequence[str]) -> Iterator[Cells]:
+def as_cells(records: Iterable[Placed], header: Sequence[str]) -> Iterator[Cells]:
+    at = {name: position for position, name in enumerate(header)}
     for place, record in records:
-        fields = flatten(record)
-        yield place, [fields.get(name) for name in names]
+        yield place, {at[name]: value for name, value in flatten(record).items() if name in at}
 
 
 def record_table(name: str, records: Callable[[], Iterable[Placed]]) -> Table:
     """Goes through the records twice, since a field may first appear in the last of them."""
     header = _header(record for _, record in records())
-    return Table(name, header, lambda wanted: pick(records(), [header[at] for at in wanted]))
+    return Table(name, header, lambda _: as_cells(records(), header))
 
 
 def document_tables(document: Any, fit: Fit) -> list[Table]:
     """The lists of records by their path, or if none fits, the longest, to name its fields."""
-    check_depth(document)
     found: dict[str, list[Any]] = {}
     unfit: dict[str, list[Any]] = {}
 
     def visit(nest: dict[str, Any] | list[Any], path: str) -> None:
         is_list = isinstance(nest, list)
-        records = [each for each in _items(nest) if is_list or isinstance(each, dict)]
+        records = [each for each in _inside(nest) or () if is_list or isinstance(each, dict)]
         header = _header(records)
         if fits := fit(header):
             found.setdefault(path, []).extend(records)

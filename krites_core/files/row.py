@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from krites_core.errors import ConfigError
-from krites_core.files.grid import is_blank
-from krites_core.files.table import Unreadable, listing
+from krites_core.files.table import Unreadable, is_blank, listing
 
 
 @dataclass(frozen=True, slots=True)

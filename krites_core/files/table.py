@@ -1,10 +1,8 @@
-"""What every format is read into."""
+"""The table that every format is read into, and the faults of a file."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-
-from krites_core.files.limits import MAX_DEPTH
 
 
 class FileFault(Exception):
@@ -18,8 +16,8 @@ class Unreadable:
     why: str
 
 
-Cells = tuple[str, Sequence[Any]]
-"""A place, such as "line 4", and its values: text, None, `Unreadable`, or lists and maps."""
+Cells = tuple[str, Mapping[int, Any]]
+"""A place, such as "line 4", and its values by position: text, `Unreadable`, lists and maps."""
 
 Fit = Callable[[Sequence[str]], int]
 """How many wanted columns a header has, or 0 if it lacks one that is required."""
@@ -27,23 +25,20 @@ Fit = Callable[[Sequence[str]], int]
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """A sheet or a list of records. `rows` gives the cells of the columns at some positions.
+    """A sheet or a list of records. `rows` gives at least the cells at the wanted positions.
 
-    `above` counts the rows over the header that have more than a title in them.
+    `start` is the header's row, and `above` counts those over it with more than a title in them.
     """
 
     name: str
     header: Sequence[str]
     rows: Callable[[Sequence[int]], Iterator[Cells]]
+    start: int = 0
     above: int = 0
 
 
-def too_deep() -> FileFault:
-    return FileFault(f"it is nested deeper than the limit of {MAX_DEPTH} levels")
-
-
-def repeated_key(key: str) -> FileFault:
-    return FileFault(f"the key {listing([key])} appears twice in one entry; keep one")
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def listing(names: Iterable[str], most: int = 20) -> str:

@@ -1,11 +1,11 @@
 """Text files, whole or a line at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TextIO
 
 from krites_core.files.limits import MAX_LINE_CHARS, MAX_VALUES
-from krites_core.files.table import Cells, FileFault, Table
+from krites_core.files.table import FileFault
 
 
 def open_text(path: Path, encoding: str | None, newline: str | None = None) -> TextIO:
@@ -32,13 +32,3 @@ def lines(path: Path, encoding: str | None, newline: str | None = None) -> Itera
             if len(line) > MAX_LINE_CHARS:
                 raise FileFault(f"a line is over the limit of {MAX_LINE_CHARS:,} characters")
             yield line
-
-
-def read_lines(path: Path, encoding: str | None, name: str) -> Table:
-    """A table of one column, with no header in the file."""
-
-    def rows(wanted: Sequence[int]) -> Iterator[Cells]:
-        for number, line in enumerate(lines(path, encoding), 1):
-            yield f"line {number}", [line.strip()] * len(wanted)
-
-    return Table("", [name], rows)

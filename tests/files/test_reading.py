@@ -156,7 +156,7 @@ def test_rows_sorted_above_the_header_are_reported():
         ("a.yaml", "- q: A\n  a: Note: this\n", {}, "not valid YAML at line 2"),
         ("a.yaml", "- q: A\n  a: !!python/name:os.getcwd x\n", {}, "YAML tag"),
         ("a.yaml", "- q: A\n  a: \0\n", {}, "not valid YAML"),
-        ("a.yaml", "&a [*a]", {}, "unknown alias"),
+        ("a.yaml", "&a [*a]", {}, "32 levels"),
         ("a.xlsx", "q,a\nA,b\n", {}, "not a workbook"),
         ("a.parquet", "q,a\nA,b\n", {}, "not a Parquet file"),
         ("a.xls", "", {}, r"save it as \.csv"),
