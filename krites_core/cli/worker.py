@@ -17,21 +17,19 @@ from krites_core.cli.common import (
     DEFAULT_STORE,
     JsonOption,
     StoreOption,
-    load_judge,
     note,
     print_json,
     say,
     store_name,
 )
+from krites_core.cli.judges import JudgeOption, load_judge
 
 _POLL_SECONDS = 0.1
 
 
 def worker(
     store: StoreOption = DEFAULT_STORE,
-    judge: Annotated[
-        str, typer.Option(metavar="NAME", help="auto, claude, local or module:attribute.")
-    ] = "auto",
+    judge: JudgeOption = "auto",
     once: Annotated[
         bool, typer.Option("--once", help="Judge the cases that are due, then exit.")
     ] = False,

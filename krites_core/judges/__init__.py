@@ -2,6 +2,9 @@
 
 from krites_core.judges.auto import auto_judge
 from krites_core.judges.claude import ClaudeJudge
+from krites_core.judges.given import as_judge
+from krites_core.judges.language import LanguageJudge
 from krites_core.judges.local import LocalJudge
+from krites_core.judges.model import ModelJudge
 
-__all__ = ["ClaudeJudge", "LocalJudge", "auto_judge"]
+__all__ = ["ClaudeJudge", "LanguageJudge", "LocalJudge", "ModelJudge", "as_judge", "auto_judge"]

@@ -4,26 +4,22 @@ import math
 import os
 from typing import Any
 
-from krites_core.errors import ConfigError, JudgeError
-from krites_core.judges import prompt
-from krites_core.types import Case, Usage, Verdict
+from krites_core.errors import ConfigError
+from krites_core.judges.failures import status_of
+from krites_core.judges.language import LanguageJudge, Schema
+from krites_core.judges.replies import Reply, read_reply
 
 DEFAULT_MODEL = "claude-haiku-5-5"
 # The model may think before it replies, and that counts too.
-_MAX_TOKENS = 2048
-_STRUCTURED = {"format": {"type": "json_schema", "schema": prompt.SCHEMA}}
-_PERMANENT = {
-    401: "the credentials were refused",
-    403: "the credentials lack permission",
-    404: "the model was not found",
-}
+_MAX_TOKENS = 2_048
+_MAX_TOKENS_AFTER_CUT = 8_192
 
 
 class NoCredentialsError(ConfigError):
     """The SDK found nothing to authenticate with."""
 
 
-class ClaudeJudge:
+class ClaudeJudge(LanguageJudge):
     """Asks Claude which candidate, if any, answers the question: one call for each case.
 
     `client` is any synchronous client of the Anthropic SDK, Bedrock and Vertex included. Without
@@ -39,63 +35,51 @@ class ClaudeJudge:
             raise ConfigError(f"timeout_seconds={timeout_seconds!r}; use a number above 0")
         if client is not None and not _is_sync_client(client):
             raise ConfigError("client must be a synchronous SDK client, such as Anthropic()")
-        self.id = model
+        super().__init__(model)
         self._given = client
         self._timeout_seconds = timeout_seconds
-        self._structured = True
         # By process, since a forked child must neither use nor close its parent's connections.
         self._clients = {os.getpid(): self._connect()}
 
-    def judge(self, case: Case) -> Verdict:
-        """Blocks for one call. Raises `JudgeError` unless the reply is a clear verdict."""
-        text, shown = prompt.write(case)
-        if not shown:
-            return Verdict(None, "too long to judge")
-        try:
-            reply = self._ask(text)
-        except Exception as error:
-            # Not chained: an SDK error quotes the response, which can quote the request.
-            raise _failure(error) from None
-        usage = self._usage(reply)
-        try:
-            return Verdict(*prompt.read(_text(reply), shown), usage=usage)
-        except ValueError as error:
-            raise JudgeError(f"Claude's reply {error}", usage=usage) from None
-
     def _connect(self) -> Any:
-        # Only the verifier retries: it knows the budget, and the SDK would sleep without a bound.
+        # Only the worker retries: it knows the budget, and the SDK would sleep without a bound.
         options = {"max_retries": 0, "timeout": self._timeout_seconds}
         if self._given is None:
             return _default_client().with_options(**options)
         # Its pool cannot be rebuilt in a child, so leave no connection there to be inherited.
         return self._given.with_options(**options, default_headers={"Connection": "close"})
 
-    def _ask(self, text: str) -> Any:
+    def _send(self, system: str, text: str, schema: Schema | None, *, was_cut: bool) -> Reply:
         if os.getpid() not in self._clients:
             self._clients[os.getpid()] = self._connect()
-        create = self._clients[os.getpid()].messages.create
+        client = self._clients[os.getpid()]
         request = {
             "model": self.id,
-            "max_tokens": _MAX_TOKENS,
-            "system": prompt.RUBRIC,
+            "max_tokens": _MAX_TOKENS_AFTER_CUT if was_cut else _MAX_TOKENS,
+            "system": system,
             "messages": [{"role": "user", "content": text}],
         }
-        if self._structured:
-            try:
-                return create(**request, output_config=_STRUCTURED)
-            except Exception as error:
-                if getattr(error, "status_code", None) != 400:
-                    raise
-        # Some models and platforms refuse a schema. That was the cause only if this call works.
-        reply = create(**request)
-        self._structured = False
-        return reply
-
-    def _usage(self, reply: Any) -> Usage | None:
+        if schema:
+            request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         try:
-            return Usage(self.id, int(reply.usage.input_tokens), int(reply.usage.output_tokens))
-        except (AttributeError, TypeError, ValueError):
-            return None
+            message = client.messages.create(**request)
+        except Exception as error:
+            if status_of(error) != 401 or not getattr(client, "credentials", None):
+                raise
+            # The SDK replaces an expired token only as part of a retry of its own.
+            message = client.with_options(max_retries=1).messages.create(**request)
+        return self._read(message)
+
+    def _read(self, message: Any) -> Reply:
+        """The SDK does not validate replies, so a proxy's page can arrive in place of a message."""
+        try:
+            text = "".join(block.text for block in message.content if block.type == "text")
+            ending = message.stop_reason
+        except (AttributeError, TypeError):
+            return Reply("", "odd")
+        # No tool was offered, and a message with no stop reason is not whole.
+        facts = {"stop_reason": "odd" if ending in (None, "tool_use") else ending}
+        return read_reply(text, [facts, {"usage": message.usage}], self.id)
 
 
 def _is_sync_client(client: Any) -> bool:
@@ -116,33 +100,3 @@ def _default_client() -> Any:
     if not (client.api_key or client.auth_token or client.credentials):
         raise NoCredentialsError("ClaudeJudge has no credentials; set ANTHROPIC_API_KEY")
     return client
-
-
-def _text(reply: Any) -> str:
-    """The SDK does not validate replies, so a proxy's page can arrive in place of a message."""
-    try:
-        if reply.stop_reason == "end_turn":
-            return "".join(block.text for block in reply.content if block.type == "text")
-        known = {"refusal": "is a refusal", "max_tokens": "was cut off"}
-        problem = known.get(reply.stop_reason, "did not end normally")
-    except (AttributeError, TypeError):
-        problem = "is not a message"
-    raise ValueError(problem)
-
-
-def _failure(error: Exception) -> JudgeError:
-    import anthropic
-
-    if not isinstance(error, anthropic.APIStatusError):
-        # TypeError is how the SDK says, on the first call, that a client has no credentials.
-        if isinstance(error, TypeError) and "authentication" in str(error):
-            return JudgeError("the judge's client has no credentials", permanent=True)
-        return JudgeError(f"the call to Claude failed: {type(error).__name__}")
-    message = f"Claude answered HTTP {error.status_code}"
-    if cause := _PERMANENT.get(error.status_code):
-        return JudgeError(f"{message}: {cause}", permanent=True)
-    try:
-        seconds = float(error.response.headers.get("retry-after", ""))
-    except ValueError:
-        seconds = 0
-    return JudgeError(message, retry_after_seconds=seconds if seconds > 0 else None)

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from krites_core.errors import ConfigError, require
+from krites_core.errors import AbstentionError, ConfigError, require
 from krites_core.forks import ForkAware
 from krites_core.types import Case, Verdict
 
@@ -38,9 +38,13 @@ class LocalJudge(ForkAware):
         self.watch_forks()
 
     def judge(self, case: Case) -> Verdict:
-        """Blocks for one pass of the model over the whole shortlist."""
+        """Blocks for one pass of the model over the whole shortlist.
+
+        It never sets `stands_alone`: entailment does not show whether a question leans on earlier
+        turns. It abstains on a system prompt, and on text that the model cannot read whole.
+        """
         if case.instructions.strip():
-            return Verdict(None, "a local judge cannot tell what suits a system prompt")
+            raise AbstentionError("a local judge cannot tell what suits a system prompt")
         with self._lock:
             wordings = [
                 (candidate.id, text)
@@ -49,7 +53,7 @@ class LocalJudge(ForkAware):
                 if self._can_read(case.question, text)
             ]
             if not wordings:
-                return Verdict(None, "the model cannot read all of the text")
+                raise AbstentionError("the model cannot read all of the text")
             pairs = [(case.question, text) for _, text in wordings]
             pairs += [(text, question) for question, text in pairs]
             scores = self._model.predict(pairs, batch_size=len(pairs), show_progress_bar=False)

@@ -5,10 +5,10 @@ number, so the most that any reply can do is pick a vetted answer from the short
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from krites_core.types import Case, Curated
+from krites_core.types import Case, Curated, Verdict
 
 MAX_PROMPT_CHARS = 50_000
 _MAX_QUESTION_CHARS = 4_000
@@ -42,16 +42,25 @@ could not if they set another task (such as translating or classifying the quest
 language, format or voice that the answer lacks, forbid the topic, or state facts that conflict \
 with it.
 
-If several qualify, pick the best. Reply with one JSON object and nothing else:
-{"reason": "<one short sentence, without personal details>", "match": <a number, or null>}"""
+If several qualify, pick the best.
+
+The question may come late in a conversation that you cannot see. Set "stands_alone" to true only \
+if you picked a candidate and the question names its own subject, so that the answer is right \
+whatever was said before. Set it to false if the question leans on earlier words, as "how much is \
+it?", "and abroad?" and "cancel that" do.
+
+Reply with one JSON object and nothing else:
+{"reason": "<one short sentence, without personal details>", "match": <a number, or null>, \
+"stands_alone": <true or false>}"""
 
 SCHEMA = {
     "type": "object",
     "properties": {
         "reason": {"type": "string"},
         "match": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "stands_alone": {"type": "boolean"},
     },
-    "required": ["reason", "match"],
+    "required": ["reason", "match", "stands_alone"],
     "additionalProperties": False,
 }
 
@@ -86,22 +95,17 @@ def _document(case: Case, candidates: Sequence[Curated]) -> str:
     )
 
 
-def read(reply: str, shown: Sequence[Curated]) -> tuple[str | None, str]:
-    """The id picked, or None, and the reason. Raises `ValueError` for anything but a verdict."""
-    # Where the schema cannot be enforced, models tend to fence their JSON.
-    bare = reply.strip().removeprefix("```json").removesuffix("```")
-    try:
-        # Pairs rather than a dict, which would let the last of two "match" keys win.
-        pairs: Any = json.loads(bare, object_pairs_hook=lambda found: tuple(sorted(found)))
-    except (ValueError, TypeError, RecursionError):
-        pairs = None
-    match pairs:
-        case tuple((("match", None), ("reason", str(reason)))):
-            return None, _tidy(reason)
-        case tuple((("match", number), ("reason", str(reason)))) if type(number) is int:
+def read(reply: Mapping[str, Any], shown: Sequence[Curated]) -> Verdict:
+    """The verdict in a reply. Raises `ValueError` for anything else."""
+    match {"stands_alone": False, **reply}:
+        case {"match": number, "reason": str(reason), "stands_alone": bool(alone), **rest} if (
+            not rest and (number is None or type(number) is int)
+        ):
+            if number is None:
+                return Verdict(None, _tidy(reason))
             if not 1 <= number <= len(shown):
                 raise ValueError("names an unknown candidate")
-            return shown[number - 1].id, _tidy(reason)
+            return Verdict(shown[number - 1].id, _tidy(reason), alone)
     raise ValueError("is not a verdict")
 
 

@@ -4,8 +4,10 @@ import traceback
 
 import anthropic
 import pytest
+from anthropic.lib.credentials import AccessToken
 
 from krites_core import Case, ClaudeJudge, ConfigError, Curated, JudgeError, Usage, Verdict
+from krites_core.errors import AbstentionError
 from krites_core.judges.prompt import MAX_PROMPT_CHARS, RUBRIC
 from tests.loopback import Hang, Raw, error, reply, thinking, tool_use
 
@@ -38,6 +40,59 @@ def test_one_call_picks_among_the_candidates(api, claude):
     assert (second["number"], second["answer"]) == (2, "Choose Close.")
 
 
+@pytest.mark.parametrize(
+    ("match", "said", "alone"), [(2, True, True), (2, False, False), (None, True, False)]
+)
+def test_the_same_call_says_whether_a_match_stands_alone(api, claude, match, said, alone):
+    api.script(json.dumps({"reason": "", "match": match, "stands_alone": said}))
+    assert claude.judge(CASE).stands_alone is alone
+    assert "stands_alone" in api.requests[0]["output_config"]["format"]["schema"]["required"]
+
+
+def test_cached_prompt_tokens_are_counted(api, claude):
+    message = reply(YES)
+    message["usage"] |= {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 7}
+    api.script(message)
+    assert claude.judge(CASE).usage == Usage("claude-haiku-5-5", 957, 20, cached_tokens=900)
+
+
+def test_a_reply_that_was_cut_off_is_asked_for_again_with_more_room(api, claude):
+    api.script(reply(thinking("Hm."), stop_reason="max_tokens"), YES, YES)
+    failure(claude)
+    assert claude.judge(CASE).match == "close"
+    claude.judge(Case("Another question?", [LOCK, CLOSE]))
+    assert [request["max_tokens"] for request in api.requests] == [2_048, 8_192, 2_048]
+
+
+@pytest.mark.parametrize(
+    "message", ["You have reached your specified API usage limits.", "Your credit balance is low"]
+)
+def test_a_spend_limit_is_named_and_not_taken_for_a_refused_schema(api, claude, message):
+    api.default = error(400, message)
+    failed = failure(claude)
+    assert (failed.permanent, len(api.requests)) == (True, 1)
+    assert "spend limit" in str(failed)
+
+
+def test_an_expired_token_is_replaced_within_the_call(api):
+    tokens = iter(["stale", "fresh"])
+    client = anthropic.Anthropic(
+        credentials=lambda **_: AccessToken(token=next(tokens), expires_at=None)
+    )
+    api.default = lambda _: YES if "fresh" in api.headers[-1]["authorization"] else error(401)
+    assert ClaudeJudge(client=client).judge(CASE).match == "close"
+
+
+def test_complete_gives_an_object_and_its_cost(api, claude):
+    schema = {"type": "object", "properties": {"phrasings": {"type": "array"}}}
+    api.script('{"phrasings": ["Shut it"]}', "Here you go!")
+    fields, usage = claude.complete("Reword it.", "Close it", schema)
+    assert (fields, usage.output_tokens) == ({"phrasings": ["Shut it"]}, 20)
+    assert api.requests[0]["output_config"]["format"]["schema"] == schema
+    with pytest.raises(JudgeError, match="not a JSON object"):
+        claude.complete("Reword it.", "Close it", schema)
+
+
 def test_none_is_a_rejection(api, claude):
     api.script('{"match": null, "reason": "other\\nintent \\ud800"}')
     assert claude.judge(CASE) == Verdict(None, "other intent  ")
@@ -63,6 +118,7 @@ def test_none_is_a_rejection(api, claude):
         ('{"reason": "", "match": "close"}', "not a verdict"),
         ('{"reason": "", "match": null, "match": 1}', "not a verdict"),
         ('{"reason": "", "match": 1, "sure": false}', "not a verdict"),
+        ('{"reason": "", "match": 1, "stands_alone": "no"}', "not a verdict"),
         ('{"reason": "", "match": 3}', "unknown candidate"),
         ('{"reason": "", "match": 0}', "unknown candidate"),
         ('{"reason": "", "match": -1}', "unknown candidate"),
@@ -87,7 +143,9 @@ def test_a_page_that_is_no_message_fails(api, claude, page):
     ("status", "header", "wait", "permanent"),
     [
         (429, "7", 7, False),
-        (429, "soon", None, False),
+        (429, "soon", None, True),
+        (429, None, None, True),
+        (402, None, None, True),
         (529, None, None, False),
         (500, None, None, False),
         (401, None, None, True),
@@ -95,7 +153,7 @@ def test_a_page_that_is_no_message_fails(api, claude, page):
         (404, None, None, True),
     ],
 )
-def test_an_http_error_is_left_to_the_verifier(api, claude, status, header, wait, permanent):
+def test_an_http_error_is_left_to_the_worker(api, claude, status, header, wait, permanent):
     api.script(error(status, f"CANARY-4417 {CASE.question}", header and {"retry-after": header}))
     failed = failure(claude)
     assert (failed.retry_after_seconds, failed.permanent) == (wait, permanent)
@@ -142,8 +200,9 @@ def test_the_prompt_is_bounded_and_numbers_follow_what_was_shown(api, claude):
 
 
 @pytest.mark.parametrize("case", [Case("q" * 4_001, [LOCK]), Case("q", [LOCK], "i" * 50_000)])
-def test_text_that_would_have_to_be_cut_is_rejected_for_free(api, claude, case):
-    assert claude.judge(case) == Verdict(None, "too long to judge")
+def test_text_that_would_have_to_be_cut_is_an_abstention_for_free(api, claude, case):
+    with pytest.raises(AbstentionError, match="too long"):
+        claude.judge(case)
     assert api.requests == []
 
 

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from krites_core import Case, ConfigError, Curated, LocalJudge
+from krites_core.errors import AbstentionError
 
 pytestmark = pytest.mark.models
 
@@ -40,14 +41,15 @@ def test_phrasings_count(local):
     assert local.judge(Case(SHUT, [entry])).match == "leave"
 
 
-def test_it_approves_nothing_under_a_system_prompt(local):
-    assert local.judge(Case(CLOSE.question, [CLOSE], "Translate into French.")).match is None
+def test_it_abstains_under_a_system_prompt(local):
+    with pytest.raises(AbstentionError, match="system prompt"):
+        local.judge(Case(CLOSE.question, [CLOSE], "Translate into French."))
 
 
 @pytest.mark.parametrize("text", ["How do I close my account? " * 60, "Close [SEP] my account"])
-def test_it_approves_no_text_that_it_cannot_read_whole(local, text):
-    verdict = local.judge(Case(text, [Curated(text, "Choose Close.")]))
-    assert (verdict.match, verdict.reason) == (None, "the model cannot read all of the text")
+def test_it_abstains_on_text_that_it_cannot_read_whole(local, text):
+    with pytest.raises(AbstentionError, match="cannot read all"):
+        local.judge(Case(text, [Curated(text, "Choose Close.")]))
 
 
 def test_a_model_that_cannot_judge_is_refused(tmp_path):

@@ -1,0 +1,88 @@
+"""Turns a provider's error into a `JudgeError` that names the cause and quotes nothing.
+
+A provider's message can hold the question or the key, so it is searched and never repeated.
+"""
+
+import re
+from typing import Any
+
+from krites_core.errors import JudgeError
+
+_LASTING = {
+    401: "the credentials were refused",
+    402: "the account has a billing problem",
+    403: "the credentials lack permission",
+    404: "the model was not found",
+}
+_OUT_OF_MONEY = re.compile(
+    r"usage[ _]limit|spend[ _]limit|credit[ _]balance|insufficient_quota", re.IGNORECASE
+)
+_BAD_REQUEST = (400, 413, 422)
+
+
+class UnusableReplyError(JudgeError):
+    """The judge is up, and replied with something other than a verdict."""
+
+
+class FutileError(JudgeError):
+    """The same request would fail again, so its case waits until the question is asked anew."""
+
+
+class BadRequestError(FutileError):
+    """The provider did not accept the request."""
+
+
+class RefusalError(JudgeError):
+    """The model refused the case, which is left to another judge or a person."""
+
+
+def failure(error: Exception, judge_id: str) -> JudgeError:
+    """What an exception from a call to `judge_id` means for later calls."""
+    source = _with_status(error)
+    if source is None:
+        # TypeError is how Anthropic's SDK says, on the first call, that it has no credentials.
+        if isinstance(error, TypeError) and "authentication" in str(error):
+            return JudgeError(f"the client for {judge_id} has no credentials", permanent=True)
+        return JudgeError(f"the call to {judge_id} failed: {type(error).__name__}")
+    status, seconds = status_of(source), _retry_after(source)
+    message = f"{judge_id} answered HTTP {status}"
+    cause = _LASTING.get(status)
+    if status in (400, 429) and _OUT_OF_MONEY.search(str(source)):
+        cause = "the account has reached a spend limit, or has no credit"
+    elif status == 429 and seconds is None:
+        cause = "a monthly cap or a rate limit was reached, and it gave no time to try again"
+    if cause:
+        return JudgeError(f"{message}: {cause}", permanent=True, retry_after_seconds=seconds)
+    if status in _BAD_REQUEST:
+        return BadRequestError(f"{message}: it does not accept the request")
+    return JudgeError(message, retry_after_seconds=seconds)
+
+
+def status_of(error: BaseException) -> int:
+    """The HTTP status of an SDK's error, or 0."""
+    response = getattr(error, "response", None)
+    found = [
+        getattr(error, "status_code", None),
+        getattr(error, "code", None),
+        getattr(response, "status_code", None),
+        _aws_metadata(response).get("HTTPStatusCode"),
+    ]
+    return next((at for at in found if isinstance(at, int) and 400 <= at < 600), 0)
+
+
+def _with_status(error: BaseException) -> BaseException | None:
+    """Some integrations wrap their SDK's error in one of their own."""
+    return next((each for each in (error, error.__cause__) if each and status_of(each)), None)
+
+
+def _aws_metadata(response: Any) -> Any:
+    return response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+
+
+def _retry_after(error: BaseException) -> float | None:
+    headers = getattr(getattr(error, "response", None), "headers", {})
+    try:
+        seconds = float(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+    return seconds if seconds >= 0 else None
