@@ -1,0 +1,32 @@
+"""The kit that adapters are built from. It holds the rules, so that an adapter only translates."""
+
+from krites_core.adapter.endings import always_gives_reason, finish_reasons, is_whole, tokens_in
+from krites_core.adapter.faults import UncacheableError, tolerated
+from krites_core.adapter.fingerprint import describe, exactly, model_state
+from krites_core.adapter.messages import Conversation, Message, read_messages
+from krites_core.adapter.providers import TRANSPORT, Settings, read_settings
+from krites_core.adapter.racing import Race, RaceLostError
+from krites_core.adapter.shared import shared_krites
+from krites_core.adapter.sources import is_framework
+
+__all__ = [
+    "TRANSPORT",
+    "Conversation",
+    "Message",
+    "Race",
+    "RaceLostError",
+    "Settings",
+    "UncacheableError",
+    "always_gives_reason",
+    "describe",
+    "exactly",
+    "finish_reasons",
+    "is_framework",
+    "is_whole",
+    "model_state",
+    "read_messages",
+    "read_settings",
+    "shared_krites",
+    "tokens_in",
+    "tolerated",
+]

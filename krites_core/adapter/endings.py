@@ -1,0 +1,67 @@
+"""What a reply says about itself: whether it is whole, and what it cost.
+
+A "place" is any mapping or object in which a provider may have put these.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_REASON_KEYS = (
+    "normalized_finish_reason",
+    "stop_reason",
+    "finish_reason",
+    "done_reason",
+    "stopReason",
+    "status",
+)
+# A list of the good endings, since each provider keeps adding bad ones.
+_WHOLE = frozenset(
+    {"complete", "completed", "end_turn", "eos", "eos_token", "finish", "stop", "stop_sequence"}
+    | {"function_call", "tool_call", "tool_calls", "tool_use"}
+)
+_NOT_OVER = frozenset({"", "finish_reason_unspecified", "in_progress", "null", "queued"})
+_ALWAYS_GIVE_ONE = frozenset(
+    {"amazon", "anthropic", "azure", "bedrock", "deepseek", "google", "groq", "ollama", "openai"}
+)
+# Input, output, and thinking where the output leaves it out.
+_TOKEN_KEYS = (
+    ("input_tokens", "output_tokens", ""),
+    ("prompt_tokens", "completion_tokens", ""),
+    ("prompt_token_count", "candidates_token_count", "thoughts_token_count"),
+    ("inputTokens", "outputTokens", ""),
+    ("prompt_eval_count", "eval_count", ""),
+)
+
+
+def finish_reasons(places: Iterable[object]) -> set[str]:
+    """The reasons for ending that a reply, or one chunk of it, gives. Gather a stream's with |."""
+    reasons = set()
+    for place in places:
+        given = (getattr(value := _get(place, key), "name", value) for key in _REASON_KEYS)
+        reasons.add(next((name.lower() for name in given if name and isinstance(name, str)), ""))
+    return reasons - _NOT_OVER
+
+
+def is_whole(reasons: set[str], *, expected: bool) -> bool:
+    """False for a reply that was refused or cut off, or that gave no reason when `expected` to."""
+    return reasons <= _WHOLE and bool(reasons or not expected)
+
+
+def always_gives_reason(provider: str) -> bool:
+    """Whether a provider, such as "openai" or "google_genai", ends each reply with a reason."""
+    return provider.partition("_")[0] in _ALWAYS_GIVE_ONE
+
+
+def tokens_in(places: Iterable[object]) -> tuple[int, int] | None:
+    """The input and output tokens of a reply, with its thinking counted as output."""
+    for place in places:
+        usage = _get(place, "usage") or _get(place, "usage_metadata") or place
+        for keys in _TOKEN_KEYS:
+            read, written, thought = (_get(usage, key) for key in keys)
+            if isinstance(read, int) and isinstance(written, int):
+                return read, written + (thought if isinstance(thought, int) else 0)
+    return None
+
+
+def _get(place: object, key: str) -> Any:
+    return place.get(key) if isinstance(place, Mapping) else getattr(place, key, None)

@@ -1,0 +1,293 @@
+"""The object fingerprint: plain values that differ whenever two objects could answer differently.
+
+It fails safe. Everything that an object holds counts, declared or not, public or private, unless
+it is known to be harmless. What cannot be read raises `UncacheableError`. A description is the
+same after a restart, and may hold secrets: keep only its digest, from `Request.fingerprint`.
+"""
+
+import hashlib
+import io
+import re
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta, tzinfo
+from enum import Enum
+from functools import cached_property, lru_cache, partial
+from numbers import Number
+from operator import attrgetter, itemgetter, methodcaller
+from pathlib import PurePath
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    EllipsisType,
+    FunctionType,
+    GenericAlias,
+    MethodType,
+    ModuleType,
+    UnionType,
+)
+from typing import Any
+from uuid import UUID, uuid4
+
+from krites_core.adapter.faults import UncacheableError
+from krites_core.adapter.providers import SECRET, TRANSPORT
+from krites_core.adapter.sources import endpoint, is_client, is_framework
+from krites_core.adapter.tallies import call_path, model_tallies, tallies, with_nested
+from krites_core.request import Request
+
+Special = Callable[[Any], Any]
+
+_SAID_BY_STR = (Number, PurePath, UUID, date, time, timedelta, tzinfo, range)
+_SAID_BY_REPR = (attrgetter, itemgetter, methodcaller, slice, EllipsisType, GenericAlias, UnionType)
+# Modules whose objects run a program, and hold nothing that an answer is made from.
+_MACHINERY = re.compile(
+    r"_?(abc|asyncio|concurrent|contextvars|itertools|krites_(core|langchain|llamaindex)|logging"
+    r"|multiprocessing|opentelemetry|queue|random|socket|sqlite3|ssl|thread|threading|weakref)\b"
+)
+# Type hints and pydantic's small types, such as URLs.
+_HINTS = re.compile(r"(annotated_types|pydantic|pydantic_core|typing|typing_extensions)\b")
+_ADDRESS = re.compile(" at 0x[0-9a-f]+")
+_EVERY_CALL, _ONCE = 20_000, 500_000
+_BYTES_PER_STEP = 1_000
+
+
+def describe(value: object, special: Special | None = None, *, once: bool = False) -> Any:
+    """Plain values that stand for an object, a function, or anything built from them.
+
+    special: is shown each object first, and returns it, or something to describe in its place.
+    once: allows a far larger object, for one that is not read at every call.
+    """
+    try:
+        return _Reader(special, _ONCE if once else _EVERY_CALL).read(value)
+    except RecursionError:
+        raise UncacheableError(f"a {type(value).__name__} is nested too deeply to read") from None
+
+
+def model_state(model: object) -> dict[str, Any]:
+    """All that a model holds which can shape its reply, by attribute, ready for `describe`.
+
+    It leaves out transport settings, credentials, tallies and SDK clients. It adds "endpoints" for
+    a client's address that no attribute gives, and "class" for a class that is not a framework's.
+    """
+    kind: type = type(model)
+    state, clients = {}, []
+    for name, value in _attributes(model).items():
+        if _is_harmless(kind, name):
+            continue
+        if not isinstance(value, str | int | float | None) and is_client(value, name):
+            clients.append(value)
+        elif not (name.startswith("_") and is_framework(kind) and _is_unset(value)):
+            state[name] = value
+    stated = [value.rstrip("/") for value in state.values() if isinstance(value, str)]
+    if endpoints := set(map(endpoint, clients)).difference(stated, [""]):
+        state["endpoints"] = sorted(endpoints)
+    if not is_framework(kind):
+        state["class"] = _class_digest(kind)
+    return state
+
+
+def exactly(value: Any) -> Any:
+    """Plain values that only equal values share, for a call's input. No machinery is allowed."""
+    if value is None or isinstance(value, (str, bytes, Enum, *_SAID_BY_STR)):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        return [exactly(item) for item in value]
+    if isinstance(value, Set):
+        return sorted(map(exactly, value), key=repr)
+    if isinstance(value, Mapping):
+        return {repr(key): exactly(item) for key, item in value.items()}
+    if hasattr(type(value), "model_fields"):
+        return [type(value).__name__, exactly(_attributes(value))]
+    if is_dataclass(value) and not isinstance(value, type):
+        held = {each.name: getattr(value, each.name) for each in fields(value)}
+        return [type(value).__name__, exactly(held)]
+    raise UncacheableError(f"the call holds {type(value)}, which cannot be compared")
+
+
+class _Reader:
+    def __init__(self, special: Special | None, steps: int) -> None:
+        self._special, self._steps = special, steps
+        self._open: set[int] = set()
+        self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
+
+    def read(self, value: Any) -> Any:
+        self._spend(1)
+        if value is None or isinstance(value, str | int | float | Enum):
+            return value
+        if isinstance(value, Mapping | list | tuple | Set | deque):
+            return self._collection(value)
+        if self._special and (other := self._special(value)) is not value:
+            return self.read(other)
+        if isinstance(value, _SAID_BY_STR):
+            return str(value)
+        if isinstance(value, type):
+            return _class(value)
+        if isinstance(value, FunctionType) and not (value.__closure__ or _is_app_code(value)):
+            return value.__qualname__
+        if id(value) in self._seen:
+            return ["same as", self._seen[id(value)][0]]
+        self._seen[id(value)] = len(self._seen), value
+        return self._object(value)
+
+    def _collection(self, value: Any) -> Any:
+        if id(value) in self._open:
+            return ["itself"]
+        self._open.add(id(value))
+        # Copied first, since another thread may be adding to it.
+        if isinstance(value, Mapping):
+            items: Any = {self._key(key): self.read(item) for key, item in list(value.items())}
+        else:
+            ordered = sorted(value, key=repr) if isinstance(value, Set) else list(value)
+            items = [self.read(item) for item in ordered]
+        self._open.remove(id(value))
+        return items
+
+    def _key(self, key: object) -> str:
+        return str(key) if isinstance(key, str) else repr(self.read(key))
+
+    def _object(self, value: Any) -> Any:
+        kind = type(value)
+        name, module = kind.__qualname__, str(kind.__module__)
+        match value:
+            case FunctionType():
+                return [value.__qualname__, self.read(_held_by(value))]
+            case CodeType():
+                return [value.co_code.hex(), self.read([value.co_consts, value.co_names])]
+            case MethodType() | BuiltinMethodType():
+                held = [getattr(value, "__func__", value.__name__), value.__self__]
+                return self.read(held)
+            case partial():
+                return self.read([value.func, value.args, value.keywords])
+            case re.Pattern():
+                return self.read([value.pattern, value.flags])
+            case ModuleType():
+                return value.__name__
+            case io.BytesIO() | io.StringIO():
+                return self.read(value.getvalue())
+        if hasattr(kind, "get_secret_value"):
+            return self.read(value.get_secret_value())
+        if is_client(value):
+            return [name, url] if (url := endpoint(value)) else name
+        hint = _HINTS.match(module) and not hasattr(kind, "model_fields")
+        if hint or isinstance(value, _SAID_BY_REPR):
+            return _ADDRESS.sub("", repr(value))
+        if _MACHINERY.match(module) or (module == "builtins" and _is_built_in_tool(value)):
+            return getattr(value, "__qualname__", name) if module == "builtins" else name
+        with suppress(TypeError, ValueError):  # It is not bytes or an array of numbers.
+            view = memoryview(value)
+            if "O" not in view.format:
+                self._spend(view.nbytes // _BYTES_PER_STEP)
+                return [view.format, view.shape, hashlib.sha256(view.tobytes()).hexdigest()]
+        if not _shows_its_state(kind):
+            raise UncacheableError(f"a setting holds {kind}, which cannot be compared")
+        held = _attributes(value)
+        if is_framework(kind):
+            held = {
+                key: item
+                for key, item in held.items()
+                # A bare object is a framework's marker for "not set".
+                if key.lstrip("_") not in TRANSPORT and type(item) is not object
+            }
+        return [module, name, self.read(held)]
+
+    def _spend(self, steps: int) -> None:
+        self._steps -= steps
+        if self._steps < 0:
+            raise UncacheableError("a model or a step holds too much data to compare")
+
+
+def _attributes(value: object) -> dict[str, Any]:
+    """Slots, and pydantic's private and extra attributes too, but nothing merely cached."""
+    state = object.__getstate__(value)  # Whatever the class does about pickling.
+    found: dict[str, Any] = {}
+    for part in state if isinstance(state, tuple) else [state]:
+        found |= part or {}
+    for holder in ("__pydantic_private__", "__pydantic_extra__"):
+        found |= found.pop(holder, None) or {}
+    kind: type = type(value)
+    skipped = _derived(kind)
+    return {name: item for name, item in found.items() if name not in skipped}
+
+
+@lru_cache(1_024)
+def _derived(kind: type) -> frozenset[str]:
+    members = (pair for base in kind.__mro__ for pair in vars(base).items())
+    cached = {name for name, member in members if isinstance(member, cached_property)}
+    return frozenset(cached | {"__dict__", "__orig_class__", "__pydantic_fields_set__"})
+
+
+@lru_cache(4_096)
+def _is_harmless(model: type, name: str) -> bool:
+    return (
+        name.lstrip("_") in TRANSPORT or bool(SECRET.search(name)) or name in model_tallies(model)
+    )
+
+
+def _is_unset(value: object) -> bool:
+    return value is None or value is False or (isinstance(value, str | dict | list) and not value)
+
+
+def _is_built_in_tool(value: object) -> bool:
+    return isinstance(value, Iterator | property) or callable(value)
+
+
+@lru_cache(1_024)
+def _shows_its_state(kind: type) -> bool:
+    """Whether a class is written in Python all the way down. One in C can hold hidden state."""
+    written_in_c = (base for base in kind.__mro__[:-1] if base.__flags__ & 1 << 8)  # Immutable.
+    hidden = any(base.__name__ not in ("Generic", "SimpleNamespace") for base in written_in_c)
+    has_attributes = kind.__dictoffset__ or hasattr(kind, "__slots__")
+    return bool(has_attributes) and not hidden
+
+
+def _is_app_code(function: FunctionType) -> bool:
+    package = str(function.__module__).partition(".")[0]
+    return not (is_framework(function) or package in sys.stdlib_module_names)
+
+
+def _held_by(function: FunctionType) -> list[Any]:
+    """A function's body and what it closes over.
+
+    Of its globals only constants, text, helpers and a framework's objects count: the others tend
+    to be the whole app's state.
+    """
+    code, named = function.__code__, {}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has not been assigned yet.
+            named[name] = cell.cell_contents
+    if not _is_app_code(function):
+        return [{name: value for name, value in named.items() if type(value) is not object}]
+    for name in (name for each in with_nested([code]) for name in each.co_names):
+        value = function.__globals__.get(name)
+        helper = isinstance(value, FunctionType) and value.__module__ == function.__module__
+        if (
+            helper
+            or name.isupper()
+            or isinstance(value, str | partial)
+            or is_framework(type(value))
+        ):
+            named[name] = value
+    kept = {name: value for name, value in named.items() if name not in tallies(code)}
+    return [code, function.__defaults__, function.__kwdefaults__, kept]
+
+
+@lru_cache(256)
+def _class(kind: type) -> Any:
+    """A pydantic class stands for its schema, and any other for its name and annotations."""
+    if hasattr(kind, "model_json_schema") and not is_framework(kind):
+        with suppress(Exception):  # It has a field that JSON cannot describe.
+            return [kind.__qualname__, Request.fingerprint(kind.model_json_schema())]
+    annotations = _ADDRESS.sub("", repr(getattr(kind, "__annotations__", "")))
+    return [kind.__module__, kind.__qualname__, annotations]
+
+
+@lru_cache(256)
+def _class_digest(model: type) -> str:
+    """A custom model's name and code. If that cannot be read, it is like no other class."""
+    try:
+        return Request.fingerprint(model.__qualname__, describe(call_path(model), once=True))
+    except UncacheableError:
+        return uuid4().hex

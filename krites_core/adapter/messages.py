@@ -1,0 +1,87 @@
+"""The step from a call's messages to a `Request`."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from krites_core.adapter.providers import Settings
+from krites_core.chat import is_opening
+from krites_core.context import Caller
+from krites_core.request import CuratedFor, Obstacle, Request
+
+_NO_QUESTION = "(no text)"
+
+
+class Message(NamedTuple):
+    """A message of any framework. A reply that calls tools has the role "tool", as results do."""
+
+    role: Literal["system", "user", "assistant", "tool"]
+    text: str
+    attachments: bool = False
+
+
+class Conversation(NamedTuple):
+    """What a call's messages amount to.
+
+    asked: the place of the message that holds the question, if one does.
+    history: there are earlier turns, beyond a welcome, greetings and thanks.
+    replied: there are earlier replies of any kind.
+    step: the call does not end on a user's question, as in an agent's step after a tool.
+    """
+
+    question: str
+    system_prompt: str = ""
+    asked: int | None = None
+    attachments: bool = False
+    history: bool = False
+    replied: bool = False
+    step: bool = False
+
+    def request(
+        self,
+        scope: str,
+        settings: Settings,
+        caller: Caller,
+        curated_for: CuratedFor,
+        *,
+        reuse: bool = True,
+    ) -> Request:
+        """`scope` must cover all but the question's text and the system prompt, history too."""
+        stateful = settings.stateful or (settings.resumes and self.replied)
+        # "history" comes last, since it alone may still let a curated answer through.
+        obstacles: dict[Obstacle, bool] = {
+            "schema": settings.schema or settings.choices,
+            "tools": settings.tools,
+            "attachments": self.attachments,
+            "unknown settings": settings.unknown or self.step,
+            "history": self.history or settings.history or stateful,
+        }
+        return Request(
+            self.question,
+            scope,
+            caller.tenant,
+            system_prompt="\n\n".join(filter(None, [settings.system_prompt, self.system_prompt])),
+            curated_for=curated_for,
+            obstacle=next((name for name, applies in obstacles.items() if applies), None),
+            # What follows a question, such as a tool's result, was a reply to those very words.
+            exact=self.step or settings.schema,
+            reuse_generated=reuse and not stateful,
+            audience=caller.audience,
+        )
+
+
+def read_messages(messages: Sequence[Message]) -> Conversation:
+    """The last user message is the question, and all system messages are the system prompt."""
+    turns = [n for n, message in enumerate(messages) if message.role != "system"]
+    asked = next((n for n in reversed(turns) if messages[n].role == "user"), None)
+    question = "" if asked is None else messages[asked].text
+    earlier = [messages[n] for n in turns if n != asked]
+    spoken = [(m.role, m.text) for m in earlier if m.role == "user" or m.role == "assistant"]
+    return Conversation(
+        question if question.strip() else _NO_QUESTION,
+        "\n\n".join(message.text for message in messages if message.role == "system"),
+        asked,
+        attachments=any(message.attachments for message in messages),
+        history=bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken)),
+        replied=any(message.role != "user" for message in earlier),
+        step=not question.strip() or asked != turns[-1],
+    )

@@ -1,0 +1,114 @@
+"""From settings, messages and finish reasons to what the cache is told."""
+
+from enum import Enum
+from types import SimpleNamespace
+
+import pytest
+
+from krites_core import Caller
+from krites_core.adapter import (
+    Message,
+    finish_reasons,
+    is_whole,
+    read_messages,
+    read_settings,
+    tokens_in,
+)
+
+ASK = Message("user", "How do I lock my card?")
+EARLIER = [Message("user", "Do you sell kayaks?"), Message("assistant", "We do.")]
+WELCOME = Message("assistant", "Hello! How can I help?")
+
+
+def request(messages, settings=None, caller=None):
+    return read_messages(messages).request("", read_settings(settings), caller or Caller(), None)
+
+
+@pytest.mark.parametrize(
+    ("messages", "obstacle"),
+    [
+        ([ASK], None),
+        ([WELCOME, ASK], None),
+        ([Message("user", "hi"), WELCOME, ASK], None),
+        ([Message("user", "hi, I'm on the old plan"), WELCOME, ASK], "history"),
+        ([*EARLIER, ASK], "history"),
+        ([Message("user", "hi"), Message("tool", ""), WELCOME, ASK], "history"),
+        ([Message("user", "hi", attachments=True), WELCOME, ASK], "attachments"),
+        ([ASK, Message("tool", ""), Message("tool", "4")], "unknown settings"),
+        ([*EARLIER, ASK, Message("assistant", "First,")], "unknown settings"),
+        ([WELCOME], "unknown settings"),
+        ([], "unknown settings"),
+    ],
+)
+def test_obstacle_of_a_conversation(messages, obstacle):
+    assert request(messages).obstacle == obstacle
+
+
+def test_every_system_message_is_part_of_the_system_prompt():
+    messages = [Message("system", "Be brief."), *EARLIER, ASK, Message("system", "In French.")]
+    asked = request(messages, {"instructions": "Be kind."})
+    assert (asked.question, asked.obstacle) == (ASK.text, "history")
+    assert asked.system_prompt == "Be kind.\n\nBe brief.\n\nIn French."
+
+
+@pytest.mark.parametrize(
+    ("settings", "obstacle"),
+    [
+        ({"built_in_tools": [{"type": "web_search"}]}, "tools"),
+        ({"web_search_options": {}}, "tools"),
+        ({"extra_body": {"guided_choice": ["yes", "no"]}}, "schema"),
+        ({"_generation_config": {"response_mime_type": "application/json"}}, "schema"),
+        ({"n": 3}, "schema"),
+        ({"cached_content": "cachedContents/1"}, "unknown settings"),
+        ({"n": 1, "format": "", "response_format": {"type": "text"}}, "history"),
+        ({"metadata": {"format": "web"}}, "history"),
+    ],
+)
+def test_any_other_obstacle_outranks_history(settings, obstacle):
+    assert request([*EARLIER, ASK], settings).obstacle == obstacle
+
+
+@pytest.mark.parametrize(
+    ("settings", "messages", "obstacle", "reused"),
+    [
+        ({"previous_response_id": "resp_1"}, [ASK], "history", True),
+        ({"track_previous_responses": True}, [ASK], "history", False),
+        ({"conversation": "conv_1"}, [ASK], "history", False),
+        ({"use_previous_response_id": True}, [ASK], None, True),
+        ({"use_previous_response_id": True}, [WELCOME, ASK], "history", False),
+    ],
+)
+def test_history_that_the_provider_holds(settings, messages, obstacle, reused):
+    asked = request(messages, settings)
+    assert (asked.obstacle, asked.reuse_generated) == (obstacle, reused)
+
+
+def test_caller_gives_the_tenant_and_audience():
+    asked = request([ASK], caller=Caller("north", audience={"locale": "de"}))
+    assert (asked.tenant, asked.audience) == ("north", {"locale": "de"})
+
+
+Reason = Enum("Reason", ["STOP", "SAFETY"])
+
+
+@pytest.mark.parametrize(
+    ("place", "whole", "whole_if_expected"),
+    [
+        ({"finish_reason": "stop"}, True, True),
+        (SimpleNamespace(finish_reason=Reason.STOP), True, True),
+        (SimpleNamespace(finish_reason=Reason.SAFETY), False, False),
+        ({"status": "incomplete"}, False, False),
+        ({"stopReason": "a new way to fail"}, False, False),
+        ({"finish_reason": None}, True, False),
+        ({"status": "in_progress"}, True, False),
+    ],
+)
+def test_reply_is_whole_only_with_a_good_reason_or_none_expected(place, whole, whole_if_expected):
+    reasons = finish_reasons([None, place])
+    assert is_whole(reasons, expected=False) == whole
+    assert is_whole(reasons, expected=True) == whole_if_expected
+
+
+def test_thinking_counts_as_output():
+    usage = {"prompt_token_count": 7, "candidates_token_count": 10, "thoughts_token_count": 500}
+    assert tokens_in([{}, {"usage_metadata": usage}]) == (7, 510)
