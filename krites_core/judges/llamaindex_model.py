@@ -4,6 +4,7 @@
 """
 
 import copy
+import re
 from typing import Any
 
 from krites_core.errors import require
@@ -30,6 +31,15 @@ class LlamaIndexModel:
         return all(hasattr(type(llm), name) for name in ("chat", "metadata", "structured_predict"))
 
     def send(self, system: str, text: str, schema: Schema | None) -> Reply:
+        try:
+            return self._chat(system, text, schema)
+        except RuntimeError as error:
+            # Gemini's class raises for a reply that was cut off or filtered.
+            if early := re.match(r"Response was terminated early: (\w+)", str(error)):
+                return read_reply("", [{"finish_reason": early[1]}], self.name)
+            raise
+
+    def _chat(self, system: str, text: str, schema: Schema | None) -> Reply:
         message = require("llama_index.core.llms", extra="llamaindex").ChatMessage
         messages = [message(role="system", content=system), message(role="user", content=text)]
         calls = []

@@ -9,10 +9,16 @@ from krites_core.types import Usage
 
 Ending = Literal["whole", "cut off", "refusal", "odd"]
 
-_REASON_KEYS = ("stop_reason", "finish_reason", "done_reason", "stopReason")
-_WHOLE = ("stop", "end_turn", "eos", "eos_token", "complete", "tool_use", "tool_call", "tool_calls")
+_REASON_KEYS = (
+    "normalized_finish_reason",
+    "stop_reason",
+    "finish_reason",
+    "done_reason",
+    "stopReason",
+)
 _ENDINGS: dict[str, Ending] = {
-    **dict.fromkeys(_WHOLE, "whole"),
+    **dict.fromkeys(("stop", "end_turn", "eos", "eos_token", "complete", "completed"), "whole"),
+    **dict.fromkeys(("tool_use", "tool_call", "tool_calls"), "whole"),
     **dict.fromkeys(("length", "max_tokens", "incomplete"), "cut off"),
     **dict.fromkeys(("refusal", "content_filter", "content_filtered", "safety"), "refusal"),
 }

@@ -1,0 +1,187 @@
+import json
+import traceback
+from types import SimpleNamespace
+
+import pytest
+from langchain_core.globals import set_llm_cache
+from langchain_core.language_models import FakeListChatModel, FakeListLLM
+from langchain_core.runnables import RunnableLambda
+from llama_index.core.llms import MockLLM
+
+from krites_core import Case, ConfigError, Curated, JudgeError, Verdict
+from krites_core.judges import ModelJudge, as_judge
+from krites_core.judges.failures import FutileError, RefusalError
+from krites_core.judges.prompt import RUBRIC
+from krites_langchain import KritesCache, KritesRunnable
+from krites_llamaindex import KritesLLM
+from tests.loopback import error, reply, tool_use
+from tests.providers.clients import KEY, LANGCHAIN, LLAMAINDEX
+from tests.providers.standins import StandIn
+
+LOCK = Curated("How do I lock my card?", "Switch on Lock.", "lock")
+CLOSE = Curated("How do I close my account?", "Choose Close.", "close")
+CASE = Case("Can I shut my {account}?", [LOCK, CLOSE])
+YES = {"reason": "same intent", "match": 2, "stands_alone": True}
+APPROVED = Verdict("close", "same intent", stands_alone=True)
+
+
+def _each(*names):
+    for framework, builders in {"langchain": LANGCHAIN, "llamaindex": LLAMAINDEX}.items():
+        for name in names:
+            marks = [pytest.mark.providers]
+            if name == "anthropic":
+                marks = [pytest.mark.old_sdk] if framework == "llamaindex" else []
+            yield pytest.param(builders[name], id=f"{framework}-{name}", marks=marks)
+
+
+every_model = pytest.mark.parametrize("build", list(_each(*LANGCHAIN)))
+with_openai = pytest.mark.parametrize("build", list(_each("openai")))
+
+
+@pytest.fixture
+def api():
+    with StandIn() as api:
+        yield api
+
+
+def saying(fields, **how):
+    """Replies as a provider does: by a tool call if it was given a tool, or else in text."""
+
+    def step(body):
+        has_tool = body.get("tools") or body.get("toolConfig")
+        return reply(tool_use("reply", fields) if has_tool else json.dumps(fields), **how)
+
+    return step
+
+
+def failure(judge):
+    with pytest.raises(JudgeError) as caught:
+        judge.judge(CASE)
+    return caught.value
+
+
+@every_model
+def test_one_structured_call_gives_a_verdict_and_its_cost(api, build):
+    api.script(saying(YES, input_tokens=612, output_tokens=31), saying(YES | {"match": None}))
+    judge = as_judge(build(api.url))
+    verdict = judge.judge(CASE)
+    assert verdict == APPROVED
+    assert (verdict.usage.model, verdict.usage.input_tokens) == (judge.id, 612)
+    assert verdict.usage.output_tokens == 31
+    [sent] = map(json.dumps, api.requests)
+    assert json.dumps(RUBRIC)[1:-1] in sent
+    assert CASE.question in sent
+    assert '"stands_alone": {' in sent, "no schema was sent"
+    assert judge.judge(CASE) == Verdict(None, "same intent")
+
+
+@every_model
+def test_a_reply_that_was_cut_off_is_no_verdict_and_is_not_asked_for_unchanged(api, build):
+    api.default = saying(YES, stop_reason="max_tokens")
+    judge = ModelJudge(build(api.url))
+    first, second = failure(judge), failure(judge)
+    assert "cut off" in str(first)
+    assert [isinstance(each, FutileError) for each in (first, second)] == [False, True]
+    assert api.requests[0] != api.requests[1]
+
+
+@every_model
+def test_refused_credentials_pause_judging_and_are_not_quoted(api, build):
+    api.default = error(403, f"{KEY} {CASE.question}")
+    failed = failure(ModelJudge(build(api.url)))
+    assert failed.permanent
+    shown = "".join(traceback.format_exception(failed))
+    assert "lack permission" in shown
+    assert KEY not in shown
+    assert CASE.question not in shown
+
+
+@with_openai
+@pytest.mark.parametrize(
+    "fields", [{"match": "2"}, {"match": True}, {"match": 3}, {"stands_alone": 1}, {"sure": False}]
+)
+def test_a_loose_reply_is_not_coerced_into_a_verdict(api, build, fields):
+    api.script(saying(YES | fields))
+    assert failure(ModelJudge(build(api.url))).usage.input_tokens == 50
+
+
+@with_openai
+def test_a_refusal_is_told_apart(api, build):
+    api.script(reply("No.", stop_reason="refusal"))
+    assert isinstance(failure(ModelJudge(build(api.url))), RefusalError)
+
+
+@with_openai
+def test_a_server_that_takes_no_schema_gets_it_in_the_prompt(api, build):
+    api.script(error(400), f"<think>Hm.</think>\n```json\n{json.dumps(YES)}\n```", json.dumps(YES))
+    judge = ModelJudge(build(api.url))
+    assert [judge.judge(CASE), judge.judge(CASE)] == [APPROVED, APPROVED]
+    structured = ["tools" in sent or "response_format" in sent for sent in api.requests]
+    assert structured == [True, False, False]
+
+
+@with_openai
+def test_an_empty_account_is_named(api, build):
+    api.default = error(429, "insufficient_quota", {"retry-after": "1"})
+    failed = failure(ModelJudge(build(api.url)))
+    assert failed.permanent
+    assert "no credit" in str(failed)
+
+
+@pytest.mark.parametrize("fake", [FakeListChatModel, FakeListLLM])
+def test_a_model_without_structured_output_is_parsed_as_strictly(fake):
+    judge = ModelJudge(fake(responses=[json.dumps(YES), "Yes, number 2."]))
+    assert judge.judge(CASE) == APPROVED
+    assert "not a verdict" in str(failure(judge))
+
+
+def test_an_llm_that_only_echoes_the_rubric_approves_nothing():
+    assert "not a verdict" in str(failure(ModelJudge(MockLLM())))
+
+
+@pytest.mark.providers
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda model: model.bind(seed=1),
+        lambda model: model.with_retry(),
+        lambda model: model.with_fallbacks([model]),
+    ],
+)
+def test_langchains_own_wrappers_are_models_too(api, wrap):
+    api.script(saying(YES))
+    judge = as_judge(wrap(LANGCHAIN["openai"](api.url)))
+    assert (judge.id, judge.judge(CASE)) == ("gpt-4o-mini", APPROVED)
+
+
+@pytest.mark.providers
+@pytest.mark.parametrize("how", ["global", "cache=", "KritesRunnable", "KritesLLM"])
+def test_a_cached_model_judges_around_the_cache(api, make, how, request):
+    krites = make(judge=None)
+    request.addfinalizer(lambda: set_llm_cache(None))
+    if how == "global":
+        set_llm_cache(KritesCache(krites))
+    model = LANGCHAIN["openai"](api.url, cache=KritesCache(krites) if how == "cache=" else None)
+    if how == "KritesRunnable":
+        model = KritesRunnable(model, krites, version=1)
+    elif how == "KritesLLM":
+        model = KritesLLM(LLAMAINDEX["openai"](api.url), krites)
+    api.default = saying(YES)
+    judge = as_judge(model)
+    assert (judge.id, judge.judge(CASE), judge.judge(CASE)) == ("gpt-4o-mini", APPROVED, APPROVED)
+    assert (len(api.requests), krites.stats().lookups) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "fix"),
+    [
+        ("gpt-4o-mini", "LangChain chat model"),
+        (FakeListChatModel, "LangChain chat model"),
+        (RunnableLambda(str), "LangChain chat model"),
+        (SimpleNamespace(id="", judge=str), "give it a name"),
+        (SimpleNamespace(id="person", judge=str), "kept for verdicts"),
+    ],
+)
+def test_what_is_no_judge_is_refused(given, fix):
+    with pytest.raises(ConfigError, match=fix):
+        as_judge(given)
