@@ -7,6 +7,7 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -239,6 +240,22 @@ class Krites(Curating):
     def abandon(self, request: Request) -> None:
         """Say that no answer is coming, so that waiting requests go on. It does not block."""
         self._flights.land(request, answered=False)
+
+    def race(self, request: Request) -> "Future[Hit | None] | None":
+        """After `begin` missed: the curated answer that the judge may yet approve, or None."""
+        return None
+
+    def won(self, request: Request, hit: Hit) -> None:
+        """Say that the hit from `race` was served in place of the model's answer."""
+        self._flights.land(request, answered=True)
+
+    def fault(self, error: BaseException) -> None:
+        """Count and log an error that an adapter survived."""
+        self._runtime.monitor.fault("adapter", error)
+
+    def warn_once(self, message: str) -> None:
+        """Log a warning, unless this cache has logged it before."""
+        self._runtime.monitor.warn_once(message)
 
     # Curating and erasing
 
