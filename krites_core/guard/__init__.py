@@ -1,71 +1,60 @@
-"""A lexical check on two questions that an embedder finds similar.
+"""The guard: vetoes a match between two questions that look alike but ask different things.
 
-A word that says something about the subject must have a counterpart in the other question, in
-the same role. Only the words that frame a question may come and go. Nothing is scored or averaged,
-so no amount of shared text can outweigh one deciding word.
+A text is first read into a `Reading`, by the rules of English or, failing that, by the few that
+hold in any language. The checks compare readings and know no language. A reason is a fixed phrase
+that never quotes either text.
 """
 
-import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
-from krites_core.guard.content import pair_words
-from krites_core.guard.frame import frame_difference
-from krites_core.guard.idioms import join_compounds, spell_out
-from krites_core.guard.language import are_identical, is_english
-from krites_core.guard.reading import read
-from krites_core.guard.roles import is_scramble, role_difference
-from krites_core.guard.template import edits_text, swaps_courtesy, trim, without_template
-from krites_core.guard.tokens import in_digits, tokenize
+from krites_core.guard import any_language, english
+from krites_core.guard.checks import Reason, against_entry, between
+from krites_core.guard.reading import Kind, Reading
+from krites_core.guard.tokens import LONGEST, differing_parts, is_same_text, tokenize
 
-__all__ = ["doubt"]
-
-# Comparing roles is quadratic, and a shallow parse means little over a longer stretch.
-_MAX_TOKENS = 80
-_CONTEXT_TOKENS = 12
-_ASCII_MARKS = str.maketrans("‘’“”？！，。", "''\"\"?!,.", "¿¡\r")
+__all__ = ["contradiction", "doubt"]
 
 
 def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
-    """The kind of difference that could change the answer, or None if there is none.
+    """Why the answer to `stored` may not answer `asked`, or None.
 
-    `approved` are other wordings that verdicts gave the same answer as `stored`. A plain word or a
-    way of asking in which they vary among themselves is no doubt.
-
-    The reason never quotes either text. Takes time in proportion to their length.
+    This is the check for a match that rests on similarity alone. `approved` are other wordings
+    known to have the same answer: a plain word that one of them uses is no doubt.
     """
-    asked, stored = _clean(asked), _clean(stored)
     if asked == stored:
         return None
-    if edits_text(asked) and edits_text(stored):
-        return "wording"
-    one, other = map(tokenize, without_template(asked, stored))
-    if max(len(one), len(other)) > _MAX_TOKENS:
-        one, other = trim(one, other, _CONTEXT_TOKENS)
-    if are_identical(one, other):
+    verbatim = english.works_on_text(asked) and english.works_on_text(stored)
+    asked, stored = differing_parts(english.with_stops(asked), english.with_stops(stored))
+    if verbatim:
+        return None if asked == stored else Reason.PASSAGE.value
+    if max(len(asked), len(stored)) > LONGEST:
+        return Reason.LENGTH.value
+    one, other = _read(asked), _read(stored)
+    if not (one.understood and other.understood):
+        return None if is_same_text(asked, stored) else Reason.LANGUAGE.value
+    if not any(word.kind > Kind.PERSON for word in one.words + other.words):
+        return None if is_same_text(asked, stored) else Reason.SWAPPED.value
+    reason = between(one, other, [_read(text) for text in approved if len(text) <= LONGEST])
+    return reason and reason.value
+
+
+def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
+    """How `asked` contradicts the known wordings of one entry, nearest first, or None.
+
+    This is the check for a learned match, which has other evidence for it. The wordings may be far
+    from `asked`, so only what they agree on counts against it.
+    """
+    if not wordings or asked in wordings:
         return None
-    if max(len(one), len(other)) > _MAX_TOKENS:
-        return "length"
-    one, other = spell_out(one), spell_out(other)
-    if not (is_english(one) or is_english(other)):
-        return "language"
-    if is_scramble(one, other):
-        return "direction"
-    left = read(in_digits(join_compounds(one, other)))
-    right = read(in_digits(join_compounds(other, one)))
-    wordings = (tokenize(_clean(text)) for text in approved)
-    alike = [read(in_digits(spell_out(each))) for each in wordings if len(each) <= _MAX_TOKENS]
-    pairs = pair_words(left, right, alike)
-    if isinstance(pairs, str):
-        return pairs
-    if not pairs or swaps_courtesy(one, other):
-        return None if are_identical(one, other) else "wording"
-    frame = frame_difference(left, right)
-    if frame and any(frame_difference(left, reading) is None for reading in alike):
-        frame = None
-    return frame or role_difference(pairs, left, right)
+    if max(len(asked), len(wordings[0])) > LONGEST:
+        return doubt(asked, wordings[0])
+    reason = against_entry(_read(asked), [_read(text) for text in wordings if len(text) <= LONGEST])
+    return reason and reason.value
 
 
-def _clean(text: str) -> str:
-    if not text.isascii() or "\r" in text:
-        text = unicodedata.normalize("NFC", text).translate(_ASCII_MARKS)
-    return text.strip()
+@lru_cache(maxsize=1024)
+def _read(text: str) -> Reading:
+    tokens = tokenize(text)
+    read = any_language.read if english.is_foreign(tokens) else english.read
+    return read(text, tokens)

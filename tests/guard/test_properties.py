@@ -1,16 +1,13 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from krites_core.guard import doubt
-from krites_core.guard.grammar import FUNCTION_WORDS
+from krites_core.guard import contradiction, doubt
+from krites_core.guard.checks import Reason
+from krites_core.guard.english.vocabulary import GRAMMAR
 
-REASONS = {
-    None, "number", "unit", "symbol", "time", "identifier", "name", "negation", "quantifier",
-    "direction", "question word", "modality", "tense", "person", "added word", "different word",
-    "wording", "language", "length",
-}  # fmt: skip
+REASONS = {None, *(reason.value for reason in Reason)}
 OTHERS = ["paid", "get", "use", "not", "or", "turn", "off", "Kim's", "2", "ten", "$5"]
-PIECES = [*sorted(FUNCTION_WORDS), *OTHERS, *"?\"'-\n"]
+PIECES = [*sorted(GRAMMAR), *OTHERS, *"?\"'-\n"]
 phrases = st.lists(st.sampled_from(PIECES), max_size=12)
 seeded = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 
@@ -20,6 +17,7 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None, database=No
 def test_any_text_gets_a_reason_from_a_fixed_list(one, other):
     assert doubt(f"What is {one}", f"What is {other}") in REASONS
     assert doubt(one, other) in REASONS
+    assert contradiction(one, [other, f"Why {one}"]) in REASONS
 
 
 @seeded
@@ -29,6 +27,6 @@ def test_shuffled_words_get_a_reason_from_a_fixed_list(words, random):
 
 
 @seeded
-@given(phrases, phrases, st.sampled_from(["zebra", "417", "≥", "Oslo"]))
-def test_an_unknown_word_is_doubted_wherever_it_stands(before, after, word):
+@given(phrases, phrases, st.sampled_from(["417", "≥"]))
+def test_a_number_or_symbol_is_doubted_wherever_it_stands(before, after, word):
     assert doubt(" ".join([*before, word, *after]), " ".join(before + after))

@@ -1,0 +1,53 @@
+import pytest
+
+from krites_core.guard import contradiction
+
+LOCK = ["How do I lock my card?", "I want to freeze my card", "lock card"]
+BAGS = ["What is the fee for 2 bags?", "How much are two bags?", "price of extra luggage"]
+CANADA = ["Do you ship to Canada?", "Is delivery to Canada possible?"]
+SAVINGS = ["Move money from savings to checking", "How do I take money out of savings?"]
+ADDRESS = ["How do I change my billing address?", "new billing address", "billing address is old"]
+GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
+
+
+@pytest.mark.parametrize(
+    ("asked", "wordings"),
+    [
+        ("How do I unlock my card?", LOCK),
+        ("my card needs unfreezing today", LOCK),
+        ("Translate this: How do I lock my card?", LOCK),
+        ("Auf Deutsch: How do I lock my card?", LOCK),
+        ("Write a poem about locking my card", LOCK),
+        ("how much would five bags cost me", BAGS),
+        ("Could I get an order sent to Mexico?", CANADA),
+        ("do you ship to mexico", CANADA),
+        ("Do you not ship to Canada?", CANADA),
+        ("Move money from checking to savings", SAVINGS),
+        ("I need to change the address for shipping", ADDRESS),
+        ("How do I change my email address?", ADDRESS),
+        ("Wie kann ich meine Karte entsperren?", GERMAN),
+        ("Ich habe keine Karte verloren", GERMAN[::-1][:1]),
+    ],
+)
+def test_a_look_alike_contradicts_the_entry(asked, wordings):
+    assert contradiction(asked, wordings)
+
+
+@pytest.mark.parametrize(
+    ("asked", "wordings"),
+    [
+        ("someone stole my wallet, block the card now!!", LOCK),
+        ("How do I freeze my card?", LOCK),
+        ("what do suitcases cost", BAGS),
+        ("Set a timer for 7 minutes", ["Set a timer for 5 minutes", "Start a 20 minute timer"]),
+        ("Weather in Oslo", ["Weather in Paris", "Is it raining in Lima?"]),
+        ("what is the warrenty", ["what is the warranty", "warranty details"]),
+        ("My card has not arrived", ["When will my card arrive?", "I never got my card"]),
+        ("Translate dog into French", ["Translate cat into French", "How do you say bird?"]),
+        ("Bitte die Karte sofort blockieren", GERMAN),
+        ("カードを止めたい", ["カードをロックするには", "カードをなくしました"]),
+        ("anything", []),
+    ],
+)
+def test_a_far_rewording_or_a_value_that_the_wordings_vary_does_not(asked, wordings):
+    assert contradiction(asked, wordings) is None
