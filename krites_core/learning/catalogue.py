@@ -1,35 +1,122 @@
-"""What the learner knows of the static tier."""
+"""What the learner knows of the static tier: entries, their wordings' vectors, and the scale."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import NamedTuple
 
-from krites_core.records import revision, topic, wordings
+import numpy as np
+
+from krites_core.audiences import Viewer, may_see
+from krites_core.learning.forecast import words_of
+from krites_core.learning.scale import Scale, measure
+from krites_core.records import answer_mark, revision, topic, wordings
 from krites_core.stores.base import Store
-from krites_core.types import Vector
+from krites_core.types import Curated, Vector
+
+_MAX_FLOATS = 20_000 * 384
+_SAMPLED_ENTRIES, _SAMPLED_WORDINGS = 100, 20
 
 
-@dataclass(frozen=True, slots=True)
 class Listing:
-    """A curated entry's current marks, and a vector for each wording that has one."""
+    """One version of a curated entry, with facts about it that are worked out when first needed."""
 
-    revision: str
-    topic: str
-    vectors: dict[str, Vector]
+    def __init__(self, entry: Curated) -> None:
+        self.entry = entry
+
+    @cached_property
+    def marks(self) -> frozenset[str]:
+        """A verdict that has one of these was given on the entry as it is now."""
+        return frozenset((topic(self.entry), answer_mark(self.entry), revision(self.entry)))
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset(words_of(" ".join((self.entry.question, *self.entry.phrasings))))
 
 
-Catalogue = dict[str, Listing]
+class Wordings(NamedTuple):
+    """Those wordings of a listing that the embedder can read, and their vectors."""
+
+    listing: Listing
+    texts: list[str]
+    vectors: Vector
 
 
-def read_catalogue(store: Store, earlier: Catalogue) -> Catalogue:
-    """Every entry by id. Vectors are fetched only for those that differ from `earlier`."""
-    catalogue, changed = {}, []
-    for entry in store.all_curated():
-        known = earlier.get(entry.id)
-        if known and known.revision == revision(entry):
-            catalogue[entry.id] = known
-        else:
-            changed.append(entry)
-    vectors = store.wording_vectors([key for entry in changed for key in wordings(entry)])
-    for entry in changed:
-        own = {text: vectors[key] for key, text in wordings(entry).items() if key in vectors}
-        catalogue[entry.id] = Listing(revision(entry), topic(entry), own)
-    return catalogue
+class Catalogue:
+    """One thread calls `refresh`, and any may read. It has no lock: a race only repeats a read."""
+
+    def __init__(self, store: Store) -> None:
+        self.scale = Scale()
+        self._store = store
+        self._generation: int | None = None
+        self._listings: dict[str, Listing] = {}
+        self._variants: dict[str, list[Curated]] = {}
+        self._sample: list[Curated] = []
+        self._wordings: dict[str, Wordings] = {}
+        self._floats = 0
+
+    def refresh(self) -> None:
+        """Read the entries again if any has changed."""
+        generation = self._store.generation()
+        if generation == self._generation:
+            return
+        entries = list(self._store.all_curated())
+        self._listings = {entry.id: self.listing(entry) for entry in entries}
+        self._variants = _variants(entries)
+        if (sample := _sample(entries)) != self._sample:
+            read = (self.wordings(self.listing(entry)).vectors for entry in sample)
+            self.scale = measure([rows[:_SAMPLED_WORDINGS] for rows in read if len(rows)])
+            self._sample = sample
+        self._generation = generation
+
+    def get(self, curated_id: str) -> Listing | None:
+        return self._listings.get(curated_id)
+
+    def listing(self, entry: Curated) -> Listing:
+        """The listing of this very version, which may be newer than the last `refresh`."""
+        known = self._listings.get(entry.id)
+        return known if known and (known.entry is entry or known.entry == entry) else Listing(entry)
+
+    def variant_for(self, entry: Curated, viewer: Viewer) -> Curated | None:
+        """The entry that answers this one's question for `viewer`: itself, a variant, or none."""
+        variants = self._variants.get(entry.id)
+        if not variants:
+            return entry if may_see(entry, viewer) else None
+        visible = (each for each in (entry, *variants) if may_see(each, viewer))
+        return max(visible, key=lambda each: len(each.audience), default=None)
+
+    def wordings(self, listing: Listing) -> Wordings:
+        """Reads the store unless they were needed lately."""
+        known = self._wordings.get(listing.entry.id)
+        if known and known.listing is listing:
+            return known
+        texts = wordings(listing.entry)
+        vectors = self._store.wording_vectors(texts)
+        keys = [key for key in texts if key in vectors]
+        rows = np.array([vectors[key] for key in keys], np.float32)
+        if self._floats > _MAX_FLOATS:
+            self._wordings, self._floats = {}, 0
+        read = self._wordings[listing.entry.id] = Wordings(listing, [texts[k] for k in keys], rows)
+        self._floats += rows.size
+        return read
+
+
+def _variants(entries: list[Curated]) -> dict[str, list[Curated]]:
+    """By id, the entries that answer the same question for other audiences or dates."""
+    if not any(e.audience or e.valid_from or e.valid_until or e.draft for e in entries):
+        return {}
+    by_topic = defaultdict(list)
+    for entry in entries:
+        by_topic[topic(entry)].append(entry)
+    return {entry.id: group for group in by_topic.values() if len(group) > 1 for entry in group}
+
+
+def _sample(entries: Iterable[Curated]) -> list[Curated]:
+    """Published entries with different questions, those with phrasings first."""
+    sample: dict[str, Curated] = {}
+    for entry in sorted(entries, key=lambda entry: not entry.phrasings):
+        if len(sample) == _SAMPLED_ENTRIES:
+            break
+        if not entry.draft:
+            sample.setdefault(topic(entry), entry)
+    return list(sample.values())

@@ -1,134 +1,115 @@
 """When one tenant's predictions may be served.
 
-A trial is a prediction made without its question's verdict, then checked against it. Trials set
-the margin that a prediction needs. They describe the past, so two change detectors watch the
-present: one for each entry, and one for all of them together.
+Trials set the margin that a prediction needs. They describe the past, and average over all
+questions, so alarms watch for runs of disagreement: one for each entry, which finds an entry whose
+meaning has moved; one for each word, which finds patterns such as "Translate this: ..."; and one
+for all trials together. An alarm's level is a CUSUM: the log odds that its run is no accident.
 """
 
 import math
-from collections import deque
-from typing import NamedTuple
+from collections import OrderedDict
+from collections.abc import Iterable
 
-import numpy as np
+from krites_core.learning.curve import Fit, bin_of
+from krites_core.learning.forecast import Forecast, Trial
+from krites_core.learning.scale import ENOUGH_CHECKS, Scale
 
-from krites_core.learning.bounds import loosest_cut
+WINDOW_TRIALS = 1_500
 
-WINDOW_VERDICTS = 8_000
-
-_AUDIT_SHARES = 0.2, 0.5
-_AUDIT_VERDICTS = 2_500
-_TRIALS_PER_FIT = 25
-_SERVES_PER_CHECK = 20
-_MAX_UNCHECKED_SERVES = 200
-_FRESH_SECONDS = 24 * 3600
-# In units of `_Surprise`. With max_error 0.02, one wrong prediction pauses an entry until three
-# are right, three in a row end its approvals, and six across entries void all trials.
-_PAUSE_ENTRY = 1.5
-_DISTRUST_ENTRY = 9.0
-_DISTRUST_TRIALS = 6.0
+# At these levels every such hit is audited, none is served, and past evidence is void.
+AUDIT_LEVEL, HOLD_LEVEL, _VOID_LEVEL = 2.0, 5.0, 10.0
+_FEARED = 0.9
+_MAX_ALARMS = 2_000
+_REFIT_SHARE = 0.02
+# What is assumed until there are trials to fit.
+_JUDGE_ERROR, _MIDPOINT, _SLOPE = 0.05, 0.2, 6.0
 
 
-class _Trial(NamedTuple):
-    margin: float
-    wrong: bool
-    weight: float
-    verdict: int
+def _step(expected: float, feared: float, against: bool) -> float:
+    """The log odds that one trial adds for disagreement having risen from expected to feared."""
+    expected = min(max(expected, 0.02), feared)
+    return math.log(feared / expected if against else (1 - feared) / (1 - expected))
 
 
-class _Surprise:
-    """A CUSUM step: the log odds that the error rate has gone from `usual` to `feared`."""
+class _Alarms(dict[str, float]):
+    """Levels by name. One that is back at 0 is dropped."""
 
-    def __init__(self, usual: float, feared: float) -> None:
-        self._steps = math.log((1 - feared) / (1 - usual)), math.log(feared / usual)
-
-    def after(self, level: float, wrong: bool) -> float:
-        return max(0.0, level + self._steps[wrong])
+    def move(self, name: str, step: float) -> float:
+        level = min(self.pop(name, 0.0) + step, _VOID_LEVEL)
+        if level > 0:
+            self[name] = level
+            if len(self) > _MAX_ALARMS:
+                del self[next(iter(self))]
+        return level
 
 
 class Evidence:
-    """One thread records; any may read. A race on the allowance costs a serve or two."""
+    """One thread records and fits; any may read."""
 
-    def __init__(self, max_error: float) -> None:
-        self.distrusted: dict[str, int] = {}
-        """For an entry whose meaning moved, the position before which its verdicts are void."""
-        self._max_error = max_error
-        halfway = (1 + max_error) / 2
-        self._of_entry = _Surprise(max_error, halfway)
-        self._of_all = _Surprise(max_error, min(3 * max_error, halfway))
-        self._entry_levels: dict[str, float] = {}
-        self._level = 0.0
-        self._trials: deque[_Trial] = deque()
-        self._verdicts = self._fitted = self._unfitted = self._allowance = 0
-        self._threshold = math.inf
-        self._checked_at = -math.inf
+    def __init__(self) -> None:
+        self.judge_error = _JUDGE_ERROR
+        self.void_before: dict[str, int] = {}
+        """For an entry whose meaning moved, the position before which its approvals are void."""
+        self._trials: OrderedDict[str, Trial] = OrderedDict()
+        self._unfitted = self._right = 0
+        self._too_low, self._enough = 0.0, math.inf
+        self._disagreement: list[float] = []
+        self._entries, self._words = _Alarms(), _Alarms()
+        self._level, self._run = 0.0, 0
 
-    @property
-    def audit_share(self) -> float:
-        """Higher while verdicts are few, when each one also teaches the most."""
-        least, most = _AUDIT_SHARES
-        return min(max(_AUDIT_VERDICTS / (1 + self._verdicts), least), most)
+    def needed_margin(self, scale: Scale) -> float:
+        """The starting margin, unless trials show that it is too low, or that less is enough."""
+        start = scale.margin if scale.proven or self._right >= ENOUGH_CHECKS else math.inf
+        return min(max(start, self._too_low), self._enough)
 
-    def is_open(self, now: float) -> bool:
-        """Whether the bound is shown, and verdicts still arrive to check it."""
-        fresh = now - self._checked_at < _FRESH_SECONDS
-        return fresh and self._allowance > 0 and self._threshold < math.inf
+    def disagreement(self, margin: float) -> float:
+        """The chance that the judge turns down a prediction with this margin."""
+        if self._disagreement:
+            return self._disagreement[bin_of(margin)]
+        return _JUDGE_ERROR + (1 - _JUDGE_ERROR) / (1 + math.exp(_SLOPE * (margin - _MIDPOINT)))
 
-    def supports(self, entry: str, margin: float) -> bool:
-        return margin >= self._threshold and not self._is_paused(entry)
+    def entry_alarm(self, curated_id: str) -> float:
+        return self._entries.get(curated_id, 0.0)
 
-    def spend(self) -> None:
-        self._allowance -= 1
+    def word_alarm(self, words: Iterable[str]) -> float:
+        return max((self._words.get(word, 0.0) for word in words), default=0.0)
 
-    def count_verdict(self) -> None:
-        self._verdicts += 1
-        self.keep_latest(WINDOW_VERDICTS)
+    def discard(self, key: str) -> None:
+        self._unfitted += self._trials.pop(key, None) is not None
 
-    def keep_latest(self, verdicts: int) -> None:
-        """Drop the trials of all but this many verdicts."""
-        while self._trials and self._trials[0].verdict <= self._verdicts - verdicts:
-            self._trials.popleft()
-        if len(self._trials) < 0.9 * self._fitted:
-            self._fit()
-
-    def record(
-        self, entry: str, margin: float, wrong: bool, *, audit: bool, position: int, at: float
-    ) -> None:
-        """Take in a trial."""
-        paused, confident = self._is_paused(entry), audit or margin >= self._threshold
-        # Verdicts against an entry shrink its margins, which must not leave it paused undecided.
-        if confident or (paused and margin >= self._threshold / 2):
-            self._watch_entry(entry, wrong, position)
-        # What could not have been served has no part in the bound.
-        if not audit and (paused or margin <= 0):
+    def record(self, key: str, position: int, forecast: Forecast, trial: Trial) -> None:
+        if forecast.margin <= 0:
             return
-        # An audit stands for the serves that were not audited, too.
-        weight = 1 / self.audit_share if audit else 1
-        self._trials.append(_Trial(margin, wrong, weight, self._verdicts))
+        step = _step(forecast.expected, _FEARED, trial.against)
+        for word in forecast.words:
+            self._words.move(word, step)
+        # A pattern in the wording explains a rejection, so the entry is not to blame.
+        if trial.against and forecast.held and self.entry_alarm(forecast.entry) < HOLD_LEVEL:
+            return
+        if self._entries.move(forecast.entry, step) >= _VOID_LEVEL:
+            self.void_before[forecast.entry] = position
+            self._entries[forecast.entry] = HOLD_LEVEL
+        # What could not have been served says nothing about the hits, or about the judge.
+        if not forecast.held:
+            self._add(key, forecast, trial)
+
+    def _add(self, key: str, forecast: Forecast, trial: Trial) -> None:
+        self._trials[key] = trial
         self._unfitted += 1
-        if confident:
-            self._checked_at = at
-            self._allowance = min(self._allowance + _SERVES_PER_CHECK, _MAX_UNCHECKED_SERVES)
-            self._level = self._of_all.after(self._level, wrong)
-            if self._level >= _DISTRUST_TRIALS:
-                self._trials.clear()
-                self._level = 0.0
-        if self._unfitted >= _TRIALS_PER_FIT or (confident and wrong):
-            self._fit()
+        self._right += not trial.against
+        if forecast.origin:
+            step = _step(forecast.expected, (1 + forecast.expected) / 2, trial.against)
+            self._level = max(self._level + step, 0.0)
+        self._run = self._run + 1 if self._level else 0
+        kept = WINDOW_TRIALS
+        if self._level >= _VOID_LEVEL:
+            kept, self._level, self._unfitted = self._run, 0.0, WINDOW_TRIALS
+        while len(self._trials) > kept:
+            self._trials.popitem(last=False)
 
-    def _is_paused(self, entry: str) -> bool:
-        return self._entry_levels.get(entry, 0.0) >= _PAUSE_ENTRY
-
-    def _watch_entry(self, entry: str, wrong: bool, position: int) -> None:
-        level = self._of_entry.after(self._entry_levels.get(entry, 0.0), wrong)
-        if level >= _DISTRUST_ENTRY:
-            self.distrusted[entry], level = position, 2 * _PAUSE_ENTRY
-        if level:
-            self._entry_levels[entry] = level
-        else:
-            self._entry_levels.pop(entry, None)
-
-    def _fit(self) -> None:
-        self._fitted, self._unfitted = len(self._trials), 0
-        margins, wrong, weights, _ = np.array([*zip(*self._trials, strict=True)]).reshape(4, -1)
-        cut = loosest_cut(margins, wrong, self._max_error, weights)
-        self._threshold = math.inf if cut is None else max(cut, 0.0)
+    def fit(self, max_error: float) -> None:
+        """Work out the margin again, if enough trials are new."""
+        if self._unfitted > _REFIT_SHARE * len(self._trials) + 2:
+            fit, self._unfitted = Fit(self._trials.values()), 0
+            self._too_low, self._enough = fit.margins(max_error)
+            self.judge_error, self._disagreement = fit.judge_error, fit.disagreement()

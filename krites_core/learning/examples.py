@@ -1,101 +1,157 @@
-"""The judged questions of all tenants, searchable by meaning, within one memory limit."""
+"""Judged questions, searchable by meaning. Each pool is one tenant's, or everyone's if shared."""
 
+import math
 import sys
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 from krites_core.forks import ForkAware
 from krites_core.indexes.memory import MemoryIndex
-from krites_core.records import StoredVerdict
+from krites_core.learning.forecast import Forecast
+from krites_core.learning.kernel import NEAREST_EXAMPLES, RIDGE
+from krites_core.records import PERSON, StoredVerdict
 from krites_core.types import Vector
 
-# 100,000 vectors of the default embedder. Each is held twice, here and in the index.
-_MAX_FLOATS = 100_000 * 384
-MAX_PER_TENANT = 20_000
-"""Searching more would add over a millisecond to a lookup."""
+_MAX_QUESTION_CHARS = 300
+# The index multiplies matrices for a larger batch, which wakes the BLAS threads.
+_BATCH = 64
+_JUDGE_RIDGE, _MAX_RIDGE = 0.2, 10.0
+_ODDS_PER_MARGIN = 7.0
 
 
-@dataclass(frozen=True, slots=True)
-class Example:
-    """A verdict without its text. `marks` are those of the entries that the judge saw."""
+class Example(NamedTuple):
+    """A verdict as the learner keeps it.
+
+    question: "" if it is long. vector: one byte for each component.
+    marks: those of the entry approved, or of the entries turned down.
+    surprise: the odds that the forecast gave against this verdict.
+    """
 
     position: int
     key: str
     tenant: str
-    vector: Vector
+    question: str
+    vector: bytes
     match: str | None
     marks: tuple[str, ...]
-    audits: str | None
+    by_person: bool
+    stands_alone: bool
+    surprise: float
     decided_at: float
 
-    @classmethod
-    def of(cls, position: int, ruling: StoredVerdict) -> "Example | None":
-        """None for a verdict that says nothing about other questions."""
-        asked = ruling.asked
-        if asked.vector is None or asked.instructions:
-            return None
-        return cls(
-            position,
-            asked.key,
-            sys.intern(asked.tenant),
-            asked.vector,
-            ruling.match,
-            tuple(map(sys.intern, ruling.marks.values())),
-            ruling.audits,
-            ruling.decided_at,
-        )
+    def ridge(self, judge_error: float) -> float:
+        """The likelier it is that the judge erred, the less the fit follows this example."""
+        if self.by_person:
+            return RIDGE
+        return min(_JUDGE_RIDGE + judge_error * self.surprise, _MAX_RIDGE)
 
 
-def room_for(example: Example, capacity: int) -> int:
-    """How many examples as wide as this one are kept."""
-    return min(capacity, _MAX_FLOATS // len(example.vector))
+def teaches(verdict: StoredVerdict) -> bool:
+    """Under a system prompt, a rejection may be about the prompt rather than the question."""
+    asked = verdict.asked
+    return asked.vector is not None and (verdict.match is not None or not asked.instructions)
+
+
+def example_of(
+    position: int, verdict: StoredVerdict, forecast: Forecast | None, vector: bytes
+) -> Example:
+    asked, match = verdict.asked, verdict.match
+    marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
+    surprise = 0.0
+    # A verdict that only confirms a hold is part of a pattern, and so is no accident.
+    if forecast and not forecast.held:
+        against = -forecast.margin if match else forecast.margin
+        if against > 0:
+            surprise = math.exp(_ODDS_PER_MARGIN * min(against, 2))
+    return Example(
+        position,
+        asked.key,
+        sys.intern(asked.tenant),
+        asked.question if match and len(asked.question) <= _MAX_QUESTION_CHARS else "",
+        vector,
+        match and sys.intern(match),
+        tuple(map(sys.intern, marks)),
+        verdict.judge == PERSON,
+        verdict.stands_alone,
+        surprise,
+        verdict.decided_at,
+    )
+
+
+def packed(vectors: Vector) -> list[bytes]:
+    """Unit vectors at a quarter of their size, which moves a cosine by about 0.001."""
+    scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
+    return [row.tobytes() for row in scaled.round().astype(np.int8)]
+
+
+def unpacked(examples: Sequence[Example]) -> Vector:
+    joined = np.frombuffer(b"".join([example.vector for example in examples]), np.int8)
+    rows = joined.reshape(len(examples), -1).astype(np.float32)
+    rows /= np.sqrt(np.vecdot(rows, rows))[:, None]
+    return rows
 
 
 class Examples(ForkAware):
-    """Safe for one writer and any readers. The lock is held for one row or one search."""
+    """Safe for one writer and any readers. The lock is held for one batch or one search."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._index = MemoryIndex()
-        self._all: OrderedDict[int, Example] = OrderedDict()
-        self._by_tenant: dict[str, OrderedDict[str, Example]] = {}
+        self._all: dict[int, Example] = {}
+        self._positions: dict[str, int] = {}
+        self._pools: dict[str, OrderedDict[int, None]] = {}
         self.watch_forks()
 
     def __len__(self) -> int:
         return len(self._all)
 
-    def add(self, example: Example) -> None:
+    def sizes(self) -> dict[str, int]:
+        return {pool: len(positions) for pool, positions in self._pools.items()}
+
+    def size(self, pool: str) -> int:
+        return len(self._pools.get(pool, ()))
+
+    def add(self, pool: str, examples: Sequence[Example], vectors: Vector) -> None:
+        for start in range(0, len(examples), _BATCH):
+            batch = examples[start : start + _BATCH]
+            positions = [example.position for example in batch]
+            with self._lock:
+                self._index.add(pool, positions, vectors[start : start + _BATCH])
+                self._all.update(zip(positions, batch, strict=True))
+                self._positions.update((example.key, example.position) for example in batch)
+                self._pools.setdefault(pool, OrderedDict()).update(dict.fromkeys(positions))
+
+    def remove(self, pool: str, key: str) -> None:
+        if (position := self._positions.pop(key, None)) is not None:
+            with self._lock:
+                self._index.remove(pool, [position])
+                del self._all[position], self._pools[pool][position]
+                if not self._pools[pool]:
+                    del self._pools[pool]
+
+    def trim(self, pool: str, size: int) -> list[str]:
+        """Drop the oldest down to `size`, a judge's before any person's, and return their keys."""
+        surplus = self.size(pool) - size
+        judged: list[str] = []
+        decided: list[str] = []
+        for position in self._pools.get(pool, ()):
+            if len(judged) >= surplus:
+                break
+            example = self._all[position]
+            (decided if example.by_person else judged).append(example.key)
+        dropped = (judged + decided)[: max(surplus, 0)]
+        for key in dropped:
+            self.remove(pool, key)
+        return dropped
+
+    def nearest(self, pool: str, vector: Vector) -> list[Example]:
         with self._lock:
-            self._index.add(example.tenant, [example.position], example.vector[None])
-            self._all[example.position] = example
-            self._by_tenant.setdefault(example.tenant, OrderedDict())[example.key] = example
-
-    def remove(self, tenant: str, key: str) -> None:
-        with self._lock:
-            own = self._by_tenant.get(tenant)
-            if own and (example := own.pop(key, None)):
-                self._index.remove(tenant, [example.position])
-                del self._all[example.position]
-                if not own:
-                    del self._by_tenant[tenant]
-
-    def count(self, tenant: str) -> int:
-        return len(self._by_tenant.get(tenant, ()))
-
-    def oldest(self, tenant: str | None = None) -> Example:
-        """Of one tenant, or of all."""
-        return next(iter((self._all if tenant is None else self._by_tenant[tenant]).values()))
-
-    def newest(self, tenant: str, count: int | None = None) -> list[Example]:
-        with self._lock:
-            own = self._by_tenant.get(tenant)
-            return [*islice(reversed(own.values()), count)] if own else []
-
-    def nearest(self, tenant: str, vector: Vector, count: int) -> list[Example]:
-        with self._lock:
-            return [self._all[at] for at, _ in self._index.search(tenant, vector, -1.0, count)]
+            found = self._index.search(pool, vector, -1.0, NEAREST_EXAMPLES)
+            return [self._all[position] for position, _ in found]
 
     def before_fork(self) -> None:
         self._lock.acquire()

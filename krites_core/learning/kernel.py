@@ -1,33 +1,58 @@
-"""Kernel ridge regression, fitted afresh to the few examples nearest each question.
+"""Kernel ridge regression on the few examples nearest to a question.
 
-A fit to all examples is cubic and has to be redone after each edit. The local fit predicts as
-well, takes the same time for any number of verdicts or entries, and leaves nothing to retrain.
+One model of all examples would take cubic time, and would need fitting again for every edit,
+tenant and audience. This local fit predicts as well, and its cost does not grow with any of them.
 """
+
+from collections.abc import Hashable, Sequence
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from krites_core.types import Vector
 
-_SHARPNESS = 0.75
-_RIDGE = 0.15
-_MIN_SPREAD = 0.01
+NEAREST_ENTRIES = 5
+"""How many entries lend their wordings to a fit."""
+NEAREST_EXAMPLES = 32
+RIDGE = 0.1
+"""How loosely the fit follows an example whose label is certain."""
+
+Label = TypeVar("Label", bound=Hashable)
+
+
+def nearest(cosines: Vector) -> NDArray[np.intp]:
+    """The places of the examples that a fit uses, nearest first."""
+    return (-cosines).argsort(kind="stable")[:NEAREST_EXAMPLES]
 
 
 class Kernel:
-    """How much each of some examples should count toward a prediction for `question`."""
+    """The examples around one question. `cosines` are theirs to it, and `ridges` their doubts."""
 
-    def __init__(self, question: Vector, examples: list[Vector]) -> None:
-        rows = np.array([*examples, question])
+    def __init__(
+        self, examples: Vector, cosines: Vector, ridges: Sequence[float] | float, sharpness: float
+    ) -> None:
         # Dot products one by one: a matrix product of this size would wake the BLAS threads.
-        distances = 1 - np.vecdot(rows[:, None], rows[None, :-1])
-        # In units of the examples' own spread, since some embedders put every cosine above 0.7.
-        spread = max(float(distances[:-1].mean()), _MIN_SPREAD) if examples else 1.0
-        kernel = np.exp(-_SHARPNESS / spread * distances)
-        self._among = kernel[:-1] + _RIDGE * np.eye(len(examples))
-        self.closeness = kernel[-1]
-        """Of each example to the question, from 0 to 1."""
+        self._among = np.exp(sharpness * (np.vecdot(examples[:, None], examples) - 1))
+        self._among.flat[:: len(examples) + 1] += ridges
+        self._closeness = np.exp(sharpness * (cosines - 1))
 
-    def weights(self, kept: NDArray[np.bool_]) -> NDArray[np.floating]:
-        """One weight for each kept example."""
-        return np.linalg.solve(self._among[kept][:, kept], self.closeness[kept])
+    def scores(self, labels: Sequence[Label], kept: list[int] | None = None) -> dict[Label, float]:
+        """About 1 for a label that is certain, and 0 for one with no support.
+
+        `kept` limits the fit to the examples in those places.
+        """
+        among, closeness = self._among, self._closeness
+        if kept is not None:
+            among, closeness = among.take(kept, 0).take(kept, 1), closeness.take(kept)
+            labels = [labels[at] for at in kept]
+        scores = dict.fromkeys(labels, 0.0)
+        for label, weight in zip(labels, np.linalg.solve(among, closeness).tolist(), strict=True):
+            scores[label] += weight
+        return scores
+
+
+def lead(scores: dict[Label, float], label: Label) -> float:
+    """A label's margin: its score less that of its best rival."""
+    rival = max([0.0, *(score for other, score in scores.items() if other != label)])
+    return scores.get(label, 0.0) - rival

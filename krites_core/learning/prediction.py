@@ -1,84 +1,153 @@
-"""Which curated entry a question's judged neighbours point to, and how clearly."""
+"""What the learner makes of one question: the entry to serve, if any, and why."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from itertools import compress
+import math
+from dataclasses import dataclass, field
 
-import numpy as np
+from krites_core.learning.evidence import HOLD_LEVEL, Evidence
+from krites_core.learning.forecast import Forecast, words_of
+from krites_core.learning.kernel import lead
+from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
+from krites_core.records import Asked
+from krites_core.types import Curated
 
-from krites_core.learning.catalogue import Catalogue
-from krites_core.learning.examples import Example
-from krites_core.learning.kernel import Kernel
-from krites_core.records import Neighbour
-from krites_core.types import Vector
+HOPELESS_MARGIN = -0.2
+"""Below this the judge would almost surely find no answer, and the case would teach nothing."""
 
-_ENOUGH_APPROVALS = 3
-_NEAREST_WEIGHT = 0.5
+_DISPUTED_MARGIN = 0.2
+_CONTRADICTED_MARGIN = -0.5
+_WORDINGS, _WITNESSES, _WATCHED_WORDS = 3, 3, 24
 
 
+class Assessment:
+    """Judges any entry as an answer to one question, by its neighbourhood and the evidence."""
+
+    def __init__(self, asked: Asked, around: Neighbourhood, evidence: Evidence) -> None:
+        self.around = around
+        self.best = next(iter(around.ranking), None)
+        self._asked, self.evidence = asked, evidence
+        self._words = dict.fromkeys(words_of(asked.question))
+
+    def new_words(self, curated_id: str) -> tuple[str, ...]:
+        """The question's words that the entry's wordings lack: the first ones and the last."""
+        listing = self.around.listing(curated_id)
+        words = [word for word in self._words if not listing or word not in listing.words]
+        del words[_WATCHED_WORDS // 2 : -_WATCHED_WORDS // 2]
+        return tuple(words)
+
+    def alarm(self, curated_id: str) -> float:
+        """How strongly recent rejections warn against this entry, or against these words."""
+        by_words = self.evidence.word_alarm(self.new_words(curated_id))
+        return max(self.evidence.entry_alarm(curated_id), by_words)
+
+    def forecast(self, curated_id: str, chance: float = 1.0, origin: str = "") -> Forecast:
+        margin = self.around.margin(curated_id)
+        numbers = round(margin, 3), round(self.evidence.disagreement(margin), 3), chance
+        held = self.alarm(curated_id) >= HOLD_LEVEL
+        return Forecast(curated_id, *numbers, origin, held, self.new_words(curated_id))
+
+    def opposes(self, curated_id: str) -> bool:
+        around = self.around
+        label = around.answering(curated_id) or curated_id
+        if self.alarm(label) >= HOLD_LEVEL:
+            return True
+        if around.margin(label) >= _DISPUTED_MARGIN:
+            return False
+        # Wordings alone never overrule a threshold: that takes a verdict against the entry.
+        against = (at for at in around.about(label) if around.labels[at] != label)
+        if all(isinstance(around.sources[at], str) for at in against):
+            return False
+        return lead(around.scores_about(label), label) < _DISPUTED_MARGIN
+
+    def contradicts(self, curated_id: str) -> bool:
+        label = self.around.answering(curated_id) or curated_id
+        scores = self.around.scores_about(label)
+        if lead(scores, label) > _CONTRADICTED_MARGIN:
+            return False
+        rival = max(scores, key=scores.__getitem__)
+        labels = [self.around.labels[at] for at in self.around.about(label)]
+        return labels.count(rival) >= ENOUGH_EXAMPLES
+
+    def doubt(self, curated_id: str, needed: float) -> str | None:
+        """Why the entry may not be served, or None."""
+        margin = self.around.margin(curated_id)
+        if self.around.labels.count(curated_id) < 2:
+            return f"the likeliest entry, {curated_id!r}, needs more phrasings or verdicts"
+        if needed == math.inf:
+            return "there are too few phrasings and verdicts to show that predictions are safe"
+        if margin <= 0:
+            return "verdicts on similar questions found no curated answer"
+        if margin < needed:
+            return (
+                f"the likeliest entry, {curated_id!r}, leads by {margin:.2f} and needs {needed:.2f}"
+            )
+        if self.evidence.entry_alarm(curated_id) >= HOLD_LEVEL:
+            return f"the likeliest entry, {curated_id!r}, is on hold after recent rejections"
+        if self.alarm(curated_id) >= HOLD_LEVEL:
+            word = max(self.new_words(curated_id), key=lambda w: self.evidence.word_alarm([w]))
+            return f"questions with the word {word!r} have been rejected lately"
+        return None
+
+    def wordings(self, curated_id: str) -> tuple[str, ...]:
+        """The entry's nearest wordings and approved questions, but never another tenant's."""
+        texts = (
+            source if isinstance(source, str) else source.question
+            for source, label in zip(self.around.sources, self.around.labels, strict=True)
+            if label == curated_id
+            and (isinstance(source, str) or source.tenant == self._asked.tenant)
+        )
+        return tuple(filter(None, texts))[:_WORDINGS]
+
+    def stands_alone(self, curated_id: str) -> bool:
+        """Whether the entry's nearest approvals all said so."""
+        approvals = [
+            source
+            for source, label in zip(self.around.sources, self.around.labels, strict=True)
+            # People are not asked, so their silence is no denial.
+            if label == curated_id
+            and not isinstance(source, str)
+            and (source.stands_alone or not source.by_person)
+        ]
+        return bool(approvals) and all(each.stands_alone for each in approvals[:_WITNESSES])
+
+
+@dataclass(frozen=True, slots=True)
 class Prediction:
-    """Scores from judged `examples` and the curated wordings in `neighbours`.
+    """What the learner makes of a question.
 
-    An approval counts only while it stands: an edit of the entry ends it, as does a position in
-    `distrusted` that is later than its own. It then counts as a verdict of "none".
+    entry: the entry that it is confident enough to serve.
+    similarity: of the question to the nearest known wording of that entry.
+    wordings: a few of those, nearest first, for the guard to compare the question with.
+    reason: why it is confident or is not, in plain words.
+    stands_alone: verdicts predict that the likeliest entry is right whatever was said before.
+    promising: the judge may well approve an entry, so that its verdict is worth waiting for.
     """
 
-    def __init__(
-        self,
-        question: Vector,
-        examples: Sequence[Example],
-        neighbours: Sequence[Neighbour],
-        catalogue: Catalogue,
-        distrusted: Mapping[str, int],
-    ) -> None:
-        self._examples, self._catalogue, self._distrusted = examples, catalogue, distrusted
-        vectors = [example.vector for example in examples]
-        self._labels = [e.match if e.match and self.weighed(e, e.match) else None for e in examples]
-        for near in neighbours:
-            listing = catalogue.get(near.entry.id)
-            if listing and near.wording in listing.vectors:
-                vectors.append(listing.vectors[near.wording])
-                self._labels.append(near.entry.id)
-        self._kernel = Kernel(question, vectors)
-        self._scores = self._score([True] * len(vectors))
+    entry: Curated | None = None
+    similarity: float = 0.0
+    wordings: tuple[str, ...] = ()
+    reason: str = "no wording or verdict is near enough to learn from"
+    stands_alone: bool = False
+    promising: bool = True
+    assessment: Assessment | None = field(default=None, repr=False, compare=False)
 
-    def weighed(self, example: Example, entry: str) -> bool:
-        """Whether the judge of `example` saw this entry as it is now."""
-        listing = self._catalogue.get(entry)
-        return (
-            listing is not None
-            and (listing.revision in example.marks or listing.topic in example.marks)
-            and example.position >= self._distrusted.get(entry, 0)
-        )
+    def opposes(self, curated_id: str) -> bool:
+        """Whether verdicts speak against a hit on this entry that rests on similarity alone."""
+        return self.assessment is not None and self.assessment.opposes(curated_id)
 
-    def ranking(self) -> list[str]:
-        """The entries with any support, likeliest first."""
-        scores = self._scores
-        return sorted((e for e in scores if e and scores[e] > 0), key=lambda e: -scores[e])
 
-    def margin(self, entry: str) -> float:
-        """The entry's lead over its best rival, which may be "none".
-
-        It adds two leads: in score, and in the closeness of each side's nearest example.
-        """
-        scores, kept = self._scores, [True] * len(self._labels)
-        # A "none" from a judge that never saw this entry would hold a new or edited one back for
-        # ever. It is set aside once the entry has approvals of its own to go on.
-        if self._labels[: len(self._examples)].count(entry) >= _ENOUGH_APPROVALS:
-            for at, example in enumerate(self._examples):
-                kept[at] = self._labels[at] is not None or self.weighed(example, entry)
-            if not all(kept):
-                scores = self._score(kept)
-        rival = max([0.0, *(score for label, score in scores.items() if label != entry)])
-        closeness = self._kernel.closeness[kept]
-        own = np.array([label == entry for label in compress(self._labels, kept)], bool)
-        farthest = closeness.min(initial=1)
-        nearer = closeness[own].max(initial=0) - closeness[~own].max(initial=farthest)
-        return scores.get(entry, 0.0) - rival + _NEAREST_WEIGHT * float(nearer)
-
-    def _score(self, kept: list[bool]) -> dict[str | None, float]:
-        scores: dict[str | None, float] = defaultdict(float)
-        weights = self._kernel.weights(np.array(kept, bool)).tolist()
-        for label, weight in zip(compress(self._labels, kept), weights, strict=True):
-            scores[label] += weight
-        return scores
+def predict(assessment: Assessment, needed: float) -> Prediction:
+    """`needed` is the margin from which an entry may be served."""
+    best, around = assessment.best, assessment.around
+    if best is None:
+        return Prediction(promising=not around.labels, assessment=assessment)
+    margin, doubt = around.margin(best), assessment.doubt(best, needed)
+    listing = None if doubt else around.listing(best)
+    return Prediction(
+        listing.entry if listing else None,
+        min(float(around.cosines[around.labels.index(best)]), 1.0),
+        assessment.wordings(best) if listing else (),
+        doubt or f"entry {best!r} leads by {margin:.2f} and needs {needed:.2f}",
+        assessment.stands_alone(best),
+        margin > HOPELESS_MARGIN,
+        assessment,
+    )

@@ -1,0 +1,92 @@
+"""Tells the learner's errors from the judge's, given trials.
+
+A prediction's chance of being wrong falls along a logistic curve as its margin grows. A judge also
+turns down some share of right answers, whatever their margin. So disagreement falls to a floor,
+and that floor is the judge's error. People's verdicts have no floor, and where a person and a judge
+decided the same case they measure it directly.
+
+All candidate curves and floors are weighed at once, on a grid. Unlike an optimiser this cannot fail
+to converge, gives the same result everywhere, and shows how much is still uncertain.
+"""
+
+import functools
+import math
+from collections.abc import Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krites_core.learning.forecast import Trial
+
+Floats = NDArray[np.float64]
+
+JUDGE_ERRORS = np.array([0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.13, 0.16, 0.2, 0.25])
+"""The floors considered. Any more disagreement is put down to the learner."""
+
+_STEP, _BINS = 0.025, 44
+_MIDPOINTS = np.arange(-0.3, 1.55, 0.05)
+_SLOPES = np.array([3, 4, 5.2, 6.5, 8, 10, 13, 18])
+_CONFIDENCE = 0.9
+# A good average must not excuse the least certain hits: none may pass this many times the limit.
+_WORST = 5
+# Questions assumed at each margin, so that the margins not seen yet count for something.
+_ASSUMED_TRAFFIC = 0.2
+
+
+def bin_of(margin: float) -> int:
+    return min(max(int(margin / _STEP), 0), _BINS - 1)
+
+
+@functools.cache
+def curves() -> Floats:
+    """The chance of a wrong prediction, by curve and margin bin."""
+    margins = _STEP * (np.arange(_BINS) + 0.5)
+    exponents = _SLOPES[:, None, None] * (margins - _MIDPOINTS[:, None])
+    return np.clip(1 / (1 + np.exp(exponents)), 1e-6, 1 - 1e-6).reshape(-1, _BINS)
+
+
+@functools.cache
+def _log_chances() -> NDArray[np.float32]:
+    """By curve and floor, the log chance of each `Result` in each bin."""
+    wrong = curves()[:, None]
+    disagreed = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
+    results = np.broadcast_arrays(1 - disagreed, disagreed, 1 - wrong, wrong)
+    return np.log(np.concatenate(results, axis=2)).astype(np.float32)
+
+
+class Fit:
+    """What trials with a positive margin show. `belief` is a probability by curve and floor."""
+
+    def __init__(self, trials: Collection[Trial]) -> None:
+        counts, traffic = [0] * (4 * _BINS), [_ASSUMED_TRAFFIC] * _BINS
+        erred = sound = 0
+        for margin, result, weight, judge_erred in trials:
+            at = bin_of(margin)
+            counts[result * _BINS + at] += 1
+            traffic[at] += weight
+            if judge_erred is not None:
+                erred, sound = erred + judge_erred, sound + (not judge_erred)
+        checked = erred * np.log(JUDGE_ERRORS) + sound * np.log1p(-JUDGE_ERRORS)
+        logs = np.vecdot(_log_chances(), np.array(counts, np.float32)) + checked
+        belief = np.exp(logs - logs.max())
+        self.belief: Floats = belief / belief.sum()
+        self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
+        self._traffic = np.array(traffic)
+
+    def disagreement(self) -> list[float]:
+        """The chance that the judge disagrees, by margin bin."""
+        wrong = np.vecdot(curves().T, self.belief.sum(axis=1))
+        chances: list[float] = (wrong + (1 - wrong) * self.judge_error).tolist()
+        return chances
+
+    def margins(self, max_error: float) -> tuple[float, float]:
+        """Below the first, hits are shown to break `max_error`. From the second, to keep it."""
+        from_the_top = (curves() * self._traffic)[:, ::-1].cumsum(axis=1)
+        averages = (from_the_top / self._traffic[::-1].cumsum())[:, ::-1]
+        keeps = (averages <= max_error) & (curves() <= _WORST * max_error)
+        chances = np.vecdot(keeps.T, self.belief.sum(axis=1))
+
+        def first(chance: float) -> float:
+            return _STEP * int((chances >= chance).argmax()) if chances[-1] >= chance else math.inf
+
+        return first(1 - _CONFIDENCE), first(_CONFIDENCE)

@@ -1,0 +1,118 @@
+"""Estimates how many curated answers are wrong, and how often the judge errs, from audits."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from krites_core.learning.curve import JUDGE_ERRORS, Fit, bin_of, curves
+from krites_core.learning.forecast import Forecast, Result, Trial
+from krites_core.policy import Policy
+from krites_core.records import PERSON
+from krites_core.stores.base import Store
+from krites_core.types import Estimate, Origin
+
+_VERDICTS = 2_000
+_ENOUGH_CHECKS = 10
+_Z = 1.96
+_ORIGINS: tuple[Origin, ...] = ("curated", "promoted", "learned")
+
+
+@dataclass(frozen=True, slots=True)
+class ErrorEstimates:
+    """Each is None, or absent, until something has been checked.
+
+    wrong: the share of curated answers, of all origins, that did not answer the question.
+    by_origin: the same for each origin.
+    judge: the share of the judge's verdicts that people overruled. Until they have checked ten, the
+        share of right answers that it seems to turn down.
+    """
+
+    wrong: Estimate | None = None
+    by_origin: Mapping[Origin, Estimate] = field(default_factory=dict)
+    judge: Estimate | None = None
+
+
+class _Audit(NamedTuple):
+    """`rejected`: a judge found no answer at all, which is how its own errors mostly look."""
+
+    trial: Trial
+    rejected: bool
+
+
+def estimate_errors(store: Store, policy: Policy, hits: Mapping[Origin, int]) -> ErrorEstimates:
+    """Estimate from the newest verdicts. `hits` says how much each origin counts in the total."""
+    trials, overruled = [], []
+    audits: dict[str, list[_Audit]] = defaultdict(list)
+    for _, verdict in store.verdicts_before(None, min(_VERDICTS, policy.verdict_capacity)):
+        if verdict.overrules:
+            overruled.append(verdict.overrules.match != verdict.match)
+        forecast = Forecast.decode(verdict.forecast)
+        if forecast and (trial := Trial.of(forecast, verdict)):
+            if forecast.margin > 0 and not forecast.held:
+                trials.append(trial)
+            rejected = verdict.match is None and verdict.judge != PERSON
+            audits[forecast.origin].append(_Audit(trial, rejected))
+    fit = Fit(trials)
+    checked = {origin: audits[origin] for origin in _ORIGINS if audits[origin]}
+    by_origin = {origin: _wrong(own, fit) for origin, own in checked.items()}
+    judge = _judge(trials, overruled, fit)
+    return ErrorEstimates(_overall(checked, hits, fit), by_origin, judge)
+
+
+def _overall(
+    checked: Mapping[Origin, Sequence[_Audit]], hits: Mapping[Origin, int], fit: Fit
+) -> Estimate | None:
+    """Each origin's audits count as much as its hits do, or as they were sampled if it has none."""
+    pooled = []
+    for origin, own in checked.items():
+        total = sum(audit.trial.weight for audit in own)
+        factor = (hits.get(origin) or total) / total
+        pooled += [_Audit(t._replace(weight=t.weight * factor), rejected) for t, rejected in own]
+    return _wrong(pooled, fit) if pooled else None
+
+
+def _wrong(audits: Sequence[_Audit], fit: Fit) -> Estimate:
+    """A judge's rejection counts by the chance that it is right, and any other verdict in full."""
+    weights = np.array([audit.trial.weight for audit in audits])
+    weights /= weights.sum()
+    certain = 0.0
+    rejected = np.zeros(curves().shape[1])
+    for (trial, by_judge), weight in zip(audits, weights.tolist(), strict=True):
+        if by_judge:
+            rejected[bin_of(trial.margin)] += weight
+        elif trial.against:
+            certain += weight
+    wrong = curves()[:, None]
+    shares = certain + np.vecdot(wrong / (wrong + (1 - wrong) * JUDGE_ERRORS[:, None]), rejected)
+    share = float((shares * fit.belief).sum())
+    low, high = _wilson(share, 1 / float((weights**2).sum()))
+    # Two independent doubts: which hits were audited, and which rejections were the judge's errors.
+    doubt = _Z * math.sqrt(float(((shares - share) ** 2 * fit.belief).sum()))
+    low, high = share - math.hypot(share - low, doubt), share + math.hypot(high - share, doubt)
+    return Estimate(min(share, 1.0), max(low, 0.0), min(high, 1.0), len(audits))
+
+
+def _judge(trials: Sequence[Trial], overruled: Sequence[bool], fit: Fit) -> Estimate | None:
+    judged = sum(trial.result in (Result.AGREED, Result.DISAGREED) for trial in trials)
+    if len(overruled) >= _ENOUGH_CHECKS or (overruled and judged < _ENOUGH_CHECKS):
+        share = sum(overruled) / len(overruled)
+        return Estimate(share, *_wilson(share, len(overruled)), len(overruled))
+    if judged < _ENOUGH_CHECKS:
+        return None
+    low, high = fit.belief.sum(axis=0).cumsum().searchsorted([0.025, 0.975]).tolist()
+    # A point of the grid stands for all rates up to halfway to the next.
+    edges = [0.0, *((JUDGE_ERRORS[1:] + JUDGE_ERRORS[:-1]) / 2).tolist(), 0.5]
+    share = fit.judge_error
+    return Estimate(share, min(edges[low], share), max(edges[high + 1], share), judged)
+
+
+def _wilson(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share of `count` cases."""
+    slack = _Z**2 / count
+    reach = math.sqrt(slack * max(share * (1 - share), 0.0) + slack**2 / 4)
+    low, high = ((share + slack / 2 + sign * reach) / (1 + slack) for sign in (-1, 1))
+    return min(max(low, 0.0), share), max(min(high, 1.0), share)

@@ -1,0 +1,128 @@
+"""The wordings and verdicts around one question, and how strongly they point to each entry."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from krites_core.audiences import Viewer, precedence
+from krites_core.learning.catalogue import Catalogue, Listing
+from krites_core.learning.evidence import Evidence
+from krites_core.learning.examples import Example, unpacked
+from krites_core.learning.kernel import RIDGE, Kernel, lead, nearest
+from krites_core.records import Neighbour
+from krites_core.types import Vector
+
+ENOUGH_EXAMPLES = 3
+"""How many examples nearby make a case for an entry, or against one."""
+
+
+class Neighbourhood:
+    """The nearest examples, each labelled with a curated id or with None for "no answer".
+
+    An approval is labelled with the entry that answers its question for this viewer. It is labelled
+    None if there is no such entry, or if the entry was edited or its meaning moved since.
+
+    sources: nearest first, a verdict or the text of a wording. labels, cosines: one for each.
+    ranking: the entries with any support, likeliest first.
+    """
+
+    def __init__(
+        self,
+        question: Vector,
+        neighbours: Sequence[Neighbour],
+        examples: Sequence[Example],
+        viewer: Viewer,
+        catalogue: Catalogue,
+        evidence: Evidence,
+    ) -> None:
+        self._viewer, self._catalogue, self._void_before = viewer, catalogue, evidence.void_before
+        self._listings = {near.entry.id: catalogue.listing(near.entry) for near in neighbours}
+        self._answering = _outranked(neighbours)
+        sources: list[Example | str] = [*examples]
+        owners: list[str | None] = [None] * len(examples)
+        blocks = [unpacked(examples)] if examples else []
+        for curated_id, listing in self._listings.items():
+            _, texts, vectors = catalogue.wordings(listing)
+            if texts:
+                sources += texts
+                owners += [curated_id] * len(texts)
+                blocks.append(vectors)
+        vectors = np.concatenate(blocks) if blocks else np.empty((0, len(question)), np.float32)
+        cosines = np.vecdot(vectors, question)
+        order = nearest(cosines)
+        self.sources = [sources[at] for at in order.tolist()]
+        self.labels: list[str | None] = []
+        ridges = []
+        for source, at in zip(self.sources, order.tolist(), strict=True):
+            if isinstance(source, str):
+                self.labels.append(self.answering(owners[at] or ""))
+                ridges.append(RIDGE)
+            else:
+                stands = source.match and self._weighed(source, source.match)
+                self.labels.append(self.answering(source.match or "") if stands else None)
+                ridges.append(source.ridge(evidence.judge_error))
+        self.cosines = cosines[order]
+        self._kernel = Kernel(vectors[order], self.cosines, ridges, catalogue.scale.sharpness)
+        scores = self._scores = self._kernel.scores(self.labels)
+        self.ranking = sorted((e for e in scores if e and scores[e] > 0), key=lambda e: -scores[e])
+        self._margins: dict[str, float] = {}
+
+    def listing(self, curated_id: str) -> Listing | None:
+        return self._listings.get(curated_id) or self._catalogue.get(curated_id)
+
+    def answering(self, curated_id: str) -> str | None:
+        """The id of the entry that answers this one's question for the viewer."""
+        if curated_id not in self._answering:
+            listing = self.listing(curated_id)
+            variant = listing and self._catalogue.variant_for(listing.entry, self._viewer)
+            self._answering[curated_id] = variant.id if variant else None
+        return self._answering[curated_id]
+
+    def margin(self, curated_id: str) -> float:
+        """The entry's lead over its best rival, which may be "no answer"."""
+        if curated_id not in self._margins:
+            # A rejection by a judge that never saw this entry would hold a new or edited one back
+            # for ever. It is set aside once the entry has examples of its own to go on.
+            established = self.labels.count(curated_id) >= ENOUGH_EXAMPLES
+            scores = self.scores_about(curated_id) if established else self._scores
+            self._margins[curated_id] = lead(scores, curated_id)
+        return self._margins[curated_id]
+
+    def scores_about(self, curated_id: str) -> dict[str | None, float]:
+        """The scores without the rejections that say nothing of this entry."""
+        kept = self.about(curated_id)
+        return (
+            self._scores
+            if len(kept) == len(self.labels)
+            else self._kernel.scores(self.labels, kept)
+        )
+
+    def about(self, curated_id: str) -> list[int]:
+        """The places of the examples that speak for this entry or against it."""
+        return [
+            at
+            for at, (label, source) in enumerate(zip(self.labels, self.sources, strict=True))
+            if label or (not isinstance(source, str) and self._weighed(source, curated_id))
+        ]
+
+    def _weighed(self, example: Example, curated_id: str) -> bool:
+        """Whether the verdict was given on this entry as it is now."""
+        listing = self.listing(curated_id)
+        return (
+            listing is not None
+            and not listing.marks.isdisjoint(example.marks)
+            and example.position >= self._void_before.get(curated_id, 0)
+        )
+
+
+def _outranked(neighbours: Sequence[Neighbour]) -> dict[str, str | None]:
+    """Entries that share their nearest wording with one that names more of the audience."""
+    if not any(near.entry.audience for near in neighbours):
+        return {}
+    ranked = sorted(neighbours, key=lambda near: precedence(near.entry, near.similarity))
+    first = {near.wording: near.entry for near in reversed(ranked)}
+    return {
+        near.entry.id: first[near.wording].id
+        for near in ranked
+        if len(near.entry.audience) < len(first[near.wording].audience)
+    }

@@ -1,0 +1,50 @@
+"""Chooses the cases that are worth a verdict: those that teach the most, repeat, or check a hit."""
+
+import zlib
+from typing import NamedTuple
+
+from krites_core.learning.evidence import AUDIT_LEVEL
+from krites_core.learning.prediction import Prediction
+from krites_core.records import Asked
+from krites_core.text import digest
+from krites_core.types import Hit
+
+_AUDITED_SHARE = 0.1
+_EXPLORED_SHARE = 0.03
+_AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.05
+
+
+class Selection(NamedTuple):
+    """A case to queue. `weight` is its rank, and `forecast` is to be stored with its verdict."""
+
+    weight: float
+    forecast: str
+
+
+def select(
+    asked: Asked, prediction: Prediction, served: Hit | None, *, repeated: bool
+) -> Selection | None:
+    assessment = prediction.assessment
+    audited = served.curated_id if served else None
+    if assessment is None:
+        return None if audited else Selection(_LEAST_WEIGHT, "")
+    if audited:
+        chance = 1.0 if repeated or assessment.alarm(audited) >= AUDIT_LEVEL else _AUDITED_SHARE
+    else:
+        chance = 1.0 if repeated or prediction.promising else _EXPLORED_SHARE
+    if _draw(asked) >= chance:
+        return None
+    if served and audited:
+        return Selection(
+            _AUDIT_WEIGHT, assessment.forecast(audited, chance, served.origin).encode()
+        )
+    if assessment.best is None:
+        return Selection(_LEAST_WEIGHT, "")
+    forecast = assessment.forecast(assessment.best, chance)
+    # The nearer a miss came to being served, the likelier its approval.
+    return Selection(min(max(0.3 + forecast.margin, _LEAST_WEIGHT), 1.0), forecast.encode())
+
+
+def _draw(asked: Asked) -> float:
+    """A number from 0 to 1 that depends on the question alone, so that no state is shared."""
+    return zlib.crc32(digest("selection", asked.question).encode()) / 2**32
