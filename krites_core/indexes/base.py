@@ -5,6 +5,9 @@ from typing import Protocol
 
 from krites_core.types import Vector
 
+GROUP_BITS = 24
+"""Ids that differ only in this many low bits form a group: the wordings of one curated entry."""
+
 
 class Index(Protocol):
     """Vectors by partition and id, derived from the record and rebuilt from it when in doubt.
@@ -36,6 +39,12 @@ class Index(Protocol):
         self, partition: str, vector: Vector, floor: float, count: int
     ) -> list[tuple[int, float]]:
         """Up to `count` ids with a cosine of `floor` or more, nearest first."""
+
+    def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        """The nearest id of each of up to `count` groups, with its cosine, nearest first.
+
+        A large group must neither hide the others nor slow the search.
+        """
 
     def close(self) -> None:
         """Let go of files and connections."""

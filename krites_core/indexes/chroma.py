@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from krites_core.errors import KritesError, StoreError
+from krites_core.indexes.base import GROUP_BITS
 from krites_core.indexes.chroma_connection import Connection
 from krites_core.text import digest
 from krites_core.types import Vector
@@ -29,6 +30,7 @@ _PREFIX = "krites-index-"
 _GRAPH = {"hnsw": {"space": "cosine", "max_neighbors": 32, "ef_search": 200}}
 _ROWS_PER_CALL = 100
 _SPARE_RESULTS = 4
+_ROWS_PER_GROUP = 10
 _MIN_REMOVALS = 1_000
 _REMOVALS_PER_CHECK = 250
 _SAMPLE = 20
@@ -108,25 +110,42 @@ class ChromaIndex:
     def search(
         self, partition: str, vector: Vector, floor: float, count: int
     ) -> list[tuple[int, float]]:
-        self._flush()
-        collection, tag, query = self._held(), digest(partition), _flipped(partition, vector)
-
-        def nearest(reach: int, where: dict[str, str] | None) -> list[tuple[str, float]]:
-            found = self._call(
-                lambda _: collection.query(
-                    query_embeddings=[query], n_results=reach, where=where, include=["distances"]
-                )
-            )
-            # Rounded, so that a vector's cosine with itself meets a threshold of 1.
-            cosines = (min(round(1 - distance, 5), 1.0) for distance in found["distances"][0])
-            return [pair for pair in zip(found["ids"][0], cosines, strict=True) if pair[1] >= floor]
-
-        near = nearest(count + _SPARE_RESULTS, None)
-        ours = [pair for pair in near if pair[0].startswith(tag)]
+        tag, query = digest(partition), _flipped(partition, vector)
+        near = [pair for pair in self._query(query, count + _SPARE_RESULTS) if pair[1] >= floor]
+        ours = _within(tag, near)
         if len(ours) < count and len(near) == count + _SPARE_RESULTS:
             # Under a floor near zero, other partitions can crowd ours out.
-            ours = nearest(count, {"partition": tag})
-        return [(int(key.removeprefix(f"{tag}:")), cosine) for key, cosine in ours[:count]]
+            ours = _within(tag, self._query(query, count, {"partition": tag}))
+        return [pair for pair in ours[:count] if pair[1] >= floor]
+
+    def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        tag, query = digest(partition), _flipped(partition, vector)
+        found: dict[int, tuple[int, float]] = {}
+        where: dict[str, Any] | None = None
+        reach = count * _ROWS_PER_GROUP
+        while True:
+            near = self._query(query, reach, where)
+            for item, cosine in _within(tag, near):
+                found.setdefault(item >> GROUP_BITS, (item, cosine))
+            if len(found) >= count or len(near) < reach:
+                return sorted(found.values(), key=lambda pair: -pair[1])[:count]
+            where = {"partition": tag}
+            if found:
+                where = {"$and": [where, {"group": {"$nin": list(found)}}]}
+
+    def _query(
+        self, query: Vector, count: int, where: dict[str, Any] | None = None
+    ) -> list[tuple[str, float]]:
+        self._flush()
+        collection = self._held()
+        found = self._call(
+            lambda _: collection.query(
+                query_embeddings=[query], n_results=count, where=where, include=["distances"]
+            )
+        )
+        # Rounded, so that a vector's cosine with itself meets a threshold of 1.
+        cosines = (min(round(1 - distance, 5), 1.0) for distance in found["distances"][0])
+        return list(zip(found["ids"][0], cosines, strict=True))
 
     def close(self) -> None:
         self._collection = None
@@ -137,7 +156,8 @@ class ChromaIndex:
         self._added, self._removed = {}, []
         for start in range(0, len(added), _ROWS_PER_CALL):
             keys, vectors = map(list, zip(*added[start : start + _ROWS_PER_CALL], strict=True))
-            tags = [{"partition": str(key).partition(":")[0]} for key in keys]
+            parts = (str(key).split(":") for key in keys)
+            tags = [{"partition": tag, "group": int(item) >> GROUP_BITS} for tag, item in parts]
             self._write("add", ids=keys, embeddings=vectors, metadatas=tags)
         for start in range(0, len(removed), _ROWS_PER_CALL):
             self._write("delete", ids=removed[start : start + _ROWS_PER_CALL])
@@ -179,6 +199,10 @@ def _is_worn(collection: Any, removed: int) -> bool:
     found = collection.query(query_embeddings=oldest, n_results=1, include=["distances"])
     # A sound graph misses the odd row too, and a rebuild would not mend that.
     return sum(not near or near[0] > 1e-4 for near in found["distances"]) > _SAMPLE // 10
+
+
+def _within(tag: str, near: list[tuple[str, float]]) -> list[tuple[int, float]]:
+    return [(int(key[len(tag) + 1 :]), cosine) for key, cosine in near if key.startswith(tag)]
 
 
 def _keys(partition: str, ids: Sequence[int]) -> list[str]:

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from krites_core.indexes.base import GROUP_BITS
 from krites_core.types import Vector
 
 _EXACT_UP_TO = 1024
@@ -62,6 +63,7 @@ class _Partition:
         self.ids: list[int] = []
         self._rows: dict[int, int] = {}
         self._vectors: Vector = np.empty((0, width), np.float32)
+        self._groups: NDArray[np.int64] = np.empty(0, np.int64)
         # One array row per sketch word, so that a pass over a word reads memory in order.
         self._sketches: NDArray[np.uint64] | None = None
 
@@ -71,6 +73,7 @@ class _Partition:
         if end > len(self._vectors):
             self._resize(end + end // 8)
         self._vectors[start:end] = vectors[new]
+        self._groups[start:end] = [ids[at] >> GROUP_BITS for at in new]
         for at in new:
             self._rows[ids[at]] = len(self.ids)
             self.ids.append(ids[at])
@@ -86,7 +89,7 @@ class _Partition:
         moved, last = self.ids.pop(), len(self.ids)
         if row != last:
             self.ids[row], self._rows[moved] = moved, row
-            self._vectors[row] = self._vectors[last]
+            self._vectors[row], self._groups[row] = self._vectors[last], self._groups[last]
             if self._sketches is not None:
                 self._sketches[:, row] = self._sketches[:, last]
         if last < len(self._vectors) // 4:
@@ -95,6 +98,7 @@ class _Partition:
     def _resize(self, capacity: int) -> None:
         # In place, since a copy would briefly double the largest allocation in the process.
         self._vectors.resize((capacity, self._vectors.shape[1]), refcheck=False)
+        self._groups.resize(capacity, refcheck=False)
         if self._sketches is not None:
             kept = self._sketches[:, : len(self.ids)]
             self._sketches = np.empty((_WORDS, capacity), np.uint64)
@@ -114,9 +118,36 @@ class _Partition:
         found = zip(best.tolist(), (round(c, 6) for c in cosines[best].tolist()), strict=True)
         return [(self.ids[rows[at]], min(cosine, 1.0)) for at, cosine in found if cosine >= floor]
 
+    def search_groups(self, vector: Vector, count: int) -> list[tuple[int, float]]:
+        size, reach = len(self.ids), max(_RESCORED, 2 * count)
+        found: dict[int, tuple[int, float]] = {}
+        skipped = None
+        while True:
+            if self._sketches is None or size <= max(_EXACT_UP_TO, reach):
+                rows, vectors, trusted = np.arange(size), self._vectors[:size], size
+            else:
+                rows = _candidates(self._sketches[:, :size], vector, -1.0, reach, skipped)
+                # Past the nearer half, rows that the sketches left out may be nearer.
+                vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
+            cosines = np.vecdot(vectors, vector)
+            best = (-cosines).argsort(kind="stable")[:trusted]
+            for at, group in enumerate(self._groups[rows[best]].tolist()):
+                if group not in found:
+                    cosine = min(round(float(cosines[best[at]]), 6), 1.0)
+                    found[group] = self.ids[rows[best[at]]], cosine
+                    if len(found) == count:
+                        break
+            if len(found) == count or len(rows) <= trusted:
+                return sorted(found.values(), key=lambda pair: -pair[1])
+            skipped = np.isin(self._groups[:size], list(found), kind="sort")
+
 
 def _candidates(
-    sketches: NDArray[np.uint64], vector: Vector, floor: float, count: int
+    sketches: NDArray[np.uint64],
+    vector: Vector,
+    floor: float,
+    count: int,
+    skipped: NDArray[np.bool_] | None = None,
 ) -> NDArray[np.intp]:
     """A pass over part of every sketch, then over the whole sketches of the nearest."""
     query = _sketch(vector[None])[0]
@@ -125,7 +156,9 @@ def _candidates(
     rough = np.bitwise_count(sketches[0] ^ query[0])
     for word in range(1, words):
         rough += np.bitwise_count(sketches[word] ^ query[word])
-    limit = min(int(_bit_limit(floor, words * 64)), 255)
+    if skipped is not None:
+        rough[skipped] = 255
+    limit = min(int(_bit_limit(floor, words * 64)), 254)
     near = rough <= limit
     if np.count_nonzero(near) > _SECOND_PASS:
         # A sample tells where about _SECOND_PASS rows end, far faster than a full selection.
@@ -175,6 +208,10 @@ class MemoryIndex:
     ) -> list[tuple[int, float]]:
         rows = self._partitions.get(partition)
         return rows.search(vector, floor, count) if rows else []
+
+    def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        rows = self._partitions.get(partition)
+        return rows.search_groups(vector, count) if rows else []
 
     def close(self) -> None:
         self.reset()
