@@ -8,11 +8,12 @@ for the rest. Once a request has timed out, later ones fail at once until the st
 store's fault callback and reads as absent.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Literal, Protocol
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Literal, Protocol, TypeVar, get_args
 
 from krites_core.audiences import Labels, Viewer
-from krites_core.errors import ConfigError
+from krites_core.errors import ConfigError, StaleEditError, UnavailableError
 from krites_core.policy import Policy
 from krites_core.records import (
     Claim,
@@ -27,29 +28,59 @@ from krites_core.records import (
     Sizes,
     StoredVerdict,
     Wait,
+    Why,
 )
 from krites_core.types import Curated, Page, Vector, Version
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
+
+FORMAT_VERSION = 2
 MAX_SIGHTINGS = 1_000
 MAX_VERSIONS = 20
+MAX_RETIRED = 10_000
+"""How many retired entries keep their versions."""
+SPARE_APPLIED = 100_000
+"""How many applied keys are remembered, on top of two for each curated entry."""
 MAX_FEEDBACK = 100_000
 DAY_SECONDS = 24 * 3600
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
+FURTHEST_DUE_SECONDS = 600
+"""An unparked case that is due later than this was put off by a clock that has since gone back."""
+ERA = 1 << 50
+"""What a process adds to a store's counters each time that it finds the data lost."""
+URGENCY = {why: rank for rank, why in enumerate(reversed(get_args(Why)))}
 
-Setting = Literal["embedder", "width", "policy", "judge_paused"]
+Setting = Literal["embedder", "width", "policy", "judge_paused", "awaits_copy"]
 OnFault = Callable[[Exception], None]
 Counts = Mapping[tuple[int, str], float]
 """Counters by (period, name). A period is the start of an hour, or 0 for all time."""
 
 
+class StoreLostError(UnavailableError):
+    """The data that was opened is gone. Calls raise this until `open` is called again."""
+
+
 def check_format(version: int) -> None:
     """Refuse a store that this release cannot read."""
-    if version != FORMAT_VERSION:
+    if version > FORMAT_VERSION:
         raise ConfigError(
             f"the store has format version {version}, from a newer Krites, and this one reads"
             f" version {FORMAT_VERSION}; upgrade krites-cache. The store was not changed"
         )
+
+
+def stale_edit(curated_id: str, base: int, latest: int) -> StaleEditError:
+    return StaleEditError(
+        f"entry {curated_id!r} is at version {latest}, and this edit began from version {base};"
+        " nothing was saved, so make the edit again on the latest version"
+    )
+
+
+def batches(items: Iterable[T], size: int = 200) -> Iterator[list[T]]:
+    """Small lots, so that one long read or script does not hold up requests."""
+    rest = iter(items)
+    while batch := list(islice(rest, size)):
+        yield batch
 
 
 def held(claim: Claim) -> tuple[str, str]:
@@ -61,7 +92,7 @@ class Store(Protocol):
     """The record, its vector search and its queue. A constructor does no I/O; `open` does."""
 
     def open(self) -> None:
-        """Create the store or check its format version. It may be called again after a failure."""
+        """Create the store or bring its format up to date. It may be called again."""
 
     def exists(self) -> bool:
         """Whether the store has been created. It needs no `open`, and creates nothing."""
@@ -98,6 +129,9 @@ class Store(Protocol):
     def all_curated(self) -> Iterator[Curated]:
         """Every entry, in the order first written."""
 
+    def write_order(self) -> list[str]:
+        """The id of every entry, in the order last written."""
+
     def wording_vectors(self, keys: Collection[str]) -> dict[str, Vector]:
         """The stored vectors for those wording keys that have one."""
 
@@ -114,20 +148,29 @@ class Store(Protocol):
     ) -> None:
         """Upsert and retire, all or nothing. `vectors` is by wording key, and lacks the unreadable.
 
-        Each change adds a version, of which an entry keeps `MAX_VERSIONS`; the number of retired
-        entries that keep theirs is bounded too. Raises `StaleEditError` unless each id in `bases`
-        has that as its latest version number, 0 for none. `applied` are `applied_key`s to remember.
-        Retiring an entry also drops its counter, `(0, "used:<id>")`.
+        Each real change adds a version, of which an entry keeps `MAX_VERSIONS`. Raises
+        `StaleEditError` unless each id in `bases` has that as its latest version number, 0 for
+        none. `applied` are `applied_key`s to remember. Retiring an entry also drops its counter,
+        `(0, "used:<id>")`.
         """
 
     def applied(self, keys: Collection[str]) -> set[str]:
         """Those of `keys` that a `write_curated` has applied. A bounded number is remembered."""
 
+    def all_applied(self) -> list[str]:
+        """Every applied key, oldest first."""
+
+    def put_versions(self, histories: Sequence[Sequence[Version]]) -> None:
+        """Replace entries' histories, each as `versions` gave it, when a store is copied."""
+
     def versions(self, curated_id: str) -> list[Version]:
         """An entry's versions, newest first, also once it is retired."""
 
     def search_curated(self, text: str, *, retired: bool, offset: int, limit: int) -> Page[Version]:
-        """The latest versions that hold `text`, in any case, in their id, wordings or answer."""
+        """The latest versions that hold `text`, in any case, in their id, wordings or answer.
+
+        They are of current entries, in the order first written, or else of `retired` ones only.
+        """
 
     def nearest_curated(
         self, vector: Vector, count: int, viewer: Viewer | None = None
@@ -151,7 +194,7 @@ class Store(Protocol):
         """Write an entry, unless a live one has the key `unless`, and say whether it did.
 
         It adds to the `asks` of an entry that it overwrites, and evicts down to `policy.capacity`:
-        expired entries first, then the least recently written or touched.
+        expired entries first, then the least recently used of the tenant that holds most.
         """
 
     def remove_entries(self, keys: Collection[str]) -> int:
@@ -179,8 +222,8 @@ class Store(Protocol):
 
         A known case also takes the new one's `why`, `audits` and weight if that `why` is more
         urgent, and loses its lease if it is one of `FOR_PEOPLE`. Those go last from a full queue.
-        In a full queue the lowest-ranked case that is not leased goes, which may be the new one;
-        either way the result is `dropped`.
+        In a full queue the tenant that has most cases loses its lowest-ranked one that is not
+        leased, which may be the new one; either way the result is `dropped`.
         """
 
     def bump(self, key: str) -> None:
@@ -201,12 +244,13 @@ class Store(Protocol):
     ) -> Claim | Wait:
         """Lease the highest-ranked case that is due, and charge a call to the judge's limits.
 
-        The limits are shared by all processes; calls are evenly spaced, and a day is a UTC day. A
-        case whose lease ran out is due again. An unparked case starts again at no attempts.
+        Tenants take turns: the case is from those that have had the fewest calls today. budget.py
+        has the limits. A case whose lease ran out is due again. An unparked case starts again at
+        no attempts.
 
-        Cases for people, those that `judge` abstained on, and those ranked under `least_rank` are
-        passed over as if they were not there. With `key` only that case is tried, and as someone
-        is waiting, the call may run up to a second ahead of the even spacing.
+        Cases for people, those that `judge` abstained on, and those asked once and ranked under
+        `least_rank` are passed over as if they were not there. With `key` only that case is tried,
+        and as someone is waiting, the call may run up to a second ahead of the even spacing.
         """
 
     def calls_today(self, now: float) -> int:
@@ -252,7 +296,8 @@ class Store(Protocol):
         `revisions` is gone or has another revision. Otherwise the verdict replaces any earlier one,
         the queued case goes, and the question's pointer is written as by `put_entry`, in place of
         the entry that the case `replaces`, or removed if `pointer` is None. Past
-        `policy.verdict_capacity` the oldest verdicts go, a judge's before any person's.
+        `policy.verdict_capacity` the oldest verdicts of the tenant that holds most go, a judge's
+        before any person's. Only a person's verdict can evict a person's.
 
         A person's verdict ends the question's complaints. `follow_up` is queued in the same step.
         """
@@ -285,11 +330,15 @@ class Store(Protocol):
     def served_row(self, hit_id: str) -> ServedRow | None:
         """One served answer."""
 
-    def put_feedback(self, feedback: Feedback) -> bool | None:
+    def put_feedback(self, feedback: Feedback, *, decided: bool = False) -> bool | None:
         """Keep it among the latest `MAX_FEEDBACK`, and return what that hit had before.
 
-        It replaces the hit's earlier feedback. The same feedback again changes nothing.
+        It replaces the hit's earlier feedback. The same feedback again changes nothing. A
+        thumbs-down that a person has `decided` already is no complaint.
         """
+
+    def all_feedback(self) -> Iterator[tuple[Feedback, bool]]:
+        """All the feedback, oldest first, each with its `decided`."""
 
     # Erasing and counting
 

@@ -5,17 +5,6 @@ from collections.abc import Iterable, Sequence
 from krites_core.records import Entry
 
 
-def nearest_distinct(
-    wordings: Iterable[tuple[str, str, float]], count: int
-) -> dict[str, tuple[str, float]]:
-    """From (curated id, wording, cosine), the best of up to `count` ids, nearest first."""
-    nearest: dict[str, tuple[str, float]] = {}
-    for curated_id, text, cosine in sorted(wordings, key=lambda near: -near[2]):
-        if len(nearest) < count:
-            nearest.setdefault(curated_id, (text, cosine))
-    return nearest
-
-
 def nearest_of_each(
     partitions: Sequence[str], found: Iterable[tuple[Entry, float]], floor: float, count: int
 ) -> list[tuple[Entry, float]]:

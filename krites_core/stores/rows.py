@@ -1,19 +1,33 @@
 """Records to rows of plain values and back, for every store. Decoders raise on a damaged row."""
 
 import json
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import astuple
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from krites_core import audiences
 from krites_core.errors import StoreError
-from krites_core.records import Asked, Entry, QueuedCase, StoredVerdict, revision
+from krites_core.records import (
+    Asked,
+    Entry,
+    Feedback,
+    Opinion,
+    QueuedCase,
+    ServedRow,
+    StoredVerdict,
+    revision,
+)
 from krites_core.stores.base import OnFault
-from krites_core.types import Curated, Usage, Vector
+from krites_core.types import Curated, Usage, Vector, Version
 
 R = TypeVar("R")
 T = TypeVar("T")
+
+DAMAGE = (ValueError, TypeError, LookupError)
+"""What a decoder raises on a damaged row."""
 
 
 class Row(Protocol):
@@ -26,7 +40,7 @@ def sound(rows: Iterable[R], decode: Callable[[R], T], on_fault: OnFault) -> lis
     for row in rows:
         try:
             records.append(decode(row))
-        except (ValueError, TypeError, KeyError):
+        except DAMAGE:
             on_fault(StoreError("a damaged row was skipped"))
     return records
 
@@ -51,22 +65,44 @@ def cosine(stored: bytes, query: Vector) -> float:
     return min(round(float(vector(stored).dot(query)), 6), 1.0)
 
 
+_CONDITIONS = ("audience", "valid_from", "valid_until", "draft")
+
+
 def curated(row: Row) -> Curated:
-    phrasings = json.loads(row["phrasings"])
-    entry = Curated(row["question"], row["answer"], row["id"], phrasings=phrasings)
+    phrasings, conditions = json.loads(row["phrasings"]), json.loads(row["conditions"] or "{}")
+    entry = Curated(row["question"], row["answer"], row["id"], phrasings=phrasings, **conditions)
     if revision(entry) != row["revision"]:
         raise ValueError
     return entry
 
 
 def from_curated(record: Curated) -> dict[str, object]:
-    plain = {name: getattr(record, name) for name in ("id", "question", "answer")}
-    return plain | {"phrasings": json.dumps(record.phrasings), "revision": revision(record)}
+    conditions = {name: value for name in _CONDITIONS if (value := getattr(record, name))}
+    return _plain(record, ("id", "question", "answer")) | {
+        "phrasings": json.dumps(record.phrasings),
+        "conditions": json.dumps(conditions, default=str) if conditions else "",
+        "revision": revision(record),
+    }
 
 
-def _asked(row: Row) -> Asked:
-    found = None if row["vector"] is None else vector(row["vector"])
-    return Asked(row["key"], row["tenant"], row["question"], row["instructions"], found)
+def version(row: Row) -> Version:
+    return Version(
+        row["number"], curated(row), bool(row["retired"]), row["saved_at"], row["source"]
+    )
+
+
+def from_version(record: Version) -> dict[str, object]:
+    return from_curated(record.entry) | _plain(record, ("number", "retired", "saved_at", "source"))
+
+
+def _plain(record: object, names: Iterable[str]) -> dict[str, object]:
+    return {name: getattr(record, name) for name in names}
+
+
+def _asked(row: Row, stored: bytes | None) -> Asked:
+    found = None if stored is None else vector(stored)
+    audience = audiences.decode(row["audience"]) if row["audience"] else frozenset()
+    return Asked(row["key"], row["tenant"], row["question"], row["instructions"], found, audience)
 
 
 def _from_asked(asked: Asked) -> dict[str, object]:
@@ -75,18 +111,29 @@ def _from_asked(asked: Asked) -> dict[str, object]:
         "tenant": asked.tenant,
         "question": asked.question,
         "instructions": asked.instructions,
+        "audience": audiences.encode(asked.audience),
         "vector": blob(asked.vector),
     }
 
 
 _ENTRY = ("partition", "expires_at", "answer", "data", "curated_id", "topic", "asks")
-_CASE = ("weight", "queued_at", "replaces", "audits", "asks", "attempts")
-_RULING = ("match", "judge", "reason", "decided_at", "audits", "asks")
+_CASE = ("weight", "queued_at", "replaces", "audits", "asks", "attempts", "why", "forecast")
+_VERDICT = ("match", "judge", "reason", "decided_at", "audits", "asks", "forecast", "form")
+_SERVED = ("hit_id", "curated_id", "origin", "served_at")
+
+
+def _usage(stored: str) -> Usage | None:
+    """None if a token count is not a number, which is no reason to lose the answer."""
+    model, input_tokens, output_tokens, cached, provider = (*json.loads(stored), 0, "")[:5]
+    counts = (input_tokens, output_tokens, cached)
+    if not all(isinstance(count, int | float) and math.isfinite(count) for count in counts):
+        return None
+    return Usage(model, input_tokens, output_tokens, cached_tokens=cached, provider=provider)
 
 
 def entry(row: Row) -> Entry:
-    usage = Usage(*json.loads(row["usage"])) if row["usage"] else None
-    found = Entry(_asked(row), usage=usage, **{name: row[name] for name in _ENTRY})
+    usage = _usage(row["usage"]) if row["usage"] else None
+    found = Entry(_asked(row, row["vector"]), usage=usage, **{name: row[name] for name in _ENTRY})
     if found.checksum != row["checksum"]:
         raise ValueError
     return found
@@ -94,23 +141,57 @@ def entry(row: Row) -> Entry:
 
 def from_entry(record: Entry) -> dict[str, object]:
     usage = json.dumps(astuple(record.usage)) if record.usage else None
-    plain = {name: getattr(record, name) for name in _ENTRY}
-    return _from_asked(record.asked) | plain | {"usage": usage, "checksum": record.checksum}
+    checked = {"usage": usage, "checksum": record.checksum}
+    return _from_asked(record.asked) | _plain(record, _ENTRY) | checked
 
 
 def case(row: Row) -> QueuedCase:
-    return QueuedCase(_asked(row), **{name: row[name] for name in _CASE})
+    plain = {name: row[name] for name in _CASE}
+    abstained = tuple(json.loads(row["abstained"]))
+    return QueuedCase(_asked(row, row["vector"]), abstained=abstained, **plain)
 
 
 def from_case(record: QueuedCase) -> dict[str, object]:
-    return _from_asked(record.asked) | {name: getattr(record, name) for name in _CASE}
+    return _from_asked(record.asked) | _plain(record, _CASE) | {"abstained": abstentions(record)}
+
+
+def abstentions(record: QueuedCase, judge: str = "") -> str:
+    """The judges that abstained on a case, and then `judge` if one is named, as JSON."""
+    return json.dumps(list(dict.fromkeys(filter(None, (*record.abstained, judge)))))
 
 
 def verdict(row: Row) -> StoredVerdict:
-    marks = dict(json.loads(row["marks"]))
-    return StoredVerdict(_asked(row), marks=marks, **{name: row[name] for name in _RULING})
+    return StoredVerdict(
+        _asked(row, row["vector"]),
+        marks=dict(json.loads(row["marks"])),
+        stands_alone=bool(row["stands_alone"]),
+        disputed=bool(row["disputed"]),
+        overrules=Opinion(*json.loads(row["overrules"])) if row["overrules"] else None,
+        **{name: row[name] for name in _VERDICT},
+    )
 
 
-def from_ruling(record: StoredVerdict) -> dict[str, object]:
-    plain = {name: getattr(record, name) for name in _RULING}
-    return _from_asked(record.asked) | plain | {"marks": json.dumps(dict(record.marks))}
+def from_verdict(record: StoredVerdict) -> dict[str, object]:
+    return (_from_asked(record.asked) | _plain(record, _VERDICT)) | {
+        "marks": json.dumps(dict(record.marks)),
+        "stands_alone": bool(record.stands_alone),
+        "disputed": bool(record.disputed),
+        "overrules": json.dumps(astuple(record.overrules)) if record.overrules else None,
+    }
+
+
+def served(row: Row) -> ServedRow:
+    helpful = None if row["helpful"] is None else bool(row["helpful"])
+    plain = {name: row[name] for name in _SERVED}
+    return ServedRow(asked=_asked(row, None), helpful=helpful, **plain)
+
+
+def from_served(record: ServedRow) -> dict[str, object]:
+    row = _from_asked(record.asked) | _plain(record, _SERVED)
+    del row["vector"]
+    return row
+
+
+def feedback(row: Row) -> Feedback:
+    names = {name: row[name] for name in ("hit_id", "case", "owner", "entry", "given_at")}
+    return Feedback(helpful=bool(row["helpful"]), **names)

@@ -3,28 +3,37 @@
 import shutil
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
-from graphlib import TopologicalSorter
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from krites_core.embedders import can_read
 from krites_core.errors import ConfigError, StoreError
 from krites_core.policy import Policy
-from krites_core.records import Entry, Keys, QueuedCase, StoredVerdict, wordings
-from krites_core.stores.base import Setting, Store
+from krites_core.records import Entry, QueuedCase, ServedRow, StoredVerdict, wordings
+from krites_core.stores.base import MAX_RETIRED, Setting, Store, batches
 from krites_core.stores.sqlite import SqliteStore
-from krites_core.types import Curated, Embedder, Vector
+from krites_core.types import Curated, Embedder, Vector, Version
 
 R = TypeVar("R", Entry, QueuedCase, StoredVerdict)
 
 _KEEP_ALL = Policy(capacity=sys.maxsize, queue_capacity=sys.maxsize, verdict_capacity=sys.maxsize)
 _BATCH = 256
+_SERVED_BATCH = 2_000
 _TRIES = 5
+
+
+class _StaticTier(NamedTuple):
+    entries: list[Curated]
+    rivals: list[Curated]
+    """Those that share a wording, in the order last written, which decides who wins it."""
+    vectors: dict[str, Vector]
+    histories: list[list[Version]]
+    applied: list[str]
 
 
 def backup(store: Store, folder: Path, now: float) -> None:
@@ -58,19 +67,25 @@ def copy(source: Store, target: Store, now: float, embedder: Embedder | None = N
     if embedder and embedder.id == source.setting("embedder"):
         embedder = None
     _copy_settings(source, target, embedder)
-    entries, rivals, vectors = _curated(source, embedder)
-    target.write_curated(entries, vectors, ())
-    if rivals:
-        target.write_curated(rivals, vectors, ())
+    static = _static_tier(source, embedder)
+    target.write_curated(static.entries, static.vectors, (), applied=static.applied)
+    if static.rivals:
+        target.write_curated(static.rivals, static.vectors, ())
+    for histories in batches(static.histories):
+        target.put_versions(histories)
     # Cases are read before verdicts, so that one judged meanwhile is not missed by both. They are
     # written after them, like entries, because a verdict removes its question's case and pointer.
     cases = list(source.all_queued())
-    for ruling in _embedded(_rulings(source), embedder):
-        target.settle(ruling, None, _KEEP_ALL, claim=None, revisions={})
+    for verdict in _embedded(_verdicts(source), embedder):
+        target.settle(verdict, None, _KEEP_ALL, claim=None, revisions={})
     for case in _embedded(cases, embedder):
         target.enqueue(case, _KEEP_ALL)
     for entry in _embedded(source.all_entries(now), embedder):
         target.put_entry(entry, _KEEP_ALL, now)
+    for feedback, decided in source.all_feedback():
+        target.put_feedback(feedback, decided=decided)
+    for served in batches(reversed(_served(source))):
+        target.add_served(served, sys.maxsize, erasures=target.erasures())
     for sighting in reversed(source.sightings()):
         target.add_sighting(sighting)
     target.add_counts(source.counts())
@@ -94,39 +109,41 @@ def _copy_settings(source: Store, target: Store, embedder: Embedder | None) -> N
         target.put_setting("policy", policy, overwrite=True)
 
 
-def _curated(
-    source: Store, embedder: Embedder | None
-) -> tuple[list[Curated], list[Curated], dict[str, Vector]]:
-    """The static tier as it was at one moment, never half of an import, and its rival entries."""
+def _static_tier(source: Store, embedder: Embedder | None) -> _StaticTier:
+    """The static tier as it was at one moment, never half of an import."""
     for _ in range(_TRIES):
         generation = source.generation()
-        entries = list(source.all_curated())
-        texts = {key: text for entry in entries for key, text in wordings(entry).items()}
+        entries = {entry.id: entry for entry in source.all_curated()}
+        retired = source.search_curated("", retired=True, offset=0, limit=MAX_RETIRED).items
+        ids = [*entries, *(version.entry.id for version in reversed(retired))]
+        histories = [history for at in ids if (history := source.versions(at))]
+        texts = {key: text for entry in entries.values() for key, text in wordings(entry).items()}
         vectors = {} if embedder else source.wording_vectors(texts)
-        beaten = _beaten(source, entries)
+        order, applied = source.write_order(), source.all_applied()
         if source.generation() == generation:
-            rivals = list(TopologicalSorter(beaten).static_order())
-            return entries, rivals, _embed(texts, embedder) if embedder else vectors
+            rivals = _sharing_a_wording([entries[at] for at in order if at in entries])
+            vectors = _embed(texts, embedder) if embedder else vectors
+            return _StaticTier(list(entries.values()), rivals, vectors, histories, applied)
     raise StoreError("the curated entries kept changing during the copy; try again")
 
 
-def _beaten(source: Store, entries: list[Curated]) -> dict[Curated, list[Curated]]:
-    """For each entry that wins a shared wording, the losers. It must be written after them."""
-    holders = defaultdict(list)
-    beaten: defaultdict[Curated, list[Curated]] = defaultdict(list)
-    for entry in entries:
-        for key in wordings(entry):
-            holders[key].append(entry)
-    for key, sharing in holders.items():
-        if sharing[1:] and (winner := source.probe(Keys(key, "", "", "", ""), 0.0).curated):
-            beaten[winner] += [entry for entry in sharing if entry != winner]
-    return beaten
+def _sharing_a_wording(entries: list[Curated]) -> list[Curated]:
+    holders = Counter(key for entry in entries for key in wordings(entry))
+    return [entry for entry in entries if any(holders[key] > 1 for key in wordings(entry))]
 
 
-def _rulings(source: Store) -> Iterator[StoredVerdict]:
+def _served(source: Store) -> list[ServedRow]:
+    """Newest first. A row that new ones push onto the next page is read twice, and kept once."""
+    found: dict[str, ServedRow] = {}
+    for offset in range(0, source.served(None, 0, 0).total, _SERVED_BATCH):
+        found.update((row.hit_id, row) for row in source.served(None, offset, _SERVED_BATCH).items)
+    return list(found.values())
+
+
+def _verdicts(source: Store) -> Iterator[StoredVerdict]:
     position = 0
     while page := source.verdicts_after(position, _BATCH):
-        yield from (ruling for _, ruling in page)
+        yield from (verdict for _, verdict in page)
         position = page[-1][0]
 
 

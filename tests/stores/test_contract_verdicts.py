@@ -119,7 +119,7 @@ def test_forget_erases_one_tenant_whole(store):
     fill(store, "")
     generation, erasures = store.generation(), store.erasures()
     store.forget("north")
-    assert store.sizes(NOW) == Sizes(0, 1, 1, 1, NOW)
+    assert store.sizes(NOW) == Sizes(0, 1, 1, 1, NOW, {"near miss": 1})
     left = [*store.pointers_to(["a"]), *store.all_queued(), *store.all_entries(NOW)]
     assert (keys(left), verdict_keys(store)) == (["e-0", "c-0", "e-0"], ["v-0"])
     assert store.sightings() == [sighting()]

@@ -6,27 +6,27 @@ per process, and a child that inherits that state believes it holds locks that i
 lets the parent delete the log from under it.
 """
 
-import json
+import errno
 import os
 import sqlite3
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
-from importlib.resources import files
 from operator import methodcaller
 from pathlib import Path
-from typing import Any
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
-from krites_core.stores.base import FORMAT_VERSION, check_format
+from krites_core.stores.base import ERA, FORMAT_VERSION, OnFault, StoreLostError, check_format
+from krites_core.stores.sqlite.sql import create_tables
 
 FILE_NAME = "krites.sqlite3"
-AMONG = "IN (SELECT value FROM json_each(?))"
-"""Tests membership of a list of any length, passed through `listed`."""
+OLDEST_SQLITE = (3, 35)
 
 _APPLICATION_ID = int.from_bytes(b"KRIT")
+_UNUSABLE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
 _PATIENT_SECONDS = 60.0
 _HURRIED_SECONDS = 0.005
@@ -35,25 +35,8 @@ _EMPTYING_SECONDS = 0.1
 _PAGE_ROWS = 2_000
 
 
-def listed(values: Collection[object]) -> str:
-    # SQLite's JSON ends a string at a NUL, and the rest would name another row. No id has one.
-    return json.dumps([value for value in values if "\0" not in str(value)])
-
-
-def insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> None:
-    db.execute(
-        f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
-        tuple(row.values()),
-    )
-
-
-def meta(db: sqlite3.Connection, name: str) -> Any:
-    row = db.execute("SELECT value FROM meta WHERE name = ?", (name,)).fetchone()
-    return row and row[0]
-
-
-def add_to_meta(db: sqlite3.Connection, name: str, amount: int) -> None:
-    db.execute("UPDATE meta SET value = max(value + ?, 0) WHERE name = ?", (amount, name))
+class DamagedError(StoreError):
+    """A page of the file cannot be read. Those that do not depend on it still can."""
 
 
 class _Slot:
@@ -71,58 +54,91 @@ class _Slot:
 class Database(ForkAware):
     """The file in `folder`, or a private database in memory if that is None."""
 
-    def __init__(self, folder: Path | None, timeout_seconds: float) -> None:
+    def __init__(self, folder: Path | None, timeout_seconds: float, may_be_read_only: bool) -> None:
         self.path = folder / FILE_NAME if folder else None
+        self.read_only = False
+        self.era = 0
+        """Added to the store's counters, so that they still rise when a lost store starts again."""
+        self._may_be_read_only = may_be_read_only
         self._timeout_seconds = timeout_seconds
         self._slots = [_Slot() for _ in range(3 if folder else 1)]
         self._reader, self._writer, self._upkeep = (self._slots * 3)[:3]
+        self._address = ":memory:"
+        self._file: tuple[int, int] | None = None
         self._blocked = False
         self.watch_forks()
 
-    def open(self) -> None:
-        """Create the schema or check the format. A file that is not ours is left untouched."""
+    def open(self, migrate: Callable[[sqlite3.Connection], None]) -> None:
+        """Create the schema or bring it up to date. A file that is not ours is left untouched."""
+        if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise ConfigError(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and Krites needs"
+                f" {OLDEST_SQLITE[0]}.{OLDEST_SQLITE[1]} or later; use a newer Python or system"
+                " image, or a redis:// store"
+            )
+        if self.is_lost():
+            self.close()
+            self._file, self.era = None, self.era + ERA
         try:
             if self.path:
-                self.path.parent.mkdir(parents=True, exist_ok=True)
-                for path in (self.path.parent, self.path):
-                    if path.exists() and not os.access(path, os.W_OK):
-                        raise PermissionError(f"{path} is read-only")
+                self._locate(self.path)
             with self._use(self._writer, self._timeout_seconds) as db:
-                if not self._is_blank(db):
-                    return
-            self._create()
+                version = _version(db)
+            if version != FORMAT_VERSION:
+                self._bring_up_to_date(migrate)
+            if self.path and not self.read_only:
+                self._use_wal()
+                self._file, self._address = _identity(self.path), f"{self.path.as_uri()}?mode=rw"
         except (OSError, StoreError) as error:
+            cause = error.__cause__
+            if isinstance(cause, sqlite3.Error) and _code(cause) not in _UNUSABLE:
+                raise
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise StoreError(f"there is no room for the store at {self.path}") from error
             raise ConfigError(
                 f"cannot use the store at {self.path}: {error}. Give store= a writable folder;"
                 " if the file is damaged, move it aside or restore a backup"
             ) from error
 
-    def _is_blank(self, db: sqlite3.Connection) -> bool:
-        application, version, tables = db.execute(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        if not tables:
-            return True
-        if application != _APPLICATION_ID:
-            raise StoreError("it is another program's database")
-        check_format(version)
-        return False
+    def _locate(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        locked = [at for at in (path.parent, path) if at.exists() and not os.access(at, os.W_OK)]
+        if locked and not (self._may_be_read_only and path.exists()):
+            raise PermissionError(f"{locked[0]} is read-only")
+        self.read_only, self._address = bool(locked), path.as_uri()
+        if locked:
+            # With no log beside it, nobody is writing, and SQLite must not try to make one.
+            self._address += "?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1"
 
-    def _create(self) -> None:
-        with self.write(patient=True) as db:
-            if self._is_blank(db):
-                # Not executescript, which would commit and let a second process in.
-                statement = ""
-                for line in files(__package__).joinpath("schema.sql").read_text().splitlines(True):
-                    statement += line
-                    if sqlite3.complete_statement(statement):
-                        db.execute(statement)
-                        statement = ""
-                db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+    def _bring_up_to_date(self, migrate: Callable[[sqlite3.Connection], None]) -> None:
+        if self.read_only:
+            self._move_to_memory()
+        with self._use(self._writer, _PATIENT_SECONDS) as db:
+            db.execute("BEGIN IMMEDIATE")
+            with db:
+                if (version := _version(db)) != FORMAT_VERSION:
+                    (migrate if version else create_tables)(db)
+                    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def use_wal(self) -> None:
+    def _move_to_memory(self) -> None:
+        """A file that cannot be written is migrated as a private copy."""
+        with self._use(self._writer, self._timeout_seconds) as db:
+            self._address, slot = ":memory:", _Slot()
+            slot.connection = self._connect()
+            db.backup(slot.connection)
+        self.close()
+        self._slots = [slot]
+        self._reader = self._writer = self._upkeep = slot
+
+    def is_lost(self) -> bool:
+        """Whether the file that was opened has been deleted or replaced."""
+        return bool(self.path and self._file and _identity(self.path) != self._file)
+
+    def loss(self) -> StoreLostError:
+        return StoreLostError(f"the store at {self.path} was deleted or replaced while in use")
+
+    def _use_wal(self) -> None:
         """Switch to write-ahead logging, which the file then remembers."""
         # The switch does not wait for other connections as a transaction would. So each try
         # follows a wait for the write lock, and the processes of a first start take turns.
@@ -138,8 +154,11 @@ class Database(ForkAware):
                     pass
 
     def _connect(self) -> sqlite3.Connection:
+        if self.is_lost():
+            raise self.loss()
         db = sqlite3.connect(
-            self.path or ":memory:",
+            self._address,
+            uri=True,
             timeout=self._timeout_seconds,
             isolation_level=None,
             check_same_thread=False,
@@ -172,12 +191,42 @@ class Database(ForkAware):
         with self._use(self._reader, self._timeout_seconds) as db:
             return db.execute(sql, parameters).fetchall()
 
-    def scan(self, sql: str, *parameters: object) -> Iterator[list[sqlite3.Row]]:
-        """Pages of a query that is ordered by its first column and takes its last value last."""
-        last = 0
-        while rows := self.read(f"{sql} LIMIT {_PAGE_ROWS}", *parameters, last):
+    def scan(
+        self, sql: str, on_fault: OnFault, *, after: int = 0, page_rows: int = _PAGE_ROWS
+    ) -> Iterator[list[sqlite3.Row]]:
+        """Pages of a query that is ordered by its first column, and takes the value to start after.
+
+        Rows on a damaged page are reported and left out.
+        """
+        size = page_rows
+        while True:
+            try:
+                rows = self.read(f"{sql} LIMIT ?", after, size)
+            except DamagedError as error:
+                if size == 1:
+                    on_fault(error)
+                    if not (after := self._past_damage(sql, after)):
+                        return
+                size = max(size // 8, 1)
+                continue
+            if not rows:
+                return
             yield rows
-            last = rows[-1][0]
+            after, size = rows[-1][0], min(2 * size, page_rows)
+
+    def _past_damage(self, sql: str, after: int) -> int:
+        """The first value past `after` from which the query can be read again, or 0 if none."""
+
+        def readable(start: int) -> bool:
+            with suppress(DamagedError):
+                self.read(f"{sql} LIMIT 1", start)
+                return True
+            return False
+
+        for power in range(62):
+            if readable(end := after + 2**power):
+                return after + bisect_left(range(after, end), True, key=readable)
+        return 0
 
     @contextmanager
     def write(self, *, patient: bool = False) -> Iterator[sqlite3.Connection]:
@@ -185,6 +234,10 @@ class Database(ForkAware):
 
         After one timeout, other writes barely wait until one of them gets through.
         """
+        if self.read_only:
+            raise StoreError(
+                f"the store at {self.path} is read-only; `krites copy` it to change it"
+            )
         hurried = _HURRIED_SECONDS if self._blocked else self._timeout_seconds
         try:
             with self._use(self._writer, _PATIENT_SECONDS if patient else hurried) as db:
@@ -195,6 +248,9 @@ class Database(ForkAware):
         except UnavailableError:
             self._blocked = True
             raise
+        # SQLite goes on writing to a file that has been deleted.
+        if self.is_lost():
+            raise self.loss()
 
     def checkpoint(self) -> None:
         """Move the log into the file and sync it, so that no request's commit has to."""
@@ -218,7 +274,7 @@ class Database(ForkAware):
             db.execute("VACUUM INTO ?", (str(path),))
             # The two now grow apart, so they must not share an index that is named by the id.
             with closing(sqlite3.connect(path, isolation_level=None)) as copy:
-                copy.execute("UPDATE meta SET value = lower(hex(randomblob(16))) WHERE name = 'id'")
+                copy.execute("UPDATE state SET value = hex(randomblob(16)) WHERE name = 'id'")
 
     def close(self) -> None:
         for slot in self._slots:
@@ -229,7 +285,7 @@ class Database(ForkAware):
     def before_fork(self) -> None:
         for slot in self._slots:
             slot.lock.acquire()
-            if self.path:
+            if self._address != ":memory:":
                 slot.disconnect()
 
     def after_fork_in_parent(self) -> None:
@@ -241,6 +297,37 @@ class Database(ForkAware):
             slot.lock = threading.Lock()
 
 
+def _version(db: sqlite3.Connection) -> int:
+    """The format version, or 0 for a blank file."""
+    application, version, tables = db.execute(
+        "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)"
+        " FROM pragma_application_id, pragma_user_version"
+    ).fetchone()
+    if not tables:
+        return 0
+    if application != _APPLICATION_ID:
+        raise StoreError("it is another program's database")
+    check_format(version)
+    return int(version)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return status.st_dev, status.st_ino
+
+
+def _code(error: sqlite3.Error) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
 def _translated(error: sqlite3.Error) -> KritesError:
-    busy = getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    if _code(error) == sqlite3.SQLITE_CORRUPT:
+        return DamagedError(
+            "part of the store's file is damaged; `krites backup FOLDER` rescues the rest into a"
+            " new store"
+        )
+    busy = _code(error) == sqlite3.SQLITE_BUSY
     return (UnavailableError if busy else StoreError)(f"SQLite: {error}")

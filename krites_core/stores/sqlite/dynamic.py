@@ -6,13 +6,15 @@ from collections.abc import Collection, Iterator, Sequence
 from krites_core.policy import Policy
 from krites_core.records import Entry
 from krites_core.stores import rows
+from krites_core.stores.base import batches
 from krites_core.stores.ranking import nearest_of_each
-from krites_core.stores.sqlite.database import AMONG, insert, listed, meta
+from krites_core.stores.sqlite.database import DamagedError
+from krites_core.stores.sqlite.sql import AMONG, evict, insert, listed, state
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Vector
 
 LIVE = "(expires_at IS NULL OR expires_at > ?)"
-_NEXT_USE = "SELECT coalesce(max(used), 0) + 1 FROM entries"
+_NEXT_USE = "SELECT value + 1 FROM state WHERE name = 'uses'"
 _EVICTION_BATCH = 1_000
 
 
@@ -51,12 +53,9 @@ class DynamicTier(Tables):
         row["asks"] = entry.asks + (old[0] if old else 0)
         row["used"] = db.execute(_NEXT_USE).fetchone()[0]
         insert(db, "entries", row)
-        if (excess := meta(db, "entries") - policy.capacity) > 0:
+        if (excess := state(db, "entries") - policy.capacity) > 0:
             excess -= self._expire(db, now)
-            db.execute(
-                "DELETE FROM entries WHERE id IN (SELECT id FROM entries ORDER BY used LIMIT ?)",
-                (max(excess, 0),),
-            )
+            evict(db, "entries", "entries", "ORDER BY used", excess)
 
     def _expire(self, db: sqlite3.Connection, now: float) -> int:
         return db.execute(
@@ -65,9 +64,17 @@ class DynamicTier(Tables):
             (now, _EVICTION_BATCH),
         ).rowcount
 
-    def remove_entries(self, keys: Collection[str]) -> None:
+    def remove_entries(self, keys: Collection[str]) -> int:
         with self._database.write() as db:
-            db.execute(f"DELETE FROM entries WHERE key {AMONG}", (listed(keys),))
+            return db.execute(f"DELETE FROM entries WHERE key {AMONG}", (listed(keys),)).rowcount
+
+    def remove_answers(self, tenant: str, question: str) -> int:
+        with self._database.write() as db:
+            return db.execute(
+                "DELETE FROM entries INDEXED BY answers_by_question WHERE curated_id IS NULL"
+                " AND substr(question, -40) = substr(?2, -40) AND tenant = ?1 AND question = ?2",
+                (tenant, question),
+            ).rowcount
 
     def touch(self, key: str) -> None:
         self._touched.add(key)
@@ -84,11 +91,21 @@ class DynamicTier(Tables):
         return self._select(rows.entry, query, listed(curated_ids))
 
     def all_entries(self, now: float) -> Iterator[Entry]:
-        if self._touched:
+        if self._touched and not self._database.read_only:
             with self._database.write(patient=True) as db:
                 self._apply_touches(db)
         # The order is fixed first, since entries move to the end as a running app uses them.
-        ids = [row[0] for row in self._database.read("SELECT id FROM entries ORDER BY used")]
-        for start in range(0, len(ids), 1_000):
-            query = f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE} ORDER BY used"
-            yield from self._select(rows.entry, query, listed(ids[start : start + 1_000]), now)
+        uses = "SELECT id, used FROM entries WHERE id > ? ORDER BY id"
+        found = [tuple(row) for page in self._database.scan(uses, self._on_fault) for row in page]
+        for ids in batches(at for at, _ in sorted(found, key=lambda pair: pair[1])):
+            yield from self._live(ids, now)
+
+    def _live(self, ids: Sequence[int], now: float) -> list[Entry]:
+        query = f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE} ORDER BY used"
+        try:
+            return self._select(rows.entry, query, listed(ids), now)
+        except DamagedError as error:
+            if ids[1:]:
+                return [entry for at in ids for entry in self._live([at], now)]
+            self._on_fault(error)
+            return []

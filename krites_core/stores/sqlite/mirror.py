@@ -1,4 +1,4 @@
-"""Keeps an index in step with the record, by following the log of changes.
+"""Keeps an index in step with the record, by following the journal of changes.
 
 Every search first applies what any process has written since the last one. A request never pays
 for a long backlog or a rebuild: it misses, and upkeep does the work a page at a time.
@@ -16,7 +16,7 @@ from krites_core.errors import StoreError, UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.indexes.base import Index
 from krites_core.stores.base import OnFault
-from krites_core.stores.sqlite.database import Database
+from krites_core.stores.sqlite.database import DamagedError, Database
 from krites_core.types import Vector
 
 STATIC = "static"
@@ -24,14 +24,17 @@ CHANGES_KEPT = 50_000
 _STEP = 4_000
 
 _CHANGES = f"""
-    SELECT seq, changes.partition, item, added, coalesce(wordings.vector, entries.vector) AS vector
-    FROM changes
-    LEFT JOIN wordings ON added AND changes.partition = '{STATIC}' AND wordings.id = item
-    LEFT JOIN entries ON added AND changes.partition != '{STATIC}' AND entries.id = item
+    SELECT seq, journal.partition, item, added, coalesce(wordings.vector, entries.vector) AS vector
+    FROM journal
+    LEFT JOIN wordings ON added AND journal.partition GLOB '{STATIC}*' AND wordings.id = item
+    LEFT JOIN entries ON added AND journal.partition NOT GLOB '{STATIC}*' AND entries.id = item
     WHERE seq > ? ORDER BY seq LIMIT {_STEP}
 """
+# A wording's row names all its partitions, with spaces between.
 _EVERY_VECTOR = (
-    f"SELECT id AS item, '{STATIC}' AS partition, vector FROM wordings WHERE id > ? ORDER BY id",
+    f"""SELECT id AS item, vector,
+        (SELECT group_concat('{STATIC}' || shelf, ' ') FROM filings WHERE item = id) AS partition
+    FROM wordings WHERE id > ? ORDER BY id""",
     "SELECT id AS item, partition, vector FROM entries WHERE id > ? ORDER BY id",
 )
 
@@ -44,35 +47,53 @@ class Mirror(ForkAware):
         self._index = index
         self._timeout_seconds = timeout_seconds
         self._on_fault = on_fault
-        self._width = 0
+        self._attached, self._era, self._width = False, 0, 0
         self._lock = threading.Lock()
         self._upkeep = threading.Lock()
         self.watch_forks()
 
-    def open(self) -> None:
-        [(store_id,)] = self._database.read("SELECT value FROM meta WHERE name = 'id'")
-        self._index.open(store_id, self._timeout_seconds)
+    def detach(self) -> None:
+        """Have the next `catch_up` open the index, for the store that is there now."""
+        self._attached, self._width = False, 0
+
+    def _attach(self) -> None:
+        [(store_id,)] = self._database.read("SELECT value FROM state WHERE name = 'id'")
+        replaced = self._era != self._database.era
+        with self._locked():
+            self._index.open(store_id, self._timeout_seconds)
+            position = self._index.position() or 0
         # An index that outlived its store is ahead of an older copy that was put back.
-        if (self._index.position() or 0) > self._last_change():
+        if replaced or position > self._last_change():
             self._rebuild()
-        self.catch_up()
+        self._attached, self._era = True, self._database.era
 
     def _last_change(self) -> int:
-        return int(self._database.read("SELECT coalesce(max(seq), 0) FROM changes")[0][0])
+        return int(self._database.read("SELECT coalesce(max(seq), 0) FROM journal")[0][0])
 
     def search(
         self, partitions: Sequence[str], vector: Vector, floor: float, count: int
     ) -> list[int]:
         """The ids found."""
         with self._locked(self._timeout_seconds):
-            if self._step() != "current":
-                raise UnavailableError("the index is catching up with the record")
+            self._require_current()
             found = (self._index.search(name, vector, floor, count) for name in partitions)
             return [item for pairs in found for item, _ in pairs]
 
+    def search_groups(self, partition: str, vector: Vector, count: int) -> list[int]:
+        """The ids found."""
+        with self._locked(self._timeout_seconds):
+            self._require_current()
+            return [item for item, _ in self._index.search_groups(partition, vector, count)]
+
+    def _require_current(self) -> None:
+        if not self._attached or self._step() != "current":
+            raise UnavailableError("the index is catching up with the record")
+
     def catch_up(self) -> None:
-        """Apply every change, and rebuild if the log no longer reaches back far enough."""
+        """Apply every change, and rebuild if the journal no longer reaches back far enough."""
         with self._upkeep:
+            if not self._attached:
+                self._attach()
             while True:
                 with self._locked():
                     state = self._step()
@@ -99,7 +120,10 @@ class Mirror(ForkAware):
         position = self._index.position()
         if position is None:
             return "lost"
-        changes = self._database.read(_CHANGES, position)
+        try:
+            changes = self._database.read(_CHANGES, position)
+        except DamagedError:
+            return "lost"
         if not changes:
             return "current"
         if changes[0]["seq"] != position + 1:
@@ -120,7 +144,7 @@ class Mirror(ForkAware):
         # Taken first: changes made during the scan are then applied again, which is harmless.
         position = self._last_change()
         for query in _EVERY_VECTOR:
-            for page in self._database.scan(query):
+            for page in self._database.scan(query, self._on_fault):
                 with self._locked():
                     self._add(page)
         with self._locked():
@@ -132,7 +156,8 @@ class Mirror(ForkAware):
             if (raw := row["vector"]) is None:
                 continue
             if isinstance(raw, bytes) and len(raw) == 4 * self._stored_width():
-                groups[row["partition"]][row["item"]] = raw
+                for partition in (row["partition"] or "").split():
+                    groups[partition][row["item"]] = raw
             else:
                 self._on_fault(StoreError("a damaged vector was skipped"))
         for partition, blobs in groups.items():
@@ -141,7 +166,7 @@ class Mirror(ForkAware):
 
     def _stored_width(self) -> int:
         if not self._width:
-            rows = self._database.read("SELECT value FROM meta WHERE name = 'width'")
+            rows = self._database.read("SELECT value FROM state WHERE name = 'width'")
             self._width = int(rows[0][0]) if rows else 0
         return self._width
 

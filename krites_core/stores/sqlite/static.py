@@ -1,127 +1,254 @@
 """The static tier in SQLite."""
 
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from krites_core.errors import KritesError
-from krites_core.records import Neighbour, wordings
+from krites_core.indexes.base import GROUP_BITS
+from krites_core.records import revision, wordings
 from krites_core.stores import rows
-from krites_core.stores.ranking import nearest_distinct
-from krites_core.stores.sqlite.database import AMONG, add_to_meta, listed
+from krites_core.stores.base import MAX_RETIRED, MAX_VERSIONS, SPARE_APPLIED, stale_edit
+from krites_core.stores.shelves import Shapes, filing
 from krites_core.stores.sqlite.mirror import STATIC
+from krites_core.stores.sqlite.sql import (
+    AMONG,
+    increase,
+    insert,
+    keep_latest,
+    listed,
+    scalar,
+    set_state,
+    state,
+)
 from krites_core.stores.sqlite.tables import Tables
-from krites_core.types import Curated, Vector
+from krites_core.stores.static import Proposal, StaticReads
+from krites_core.types import Curated, Vector, Version
 
-_Wording = tuple[Curated, str, bytes]
-
-_KEPT_ITEMS, _KEPT_CHARS = 4_000, 10_000
-_WORDINGS = f"""
-    SELECT wordings.id AS item, text, vector, curated.*
-    FROM wordings JOIN curated ON curated.id = curated_id
-    WHERE wordings.id {AMONG} AND typeof(vector) = 'blob'
-        AND length(vector) = 4 * (SELECT value FROM meta WHERE name = 'width')
+_KEPT_ITEMS = 4_000
+_WHOLE_VECTOR = """
+    typeof(vector) = 'blob' AND length(vector) = 4 * (SELECT value FROM state WHERE name = 'width')
+"""
+_UPSERT = """
+    INSERT INTO curated
+    VALUES (:id, :written, :shape, :revision, :conditions, :question, :answer, :phrasings)
+    ON CONFLICT (id) DO UPDATE
+    SET (written, shape, revision, conditions, question, answer, phrasings)
+        = (:written, :shape, :revision, :conditions, :question, :answer, :phrasings)
+"""
+_ADD_VERSION = """
+    INSERT INTO versions
+    SELECT id, ?2, ?3, ?4, ?5, revision, conditions, question, answer, phrasings
+    FROM curated WHERE id = ?1
 """
 
 
-def _wording(row: sqlite3.Row) -> tuple[int, _Wording]:
-    return row["item"], (rows.curated(row), row["text"], row["vector"])
-
-
 @dataclass(slots=True)
-class _Kept:
-    """Nearly every request reads the static tier, so results are kept until it changes."""
+class _Found:
+    """What was read and searched for in one generation."""
 
     generation: int | None = None
-    wordings: dict[int, _Wording] = field(default_factory=dict)
-    searches: dict[tuple[bytes, int], list[Neighbour]] = field(default_factory=dict)
+    shapes: Shapes | None = None
+    wordings: dict[int, sqlite3.Row] = field(default_factory=dict)
+    holders: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
+    searches: dict[tuple[str, bytes, int], tuple[list[Proposal], bool]] = field(
+        default_factory=dict
+    )
 
 
-class StaticTier(Tables):
-    _kept = _Kept()
+class StaticTier(Tables, StaticReads):
+    _found = _Found()
 
     def generation(self) -> int:
-        return int(self._database.read("SELECT value FROM meta WHERE name = 'generation'")[0][0])
-
-    def curated(self, ids: Collection[str]) -> dict[str, Curated]:
-        found = self._select(rows.curated, f"SELECT * FROM curated WHERE id {AMONG}", listed(ids))
-        return {entry.id: entry for entry in found}
+        return self._counter("generation")
 
     def all_curated(self) -> Iterator[Curated]:
-        for page in self._database.scan("SELECT rowid, * FROM curated WHERE rowid > ? ORDER BY 1"):
+        query = "SELECT rowid, * FROM curated WHERE rowid > ? ORDER BY 1"
+        for page in self._database.scan(query, self._on_fault):
             yield from rows.sound(page, rows.curated, self._on_fault)
 
+    def write_order(self) -> list[str]:
+        query = "SELECT rowid, written, id FROM curated WHERE rowid > ? ORDER BY 1"
+        found = (row for page in self._database.scan(query, self._on_fault) for row in page)
+        return [row["id"] for row in sorted(found, key=lambda row: row["written"])]
+
     def wording_vectors(self, keys: Collection[str]) -> dict[str, Vector]:
-        return dict(
-            self._select(
-                lambda row: (row["key"], rows.vector(row["vector"])),
-                f"SELECT key, vector FROM wordings WHERE key {AMONG}"
-                " AND length(vector) = 4 * (SELECT value FROM meta WHERE name = 'width')",
-                listed(keys),
-            )
+        found = self._database.read(
+            "SELECT value, vector FROM json_each(?) AS wanted JOIN wordings ON wordings.id = ("
+            " SELECT item FROM filings JOIN wordings ON id = item"
+            f" WHERE filings.key = wanted.value AND {_WHOLE_VECTOR})",
+            listed(keys),
         )
+        return {key: rows.vector(raw) for key, raw in found}
 
     def write_curated(
-        self, entries: Sequence[Curated], vectors: Mapping[str, Vector], retire: Collection[str]
+        self,
+        entries: Sequence[Curated],
+        vectors: Mapping[str, Vector],
+        retire: Collection[str],
+        *,
+        now: float = 0.0,
+        source: str = "",
+        bases: Mapping[str, int] | None = None,
+        applied: Collection[str] = (),
     ) -> None:
-        replaced = listed([*retire, *(entry.id for entry in entries)])
+        written = {entry.id: entry for entry in entries}
         with self._database.write(patient=True) as db:
-            db.execute(f"DELETE FROM wordings WHERE curated_id {AMONG}", (replaced,))
-            db.execute(f"DELETE FROM curated WHERE id {AMONG}", (listed(retire),))
-            counters = listed([f"used:{curated_id}" for curated_id in retire])
-            db.execute(f"DELETE FROM counts WHERE period = 0 AND name {AMONG}", (counters,))
-            db.executemany(
-                "INSERT INTO curated VALUES (:id, :question, :answer, :phrasings, :revision)"
-                " ON CONFLICT (id) DO UPDATE SET (question, answer, phrasings, revision)"
-                " = (:question, :answer, :phrasings, :revision)",
-                map(rows.from_curated, entries),
-            )
-            db.executemany(
-                "INSERT INTO wordings VALUES (NULL, ?, ?, ?, ?)",
-                (
-                    (key, entry.id, text, rows.blob(vectors.get(key)))
-                    for entry in entries
-                    for key, text in wordings(entry).items()
-                ),
-            )
-            add_to_meta(db, "generation", 1)
+            for curated_id, base in (bases or {}).items():
+                if (latest := _latest(db, curated_id)[0]) != base:
+                    raise stale_edit(curated_id, base, latest)
+            _retire(db, [at for at in retire if at not in written], now, source)
+            write_entries(db, written.values(), vectors, now, source)
+            add_applied(db, applied)
+            increase(db, "generation")
         # The write stands whatever happens next, and upkeep tries these again.
-        try:
+        with self._reporting():
             self._database.checkpoint()
             self._mirror.catch_up()
-        except KritesError as error:
-            self._on_fault(error)
 
-    def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
-        generation, kept = self.generation(), self._kept
-        if kept.generation != generation or len(kept.wordings) + len(kept.searches) > _KEPT_ITEMS:
-            # Replaced rather than cleared, which is safe for threads that are reading it.
-            self._kept = kept = _Kept(generation)
-        key = vector.tobytes(), count
-        if (nearest := kept.searches.get(key)) is None:
-            nearest = self._search(vector, count, kept.wordings)
-            if nearest and all(len(near.entry.answer) < _KEPT_CHARS for near in nearest):
-                kept.searches[key] = nearest
-        return list(nearest)
+    def applied(self, keys: Collection[str]) -> set[str]:
+        query = f"SELECT key FROM applied WHERE key {AMONG}"
+        return {key for (key,) in self._database.read(query, listed(keys))}
 
-    def _search(self, vector: Vector, count: int, kept: dict[int, _Wording]) -> list[Neighbour]:
-        # One entry's phrasings can fill the first results, so look further until enough differ.
-        reach = count
-        while ids := self._mirror.search([STATIC], vector, -1.0, reach):
-            # Of entries that share a wording, the one written last wins, as it does an exact match.
-            found = self._wordings(sorted(ids, reverse=True), kept)
-            scored = ((entry.id, text, rows.cosine(raw, vector)) for entry, text, raw in found)
-            nearest = nearest_distinct(scored, count)
-            if len(nearest) == count or len(ids) < reach:
-                entries = {entry.id: entry for entry, _, _ in found}
-                return [Neighbour(entries[at], *near) for at, near in nearest.items()]
-            reach *= 4
-        return []
+    def all_applied(self) -> list[str]:
+        query = "SELECT position, key FROM applied WHERE position > ? ORDER BY 1"
+        return [key for page in self._database.scan(query, self._on_fault) for _, key in page]
 
-    def _wordings(self, ids: Sequence[int], kept: dict[int, _Wording]) -> list[_Wording]:
-        found = [kept[item] for item in ids if item in kept]
-        if len(found) == len(ids):
-            return found
-        read = dict(self._select(_wording, _WORDINGS, listed(ids)))
-        kept.update((item, row) for item, row in read.items() if len(row[0].answer) < _KEPT_CHARS)
-        return [read[item] for item in ids if item in read]
+    def versions(self, curated_id: str) -> list[Version]:
+        query = "SELECT * FROM versions WHERE id = ? ORDER BY number DESC"
+        return self._select(rows.version, query, curated_id)
+
+    def put_versions(self, histories: Sequence[Sequence[Version]]) -> None:
+        with self._database.write(patient=True) as db:
+            for history in histories:
+                curated_id = history[0].entry.id
+                db.execute("DELETE FROM versions WHERE id = ?", (curated_id,))
+                for version in history:
+                    insert(db, "versions", rows.from_version(version))
+                if history[0].retired:
+                    db.execute("REPLACE INTO retired VALUES (NULL, ?)", (curated_id,))
+
+    def _ids(self, *, retired: bool) -> list[str]:
+        where = "retired ORDER BY position DESC" if retired else "curated ORDER BY rowid"
+        return [at for (at,) in self._database.read(f"SELECT id FROM {where}")]
+
+    def _latest_versions(self, ids: Sequence[str]) -> Iterable[rows.Row]:
+        return self._database.read(
+            "SELECT versions.* FROM json_each(?) AS wanted JOIN versions ON versions.id = value"
+            " AND number = (SELECT max(number) FROM versions WHERE id = value) ORDER BY wanted.key",
+            listed(ids),
+        )
+
+    def _read_curated(self, ids: Collection[str]) -> Iterable[Curated]:
+        return self._select(rows.curated, f"SELECT * FROM curated WHERE id {AMONG}", listed(ids))
+
+    def _found_in(self, generation: int) -> _Found:
+        found = self._found
+        if found.generation != generation:
+            self._found = found = _Found(generation)
+        elif len(found.wordings) + len(found.holders) + len(found.searches) > _KEPT_ITEMS:
+            self._found = found = _Found(generation, found.shapes)
+        return found
+
+    def _shapes(self, generation: int) -> Shapes:
+        found = self._found_in(generation)
+        if found.shapes is None:
+            query = "SELECT DISTINCT shape FROM curated WHERE shape != ''"
+            found.shapes = Shapes(shape for (shape,) in self._database.read(query))
+        return found.shapes
+
+    def _holders(self, generation: int, key: str, shelves: Sequence[str]) -> Sequence[str]:
+        holders = self._found_in(generation).holders
+        if (ids := holders.get((key, *shelves))) is None:
+            found = self._database.read(
+                "SELECT curated_id FROM filings JOIN wordings ON id = item"
+                f" WHERE filings.key = ? AND shelf {AMONG} ORDER BY item DESC",
+                key,
+                listed(shelves),
+            )
+            ids = holders[key, *shelves] = [at for (at,) in found]
+        return ids
+
+    def _propose(
+        self, generation: int, shelf: str, vector: Vector, count: int
+    ) -> tuple[Sequence[Proposal], bool]:
+        found, search = self._found_in(generation), (shelf, vector.tobytes(), count)
+        if known := found.searches.get(search):
+            return known
+        items, kept = self._mirror.search_groups(STATIC + shelf, vector, count), found.wordings
+        if missing := [item for item in items if item not in kept]:
+            query = f"SELECT id, curated_id, text, vector FROM wordings WHERE id {AMONG}"
+            read = self._database.read(f"{query} AND {_WHOLE_VECTOR}", listed(missing))
+            kept.update((row[0], row) for row in read)
+        proposals = [
+            Proposal(curated_id, text, rows.cosine(raw, vector), item >> GROUP_BITS)
+            for item, curated_id, text, raw in filter(None, map(kept.get, items))
+        ]
+        if proposals:
+            found.searches[search] = proposals, len(items) == count
+        return proposals, len(items) == count
+
+
+def write_entries(
+    db: sqlite3.Connection,
+    entries: Iterable[Curated],
+    vectors: Mapping[str, Vector],
+    now: float,
+    source: str,
+) -> None:
+    written = state(db, "writes")
+    for entry in entries:
+        written += 1
+        shape, shelves = filing(entry)
+        db.execute(_UPSERT, rows.from_curated(entry) | {"written": written, "shape": shape})
+        db.execute("DELETE FROM wordings WHERE curated_id = ?", (entry.id,))
+        for item, (key, text) in enumerate(wordings(entry).items(), written << GROUP_BITS):
+            wording = (item, key, entry.id, text, rows.blob(vectors.get(key)))
+            db.execute("INSERT INTO wordings VALUES (?, ?, ?, ?, ?)", wording)
+            db.executemany(
+                "INSERT INTO filings VALUES (?, ?, ?)", [(item, shelf, key) for shelf in shelves]
+            )
+        number, current = _latest(db, entry.id)
+        if current != revision(entry):
+            _add_version(db, entry.id, number + 1, False, now, source)
+            db.execute("DELETE FROM retired WHERE id = ?", (entry.id,))
+    set_state(db, "writes", written)
+
+
+def add_applied(db: sqlite3.Connection, keys: Collection[str]) -> None:
+    if keys:
+        db.executemany("REPLACE INTO applied VALUES (NULL, ?)", [(key,) for key in keys])
+        keep_latest(db, "applied", SPARE_APPLIED + 2 * scalar(db, "SELECT count(*) FROM curated"))
+
+
+def _latest(db: sqlite3.Connection, curated_id: str) -> tuple[int, str]:
+    """The number of an entry's latest version, and its revision unless it is retired."""
+    row = db.execute(
+        "SELECT number, iif(retired, '', revision) FROM versions WHERE id = ?"
+        " ORDER BY number DESC LIMIT 1",
+        (curated_id,),
+    ).fetchone()
+    return (row[0], row[1]) if row else (0, "")
+
+
+def _add_version(
+    db: sqlite3.Connection, curated_id: str, number: int, retired: bool, now: float, source: str
+) -> bool:
+    """Save the entry as it stands. False if there is no such entry."""
+    if not db.execute(_ADD_VERSION, (curated_id, number, retired, now, source)).rowcount:
+        return False
+    if (oldest := number - MAX_VERSIONS) > 0:
+        db.execute("DELETE FROM versions WHERE id = ? AND number <= ?", (curated_id, oldest))
+    return True
+
+
+def _retire(db: sqlite3.Connection, ids: Sequence[str], now: float, source: str) -> None:
+    for at in ids:
+        if _add_version(db, at, _latest(db, at)[0] + 1, True, now, source):
+            db.execute("REPLACE INTO retired VALUES (NULL, ?)", (at,))
+        db.execute("DELETE FROM wordings WHERE curated_id = ?", (at,))
+        db.execute("DELETE FROM curated WHERE id = ?", (at,))
+        db.execute("DELETE FROM counts WHERE period = 0 AND name = ?", (f"used:{at}",))
+    if ids:
+        oldest = f"SELECT id FROM retired ORDER BY position DESC LIMIT -1 OFFSET {MAX_RETIRED}"
+        for table in ("versions", "retired"):
+            db.execute(f"DELETE FROM {table} WHERE id IN ({oldest})")

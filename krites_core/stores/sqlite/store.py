@@ -1,46 +1,55 @@
 """The SQLite store as a whole: its life cycle, and the work that spans its tables."""
 
-from collections.abc import Mapping
-from dataclasses import asdict
+import sqlite3
 from pathlib import Path
 
+from krites_core.audiences import Labels, Viewer
 from krites_core.errors import StoreError
-from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Sighting, Sizes, StoredVerdict
+from krites_core.records import Keys, Probe, Sizes, StoredVerdict, owner
 from krites_core.stores import rows
-from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS, Counts, Setting
-from krites_core.stores.sqlite.database import AMONG, FILE_NAME, add_to_meta, insert, listed, meta
-from krites_core.stores.sqlite.dynamic import LIVE, DynamicTier
+from krites_core.stores.base import COUNTS_KEPT_SECONDS, Counts, Setting
+from krites_core.stores.sqlite.database import FILE_NAME, DamagedError
+from krites_core.stores.sqlite.dynamic import LIVE
+from krites_core.stores.sqlite.migration import migrate
 from krites_core.stores.sqlite.mirror import CHANGES_KEPT
-from krites_core.stores.sqlite.queue import Queue
+from krites_core.stores.sqlite.served import Served
+from krites_core.stores.sqlite.sql import increase, state
 from krites_core.stores.sqlite.static import StaticTier
+from krites_core.stores.sqlite.verdicts import Verdicts, note_erasure
 
-_PROBE = f"""
-    SELECT
-        (SELECT value FROM meta WHERE name = 'generation') AS generation,
-        (SELECT curated_id FROM wordings WHERE key = ?2 ORDER BY id DESC LIMIT 1) AS exact_id,
-        EXISTS (SELECT 1 FROM verdicts WHERE key = ?3) AS ruled,
-        EXISTS (SELECT 1 FROM cases WHERE key = ?3) AS queued,
-        entries.*
+# These take: the time, then the keys of the wording, the case, the answer and the two forms.
+_KNOWN = """SELECT
+    (SELECT value FROM state WHERE name = 'generation'),
+    EXISTS (SELECT 1 FROM filings WHERE key = ?2),
+    EXISTS (SELECT 1 FROM verdicts WHERE key = ?3),
+    EXISTS (SELECT 1 FROM verdicts WHERE form = ?5 AND form != '')
+        OR EXISTS (SELECT 1 FROM verdicts WHERE form = ?6 AND form != ''),
+    EXISTS (SELECT 1 FROM feedback WHERE "case" = ?3 AND complaint)
+"""
+_PROBE = f"""{_KNOWN}, EXISTS (SELECT 1 FROM cases WHERE key = ?3), entries.*
     FROM (SELECT 1) LEFT JOIN entries ON key IN (?3, ?4) AND {LIVE.replace("?", "?1")}
 """
-_OLD_CHANGES = f"changes WHERE seq <= (SELECT max(seq) FROM changes) - {CHANGES_KEPT}"
+_OLD_CHANGES = f"journal WHERE seq <= (SELECT max(seq) FROM journal) - {CHANGES_KEPT}"
 _OLD_COUNTS = f"counts WHERE period > 0 AND period < ?1 - {COUNTS_KEPT_SECONDS}"
 
 
-class SqliteStore(StaticTier, DynamicTier, Queue):
+class SqliteStore(StaticTier, Verdicts, Served):
     """A `Store` in one folder."""
 
     def exists(self) -> bool:
         return bool(self._database.path and self._database.path.is_file())
 
     def open(self) -> None:
-        self._database.open()
-        self._database.use_wal()
-        self._mirror.open()
+        self._database.open(migrate)
+        self._mirror.detach()
+        # Exact matches need no index, and upkeep tries again.
+        with self._reporting():
+            self._mirror.catch_up()
 
     def setting(self, name: Setting) -> str | None:
-        found = self._database.read("SELECT value FROM meta WHERE name = ?", name)
+        if self._database.is_lost():
+            return None
+        found = self._database.read("SELECT value FROM state WHERE name = ?", name)
         return str(found[0][0]) if found else None
 
     def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
@@ -49,33 +58,57 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
             return current
         with self._database.write() as db:
             conflict = "REPLACE" if overwrite else "IGNORE"
-            db.execute(f"INSERT OR {conflict} INTO meta VALUES (?, ?)", (name, value))
-            return str(meta(db, name))
+            db.execute(f"INSERT OR {conflict} INTO state VALUES (?, ?)", (name, value))
+            return str(state(db, name))
+
+    def put_blob(self, name: str, value: bytes, *, erasures: int) -> None:
+        with self._database.write(patient=True) as db:
+            if not self._erased_since(db, erasures):
+                db.execute("REPLACE INTO blobs VALUES (?, ?)", (name, value))
+
+    def blob(self, name: str) -> bytes | None:
+        found = self._database.read("SELECT value FROM blobs WHERE name = ?", name)
+        return found[0][0] if found and isinstance(found[0][0], bytes) else None
 
     def maintain(self, now: float) -> None:
+        if self._database.is_lost():
+            self._on_fault(self._database.loss())
+            return
+        try:
+            if not self._database.read_only:
+                self._tidy(now)
+        except DamagedError as error:
+            self._on_fault(error)
+        finally:
+            with self._reporting():
+                self._mirror.catch_up()
+
+    def _tidy(self, now: float) -> None:
         [(stale,)] = self._database.read(
             "SELECT EXISTS (SELECT 1 FROM entries WHERE expires_at <= ?1)"
             f" OR EXISTS (SELECT 1 FROM {_OLD_CHANGES}) OR EXISTS (SELECT 1 FROM {_OLD_COUNTS})",
             now,
         )
-        try:
-            if stale or self._touched or self._bumped:
-                with self._database.write() as db:
-                    self._apply_touches(db)
-                    self._apply_bumps(db)
-                    self._expire(db, now)
-                    db.execute(f"DELETE FROM {_OLD_CHANGES}")
-                    db.execute(f"DELETE FROM {_OLD_COUNTS}", (now,))
-            self._database.checkpoint()
-        finally:
-            self._mirror.catch_up()
+        if stale or self._touched or self._bumped:
+            with self._database.write() as db:
+                self._apply_asks(db)
+                db.execute(f"DELETE FROM {_OLD_CHANGES}")
+                db.execute(f"DELETE FROM {_OLD_COUNTS}", (now,))
+        if stale:
+            # Apart, so that a damaged entry does not keep the journal from being trimmed.
+            with self._database.write() as db:
+                self._expire(db, now)
+        self._database.checkpoint()
+
+    def _apply_asks(self, db: sqlite3.Connection) -> None:
+        self._apply_touches(db)
+        self._apply_bumps(db)
 
     def close(self) -> None:
         try:
-            if self._touched or self._bumped:
+            if (self._touched or self._bumped) and not self._database.read_only:
                 with self._database.write() as db:
-                    self._apply_touches(db)
-                    self._apply_bumps(db)
+                    self._apply_asks(db)
         finally:
             self._database.close()
             self._mirror.close()
@@ -84,79 +117,55 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
         """Write a consistent copy of the store into an empty folder, while it is in use."""
         self._database.copy_to(folder / FILE_NAME)
 
-    def probe(self, keys: Keys, now: float) -> Probe:
-        found = self._database.read(_PROBE, now, keys.wording, keys.case, keys.generated)
-        generation, exact_id, ruled, queued = found[0][:4]
+    def probe(self, keys: Keys, now: float, audience: Labels = frozenset()) -> Probe:
+        forms = (*keys.forms, "", "")[:2]
+        parameters = (now, keys.wording, keys.case, keys.generated, *forms)
+        try:
+            found = self._database.read(_PROBE, *parameters)
+        except DamagedError as error:
+            # Curated answers can be served without the dynamic tier and the queue.
+            self._on_fault(error)
+            found = self._database.read(f"{_KNOWN}, 0, NULL AS key", *parameters)
+        generation, worded, judged, decided, disliked, queued = found[0][:6]
+        generation += self._database.era
         live = rows.sound((row for row in found if row["key"]), rows.entry, self._on_fault)
         entries = {entry.asked.key: entry for entry in live}
         return Probe(
             generation=generation,
-            curated=self.curated([exact_id]).get(exact_id) if exact_id else None,
+            curated=self._exact(generation, keys.wording, Viewer(audience, now))
+            if worded
+            else None,
             pointer=entries.get(keys.case),
             generated=entries.get(keys.generated),
-            verdict=self.verdict(keys.case) if ruled else None,
+            verdict=self.verdict(keys.case) if judged else None,
             queued=bool(queued),
+            by_person=self._by_form(forms) if decided else None,
+            complaints=self._complaints(keys.case) if disliked else frozenset(),
         )
 
-    def settle(
-        self,
-        ruling: StoredVerdict,
-        pointer: Entry | None,
-        policy: Policy,
-        *,
-        claim: Claim | None,
-        revisions: Mapping[str, str],
-    ) -> bool:
-        key = ruling.asked.key
-        with self._database.write(patient=True) as db:
-            case = db.execute("SELECT token, replaces FROM cases WHERE key = ?", (key,)).fetchone()
-            if claim and not (case and case["token"] == claim.token):
-                return False
-            query = f"SELECT id, revision FROM curated WHERE id {AMONG}"
-            if dict(db.execute(query, (listed(revisions),)).fetchall()) != revisions:
-                return False
-            db.execute("DELETE FROM cases WHERE key = ?", (key,))
-            db.execute("DELETE FROM verdicts WHERE key = ?", (key,))
-            insert(db, "verdicts", rows.from_ruling(ruling))
-            for whose in ("!=", "="):
-                if (excess := meta(db, "verdicts") - policy.verdict_capacity) > 0:
-                    db.execute(
-                        "DELETE FROM verdicts WHERE position IN (SELECT position FROM verdicts"
-                        f" WHERE judge {whose} ? ORDER BY position LIMIT ?)",
-                        (PERSON, excess),
-                    )
-            gone = (case["replaces"] if case else "") if pointer else key
-            db.execute("DELETE FROM entries WHERE key = ?", (gone,))
-            if pointer:
-                self._put(db, pointer, policy, ruling.decided_at)
-        return True
+    def _by_form(self, forms: tuple[str, ...]) -> StoredVerdict | None:
+        newest = "SELECT max(position) FROM verdicts WHERE form IN (?, ?) AND form != ''"
+        query = f"SELECT * FROM verdicts WHERE position = ({newest})"
+        return next(iter(self._select(rows.verdict, query, *forms)), None)
 
-    def verdict(self, key: str) -> StoredVerdict | None:
-        found = self._select(rows.verdict, "SELECT * FROM verdicts WHERE key = ?", key)
-        return found[0] if found else None
-
-    def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
-        query = "SELECT * FROM verdicts WHERE position > ? ORDER BY position LIMIT ?"
-        while page := self._database.read(query, position, count):
-            # An empty list means the end, so a page of damaged rows must not give one.
-            if sound := rows.sound(page, lambda row: (row[0], rows.verdict(row)), self._on_fault):
-                return sound
-            position = page[-1][0]
-        return []
+    def _complaints(self, case: str) -> frozenset[str]:
+        query = 'SELECT DISTINCT entry FROM feedback WHERE "case" = ? AND complaint'
+        return frozenset(entry for (entry,) in self._database.read(query, case))
 
     def clear(self) -> None:
         with self._database.write(patient=True) as db:
             for table in ("entries", "cases", "sightings"):
                 db.execute(f"DELETE FROM {table}")
-            add_to_meta(db, "generation", 1)
+            increase(db, "generation")
         self._mirror.catch_up()
 
     def forget(self, tenant: str) -> None:
         with self._database.write(patient=True) as db:
-            for table in ("entries", "cases", "verdicts", "sightings"):
+            for table in ("entries", "cases", "verdicts", "sightings", "served", "holdings"):
                 db.execute(f"DELETE FROM {table} WHERE tenant = ?", (tenant,))
-            add_to_meta(db, "generation", 1)
-            add_to_meta(db, "erasures", 1)
+            db.execute("DELETE FROM feedback WHERE owner = ?", (owner(tenant),))
+            increase(db, "generation")
+            note_erasure(db)
         # Deleted rows are overwritten in the file, but the log still holds their old pages.
         if not self._database.empty_log():
             raise StoreError(
@@ -166,18 +175,7 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
         self._mirror.catch_up()
 
     def erasures(self) -> int:
-        return int(self._database.read("SELECT value FROM meta WHERE name = 'erasures'")[0][0])
-
-    def add_sighting(self, sighting: Sighting) -> None:
-        with self._database.write() as db:
-            insert(db, "sightings", asdict(sighting))
-            db.execute(
-                "DELETE FROM sightings WHERE id <= last_insert_rowid() - ?", (MAX_SIGHTINGS,)
-            )
-
-    def sightings(self) -> list[Sighting]:
-        query = "SELECT * FROM sightings ORDER BY id DESC"
-        return self._select(lambda row: Sighting(*row[1:]), query)
+        return self._counter("erasures")
 
     def add_counts(self, counts: Counts) -> None:
         with self._database.write() as db:
@@ -192,14 +190,15 @@ class SqliteStore(StaticTier, DynamicTier, Queue):
         return {(period, name): value for period, name, value in found}
 
     def sizes(self, now: float) -> Sizes:
-        [sizes] = self._database.read(
+        [(curated, dynamic, verdicts)] = self._database.read(
             """SELECT
                 (SELECT count(*) FROM curated),
-                (SELECT value FROM meta WHERE name = 'entries')
+                (SELECT value FROM state WHERE name = 'entries')
                     - (SELECT count(*) FROM entries WHERE expires_at <= ?),
-                (SELECT value FROM meta WHERE name = 'verdicts'),
-                count(*), min(queued_at)
-            FROM cases""",
+                (SELECT value FROM state WHERE name = 'verdicts')""",
             now,
         )
-        return Sizes(*sizes)
+        cases = self._database.read("SELECT why, count(*), min(queued_at) FROM cases GROUP BY why")
+        by_why = {why: count for why, count, _ in cases}
+        oldest = min((queued_at for _, _, queued_at in cases), default=None)
+        return Sizes(curated, dynamic, verdicts, sum(by_why.values()), oldest, by_why)

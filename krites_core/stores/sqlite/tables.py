@@ -1,10 +1,12 @@
 """What each part of the SQLite store is built on."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from krites_core.errors import StoreError, UnavailableError
 from krites_core.indexes.base import Index
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.stores import rows
@@ -12,15 +14,22 @@ from krites_core.stores.base import OnFault
 from krites_core.stores.buffer import AskBuffer
 from krites_core.stores.sqlite.database import Database
 from krites_core.stores.sqlite.mirror import Mirror
+from krites_core.stores.sqlite.sql import state
 
 T = TypeVar("T")
 
 
 class Tables:
     def __init__(
-        self, folder: Path | None, index: Index | None, timeout_seconds: float, on_fault: OnFault
+        self,
+        folder: Path | None,
+        index: Index | None,
+        timeout_seconds: float,
+        on_fault: OnFault,
+        *,
+        may_be_read_only: bool = False,
     ) -> None:
-        self._database = Database(folder, timeout_seconds)
+        self._database = Database(folder, timeout_seconds, may_be_read_only)
         self._mirror = Mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
         self._on_fault = on_fault
         self._touched = AskBuffer()
@@ -28,3 +37,18 @@ class Tables:
 
     def _select(self, decode: Callable[[sqlite3.Row], T], sql: str, *parameters: object) -> list[T]:
         return rows.sound(self._database.read(sql, *parameters), decode, self._on_fault)
+
+    def _counter(self, name: str) -> int:
+        [(value,)] = self._database.read("SELECT value FROM state WHERE name = ?", name)
+        return self._database.era + int(value)
+
+    def _erased_since(self, db: sqlite3.Connection, erasures: int) -> bool:
+        return bool(self._database.era + state(db, "erasures") != erasures)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """For work that upkeep tries again."""
+        try:
+            yield
+        except (StoreError, UnavailableError) as error:
+            self._on_fault(error)
