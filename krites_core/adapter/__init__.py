@@ -1,6 +1,5 @@
 """The kit that adapters are built from. It holds the rules, so that an adapter only translates."""
 
-from krites_core.adapter.endings import always_gives_reason, finish_reasons, is_whole, tokens_in
 from krites_core.adapter.faults import UncacheableError, tolerated
 from krites_core.adapter.fingerprint import describe, exactly, model_state
 from krites_core.adapter.messages import Conversation, Message, read_messages
@@ -8,6 +7,7 @@ from krites_core.adapter.providers import TRANSPORT, Settings, read_settings
 from krites_core.adapter.racing import Race, RaceLostError
 from krites_core.adapter.shared import shared_krites
 from krites_core.adapter.sources import is_framework
+from krites_core.endings import always_gives_reason, finish_reasons, is_whole, tokens_in, usage_in
 
 __all__ = [
     "TRANSPORT",
@@ -29,4 +29,5 @@ __all__ = [
     "shared_krites",
     "tokens_in",
     "tolerated",
+    "usage_in",
 ]

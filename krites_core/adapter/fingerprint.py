@@ -44,26 +44,37 @@ _SAID_BY_STR = (Number, PurePath, UUID, date, time, timedelta, tzinfo, range)
 _SAID_BY_REPR = (attrgetter, itemgetter, methodcaller, slice, EllipsisType, GenericAlias, UnionType)
 # Modules whose objects run a program, and hold nothing that an answer is made from.
 _MACHINERY = re.compile(
-    r"_?(abc|asyncio|concurrent|contextvars|itertools|krites_(core|langchain|llamaindex)|logging"
+    r"_?(abc|asyncio|concurrent|contextvars|itertools|krites_core|logging"
     r"|multiprocessing|opentelemetry|queue|random|socket|sqlite3|ssl|thread|threading|weakref)\b"
 )
 # Type hints and pydantic's small types, such as URLs.
 _HINTS = re.compile(r"(annotated_types|pydantic|pydantic_core|typing|typing_extensions)\b")
+_OF_A_WRAPPER = ("runnable", "wrapped", "version")
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")
 _EVERY_CALL, _ONCE = 20_000, 500_000
 _BYTES_PER_STEP = 1_000
 
 
-def describe(value: object, special: Special | None = None, *, once: bool = False) -> Any:
+def describe(
+    value: object,
+    special: Special | None = None,
+    *,
+    once: bool = False,
+    unread: list[UncacheableError] | None = None,
+) -> Any:
     """Plain values that stand for an object, a function, or anything built from them.
 
     special: is shown each object first, and returns it, or something to describe in its place.
     once: allows a far larger object, for one that is not read at every call.
+    unread: gathers the errors, so that `special` is shown all the rest. The description is then
+        incomplete, and stands for nothing.
     """
+    reader = _Reader(special, _ONCE if once else _EVERY_CALL, unread)
     try:
-        return _Reader(special, _ONCE if once else _EVERY_CALL).read(value)
+        return reader.read(value)
     except RecursionError:
-        raise UncacheableError(f"a {type(value).__name__} is nested too deeply to read") from None
+        reader.refuse(f"a {type(value).__name__} is nested too deeply to compare")
+        return None
 
 
 def model_state(model: object) -> dict[str, Any]:
@@ -108,17 +119,18 @@ def exactly(value: Any) -> Any:
 
 
 class _Reader:
-    def __init__(self, special: Special | None, steps: int) -> None:
-        self._special, self._steps = special, steps
+    def __init__(
+        self, special: Special | None, steps: int, unread: list[UncacheableError] | None
+    ) -> None:
+        self._special, self._steps, self._unread = special, steps, unread
         self._open: set[int] = set()
         self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
 
     def read(self, value: Any) -> Any:
-        self._spend(1)
         if value is None or isinstance(value, str | int | float | Enum):
             return value
         if isinstance(value, Mapping | list | tuple | Set | deque):
-            return self._collection(value)
+            return self._collection(value) if self._affords(len(value)) else None
         if self._special and (other := self._special(value)) is not value:
             return self.read(other)
         if isinstance(value, _SAID_BY_STR):
@@ -149,7 +161,7 @@ class _Reader:
         return str(key) if isinstance(key, str) else repr(self.read(key))
 
     def _object(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
         name, module = kind.__qualname__, str(kind.__module__)
         match value:
             case FunctionType():
@@ -157,8 +169,7 @@ class _Reader:
             case CodeType():
                 return [value.co_code.hex(), self.read([value.co_consts, value.co_names])]
             case MethodType() | BuiltinMethodType():
-                held = [getattr(value, "__func__", value.__name__), value.__self__]
-                return self.read(held)
+                return self.read([getattr(value, "__func__", value.__name__), value.__self__])
             case partial():
                 return self.read([value.func, value.args, value.keywords])
             case re.Pattern():
@@ -174,15 +185,19 @@ class _Reader:
         hint = _HINTS.match(module) and not hasattr(kind, "model_fields")
         if hint or isinstance(value, _SAID_BY_REPR):
             return _ADDRESS.sub("", repr(value))
+        if module.startswith(("krites_langchain.", "krites_llamaindex.")):
+            return self.read([name, *(getattr(value, key, None) for key in _OF_A_WRAPPER)])
         if _MACHINERY.match(module) or (module == "builtins" and _is_built_in_tool(value)):
             return getattr(value, "__qualname__", name) if module == "builtins" else name
         with suppress(TypeError, ValueError):  # It is not bytes or an array of numbers.
             view = memoryview(value)
             if "O" not in view.format:
-                self._spend(view.nbytes // _BYTES_PER_STEP)
+                if not self._affords(view.nbytes // _BYTES_PER_STEP):
+                    return None
                 return [view.format, view.shape, hashlib.sha256(view.tobytes()).hexdigest()]
         if not _shows_its_state(kind):
-            raise UncacheableError(f"a setting holds {kind}, which cannot be compared")
+            self.refuse(f"a setting holds {kind}, which cannot be compared")
+            return None
         held = _attributes(value)
         if is_framework(kind):
             held = {
@@ -193,15 +208,22 @@ class _Reader:
             }
         return [module, name, self.read(held)]
 
-    def _spend(self, steps: int) -> None:
+    def _affords(self, steps: int) -> bool:
+        if steps > self._steps:
+            self.refuse("a model or a step holds too much data to compare")
+            return False
         self._steps -= steps
-        if self._steps < 0:
-            raise UncacheableError("a model or a step holds too much data to compare")
+        return True
+
+    def refuse(self, reason: str) -> None:
+        if self._unread is None:
+            raise UncacheableError(reason) from None
+        self._unread.append(UncacheableError(reason))
 
 
 def _attributes(value: object) -> dict[str, Any]:
     """Slots, and pydantic's private and extra attributes too, but nothing merely cached."""
-    state = object.__getstate__(value)  # Whatever the class does about pickling.
+    state: Any = object.__getstate__(value)  # Whatever the class does about pickling.
     found: dict[str, Any] = {}
     for part in state if isinstance(state, tuple) else [state]:
         found |= part or {}

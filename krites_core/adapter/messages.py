@@ -64,7 +64,7 @@ class Conversation(NamedTuple):
             obstacle=next((name for name, applies in obstacles.items() if applies), None),
             # What follows a question, such as a tool's result, was a reply to those very words.
             exact=self.step or settings.schema,
-            reuse_generated=reuse and not stateful,
+            reuse_generated=reuse and not (stateful or settings.acts),
             audience=caller.audience,
         )
 

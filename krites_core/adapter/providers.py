@@ -59,6 +59,7 @@ _ON_WHEN_EMPTY = "web_search_options"
 class Settings(NamedTuple):
     """What a model's settings ask of a call.
 
+    acts: the provider runs the app's tools within one reply, and a generated hit would skip them.
     choices: several replies are wanted, and one curated answer cannot stand for them.
     unknown: some settings could not be read, or point to a prompt that Krites cannot see.
     history: the provider holds earlier turns.
@@ -74,6 +75,7 @@ class Settings(NamedTuple):
     history: bool = False
     stateful: bool = False
     resumes: bool = False
+    acts: bool = False
 
 
 def read_settings(*described: object) -> Settings:
@@ -90,7 +92,13 @@ def read_settings(*described: object) -> Settings:
         history=bool(names & (_PAST | _GROWING_PAST)),
         stateful=bool(names & _GROWING_PAST),
         resumes=bool(names & _RESUMES),
+        acts=any(name == "mcp_servers" or _has_mcp(value) for name, value in found),
     )
+
+
+def _has_mcp(tools: object) -> bool:
+    listed = tools if isinstance(tools, list | tuple) else ()
+    return any(isinstance(tool, Mapping) and tool.get("type") == "mcp" for tool in listed)
 
 
 def _in_use(value: object) -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ import dis
 import inspect
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
 
@@ -52,7 +53,7 @@ def call_path(model: type) -> list[FunctionType]:
     for base in filter(_is_custom, model.__mro__):
         for name, member in vars(base).items():
             if isinstance(member := getattr(member, "fget", member), FunctionType):
-                methods.setdefault(name, []).append(inspect.unwrap(member))
+                methods.setdefault(name, []).append(_undecorated(member))
     inherited = {name for base in model.__mro__ if not _is_custom(base) for name in vars(base)}
     names = [n for n in methods if n in inherited and not n.startswith(("__", "model_post"))]
     for name in names:  # It grows as calls are found.
@@ -67,6 +68,17 @@ def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
     for code in found:
         found += [each for each in code.co_consts if isinstance(each, CodeType)]
     return found
+
+
+def _undecorated(method: FunctionType) -> FunctionType:
+    """LlamaIndex's decorators keep the method in a closure, and give their wrapper its name."""
+    method = inspect.unwrap(method, stop=lambda each: not callable(getattr(each, "__wrapped__", 0)))
+    for cell in method.__closure__ or ():
+        with suppress(ValueError):  # The variable has not been assigned yet.
+            held = cell.cell_contents
+            if isinstance(held, FunctionType) and held.__qualname__ == method.__qualname__:
+                return _undecorated(held)
+    return method
 
 
 def _is_custom(base: type) -> bool:

@@ -5,14 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from krites_core import Caller
+from krites_core import Caller, Usage
 from krites_core.adapter import (
     Message,
     finish_reasons,
     is_whole,
     read_messages,
     read_settings,
-    tokens_in,
+    usage_in,
 )
 
 ASK = Message("user", "How do I lock my card?")
@@ -76,9 +76,11 @@ def test_any_other_obstacle_outranks_history(settings, obstacle):
         ({"conversation": "conv_1"}, [ASK], "history", False),
         ({"use_previous_response_id": True}, [ASK], None, True),
         ({"use_previous_response_id": True}, [WELCOME, ASK], "history", False),
+        ({"mcp_servers": [{"name": "shop"}]}, [ASK], "tools", False),
+        ({"tools": [{"type": "mcp", "server_label": "shop"}]}, [ASK], "tools", False),
     ],
 )
-def test_history_that_the_provider_holds(settings, messages, obstacle, reused):
+def test_history_and_tools_on_the_providers_side(settings, messages, obstacle, reused):
     asked = request(messages, settings)
     assert (asked.obstacle, asked.reuse_generated) == (obstacle, reused)
 
@@ -111,4 +113,14 @@ def test_reply_is_whole_only_with_a_good_reason_or_none_expected(place, whole, w
 
 def test_thinking_counts_as_output():
     usage = {"prompt_token_count": 7, "candidates_token_count": 10, "thoughts_token_count": 500}
-    assert tokens_in([{}, {"usage_metadata": usage}]) == (7, 510)
+    assert usage_in([{}, {"usage_metadata": usage}], "gemini") == Usage("gemini", 7, 510)
+
+
+def test_prompt_cache_is_part_of_the_input():
+    apart = {"input_tokens": 7, "output_tokens": 1, "cache_read_input_tokens": 90}
+    within = {
+        "prompt_tokens": 97,
+        "completion_tokens": 1,
+        "prompt_tokens_details": {"cached_tokens": 90},
+    }
+    assert usage_in([apart], "m") == usage_in([within], "m") == Usage("m", 97, 1, cached_tokens=90)

@@ -4,7 +4,10 @@ A "place" is any mapping or object in which a provider may have put these.
 """
 
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import Any
+
+from krites_core.usage import Usage
 
 _REASON_KEYS = (
     "normalized_finish_reason",
@@ -23,13 +26,21 @@ _NOT_OVER = frozenset({"", "finish_reason_unspecified", "in_progress", "null", "
 _ALWAYS_GIVE_ONE = frozenset(
     {"amazon", "anthropic", "azure", "bedrock", "deepseek", "google", "groq", "ollama", "openai"}
 )
-# Input, output, and thinking where the output leaves it out.
 _TOKEN_KEYS = (
-    ("input_tokens", "output_tokens", ""),
-    ("prompt_tokens", "completion_tokens", ""),
-    ("prompt_token_count", "candidates_token_count", "thoughts_token_count"),
-    ("inputTokens", "outputTokens", ""),
-    ("prompt_eval_count", "eval_count", ""),
+    ("input_tokens", "output_tokens"),
+    ("prompt_tokens", "completion_tokens"),
+    ("prompt_token_count", "candidates_token_count"),
+    ("inputTokens", "outputTokens"),
+    ("prompt_eval_count", "eval_count"),
+)
+# Anthropic and Bedrock leave their prompt cache out of the input count. The others include it.
+_CACHE_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
+_CACHE_WRITTEN_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens")
+_CACHE_READ = (
+    "input_token_details.cache_read",
+    "prompt_tokens_details.cached_tokens",
+    "input_tokens_details.cached_tokens",
+    "cached_content_token_count",
 )
 
 
@@ -52,15 +63,28 @@ def always_gives_reason(provider: str) -> bool:
     return provider.partition("_")[0] in _ALWAYS_GIVE_ONE
 
 
-def tokens_in(places: Iterable[object]) -> tuple[int, int] | None:
-    """The input and output tokens of a reply, with its thinking counted as output."""
+def usage_in(places: Iterable[object], model: str, provider: str = "") -> Usage | None:
+    """The tokens of a reply, with its thinking counted as output."""
     for place in places:
-        usage = _get(place, "usage") or _get(place, "usage_metadata") or place
+        counts = _get(place, "usage_metadata") or _get(place, "usage") or place
         for keys in _TOKEN_KEYS:
-            read, written, thought = (_get(usage, key) for key in keys)
-            if isinstance(read, int) and isinstance(written, int):
-                return read, written + (thought if isinstance(thought, int) else 0)
+            read, written = (_get(counts, key) for key in keys)
+            if all(isinstance(count, int) and count >= 0 for count in (read, written)):
+                read += _total(counts, _CACHE_READ_APART + _CACHE_WRITTEN_APART)
+                written += _total(counts, ["thoughts_token_count"])  # Gemini counts these apart.
+                cached = min(_total(counts, _CACHE_READ_APART + _CACHE_READ), read)
+                return Usage(model, read, written, cached_tokens=cached, provider=provider)
     return None
+
+
+def tokens_in(places: Iterable[object]) -> tuple[int, int] | None:
+    usage = usage_in(places, "")
+    return (usage.input_tokens, usage.output_tokens) if usage else None
+
+
+def _total(counts: object, paths: Iterable[str]) -> int:
+    found = (reduce(_get, path.split("."), counts) for path in paths)
+    return sum(count for count in found if isinstance(count, int) and count > 0)
 
 
 def _get(place: object, key: str) -> Any:
