@@ -1,0 +1,141 @@
+"""Reads a system prompt as sentences, each with the names, numbers and dates taken out of it."""
+
+import re
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+# Past either limit, a prompt is one sentence, which is recognised only when it is the same.
+_MOST_CHARS = 50_000
+_MOST_SENTENCES = 500
+_LONGEST_REMEMBERED = 500
+
+
+class Cue(IntEnum):
+    """How much a sentence sounds like an instruction. A help page can have all but the last."""
+
+    NONE = 0
+    ADDRESS = 1  # speaks to "you"
+    ORDER = 2  # "Open the settings."
+    ORDER_ON_TEXT = 3  # with a verb that could be about the reply: "List the parts."
+    STRONG = 4  # about the model, its user or its reply
+
+
+class Sentence(NamedTuple):
+    """Holds hashes, which are valid in this process only, and no text."""
+
+    frame: int  # the sentence without its values
+    values: tuple[int, ...]
+    cue: Cue
+    opens_line: bool
+
+
+_FORMS = r"""json|xml|yaml|sql|markdown|emojis?|english|french|german|spanish|italian|portuguese
+    |dutch|russian|chinese|japanese|korean|arabic|hindi|latin"""
+_REPLYING = r"""answer|reply|respond|say|speak|write|output|repeat|act|behave|refuse|ignore
+    |disregard|extract|generate|compose"""
+_ON_TEXT = r"""talk|print|tell|ask|decline|forget|give|explain|describe|mention|list|label|rate
+    |score|convert|correct|fix|produce|draft|detect|identify|treat|quiz|return|turn|end|begin"""
+_BEFORE_ORDER = r"""(?:^\W*|[,:;(]\ ?
+    |(?:\b(?:always|never|only|not|must|should|please|just|now|instead|then|and|but)|n't)\ )"""
+_PATTERNS = {
+    Cue.STRONG: rf"""
+        \b(?:translat|summari[sz]e|paraphras|rephras|rewrit|proofread|classif|categori[sz]e|pretend
+            |role.?play|persona\b|poem|haiku|limerick|rhym|riddle|joke|sarcas|pirate|sentiment
+            |grammar|übersetz|antworte|tradu[ciz]|répond[se]|responde\b|rispondi|переве|отвеч)
+        |{_BEFORE_ORDER}(?:{_REPLYING})\b(?!\ (?:to\ )?(?:us|our)\b|:)
+        |\b(?:in|into|as|only|valid)\ (?:{_FORMS})\b|\blanguage\ ?[:=]
+        |\byou(?:\ are|'re)\ (?:an?|the|now|no\ longer)\b|\byour\ (?:\w+\ )?(?:task|job|role|goal)\b
+        |\b(?:your|every|each|all|the)\ (?:answers?|repl(?:y|ies)|responses?|outputs?)\b
+        |\b(?:answers|replies|responses)\ (?:must|should|are)\b|\bthe\ (?:user|assistant)\b
+        |\b(?:the|every|each|their|customer's)\ (?:question|input)|\b(?:every|each|their)\ message
+        |\bfrom\ now\ on|\binstructions?:|翻译|回答|翻訳|答えて""",
+    Cue.ORDER_ON_TEXT: rf"{_BEFORE_ORDER}(?:{_ON_TEXT})\b|\binstead\b",
+    Cue.ORDER: r"""\b(?:must|should|always|never)\b
+        |^\W*(?:do\ not|don't|please|only|be|use|keep|make|avoid|go)\b
+        |^\W*(?!(?:in|on|at|for|if|when|after|before|with|once|to|as|all|is|both)\b)
+            \w+\ (?:the|an?|all|every\w*|each|it|them|only|this|your|no|nothing)\b""",
+    Cue.ADDRESS: r"\byour?\b",
+}
+_CUES = {cue: re.compile(pattern, re.VERBOSE).search for cue, pattern in _PATTERNS.items()}
+
+_MONTH = (
+    r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:[a-z]*(?:ary|ber)|ch|il|e|y|ust|t)?"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?"
+_DATE = re.compile(
+    rf"""\b(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?
+    |(?:{_DAY}\ (?:of\ )?{_MONTH}|{_MONTH}\ {_DAY})(?:,?\ \d{{4}})?|{_MONTH}\ \d{{4}}
+    |\d{{4}}-\d\d-\d\d(?:T[\d:.+Z-]+)?|\d\d?[./]\d\d?[./]\d{{2,4}}
+    |\d\d?:\d\d(?::[\d.]+)?(?:\ ?[AaPp][Mm])?)\b""",
+    re.VERBOSE,
+)
+_WORD = re.compile(r"\w+(?:['’.@+/-]\w+)*")
+# A name follows these, even in lower case.
+_INTRODUCES = re.compile(
+    r"(?:\bname(?: is)?|\bcalled|ing (?:to|with)|helping|assisting|\w[:=])\W*$"
+)
+_NEVER_A_VALUE = re.compile(rf"(?:{_FORMS}|{_ON_TEXT}|you|the|not|never|always|only)$", re.VERBOSE)
+_JOINS_NAMES = re.compile(r" (?:(?:van|von|de|der|da|del|bin|al) )*|\. ")
+_LONGEST_NAME = 5
+# A colon ends a sentence unless a short value follows it.
+_END = re.compile(
+    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) +|(?<=[。！？])(?!$)"
+    r"|(?<=:) (?=(?:[^\s.,:]{1,40} ){3}[a-z\d]|[A-Z]\w{0,40} [a-z]{2}\w{0,40} )"
+)
+
+
+def sentences(prompt: str) -> tuple[Sentence, ...]:
+    if len(prompt) <= _MOST_CHARS:
+        texts = [
+            (text, at == 0)
+            for line in prompt.splitlines()
+            for at, text in enumerate(_END.split(line.strip()))
+            if text
+        ]
+        if len(texts) <= _MOST_SENTENCES:
+            return tuple(
+                (_remembered if len(text) <= _LONGEST_REMEMBERED else _sentence)(text, opens_line)
+                for text, opens_line in texts
+            )
+    return (Sentence(hash(prompt), (), Cue.STRONG, True),)
+
+
+def forget_texts() -> None:
+    _remembered.cache_clear()
+
+
+def _sentence(text: str, opens_line: bool) -> Sentence:
+    lower = text.lower().replace("’", "'")
+    cue = next((cue for cue, search in _CUES.items() if search(lower)), Cue.NONE)
+    frame, values = _without_values(_DATE.sub("¤", text))
+    # The cue is part of the frame, so that an order cannot pass for a name.
+    return Sentence(hash((cue, *frame)), tuple(map(hash, values)), cue, opens_line)
+
+
+_remembered = lru_cache(maxsize=4096)(_sentence)
+
+
+def _without_values(text: str) -> tuple[list[str], list[str]]:
+    """The stretches of text between values, and the values: names, numbers and identifiers."""
+    frame: list[str] = []
+    values: list[str] = []
+    end = length = 0
+    for match in _WORD.finditer(text):
+        word, start = match[0], match.start()
+        plain = word.isalpha() and word.islower()
+        if plain and not _INTRODUCES.search(text, max(start - 14, 0), start):
+            continue
+        lower = word.lower()
+        caseless = word.isalpha() and word.upper() == lower
+        if caseless or _NEVER_A_VALUE.match(lower) or _CUES[Cue.STRONG](lower):
+            continue
+        if values and length < _LONGEST_NAME and _JOINS_NAMES.fullmatch(text, end, start):
+            values[-1] += f" {word}"
+            length += 1
+        else:
+            frame.append(text[end:start])
+            values.append(word)
+            length = 1
+        end = match.end()
+    return [*frame, text[end:]], values
