@@ -44,7 +44,8 @@ def worker(
     """Judge waiting cases in a process of its own.
 
     Any number of workers share one queue and the app's limits on judge calls. SIGTERM or Ctrl-C
-    stops one cleanly. It exits with 1 if the judge stops for good, or --once leaves cases due.
+    stops one cleanly. It exits with 1 if --once leaves cases due, or if judging pauses before
+    its first verdict, as with a wrong key. After a later pause it resumes by itself.
 
     Examples:
       krites worker --store redis://localhost:6379
@@ -69,9 +70,13 @@ def worker(
         daily = "no daily limit" if limit is None else f"a daily limit of {limit:,} calls"
         note(f"Judging {store_name(store)} with {chosen.id}, and {daily}.")
         drained = pool.submit(krites.drain, wait_for_retries=False) if once else None
-        while krites.judging and not received and not (drained and drained.done()):
+
+        def refused() -> bool:
+            return not (krites.judging or tally["approved"] or tally["rejected"])
+
+        while not (received or (drained.done() if drained else refused())):
             time.sleep(_POLL_SECONDS)
-        stopped = not krites.judging
+        never_judged = refused()
         if received:
             note(f"Stopping. Calls under way have {grace_seconds:g} s to finish.")
         krites.close(grace_seconds=grace_seconds)
@@ -79,8 +84,8 @@ def worker(
         print_json(tally)
     else:
         say(", ".join(f"{name}: {count:,}" for name, count in tally.items()))
-    if stopped:
-        raise KritesError("the judge has stopped for good; its cases stay in the queue")
+    if never_judged:
+        raise KritesError("the judge cannot be used, as logged above; its cases stay in the queue")
     if drained and not received and not drained.result():
         raise KritesError("cases are left: the judge is failing, or the daily limit is spent")
 

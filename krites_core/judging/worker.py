@@ -1,46 +1,42 @@
-"""Works off the queue in the background.
+"""Has the judge work off the queue: in the background, at once for a first asker, or in a batch.
 
 One dispatcher thread claims cases and renews their leases, and each judge call has a thread of its
 own. All are daemons, so a hung judge never keeps the interpreter from exiting. Leases are short and
 renewed, so that a dead process's cases are free within seconds and a slow judge keeps its own. A
 verdict counts only while its lease is held, which makes every late one harmless.
+
+The store is given wall time, which processes share. Ages and back-off use a steady clock.
 """
 
+import math
 import threading
 import time
-from asyncio import CancelledError
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from concurrent.futures import Future
 
-from krites_core.errors import JudgeError, KritesError
+from krites_core.errors import JudgeError
 from krites_core.forks import ForkAware
-from krites_core.judging.backoff import (
-    MAX_ATTEMPTS,
-    Backoff,
-    UnusableVerdictError,
-    retry_delay,
-)
+from krites_core.judging import pacing
+from krites_core.judging.backoff import Backoff, steady
+from krites_core.judging.calls import Call, CallRunner
 from krites_core.judging.shortlist import Shortlist
-from krites_core.records import Claim, Wait
+from krites_core.records import Wait
 from krites_core.reporting.monitor import Monitor
-from krites_core.types import Case, Judge, Verdict
+from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0
 CALL_SECONDS = 120.0
 _POLL_SECONDS = 1.0
 _DRAIN_POLL_SECONDS = 0.05
-_MAX_HUNG_CALLS = 32
-
-
-@dataclass(eq=False)
-class _Call:
-    claim: Claim
-    started_at: float
-    renewed_at: float
-    thread: threading.Thread = field(init=False)
+# A first asker does not join a call that is this overdue.
+_JOIN_SECONDS = 15.0
+# With one slot, background work leaves it free for this long after a first asker.
+_YIELD_SECONDS = 10.0
 
 
 class Worker(ForkAware):
+    """One process's calls to one judge. Any number of workers share a store's queue and limits."""
+
     def __init__(
         self, judge: Judge, shortlist: Shortlist, monitor: Monitor, clock: Callable[[], float]
     ) -> None:
@@ -56,10 +52,17 @@ class Worker(ForkAware):
     def after_fork_in_child(self) -> None:
         lock = threading.RLock()
         self._work, self._rested = threading.Condition(lock), threading.Condition(lock)
+        # Held from choosing a slot until the call is listed. It is taken before `lock`.
+        self._claiming = threading.Lock()
+        self._steady = steady(self._clock)
         self._dispatcher: threading.Thread | None = None
-        self._calls: set[_Call] = set()
-        self._hung: list[threading.Thread] = []
+        self._calls: set[Call] = set()
+        self._hung: set[Call] = set()
         self._backoff = Backoff()
+        self._runner = CallRunner(
+            self._judge, self._shortlist, self._monitor, self._backoff, self._clock, self._steady
+        )
+        self._hurried_at = -math.inf
         self._drainers = 0
         self._wakes = 0
         self._wait: Wait | None = None
@@ -69,28 +72,81 @@ class Worker(ForkAware):
     def stopped(self) -> bool:
         return self._stopped
 
+    @property
+    def paused(self) -> str | None:
+        """Why judging is paused, or None. It resumes by itself once the cause has gone."""
+        return self._backoff.pause
+
+    @property
+    def failing(self) -> bool:
+        """Whether the judge has failed since it last replied."""
+        return self._backoff.failing
+
     def start(self) -> None:
         with self._work:
             if self._dispatcher is None and not self._stopped:
-                self._dispatcher = _daemon(self._dispatch, "krites-verifier")
+                self._dispatcher = _daemon(self._dispatch, "krites-worker")
 
     def wake(self) -> None:
         """Say that a case was queued. A dispatcher that could not take it is left asleep."""
         with self._work:
             self._wakes += 1
             limited = self._wait is not None and self._wait.reason in ("rate", "daily")
-            if len(self._calls) < self._policy.judge_concurrency and not limited:
+            if self._has_background_slot() and not limited:
                 self._work.notify()
 
-    def _stir(self) -> int:
-        self._wakes += 1
-        self._work.notify()
-        return self._wakes
+    def hurry(self, key: str) -> Future[None] | None:
+        """Judge a queued case now, or join its call. It waits for the store, never for the judge.
+
+        The future is done once the verdict is recorded or the call has failed. None means that no
+        verdict is on its way: the judge is down, paused, busy or out of budget, or the case is not
+        in the queue, as when it has just been decided.
+        """
+        with self._monitor.surviving("queue"), self._claiming:
+            with self._work:
+                now = self._hurried_at = self._steady()
+                if self._stopped or self._backoff.failing or self._held_back():
+                    return None
+                if call := self._call_for(key):
+                    call.hurried = True
+                    return call.done if now - call.started_at < _JOIN_SECONDS else None
+                if len(self._calls) >= self._policy.judge_concurrency:
+                    return None
+            claimed = self._claim(key=key)
+            if isinstance(claimed, Call):
+                _daemon(self._run, "krites-judge", claimed)
+                return claimed.done
+        return None
+
+    def under_way(self, key: str) -> Future[None] | None:
+        """The future of this process's call for a case, if there is one. It starts none."""
+        with self._claiming:
+            call = self._call_for(key)
+        return call.done if call else None
+
+    def work_off(
+        self, limit: int | None = None, *, key: str | None = None, spread: bool = False
+    ) -> int:
+        """Judge due cases, or only `key`, on the calling thread, and return the calls made.
+
+        It never sleeps: it returns at `limit` calls, at a limit of the policy, or when a failure
+        holds calls back. With `spread` it keeps to the day's pace, as the background does.
+        """
+        made = 0
+        while not (self._stopped or self._held_back()) and (limit is None or made < limit):
+            with self._claiming:
+                claimed = self._claim(key=key, spread=spread)
+            if isinstance(claimed, Wait):
+                break
+            made += self._run(claimed)
+        return made
 
     def drain(self, timeout: float | None, *, wait_for_retries: bool) -> bool:
-        final = {"empty", "daily"} if wait_for_retries else {"empty", "daily", "backoff"}
+        """Block until nothing is left to judge, whatever the day's pace, and say if that came."""
 
         def done() -> bool:
+            patient = wait_for_retries and not self.paused
+            final = ("empty", "daily") if patient else ("empty", "daily", "backoff")
             idle = self._idle_since_wake >= wake and not self._calls
             return self._stopped or (idle and self._wait is not None and self._wait.reason in final)
 
@@ -104,21 +160,13 @@ class Worker(ForkAware):
                 self._drainers -= 1
             return finished and not self._stopped and self._wait == Wait("empty")
 
-    def work_off(self) -> None:
-        """Judge every due case on the calling thread. For replay, which starts no dispatcher."""
-        while not self._stopped:
-            now = self._clock()
-            claim = self._store.claim(self._policy, now, now + LEASE_SECONDS)
-            if isinstance(claim, Wait):
-                return
-            call = _Call(claim, started_at=now, renewed_at=now)
-            self._calls.add(call)
-            self._run(call)
-
     def stop(self, grace_seconds: float) -> None:
         """Claim no more, give calls under way a moment, and free the cases of the rest."""
         deadline = time.monotonic() + grace_seconds
-        self._halt()
+        with self._work:
+            self._stopped = True
+            self._work.notify()
+            self._rested.notify_all()
         if self._dispatcher:
             self._dispatcher.join(max(grace_seconds, 1.0))
         with self._work:
@@ -126,136 +174,126 @@ class Worker(ForkAware):
             unfinished = list(self._calls)
             self._calls.clear()
         for call in unfinished:
+            call.given_up = True
             with self._monitor.surviving("queue"):
                 self._store.release(call.claim, 0.0, failed=False)
+            call.done.set_result(None)
 
-    def _halt(self) -> None:
+    def _stir(self) -> int:
+        self._wakes += 1
+        self._work.notify()
+        return self._wakes
+
+    def _call_for(self, key: str) -> Call | None:
         with self._work:
-            self._stopped = True
-            self._work.notify()
-            self._rested.notify_all()
+            return next((call for call in self._calls if call.claim.case.asked.key == key), None)
 
     def _dispatch(self) -> None:
         while not self._stopped:
             with self._work:
                 wake, was_idle = self._wakes, not self._calls
-            now, wait = self._clock(), None
+            wait = None
             with self._monitor.surviving("queue"):
-                self._mind_leases(now)
-                wait = self._fill_slots(now)
+                self._mind_leases()
+                wait = self._fill_slots()
             with self._work:
                 self._wait = wait
                 self._idle_since_wake = wake if was_idle and wake == self._wakes else -1
                 self._rested.notify_all()
                 if wake == self._wakes and not self._stopped:
                     pause = _DRAIN_POLL_SECONDS if self._drainers else _POLL_SECONDS
-                    due = wait.until - now if wait and wait.until else pause
+                    due = wait.until - self._clock() if wait and wait.until else pause
                     self._work.wait(min(pause, max(due, 0.001)))
 
-    def _mind_leases(self, now: float) -> None:
+    def _mind_leases(self) -> None:
+        now = self._steady()
         with self._work:
-            hung = [call for call in self._calls if now - call.started_at > CALL_SECONDS]
-            self._calls.difference_update(hung)
-            self._hung = [t for t in (*self._hung, *(c.thread for c in hung)) if t.is_alive()]
+            hung = {call for call in self._calls if now - call.started_at > CALL_SECONDS}
+            self._calls -= hung
+            for call in hung:
+                call.given_up = True
+            self._hung |= hung
+            self._backoff.note_hung(len(self._hung))
             calls = list(self._calls)
         for call in hung:
-            self._fail(call, JudgeError(f"the judge gave no verdict in {CALL_SECONDS:.0f} s"))
+            with self._monitor.surviving("queue"):
+                self._runner.fail(
+                    call, JudgeError(f"the judge gave no verdict in {CALL_SECONDS:.0f} s")
+                )
+            call.done.set_result(None)
         if any(now - call.renewed_at > LEASE_SECONDS / 4 for call in calls):
-            self._store.renew([call.claim for call in calls], now + LEASE_SECONDS)
+            self._store.renew([call.claim for call in calls], self._clock() + LEASE_SECONDS)
             for call in calls:
                 call.renewed_at = now
 
-    def _fill_slots(self, now: float) -> Wait | None:
+    def _fill_slots(self) -> Wait | None:
         """Start calls until the slots are full, which gives None, or there is a reason to wait."""
         while not self._stopped:
-            if now < self._backoff.until:
-                return Wait("backoff", self._backoff.until)
-            slots = 1 if self._backoff.outage else self._policy.judge_concurrency
-            if len(self._calls) >= slots or len(self._hung) >= _MAX_HUNG_CALLS:
-                break
-            claim = self._store.claim(self._policy, now, now + LEASE_SECONDS)
-            if isinstance(claim, Wait):
-                return claim
-            call = _Call(claim, started_at=now, renewed_at=now)
-            with self._work:
-                call.thread = _daemon(self._run, "krites-judge", call)
-                self._calls.add(call)
-            now = self._clock()
+            if wait := self._held_back():
+                return wait
+            with self._claiming:
+                if not self._has_background_slot():
+                    break
+                # Any case will do to find out whether a failing judge is back.
+                claimed = self._claim(spread=not (self._drainers or self._backoff.failing))
+            if isinstance(claimed, Wait):
+                return claimed
+            _daemon(self._run, "krites-judge", claimed)
         return None
 
-    def _run(self, call: _Call) -> None:
+    def _held_back(self) -> Wait | None:
+        if self._backoff.stuck:
+            return Wait("backoff")
+        seconds = self._backoff.until - self._steady()
+        return Wait("backoff", self._clock() + seconds) if seconds > 0 else None
+
+    def _has_background_slot(self) -> bool:
+        """Where first askers get verdicts, half of the slots are kept for them."""
+        with self._work:
+            slots = mine = 1 if self._backoff.outage else self._policy.judge_concurrency
+            shared = not (self._drainers or self._backoff.failing)
+            if shared and self._policy.first_ask != "background":
+                mine = slots // 2 or int(self._steady() - self._hurried_at > _YIELD_SECONDS)
+            busy = sum(not call.hurried for call in self._calls)
+            return len(self._calls) < slots and busy < mine
+
+    def _claim(self, *, key: str | None = None, spread: bool = False) -> Call | Wait:
+        now, limit = self._clock(), self._policy.judge_calls_per_day
+        claim = self._store.claim(
+            self._policy,
+            now,
+            now + LEASE_SECONDS,
+            judge=self._judge.id,
+            key=key,
+            least_rank=pacing.least_rank(self._store, limit, now) if spread else 0.0,
+        )
+        if isinstance(claim, Wait):
+            return claim
+        started_at = self._steady()
+        call = Call(claim, started_at, renewed_at=started_at, hurried=key is not None)
+        # Several askers may share the future, so none of them can cancel it.
+        call.done.set_running_or_notify_cancel()
+        with self._work:
+            self._calls.add(call)
+        return call
+
+    def _run(self, call: Call) -> bool:
+        """False if the case needed no call."""
+        called = True
         try:
             with self._monitor.surviving("queue"):
-                try:
-                    self._hear(call)
-                except KritesError:
-                    self._store.release(call.claim, self._clock() + _POLL_SECONDS, failed=False)
-                    raise
+                called = self._runner.run(call)
         finally:
             with self._work:
+                held = call in self._calls
                 self._calls.discard(call)
+                self._hung.discard(call)
+                self._backoff.note_hung(len(self._hung))
                 self._stir()
                 self._rested.notify_all()
-
-    def _hear(self, call: _Call) -> None:
-        claim, case = call.claim, call.claim.case
-        earlier = self._store.verdict(case.asked.key)
-        candidates = self._shortlist.open_candidates(case, earlier)
-        if not candidates:
-            self._store.dismiss(claim)
-            return
-        try:
-            with self._monitor.span("krites.judge"):
-                verdict = self._ask(Case(case.asked.question, candidates, case.asked.instructions))
-        except (Exception, CancelledError, SystemExit) as error:
-            if self._holds(call):
-                self._fail(call, error)
-            return
-        self._backoff.succeeded()
-        now = self._clock()
-        try:
-            recorded = self._holds(call) and self._shortlist.record(
-                case, earlier, candidates, verdict, judge=self._judge.id, claim=claim, now=now
-            )
-        except KritesError as error:
-            # The call was paid for, so it counts as an attempt.
-            self._fail(call, error)
-            return
-        self._monitor.judged(case, verdict, now - call.started_at, recorded=recorded)
-        if not recorded and self._holds(call):
-            self._store.release(claim, 0.0, failed=False)
-
-    def _holds(self, call: _Call) -> bool:
-        """False once the call was given up, by `stop` or for hanging."""
-        with self._work:
-            return call in self._calls
-
-    def _ask(self, case: Case) -> Verdict:
-        allowed = [None, *(entry.id for entry in case.candidates)]
-        verdict = self._judge.judge(case)
-        if not isinstance(verdict, Verdict):
-            raise UnusableVerdictError(
-                f"the judge returned {type(verdict).__name__}, not a Verdict"
-            )
-        if verdict.match not in allowed:
-            raise UnusableVerdictError(
-                "the judge named an id that is not a candidate", usage=verdict.usage
-            )
-        return verdict
-
-    def _fail(self, call: _Call, error: BaseException) -> None:
-        self._monitor.judge_failed(error)
-        now = self._clock()
-        if isinstance(error, JudgeError) and error.permanent:
-            self._monitor.warn_once(f"judging has stopped, and caching goes on: {error}")
-            self._store.release(call.claim, 0.0, failed=False)
-            self._halt()
-            return
-        attempts = call.claim.case.attempts + 1
-        with self._work:
-            self._backoff.failed(error, attempts, call.started_at, now)
-        due = now + retry_delay(attempts)
-        self._store.release(call.claim, due, failed=True, park=attempts >= MAX_ATTEMPTS)
+            if held:
+                call.done.set_result(None)
+        return called
 
 
 def _daemon(target: Callable[..., None], name: str, *args: object) -> threading.Thread:

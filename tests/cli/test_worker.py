@@ -45,10 +45,22 @@ def test_refused_credentials_end_it_and_keep_the_case(run, app, near_miss, api, 
     api.script(error(401, "bad key CANARY-4417"))
     result = run("worker", "--judge", "claude")
     assert result.code == 1
-    assert "stopped for good" in result.err
+    assert "cannot be used" in result.err
     assert "credentials were refused" in caplog.text
     assert "CANARY" not in result.err + caplog.text
     assert app.stats().queue_depth == 1
+
+
+def test_a_worker_that_has_judged_outlasts_a_pause(spawn, app, near_miss, api):
+    near_miss("One?")
+    api.script(APPROVAL, error(402))
+    process = spawn("worker")
+    wait_until(lambda: app.stats().verdicts == 1, "the first verdict")
+    near_miss("Two?")
+    wait_until(lambda: app.stats().verdicts == 2, "the second verdict")
+    process.terminate()
+    assert process.wait(60) == 0
+    assert "billing problem" in process.stderr.read()
 
 
 def test_once_fails_when_the_judge_does(run, app, near_miss, api):

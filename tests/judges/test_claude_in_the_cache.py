@@ -40,7 +40,6 @@ def test_a_rejection_is_paid_for_once(api, krites):
     ("step", "output_tokens"),
     [
         (error(529), 20),
-        (reply(YES, stop_reason="refusal"), 40),
         (reply(YES, stop_reason="max_tokens"), 40),
         ("Yes.", 40),
         ('{"reason": "", "match": 2}', 40),
@@ -56,6 +55,51 @@ def test_a_failure_promotes_nothing_and_is_tried_again(api, krites, clock, step,
     stats = krites.stats()
     assert stats.judge_calls == {"failed": 1, "approved": 1}
     assert stats.tokens["judge"]["claude-haiku-5-5"].output_tokens == output_tokens
+
+
+def test_a_refusal_is_a_failure_that_is_left_to_another_judge(api, krites, clock, make):
+    api.default = reply(YES, stop_reason="refusal")
+    for _ in range(3):
+        assert ask_and_settle(krites) is None
+        clock.advance(3_600)
+    assert (len(api.requests), krites.stats().judge_calls) == (1, {"failed": 1})
+    assert make().drain(30)
+    assert krites.lookup(ASKED).origin == "promoted"
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause"),
+    [
+        (error(400, "You have reached your specified API usage limits."), "spend limit"),
+        (error(402), "billing"),
+        (error(429), "monthly cap"),
+    ],
+)
+def test_a_lack_of_money_pauses_judging_and_the_case_waits(
+    api, krites, clock, caplog, refusal, cause
+):
+    api.default = refusal
+    ask_and_settle(krites)
+    assert (len(api.requests), krites.judging) == (1, False)
+    assert cause in caplog.text
+    for _ in range(6):
+        clock.advance(900)
+        assert not krites.drain(30)
+    api.default = YES
+    clock.advance(900)
+    assert krites.drain(30)
+    assert (krites.lookup(ASKED).origin, krites.judging) == ("promoted", True)
+
+
+def test_a_request_that_is_not_accepted_waits_for_the_next_ask(api, krites, clock):
+    api.default = error(400)
+    ask_and_settle(krites)
+    clock.advance(3_600)
+    assert krites.drain(30)
+    assert ["output_config" in request for request in api.requests] == [True, False]
+    api.default = YES
+    ask_and_settle(krites)
+    assert krites.lookup(ASKED).origin == "promoted"
 
 
 def test_retry_after_is_obeyed(api, krites, clock):
@@ -89,11 +133,10 @@ def test_claude_sees_the_system_prompt(api, krites):
     assert "Translate into French." in api.requests[0]["messages"][0]["content"]
 
 
-def test_a_refused_key_stops_judging_and_is_written_nowhere(api, krites, clock, caplog, tmp_path):
+def test_a_refused_key_pauses_judging_and_is_written_nowhere(api, krites, caplog, tmp_path):
     caplog.set_level(logging.DEBUG)
     api.default = error(401, "invalid key CANARY-4417")
     ask_and_settle(krites)
-    clock.advance(3_600)
     krites.update(ASKED, "The model's answer.")
     assert ask_and_settle(krites).origin == "generated"
     assert ["CANARY-4417" in str(headers) for headers in api.headers] == [True]

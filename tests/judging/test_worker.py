@@ -3,28 +3,8 @@ import asyncio
 import pytest
 
 from krites_core import JudgeError, Verdict
-from tests.core.faq import HONEY, LOOSE, origin, policy
+from tests.judging.steps import DAY, HONEY, LOOSE, ask, fail_with, origin, policy, step
 from tests.support import ScriptedJudge, approve_nearest
-
-DAY = 24 * 3600
-
-
-def fail_with(error):
-    def decide(case):
-        raise error
-
-    return decide
-
-
-def ask(krites, embedder, question, cosine=0.8, times=1):
-    embedder.place(question, near=HONEY.question, cosine=cosine)
-    for _ in range(times):
-        krites.lookup(question)
-
-
-def step(krites, clock, seconds):
-    clock.advance(seconds)
-    return krites.drain(30, wait_for_retries=False)
 
 
 @pytest.mark.parametrize(
@@ -89,17 +69,6 @@ def test_retry_after_holds_every_call_and_is_capped(krites, judge, embedder, clo
     ask(krites, embedder, "another")
     assert (step(krites, clock, 299), len(judge.cases)) == (False, 1)
     assert (step(krites, clock, 2), len(judge.cases)) == (True, 3)
-
-
-def test_a_permanent_failure_stops_judging_and_keeps_the_case(krites, judge, make, caplog):
-    judge.decide = fail_with(JudgeError("bad key", permanent=True))
-    krites.lookup(LOOSE)
-    assert not krites.drain()
-    assert "judging has stopped" in caplog.text
-    krites.update("q", "a")
-    assert krites.lookup("q").answer == "a"
-    assert make(judge=ScriptedJudge()).drain(30)
-    assert origin(krites.lookup(LOOSE)) == "promoted"
 
 
 def test_a_hung_call_is_given_up_and_its_late_verdict_ignored(krites, judge, clock):
