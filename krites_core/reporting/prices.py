@@ -2,13 +2,18 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from krites_core.errors import ConfigError
 from krites_core.reporting.stats import Stats, Tokens
+from krites_core.types import Usage
 
 Prices = Mapping[str, tuple[float, float]]
 """By model: dollars for a million input tokens, and for a million output tokens."""
+
+# The frameworks' names for providers, where the library has another.
+_PROVIDERS = {"bedrock_converse": "aws", "amazon_bedrock": "aws", "azure_openai": "azure"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +44,9 @@ def money(stats: Stats, prices: Prices) -> Money:
 
     def total(purpose: str) -> float | None:
         used = stats.tokens.get(purpose, {})
-        costs = {model: _cost(model, tokens, prices) for model, tokens in used.items()}
-        unpriced.update(model for model, cost in costs.items() if cost is None)
-        known = [cost for cost in costs.values() if cost is not None]
+        costs = {model: _total_cost(model, tokens, prices) for model, tokens in used.items()}
+        unpriced.update(model for model, each in costs.items() if each is None)
+        known = [each for each in costs.values() if each is not None]
         return sum(known) if known else None
 
     generated, judge, saved = total("generated"), total("judge"), total("saved")
@@ -61,18 +66,35 @@ def money(stats: Stats, prices: Prices) -> Money:
     )
 
 
-def _cost(model: str, tokens: Tokens, prices: Prices) -> float | None:
+def _total_cost(model: str, tokens: Tokens, prices: Prices) -> float | None:
     if model in prices:
-        per_input, per_output = prices[model]
-        return (tokens.input_tokens * per_input + tokens.output_tokens * per_output) / 1e6
-    from genai_prices import Usage, calc_price
-
+        return cost(Usage(model, tokens.input_tokens, tokens.output_tokens), prices)
     # The mean call is priced, since the sum would pass for one call at the long-prompt rate.
-    mean = Usage(
-        input_tokens=round(tokens.input_tokens / tokens.calls),
-        output_tokens=round(tokens.output_tokens / tokens.calls),
+    totals = (tokens.input_tokens, tokens.output_tokens, tokens.cached_tokens)
+    read, written, cached = (round(total / max(tokens.calls, 1)) for total in totals)
+    each = cost(Usage(model, read, written, cached_tokens=cached, provider=tokens.provider), prices)
+    return None if each is None else each * tokens.calls
+
+
+def cost(usage: Usage, prices: Prices) -> float | None:
+    """What one call cost, or None if its model has no known price."""
+    if usage.model in prices:
+        per_input, per_output = prices[usage.model]
+        return (usage.input_tokens * per_input + usage.output_tokens * per_output) / 1e6
+    if usage.provider == "ollama":
+        return 0.0
+    import genai_prices
+
+    tokens = genai_prices.Usage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=min(usage.cached_tokens, usage.input_tokens),
     )
-    try:
-        return float(calc_price(mean, model).total_price) * tokens.calls
-    except LookupError:
-        return None
+    # The library finds most providers by the model's name, but not Bedrock or Groq. A name with a
+    # slash is sold by many hosts at many prices, so its provider is not guessed.
+    guesses = [] if "/" in usage.model else ["aws", "groq"]
+    for provider in (_PROVIDERS.get(usage.provider, usage.provider) or None, None, *guesses):
+        with suppress(LookupError):
+            price = genai_prices.calc_price(tokens, usage.model, provider_id=provider)
+            return float(price.total_price)
+    return None

@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from krites_core import Curated, Request, Usage, Verdict
-from krites_core.reporting.prices import money
+from krites_core.reporting.prices import cost, money
 
 HOUSE = {"house": (2.0, 10.0)}
 RESET = Curated("How do I reset my password?", "Use the link.")
@@ -69,3 +69,37 @@ def test_shadow_hits_save_nothing_yet(make):
     found = money(krites.stats(), HOUSE)
     assert (found.saved_by_generated, found.saved_by_curated) == (0, 0)
     assert found.saved_in_shadow == pytest.approx(0.003)
+
+
+@pytest.mark.parametrize(
+    ("model", "given", "listed_by"),
+    [
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", "", "aws"),
+        ("amazon.nova-lite-v1:0", "bedrock_converse", "aws"),
+        ("llama-3.3-70b-versatile", "", "groq"),
+        ("llama-3.3-70b-versatile", "openai", "groq"),
+        ("openai/gpt-oss-20b", "groq", "groq"),
+        ("openai/gpt-oss-20b", "openrouter", "openrouter"),
+        ("gemini-2.5-flash", "google_genai", "google"),
+    ],
+)
+def test_a_model_is_priced_as_its_provider_lists_it(make, model, given, listed_by):
+    krites = make()
+    krites.finish(Request("Hi?"), "Hello.", usage=Usage(model, 1_000, 100, provider=given))
+    tokens = genai_prices.Usage(input_tokens=1_000, output_tokens=100)
+    listed = genai_prices.calc_price(tokens, model, provider_id=listed_by).total_price
+    assert money(krites.stats(), {}).spent_on_misses == pytest.approx(float(listed))
+
+
+def test_a_model_that_many_hosts_sell_is_not_guessed_and_a_local_one_is_free():
+    assert cost(Usage("openai/gpt-oss-20b", 1_000, 100), {}) is None
+    assert cost(Usage("deepseek-r1:8b", 1_000, 100, provider="ollama"), {}) == 0
+
+
+def test_cached_prompt_tokens_cost_less(make):
+    krites = make()
+    krites.finish(
+        Request("Hi?"), "Hello.", usage=Usage("claude-haiku-4-5", 1_000, 0, cached_tokens=900)
+    )
+    # $1 for a million input tokens, and a tenth of that from the prompt cache.
+    assert money(krites.stats(), {}).spent_on_misses == pytest.approx((100 + 90) / 1e6)
