@@ -1,0 +1,112 @@
+"""Cases whose right verdict is known, made from an FAQ and from people's verdicts."""
+
+import itertools
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from krites_core.judging.review import Review
+from krites_core.records import PERSON
+from krites_core.text import normalise
+from krites_core.types import Case, Curated
+
+T = TypeVar("T")
+
+KINDS = {
+    "person": "a person's verdict",
+    "reworded": "a phrasing, hidden from its entry",
+    "own question": "the question of an entry with no phrasings",
+    "entry removed": "a question whose entry is left out",
+    "other task": "a request to translate a question",
+}
+_TRANSLATOR = "Translate each message into Finnish. Do not answer it."
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """A case, and the id that a judge should pick or None. `kind` is a key of `KINDS`."""
+
+    kind: str
+    case: Case
+    expected: str | None
+
+
+def make_trials(
+    entries: Sequence[Curated],
+    verdicts: Iterable[Review],
+    nearest: Callable[[str], Sequence[Curated]],
+    *,
+    shortlist: int,
+    seed: int,
+) -> Iterator[Trial]:
+    """Every trial, shuffled, with the kinds mixed so that any first few make a fair sample.
+
+    `nearest` gives the entries nearest to a question, nearest first.
+    """
+    rng = random.Random(seed)
+
+    def shuffled_wordings() -> Iterator[tuple[Curated, str]]:
+        """One wording of each entry, then a second of each, so that large entries count no more."""
+        texts = [
+            [(entry, text) for text in (entry.question, *entry.phrasings)] for entry in entries
+        ]
+        for each in texts:
+            rng.shuffle(each)
+        rng.shuffle(texts)
+        return _in_turn(map(iter, texts))
+
+    def rivals(entry: Curated, text: str) -> list[Curated]:
+        return [other for other in nearest(text) if not _also_answers(other, entry, text)]
+
+    def with_entry(entry: Curated, text: str) -> list[Curated]:
+        shown = [entry, *rivals(entry, text)][:shortlist]
+        # Its place must not give it away.
+        rng.shuffle(shown)
+        return shown
+
+    def answerable() -> Iterator[Trial]:
+        for entry, text in shuffled_wordings():
+            if not entry.phrasings:
+                yield Trial("own question", Case(text, with_entry(entry, text)), entry.id)
+            elif normalise(text) != normalise(entry.question):
+                yield Trial(
+                    "reworded", Case(text, with_entry(_without(entry, text), text)), entry.id
+                )
+
+    def unanswerable() -> Iterator[Trial]:
+        for number, (entry, text) in enumerate(shuffled_wordings(), 1):
+            if others := rivals(entry, text)[:shortlist]:
+                yield Trial("entry removed", Case(text, others), None)
+            if number % 8 == 4:
+                asked = f"Translate this into Finnish: {text}"
+                yield Trial("other task", Case(asked, with_entry(entry, text)), None)
+            elif number % 8 == 0:
+                yield Trial("other task", Case(text, with_entry(entry, text), _TRANSLATOR), None)
+
+    def decided() -> Iterator[Trial]:
+        for review in verdicts:
+            if review.verdict is None or review.verdict.judge != PERSON:
+                continue
+            shown = [_without(entry, review.question) for entry, _ in review.candidates]
+            if shown and review.verdict.match in (None, *(entry.id for entry in shown)):
+                case = Case(review.question, shown, review.instructions)
+                yield Trial("person", case, review.verdict.match)
+
+    return _in_turn([answerable(), unanswerable(), decided()])
+
+
+def _in_turn(sources: Iterable[Iterator[T]]) -> Iterator[T]:
+    rounds = itertools.zip_longest(*sources)
+    return (item for items in rounds for item in items if item is not None)
+
+
+def _also_answers(other: Curated, entry: Curated, text: str) -> bool:
+    """The entry itself or a twin of it, which a judge would be right to pick."""
+    wordings = map(normalise, (other.question, *other.phrasings))
+    return other.id == entry.id or other.answer == entry.answer or normalise(text) in wordings
+
+
+def _without(entry: Curated, text: str) -> Curated:
+    kept = [each for each in entry.phrasings if normalise(each) != normalise(text)]
+    return replace(entry, phrasings=tuple(kept))
