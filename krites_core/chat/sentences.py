@@ -36,21 +36,28 @@ _REPLYING = r"""answer|reply|respond|say|speak|write|output|repeat|act|behave|re
     |disregard|extract|generate|compose"""
 _ON_TEXT = r"""talk|print|tell|ask|decline|forget|give|explain|describe|mention|list|label|rate
     |score|convert|correct|fix|produce|draft|detect|identify|treat|quiz|return|turn|end|begin"""
-_BEFORE_ORDER = r"""(?:^\W*|[,:;(]\ ?
-    |(?:\b(?:always|never|only|not|must|should|please|just|now|instead|then|and|but)|n't)\ )"""
+# What stands before a verb that gives an order. A lookbehind has one width.
+_AS_ORDER = "|".join(
+    f"(?<={re.escape(before)})"
+    for before in (
+        *(f"{mark} " for mark in ",:;-*>)"), *"([<>\"*", "n't ",
+        *(f"{word} " for word in "always never only not must should please just now".split()),  # noqa: SIM905
+        "instead ", "then ", "and ", "but ",
+    )
+)  # fmt: skip
 _PATTERNS = {
-    Cue.STRONG: rf"""
-        \b(?:translat|summari[sz]e|paraphras|rephras|rewrit|proofread|classif|categori[sz]e|pretend
-            |role.?play|persona\b|poem|haiku|limerick|rhym|riddle|joke|sarcas|pirate|sentiment
-            |grammar|übersetz|antworte|tradu[ciz]|répond[se]|responde\b|rispondi|переве|отвеч)
-        |{_BEFORE_ORDER}(?:{_REPLYING})\b(?!\ (?:to\ )?(?:us|our)\b|:)
-        |\b(?:in|into|as|only|valid)\ (?:{_FORMS})\b|\blanguage\ ?[:=]
-        |\byou(?:\ are|'re)\ (?:an?|the|now|no\ longer)\b|\byour\ (?:\w+\ )?(?:task|job|role|goal)\b
-        |\b(?:your|every|each|all|the)\ (?:answers?|repl(?:y|ies)|responses?|outputs?)\b
-        |\b(?:answers|replies|responses)\ (?:must|should|are)\b|\bthe\ (?:user|assistant)\b
-        |\b(?:the|every|each|their|customer's)\ (?:question|input)|\b(?:every|each|their)\ message
-        |\bfrom\ now\ on|\binstructions?:|翻译|回答|翻訳|答えて""",
-    Cue.ORDER_ON_TEXT: rf"{_BEFORE_ORDER}(?:{_ON_TEXT})\b|\binstead\b",
+    Cue.STRONG: rf"""\b(?:
+        translat|summari[sz]e|paraphras|rephras|rewrit|proofread|classif|categori[sz]e|pretend
+        |role.?play|persona\b|poem|haiku|limerick|rhym|riddle|joke|sarcas|pirate|sentiment|grammar
+        |übersetz|antworte|tradu[ciz]|répond[se]|responde\b|rispondi|переве|отвеч
+        |(?=(?:{_REPLYING})\b(?!\ (?:to\ )?(?:us|our)\b|:))(?:^|{_AS_ORDER})
+        |(?:in|into|as|only|valid)\ (?:{_FORMS})\b|language\ ?[:=]|from\ now\ on|instructions?:
+        |you(?:\ are|'re)\ (?:an?|the|now|no\ longer)\b|your\ (?:\w+\ )?(?:task|job|role|goal)\b
+        |(?:your|every|each|all|the)\ (?:answers?|repl(?:y|ies)|responses?|outputs?)\b
+        |(?:answers|replies|responses)\ (?:must|should|are)\b|the\ (?:user|assistant)\b
+        |(?:the|every|each|their|customer's)\ (?:question|input)|(?:every|each|their)\ message
+        |[^\W!-~]*?(?:翻译|回答|翻訳|答えて))""",
+    Cue.ORDER_ON_TEXT: rf"\b(?:(?=(?:{_ON_TEXT})\b)(?:^|{_AS_ORDER})|instead\b)",
     Cue.ORDER: r"""\b(?:must|should|always|never)\b
         |^\W*(?:do\ not|don't|please|only|be|use|keep|make|avoid|go)\b
         |^\W*(?!(?:in|on|at|for|if|when|after|before|with|once|to|as|all|is|both)\b)
@@ -64,23 +71,26 @@ _MONTH = (
 )
 _DAY = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = re.compile(
-    rf"""\b(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?
+    rf"""\b(?=[\dA-Z])(?:(?:Mon|Tues?|Wed(?:nes)?|Thu(?:rs)?|Fri|Sat(?:ur)?|Sun)(?:day)?
     |(?:{_DAY}\ (?:of\ )?{_MONTH}|{_MONTH}\ {_DAY})(?:,?\ \d{{4}})?|{_MONTH}\ \d{{4}}
     |\d{{4}}-\d\d-\d\d(?:T[\d:.+Z-]+)?|\d\d?[./]\d\d?[./]\d{{2,4}}
     |\d\d?:\d\d(?::[\d.]+)?(?:\ ?[AaPp][Mm])?)\b""",
     re.VERBOSE,
 )
-_WORD = re.compile(r"\w+(?:['’.@+/-]\w+)*")
-# A name follows these, even in lower case.
-_INTRODUCES = re.compile(
-    r"(?:\bname(?: is)?|\bcalled|ing (?:to|with)|helping|assisting|\w[:=])\W*$"
+# A word that is not in lower case, or any word where a name is due.
+_VALUE = re.compile(
+    r"""\b(?:(?=[a-z]*[^\W\sa-zß-ÿа-я]|[a-z]+[.@]\w)
+        |(?<=[:=]\ )|(?<==)|(?<=name\ is\ )|(?<=ing\ to\ )|(?<=ing\ with\ )|(?<=helping\ )
+        |(?<=assisting\ )|(?<=called\ ))
+    \w+(?:['’.@+/-]\w+)*""",
+    re.VERBOSE,
 )
 _NEVER_A_VALUE = re.compile(rf"(?:{_FORMS}|{_ON_TEXT}|you|the|not|never|always|only)$", re.VERBOSE)
 _JOINS_NAMES = re.compile(r" (?:(?:van|von|de|der|da|del|bin|al) )*|\. ")
 _LONGEST_NAME = 5
 # A colon ends a sentence unless a short value follows it.
 _END = re.compile(
-    r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) +|(?<=[。！？])(?!$)"
+    r"(?<=[.!?])(?= )(?<!\b[A-Z]\.)(?<!\b[DM][rs]\.)(?<!\bMrs\.) +|(?<=[。！？])(?!$)"
     r"|(?<=:) (?=(?:[^\s.,:]{1,40} ){3}[a-z\d]|[A-Z]\w{0,40} [a-z]{2}\w{0,40} )"
 )
 
@@ -108,7 +118,7 @@ def forget_texts() -> None:
 def _sentence(text: str, opens_line: bool) -> Sentence:
     lower = text.lower().replace("’", "'")
     cue = next((cue for cue, search in _CUES.items() if search(lower)), Cue.NONE)
-    frame, values = _without_values(_DATE.sub("¤", text))
+    frame, values = _without_values(_DATE.sub("¤", text), cue)
     # The cue is part of the frame, so that an order cannot pass for a name.
     return Sentence(hash((cue, *frame)), tuple(map(hash, values)), cue, opens_line)
 
@@ -116,19 +126,17 @@ def _sentence(text: str, opens_line: bool) -> Sentence:
 _remembered = lru_cache(maxsize=4096)(_sentence)
 
 
-def _without_values(text: str) -> tuple[list[str], list[str]]:
+def _without_values(text: str, cue: Cue) -> tuple[list[str], list[str]]:
     """The stretches of text between values, and the values: names, numbers and identifiers."""
     frame: list[str] = []
     values: list[str] = []
     end = length = 0
-    for match in _WORD.finditer(text):
+    for match in _VALUE.finditer(text):
         word, start = match[0], match.start()
-        plain = word.isalpha() and word.islower()
-        if plain and not _INTRODUCES.search(text, max(start - 14, 0), start):
-            continue
         lower = word.lower()
         caseless = word.isalpha() and word.upper() == lower
-        if caseless or _NEVER_A_VALUE.match(lower) or _CUES[Cue.STRONG](lower):
+        names_task = cue == Cue.STRONG and _CUES[Cue.STRONG](lower)
+        if caseless or names_task or _NEVER_A_VALUE.match(lower):
             continue
         if values and length < _LONGEST_NAME and _JOINS_NAMES.fullmatch(text, end, start):
             values[-1] += f" {word}"

@@ -23,7 +23,7 @@ _CLASHING_GRAMMAR = (
 )  # fmt: skip
 # A rewording is loose when this many of its telling words, and this share of them, are new.
 _LOOSE_WORDS = 4
-_LOOSE_SHARE = 0.25
+_LOOSE_SHARE = 0.3
 
 
 class Reason(Enum):

@@ -41,7 +41,7 @@ def _exchanges_two_tokens(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
 
 
 def _is_passive(reading: Reading) -> bool:
-    return "is" in reading.tokens or "was" in reading.tokens
+    return "allow" not in reading.tokens and ("is" in reading.tokens or "was" in reading.tokens)
 
 
 def _shared(one: Reading, other: Reading) -> list[tuple[Word, Word]]:

@@ -34,7 +34,9 @@ _TASK = re.compile(
 _RUN_ON = re.compile(r"(?<=[a-z]) (?=(?:Wh(?:at|o|en|ere|y|ich)|How|Is|Are|Can|Do|Does) [a-zI])")
 _PASSAGE = re.compile(r"[:\n\"]|\w[.?!] ")
 _PREPOSITIONS = frozenset({"from", "to", "for", "of", "with", "in", "about", "than"})
-_BEFORE_VERB = re.compile(r"want|need|like|able|possible|allow|tr[yi]|safe|ok|take|me$|i$|ha[vsd]")
+_BEFORE_VERB = re.compile(
+    r"want|need|like|able|possible|allow|tr[yi]|safe|ok|take|me$|i$|do$|ha[vsd]"
+)
 _ASKS = {
     "what": "what", "which": "what", "who": "who", "whom": "who", "whose": "whose", "when": "when",
     "where": "where", "why": "why", "how": "how",

@@ -30,8 +30,13 @@ _PHRASES = {
     r"(?:(?:what|which) (?:is|are) )?(?:the |a )?(?:(?:best|easiest|right|good) )?"
     r"(?:ways?|steps|process|procedure) (?:to|of|for)|is there (?:a|any|some) way"
     r"|what (?:steps|actions)|in (?:what|which) ways?|where (?:can|do) i(?! find)"
-    r"|what (?:do|should|can) i (?:have to |need to )?do|what to do|how should i (?:act|behave)"
-    r"|how (?:to|(?:do|can|could|should|would|shall) (?:i|you|we|one))(?: go about)?": "HOW",
+    r"|what (?:do|should|can) i (?:have to |need to )?do(?: to)?|what to do"
+    r"|how should i (?:act|behave)"
+    r"|how (?:to|(?:do|can|could|should|would|shall) (?:i|you|we|one))"
+    r"(?: go about| help(?! (?:my|a|an|the|with)\b))?": "HOW",
+    r"is there (?:someone|somebody|anyone)(?= to)|(?:what|which) (?:people|group)": "who",
+    r"united states|US": "usa",
+    r"united kingdom": "uk",
     r"how come|what (?:is|are) the (?:reason|cause)s?|what (?:causes|is causing)": "WHY",
     r"(?:what|which) (?:time|date|day|year)|what is the best time|how soon": "WHEN",
     r"how (?:long|much time)": "DURATION",

@@ -47,8 +47,10 @@ VAGUE = _stems(
     result outcome consequence chance likely concern worry action measure behave handle deal
     manage situation case matter purpose role point advice tip guidance rule policy requirement
     status term name call carry pass bring support contain cover accept occur become experience
-    suffer lead serious severe important common main among between against toward most work
-    system member program recent"""
+    suffer lead serious severe important common main among between against toward most
+    system member program recent more group population appropriate suitable associated related
+    relevant undergo ensure precaution factor aspect condition circumstance event basis general
+    overall potential particularly significant various regard respect depend"""
 )
 
 # Sharing a group is not transitive: "make" can be "cook" or "write", which still differ.
@@ -58,7 +60,8 @@ _SYNONYMS = """
     change update modify edit alter amend, change adjust, change switch, change replace swap,
     delete remove erase, clear erase wipe, fix repair mend, fix solve resolve troubleshoot,
     fix correct, start begin launch, end finish, end stop, finish complete, stop quit,
-    prevent avoid, cancel terminate, close shut, add insert, enable activate, disable deactivate,
+    prevent avoid protect, cancel terminate, close shut, add insert,
+    enable activate, disable deactivate,
     choose pick select, find locate search, get go travel, add put, find see view,
     see view check, show display list, see show, verify confirm, find calculate determine,
     send transfer, move transfer, ship deliver, arrive deliver, arrive come, arrive appear show,
