@@ -5,29 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from krites_core.endings import finish_reasons, is_whole, usage_in
 from krites_core.types import Usage
 
 Ending = Literal["whole", "cut off", "refusal", "odd"]
 
-_REASON_KEYS = (
-    "normalized_finish_reason",
-    "stop_reason",
-    "finish_reason",
-    "done_reason",
-    "stopReason",
-)
-_ENDINGS: dict[str, Ending] = {
-    **dict.fromkeys(("stop", "end_turn", "eos", "eos_token", "complete", "completed"), "whole"),
-    **dict.fromkeys(("tool_use", "tool_call", "tool_calls"), "whole"),
-    **dict.fromkeys(("length", "max_tokens", "incomplete"), "cut off"),
-    **dict.fromkeys(("refusal", "content_filter", "content_filtered", "safety"), "refusal"),
-}
-_TOKEN_KEYS = (
-    ("input_tokens", "output_tokens"),
-    ("prompt_tokens", "completion_tokens"),
-    ("prompt_token_count", "candidates_token_count"),
-    ("inputTokens", "outputTokens"),
-)
+_CUT_OFF = {"length", "max_tokens", "incomplete"}
+_REFUSED = {"refusal", "content_filter", "content_filtered", "safety"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,38 +54,13 @@ def read_reply(
     content: str | Mapping[str, Any], places: Sequence[object], model: str, provider: str = ""
 ) -> Reply:
     """`places` are the parts of a response in which providers put stop reasons and token counts."""
-    return Reply(content, _ending(places), _usage(places, model, provider))
+    return Reply(content, _ending(places), usage_in(places, model, provider))
 
 
 def _ending(places: Sequence[object]) -> Ending:
-    if any(get(place, "refusal") for place in places):
+    reasons = finish_reasons(places)
+    if reasons & _REFUSED or any(get(place, "refusal") for place in places):
         return "refusal"
-    reasons = [get(place, key) for place in places for key in _REASON_KEYS]
-    # OpenAI's Responses API gives a status instead.
-    reasons += [at for place in places if (at := get(place, "status")) in ("incomplete", "failed")]
-    names = [str(getattr(reason, "name", reason)).lower() for reason in reasons if reason]
-    endings = [_ENDINGS.get(name, "odd") for name in names]
-    return next((ending for ending in endings if ending != "whole"), "whole")
-
-
-def _usage(places: Sequence[object], model: str, provider: str) -> Usage | None:
-    for place in places:
-        counts = get(place, "usage_metadata") or get(place, "usage") or place
-        for keys in _TOKEN_KEYS:
-            read, written = (get(counts, key) for key in keys)
-            if _count(read) == read and _count(written) == written:
-                # Anthropic leaves its prompt cache out of the input count; the others include it.
-                cached = _count(get(counts, "cache_read_input_tokens"))
-                read += cached + _count(get(counts, "cache_creation_input_tokens"))
-                cached += _count(get(get(counts, "input_token_details"), "cache_read"))
-                cached += _count(get(get(counts, "prompt_tokens_details"), "cached_tokens"))
-                cached += _count(get(get(counts, "input_tokens_details"), "cached_tokens"))
-                cached = min(cached + _count(get(counts, "cached_content_token_count")), read)
-                # Gemini bills its thoughts as output, and counts them apart.
-                written += _count(get(counts, "thoughts_token_count"))
-                return Usage(model, read, written, cached_tokens=cached, provider=provider)
-    return None
-
-
-def _count(value: object) -> int:
-    return value if isinstance(value, int) and value >= 0 else 0
+    if reasons & _CUT_OFF:
+        return "cut off"
+    return "whole" if is_whole(reasons, expected=False) else "odd"
