@@ -1,15 +1,19 @@
 # Each target sets up what it needs in a virtual environment, and again when pyproject.toml changes.
 PYTHON ?= python3
 BIN := .venv/bin
+LIGHT := .venv-demo
 OLDEST := .venv-oldest
 PINS := tests/langchain/oldest.txt tests/llamaindex/oldest.txt
 # Set TORCH to another requirement, or install it first, to choose a build.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint test-oldest test-install bench
+.PHONY: demo console test lint test-oldest test-install bench
 
-demo: .venv/ready
-	@$(BIN)/python -m examples.demo
+demo: $(LIGHT)/ready
+	@$(LIGHT)/bin/python -m examples.demo
+
+console: $(LIGHT)/ready
+	@$(LIGHT)/bin/python -m examples.console
 
 # make example-langchain_rag, and so on for each file in examples/.
 example-%: .venv/ready
@@ -26,7 +30,7 @@ lint: .venv/ready
 
 # The adapters and the judge on the oldest frameworks and Anthropic SDK that pyproject.toml allows.
 test-oldest: $(OLDEST)/ready
-	$(OLDEST)/bin/pytest -m "not models" $(PYTEST_FLAGS) \
+	$(OLDEST)/bin/pytest -m "not models and not providers" $(PYTEST_FLAGS) \
 		tests/langchain tests/llamaindex tests/judges \
 		tests/test_both_frameworks.py tests/test_adapters_under_strain.py
 
@@ -41,6 +45,11 @@ bench: .venv/ready
 	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
 	$(BIN)/pip install --quiet "$(TORCH)"
 	$(BIN)/pip install --quiet --editable ".[all]" --group dev
+	touch $@
+
+$(LIGHT)/ready: pyproject.toml
+	$(PYTHON) -m venv $(LIGHT)
+	$(LIGHT)/bin/pip install --quiet --editable ".[langchain,server]" langchain-anthropic
 	touch $@
 
 $(OLDEST)/ready: pyproject.toml $(PINS)

@@ -2,47 +2,81 @@
 
 from krites_core.cache import Krites
 from krites_core.context import Caller, krites_context
+from krites_core.curation.catalog import Changes
 from krites_core.curation.chroma import curated_from_chroma
-from krites_core.curation.faq import read_faq, write_faq
-from krites_core.curation.logs import read_log
-from krites_core.curation.mining import mine, write_proposals
+from krites_core.curation.faq import Faq, read_faq, write_faq
+from krites_core.curation.logs import LoggedQuestion, read_log
+from krites_core.curation.mining import Proposal, mine, write_proposals
 from krites_core.embedders.onnx import OnnxEmbedder
 from krites_core.embedders.sentence_transformer import SentenceTransformerEmbedder
-from krites_core.errors import ConfigError, JudgeError, KritesError
+from krites_core.errors import AbstentionError, ConfigError, JudgeError, KritesError, StaleEditError
+from krites_core.explanation import Explanation
+from krites_core.facade.operating import Traffic
 from krites_core.indexes.chroma import ChromaIndex
-from krites_core.judges import ClaudeJudge, LocalJudge
+from krites_core.judges import ClaudeJudge, LocalJudge, ModelJudge
+from krites_core.judging.review import Review
 from krites_core.policy import Policy
+from krites_core.records import Sighting
 from krites_core.reporting.events import Event
 from krites_core.reporting.report import Report
 from krites_core.reporting.stats import Stats
 from krites_core.request import CuratedFor, Obstacle, Request
-from krites_core.types import Case, Curated, Embedder, Hit, Judge, Usage, Verdict
+from krites_core.serving.history import Served
+from krites_core.teaching import Lesson
+from krites_core.types import (
+    Case,
+    Curated,
+    Embedder,
+    Estimate,
+    Hit,
+    Judge,
+    Page,
+    Usage,
+    Verdict,
+    Version,
+)
 
 __all__ = [
+    "AbstentionError",
     "Caller",
     "Case",
+    "Changes",
     "ChromaIndex",
     "ClaudeJudge",
     "ConfigError",
     "Curated",
     "CuratedFor",
     "Embedder",
+    "Estimate",
     "Event",
+    "Explanation",
+    "Faq",
     "Hit",
     "Judge",
     "JudgeError",
     "Krites",
     "KritesError",
+    "Lesson",
     "LocalJudge",
+    "LoggedQuestion",
+    "ModelJudge",
     "Obstacle",
     "OnnxEmbedder",
+    "Page",
     "Policy",
+    "Proposal",
     "Report",
     "Request",
+    "Review",
     "SentenceTransformerEmbedder",
+    "Served",
+    "Sighting",
+    "StaleEditError",
     "Stats",
+    "Traffic",
     "Usage",
     "Verdict",
+    "Version",
     "curated_from_chroma",
     "krites_context",
     "mine",

@@ -1,7 +1,8 @@
 """The settings that decide what is served, what is judged, and how much is kept."""
 
+import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -20,7 +21,7 @@ class Policy:
     grey_floor: float = 0.3
     shortlist: int = 5
     guard: bool = True
-    max_error: float | None = None
+    max_error: float | None = 0.02
     first_ask: Literal["background", "race", "wait"] = "background"
     wait_seconds: float = 2.0
     turns: Literal["verified", "first", "any"] = "verified"
@@ -66,6 +67,19 @@ class Policy:
         if (value := getattr(self, name)) not in choices:
             listed = " or ".join(map(repr, choices))
             raise ConfigError(f"Policy {name}={value!r} is not known; use {listed}")
+
+    def expiry(self, now: float) -> float | None:
+        """When a dynamic entry that is written now expires."""
+        return None if self.ttl_seconds is None else now + self.ttl_seconds
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), default=lambda number: number.item())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Policy":
+        """A stored policy. Fields that a later release added are ignored."""
+        known = {field.name for field in fields(cls)}
+        return cls(**{name: value for name, value in json.loads(text).items() if name in known})
 
     @classmethod
     def paper(cls, threshold: float, **overrides: Any) -> "Policy":

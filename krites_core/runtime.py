@@ -2,39 +2,48 @@
 
 import atexit
 import json
+import math
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Literal
 
+from krites_core.chat.prompts import Prompts
 from krites_core.curation.catalog import Catalog
-from krites_core.errors import ConfigError, StoreError, UnavailableError
+from krites_core.embedders.late import MissingEmbedder
+from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
+from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
 from krites_core.learning import Learner
+from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
 from krites_core.reporting.monitor import Monitor
 from krites_core.serving.embedding import Embedding
-from krites_core.serving.finder import Finder
+from krites_core.serving.history import History
 from krites_core.serving.intake import Intake
+from krites_core.serving.prompt_verdicts import PromptVerdicts
+from krites_core.serving.reader import Reader
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Embedder, Judge
 
 _UPKEEP_SECONDS = 1.0
 # Start-up waits this many request timeouts for `curated=` to show any progress.
 _START_TIMEOUTS = 5
+# A process says this often that its judge is paused, and is believed for twice as long.
+_PAUSE_NOTICE_SECONDS = 60.0
 
 _running: "weakref.WeakSet[Runtime]" = weakref.WeakSet()
 
 
 class Runtime(ForkAware):
-    """A store or an embedder that is down at the start is no reason to stop an app from booting.
+    """A cache's parts and its upkeep thread.
 
-    Requests then miss, and the upkeep thread tries again. A forked child starts its own threads at
-    its first request, so children that never use the cache cost nothing.
+    A store or an embedder that is down at the start does not stop an app from booting: requests
+    miss, and the upkeep thread tries again. A forked child starts its own threads at its first
+    request, so children that never use the cache cost nothing.
     """
 
     def __init__(
@@ -47,103 +56,114 @@ class Runtime(ForkAware):
         clock: Callable[[], float],
         timeout_seconds: float,
     ) -> None:
-        self.store, self.policy, self.monitor, self.clock = store, policy, monitor, clock
-        self.timeout_seconds = timeout_seconds
+        self.store, self.judge, self.policy = store, judge, policy
+        self.monitor, self.clock, self.timeout_seconds = monitor, clock, timeout_seconds
         self.embedding = Embedding(embedder, timeout_seconds, self._admit_width)
         self.learner = None if policy.max_error is None else Learner(store, policy)
         if self.learner:
             policy = replace(policy, grey_floor=self.learner.floor)
-        self.finder = Finder(store, self.embedding, policy, self.learner)
+        prompts = Prompts(policy)
+        self._prompt_verdicts = PromptVerdicts(store, prompts)
+        self.reader = Reader(store, self.embedding, policy, self.learner, prompts)
         self.shortlist = Shortlist(store, policy, self.learner)
+        self.reviewer = Reviewer(self.shortlist, clock)
         self.worker = None if judge is None else Worker(judge, self.shortlist, monitor, clock)
-        self.intake = Intake(store, policy, monitor, self._wake)
+        self.intake = Intake(store, policy, self.learner, monitor, self._wake)
+        self.history = History(store, policy, self.embedding, monitor, self.intake.submit)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
         self._state: Literal["down", "open", "closed"] = "down"
-        self._curated: Sequence[Curated] = ()
-        self._curated_loaded = True
-        self._owns_policy = False
-        self._width = 0
+        self._curated: Iterable[Curated] | None = None
+        self._stores_policy = self._learning = False
+        self._forget_what_was_written()
+        self._generation = self._erasures = 0
+        self._pause_notice: tuple[str | None, float] = (None, -math.inf)
         self.after_fork_in_child()
         self.watch_forks()
 
     def after_fork_in_child(self) -> None:
-        self._lock, self._loading = threading.Lock(), threading.Lock()
+        self._lock, self._applying = threading.Lock(), threading.Lock()
         self._stopping = threading.Event()
         self._upkeep: threading.Thread | None = None
 
-    def start(self, curated: Sequence[Curated], *, app: bool) -> None:
-        """An app records its policy for the tools, and outlives an outage; a tool does neither."""
-        self._curated, self._curated_loaded, self._owns_policy = curated, not curated, app
+    # Starting
+
+    def start_app(self, curated: Iterable[Curated] | None, *, stores_policy: bool) -> None:
+        """Only bad settings raise. What else fails is counted, logged and tried again."""
+        self._curated, self._stores_policy, self._learning = curated, stores_policy, True
         try:
-            self._open()
-            self._load_curated_in_time()
-        except UnavailableError as error:
-            if not app:
-                self.close(0)
-                raise
-            self.monitor.fault("start", error)
+            try:
+                self._open()
+                self._write_settings()
+                if curated is not None:
+                    patience = _START_TIMEOUTS * self.timeout_seconds
+                    run_while_it_advances(self._apply_curated, patience)
+            except (UnavailableError, StoreError) as error:
+                self.monitor.fault("start", error)
+            if self._state == "open":
+                with self.monitor.surviving("learning"):
+                    self.learn()
         except BaseException:
             self.close(0)
             raise
-        _running.add(self)
+        self._start_threads()
+
+    def start_tool(self) -> None:
+        """Any failure raises. Only a tool that judges loads the learner now."""
+        try:
+            self._open()
+            self._write_settings()
+            if self.worker:
+                self.start_learning()
+        except BaseException:
+            self.close(0)
+            raise
         self._start_threads()
 
     def _open(self) -> None:
         self.store.open()
-        mine = self.embedding.embedder.id
-        if (stored := self.store.put_setting("embedder", mine, overwrite=False)) != mine:
-            raise ConfigError(
-                f"the store was filled by embedder {stored!r}, and its vectors mean nothing to"
-                f" {mine!r}. Keep the first, or re-embed into a new store with"
-                " Krites.attach(old).copy_to(new, embedder=...)"
-            )
-        if self._owns_policy:
-            settings = json.dumps(asdict(self.policy), default=lambda number: number.item())
-            self.store.put_setting("policy", settings, overwrite=True)
-        self._width, self._state = 0, "open"
+        self._generation, self._erasures = self.store.generation(), self.store.erasures()
+        self._state = "open"
 
-    def _load_curated_in_time(self) -> None:
-        """Wait for `curated=` as long as it advances. A hung embedder must not hang the boot."""
-        if self._curated_loaded:
-            return None
-        loaded: Future[None] = Future()
-        advanced = threading.Event()
+    def _forget_what_was_written(self) -> None:
+        self._settings_written = self._curated_applied = False
+        self._width = 0
 
-        def load() -> None:
-            try:
-                self._load_curated(lambda done, total: advanced.set())
-                loaded.set_result(None)
-            except Exception as error:
-                loaded.set_exception(error)
+    def _write_settings(self) -> None:
+        embedder = self.embedding.embedder
+        if isinstance(embedder, MissingEmbedder):
+            raise embedder.error
+        claim_embedder(self.store, embedder.id)
+        if self._stores_policy:
+            self.store.put_setting("policy", self.policy.to_json(), overwrite=True)
+        self._settings_written = True
 
-        threading.Thread(target=load, name="krites-curated", daemon=True).start()
-        # The steps after embedding report no progress, and take time in proportion to the size.
-        patience = _START_TIMEOUTS * self.timeout_seconds + len(self._curated) / 1_000
-        while True:
-            try:
-                return loaded.result(patience)
-            except TimeoutError:
-                if not advanced.is_set():
-                    raise UnavailableError("curated entries are still being embedded") from None
-                advanced.clear()
-
-    def _load_curated(self, progress: Callable[[int, int], None] | None = None) -> None:
-        if self._loading.acquire(blocking=False):
+    def _apply_curated(self, progress: Progress | None = None) -> None:
+        if self._curated is not None and self._applying.acquire(blocking=False):
             try:
                 self.catalog.sync(self._curated, progress=progress)
-                self._curated_loaded = True
+                self._curated_applied = True
             finally:
-                self._loading.release()
+                self._applying.release()
 
     def _admit_width(self, width: int) -> None:
-        self._width = self._width or int(
-            self.store.put_setting("width", str(width), overwrite=False)
-        )
+        """No vector is used until the store is known to be this embedder's."""
         if width != self._width:
-            raise ConfigError(
-                f"embedder {self.embedding.embedder.id!r} gives vectors {width} wide, and the store"
-                f" holds {self._width}; an embedder needs a new id when its model changes"
-            )
+            claim_embedder(self.store, self.embedding.embedder.id)
+            claim_width(self.store, self.embedding.embedder.id, width)
+            self._width = width
+
+    def _start_threads(self) -> None:
+        _running.add(self)
+        with self._lock:
+            if self._upkeep is None:
+                self._upkeep = threading.Thread(
+                    target=self._keep, name="krites-upkeep", daemon=True
+                )
+                self._upkeep.start()
+        if self.worker and self._state == "open":
+            self.worker.start()
+
+    # Running
 
     @property
     def closed(self) -> bool:
@@ -157,23 +177,46 @@ class Runtime(ForkAware):
         if self._state == "down":
             raise UnavailableError("the store has not answered yet")
 
+    def check_serving(self) -> None:
+        """`check_ready` for a lookup, after which upkeep loads the learner if it has not."""
+        self.check_ready()
+        self._learning = True
+
+    def is_ready(self) -> bool:
+        try:
+            self.check_ready()
+            self.store.generation()
+        except KritesError:
+            return False
+        return True
+
+    def start_learning(self) -> None:
+        self._learning = True
+        self.learn()
+
     def learn(self) -> None:
-        if self.learner:
-            self.learner.catch_up(self.clock())
+        """Take in new verdicts and edits, if this process has any use for them."""
+        if self._learning:
+            self._prompt_verdicts.catch_up()
+            if self.learner:
+                self.learner.catch_up(self.clock())
+
+    def judge_paused(self) -> str | None:
+        """Why judging is paused, in this process or another."""
+        if self.worker and self.worker.paused:
+            return self.worker.paused
+        cause, at = json.loads(self.store.setting("judge_paused") or "[null, 0]")
+        return cause if cause and self.clock() - at < 2 * _PAUSE_NOTICE_SECONDS else None
+
+    def flush_if_possible(self) -> None:
+        """Write the counters and the history that have gathered in memory."""
+        with self.monitor.surviving("upkeep"):
+            self.history.flush()
+            self.monitor.flush(self.store)
 
     def _wake(self) -> None:
         if self.worker:
             self.worker.wake()
-
-    def _start_threads(self) -> None:
-        with self._lock:
-            if self._upkeep is None:
-                self._upkeep = threading.Thread(
-                    target=self._keep, name="krites-upkeep", daemon=True
-                )
-                self._upkeep.start()
-        if self.worker and self._state == "open":
-            self.worker.start()
 
     def _keep(self) -> None:
         while not self._stopping.wait(_UPKEEP_SECONDS):
@@ -181,24 +224,55 @@ class Runtime(ForkAware):
         self.close(0)
 
     def keep_up(self) -> None:
-        """One round of upkeep."""
+        """One round of upkeep. A step that fails does not hold up the others."""
         with self.monitor.surviving("upkeep"):
             if self._state == "open":
                 self.store.maintain(self.clock())
-                # A Redis server without persistence comes back from a restart empty.
-                if self.store.setting("embedder") is None:
-                    self._state, self._curated_loaded = "down", not self._curated
-                    if self.learner:
-                        self.learner.start_over()
+        with self.monitor.surviving("upkeep"):
+            if self._state == "open":
+                self._notice_lost_data()
             if self._state == "down":
                 self._open()
                 self._start_threads()
-            self.monitor.flush(self.store)
-            if not self._curated_loaded:
-                self._load_curated()
+            self._write_what_is_missing()
         if self._state == "open":
+            self.flush_if_possible()
             with self.monitor.surviving("learning"):
+                self._announce_pause()
                 self.learn()
+
+    def _notice_lost_data(self) -> None:
+        """A Redis server can come back from a restart empty, or with an older snapshot."""
+        if self._settings_written and self.store.setting("embedder") is None:
+            self._state = "down"
+        else:
+            generation, erasures = self.store.generation(), self.store.erasures()
+            went_back = generation < self._generation
+            self._curated_applied &= erasures == self._erasures
+            self._generation, self._erasures = generation, erasures
+            if not went_back:
+                return
+        self._forget_what_was_written()
+        self._prompt_verdicts.start_over()
+        if self.learner:
+            self.learner.start_over()
+
+    def _write_what_is_missing(self) -> None:
+        if isinstance(self.embedding.embedder, MissingEmbedder):
+            self.embedding.embedder = self.embedding.embedder.retry()
+        if not self._settings_written:
+            self._write_settings()
+        if not self._curated_applied:
+            self._apply_curated()
+
+    def _announce_pause(self) -> None:
+        cause, now = self.worker and self.worker.paused, self.clock()
+        said, at = self._pause_notice
+        if cause != said or (cause and abs(now - at) > _PAUSE_NOTICE_SECONDS):
+            self.store.put_setting("judge_paused", json.dumps([cause, now]), overwrite=True)
+            self._pause_notice = cause, now
+
+    # Stopping
 
     def abandon(self) -> None:
         """Have the upkeep thread close. A finaliser can run on any thread, holding any lock."""
@@ -215,8 +289,7 @@ class Runtime(ForkAware):
         if self._upkeep and self._upkeep is not threading.current_thread():
             self._upkeep.join(self.timeout_seconds)
         if state == "open":
-            with self.monitor.surviving("close"):
-                self.monitor.flush(self.store)
+            self.flush_if_possible()
         with self.monitor.surviving("close"):
             self.store.close()
 

@@ -7,11 +7,23 @@ import inspect
 import io
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 
 import typer
 
 from krites_core import KritesError
-from krites_core.cli import ask, curate, evaluate, figures, review, upkeep, worker
+from krites_core.cli import (
+    ask,
+    curate,
+    evaluate,
+    figures,
+    judge_check,
+    review,
+    teach,
+    upkeep,
+    worker,
+)
+from krites_core.cli.addresses import hiding_addresses, refusing_addresses_as_files
 from krites_core.cli.common import note
 
 _COMMANDS: list[Callable[..., None]] = [
@@ -20,10 +32,12 @@ _COMMANDS: list[Callable[..., None]] = [
     curate.mine,
     ask.ask,
     review.review,
+    teach.teach,
     figures.stats,
     figures.report,
     evaluate.replay,
     evaluate.calibrate,
+    judge_check.judge_check,
     worker.worker,
     upkeep.forget,
     upkeep.backup,
@@ -43,7 +57,9 @@ def build() -> typer.Typer:
     for command in _COMMANDS:
         # \b keeps the lines of a paragraph as they are written.
         text = inspect.cleandoc(command.__doc__ or "").replace("\nExamples:", "\n\b\nExamples:")
-        app.command(command.__name__.rstrip("_"), help=text)(command)
+        app.command(command.__name__.rstrip("_").replace("_", "-"), help=text)(
+            refusing_addresses_as_files(command)
+        )
     return app
 
 
@@ -52,12 +68,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A question in another script must not end the command on a terminal that lacks it.
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        build()(arguments, prog_name="krites")
-    except (KritesError, ImportError) as error:
-        note(f"krites: {error}")
-        sys.exit(1)
-    except OSError as error:
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or error
-        note(f"krites: {cause}")
-        sys.exit(1)
+    given = sys.argv[1:] if arguments is None else arguments
+    with redirect_stderr(hiding_addresses(sys.stderr, given)):
+        try:
+            build()(given, prog_name="krites")
+        except (KritesError, ImportError) as error:
+            note(f"krites: {error}")
+            sys.exit(1)
+        except OSError as error:
+            cause = error.strerror or error
+            note(f"krites: {error.filename}: {cause}" if error.filename else f"krites: {cause}")
+            sys.exit(1)

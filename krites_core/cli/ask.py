@@ -7,16 +7,19 @@ import typer
 from krites_core import Request
 from krites_core.cli.common import (
     DEFAULT_STORE,
+    AudienceOption,
     EmbedderOption,
     JsonOption,
     StoreOption,
     attach,
+    audience_of,
     plain,
     print_json,
     say,
     section,
 )
 from krites_core.cli.review import verdict_in_words
+from krites_core.reporting.estimates import judge_error_in_words, wrong_in_words
 
 
 def ask(
@@ -27,6 +30,10 @@ def ask(
     system_prompt: Annotated[
         str, typer.Option(help="Ask under a system prompt that curated_for does not accept.")
     ] = "",
+    audience: AudienceOption = None,
+    later_turn: Annotated[
+        bool, typer.Option("--later-turn", help="Ask in the middle of a conversation.")
+    ] = False,
     embedder: EmbedderOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -38,9 +45,17 @@ def ask(
       krites ask "I forgot my password"
       krites ask "Where is my invoice?" --tenant north --json
     """
+    request = Request(
+        question,
+        scope,
+        tenant,
+        system_prompt=system_prompt,
+        obstacle="history" if later_turn else None,
+        audience=audience_of(audience),
+    )
     with attach(store, embedder) as krites:
-        found = krites.explain(Request(question, scope, tenant, system_prompt=system_prompt))
-        policy = krites.policy
+        found, policy = krites.explain(request), krites.policy
+        stats = None if as_json or not (found.hit and found.hit.curated_id) else krites.stats()
     if as_json:
         print_json(found)
         return
@@ -52,12 +67,16 @@ def ask(
     else:
         say("Miss: the model would answer", bold=True)
     say(f"Rule: {found.rule}")
+    say(f"Why: {found.reason}")
+    if stats:
+        say(wrong_in_words(stats))
+        say(judge_error_in_words(stats))
     if found.verdict:
         say(f"Verdict: {verdict_in_words(found.verdict)}")
     if found.queued:
         say("It is waiting for a verdict.")
     elif found.needs_verdict:
-        say("A real request would queue it for a verdict.")
+        say("A real request would offer it to the judge.")
     if found.verdict or found.queued:
         say(f"To decide it yourself: krites review {found.case_id}")
     elif hit and hit.curated_id and found.rule != "exact curated question":

@@ -14,9 +14,8 @@ from urllib.parse import urlsplit
 
 import typer
 
-from krites_core import ClaudeJudge, ConfigError, Judge, Krites, KritesError, LocalJudge
+from krites_core import ConfigError, Krites, KritesError
 from krites_core.embedders import embedder_named
-from krites_core.judges import auto_judge
 from krites_core.reporting.figures import plain as plain
 
 DEFAULT_STORE = ".krites"
@@ -34,6 +33,10 @@ SheetOption = Annotated[
 EncodingOption = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="The file's encoding, if not UTF-8: cp1252, utf-16..."),
+]
+AudienceOption = Annotated[
+    list[str] | None,
+    typer.Option("--audience", metavar="KEY=VALUE", help="Who is asking. It can be repeated."),
 ]
 EmbedderOption = Annotated[
     str | None,
@@ -71,18 +74,17 @@ def load_embedder(name: str | None) -> Any:
     return load(name) if _IMPORT_PATH.fullmatch(name) else embedder_named(name)
 
 
-def load_judge(name: str) -> Judge:
-    """The judge that `--judge` names: auto, claude, local or module:attribute."""
-    built_in = {"auto": auto_judge, "claude": ClaudeJudge, "local": LocalJudge}
-    judge = built_in[name]() if name in built_in else load(name)
-    if judge is None and name == "auto":
-        raise ConfigError(
-            "there is no judge: set ANTHROPIC_API_KEY, or pass --judge local or --judge"
-            " module:attribute"
-        )
-    if not isinstance(judge, Judge):
-        raise ConfigError(f"{name} is not a judge: it needs `id` and `judge(case)`")
-    return judge
+def audience_of(pairs: list[str] | None) -> dict[str, list[str]]:
+    """What the `--audience KEY=VALUE` options say."""
+    audience: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        key, _, value = pair.partition("=")
+        if not (key.strip() and value.strip()):
+            raise typer.BadParameter(
+                "write it as KEY=VALUE, such as locale=de", param_hint="--audience"
+            )
+        audience.setdefault(key, []).append(value)
+    return audience
 
 
 def attach(store: str, embedder: str | None = None, *, create: bool = False) -> Krites:

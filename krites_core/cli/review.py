@@ -1,9 +1,10 @@
 """`krites review`."""
 
+import functools
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from itertools import islice
 from typing import Annotated
@@ -13,10 +14,12 @@ import typer
 from krites_core import ConfigError, Krites, Request
 from krites_core.cli.common import (
     DEFAULT_STORE,
+    AudienceOption,
     EmbedderOption,
     JsonOption,
     StoreOption,
     attach,
+    audience_of,
     note,
     plain,
     print_json,
@@ -26,6 +29,11 @@ from krites_core.cli.common import (
 from krites_core.judging.review import Review, VerdictSummary
 
 _BRIEF_CHARS = 240
+_WHY = {
+    "feedback": "It was answered with {}, and got a thumbs-down.",
+    "disagreement": "The judge approved {}, and other verdicts and phrasings speak against that.",
+    "sample": "It was answered with {}, and picked at random for checking.",
+}
 _KEYS = "NUMBER or =ID approve, n none fits, Enter skip, b back, f full text, q quit"
 
 
@@ -53,13 +61,17 @@ def review(
         bool, typer.Option("--overturn", help="Reject CASE, which must now be approved.")
     ] = False,
     reason: Annotated[str, typer.Option(help="Kept with the verdicts that you give.")] = "",
+    all_tenants: Annotated[
+        bool, typer.Option("--all-tenants", help="Your verdicts hold for every tenant.")
+    ] = False,
+    audience: AudienceOption = None,
     embedder: EmbedderOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Approve or reject waiting cases, and overturn verdicts.
 
-    In a terminal it asks about each case, most asked first; elsewhere it lists them. Your verdict
-    takes effect at once, and outranks the judge's.
+    In a terminal it asks about each case, thumbs-downs and the most asked first; elsewhere it lists
+    them. Your verdict takes effect at once, and outranks the judge's.
 
     Examples:
       krites review
@@ -75,10 +87,10 @@ def review(
     if actions > 1 or (actions and case is None and question is None):
         raise typer.BadParameter("give one CASE, and one of --approve, --reject and --overturn")
     with attach(store, embedder) as krites:
+        decide = functools.partial(krites.decide, reason=reason, all_tenants=all_tenants)
         if question is not None:
-            request = Request(question, tenant=tenant or "")
-            krites.decide(request, approve, reason=reason)
-            _confirm(krites.explain(request).case_id, approve, as_json)
+            request = Request(question, tenant=tenant or "", audience=audience_of(audience))
+            _confirm(decide(request, approve), approve, as_json)
             return
         if case is None:
             every = krites.verdicts() if verdicts else krites.waiting()
@@ -89,8 +101,7 @@ def review(
             earlier = krites.case(case).verdict
             if overturn and not (earlier and earlier.match):
                 raise ConfigError("that case is not approved; to approve it, use --approve ENTRY")
-            krites.decide(case, approve, reason=reason)
-            _confirm(case, approve, as_json)
+            _confirm(decide(case, approve), approve, as_json)
             return
         else:
             cases = iter([krites.case(case)])
@@ -99,7 +110,7 @@ def review(
         elif list_ or not (sys.stdin.isatty() and sys.stdout.isatty()):
             _list(list(cases))
         else:
-            _interview(krites, cases, reason)
+            _interview(krites, cases, decide)
 
 
 def verdict_in_words(verdict: VerdictSummary) -> str:
@@ -139,7 +150,9 @@ def _list(cases: list[Review]) -> None:
     table(rows, header=("case", "asks", "verdict or nearest entry", "question"))
 
 
-def _interview(krites: Krites, cases: Iterator[Review], reason: str) -> None:
+def _interview(
+    krites: Krites, cases: Iterator[Review], decide: Callable[[str, str | None], str]
+) -> None:
     seen: list[Review] = []
     decided: set[str] = set()
     at, full = 0, False
@@ -163,7 +176,7 @@ def _interview(krites: Krites, cases: Iterator[Review], reason: str) -> None:
         elif not full:
             match = None if reply == "n" else numbered.get(reply, reply[1:])
             try:
-                krites.decide(case.id, match, reason=reason)
+                decide(case.id, match)
             except ConfigError as error:
                 note(f"Not saved: {error}")
                 continue
@@ -203,6 +216,8 @@ def _show(case: Review, number: int, *, full: bool) -> None:
     say(f"Case {number}, asked {asks}" + (f" by tenant {case.tenant}" if case.tenant else ""))
     paragraph("  ", case.question, bold=True)
     paragraph("  System prompt: ", case.instructions)
+    if case.why != "near miss":
+        paragraph("  ", _WHY[case.why].format(case.served or (case.verdict and case.verdict.match)))
     if case.verdict:
         paragraph("  Verdict: ", verdict_in_words(case.verdict))
     say()

@@ -44,6 +44,9 @@ class StoredEmbedder:
 
     @functools.cached_property
     def _loaded(self) -> Embedder:
+        return self.load()
+
+    def load(self) -> Embedder:
         embedder = embedder_named(self.id)
         if embedder.id != self.id:
             raise ConfigError(f"the store needs embedder {self.id!r}; found {embedder.id!r}")

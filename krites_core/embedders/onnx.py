@@ -28,6 +28,10 @@ _MAX_THREADS = 4
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\x00-\u02ff\u1e00-\u1eff]")
 
 
+class DownloadError(ConfigError):
+    """The model could not be downloaded. It may work later."""
+
+
 class OnnxEmbedder:
     """all-MiniLM-L6-v2, for English. The constructor downloads it if need be, and loads it.
 
@@ -43,7 +47,7 @@ class OnnxEmbedder:
             paths = [_locate(name, folder) for name in ("tokenizer.json", weights)]
             self._tokenizer, self._session, checksum = _load(*paths)
         except Exception as error:
-            raise ConfigError(
+            raise (ConfigError if folder else DownloadError)(
                 f"cannot load {MODEL} from {folder or 'huggingface.co'} ({error}). Point"
                 f" {_FOLDER_VARIABLE} at a folder with tokenizer.json and {weights}"
                 f" of {_REPOSITORY}"

@@ -1,6 +1,18 @@
 """What every part of `Krites` stands on."""
 
+import functools
+
+from krites_core.conditions import Audience
+from krites_core.errors import ConfigError
+from krites_core.indexes.base import Index
+from krites_core.reporting.monitor import Monitor
+from krites_core.request import Request
 from krites_core.runtime import Runtime
+from krites_core.stores import Location, store_at
+from krites_core.stores.base import Store
+from krites_core.text import MAX_QUESTION_CHARS, flaw
+
+TOOL_TIMEOUT_SECONDS = 10.0
 
 
 class Facade:
@@ -11,3 +23,36 @@ class Facade:
         """The runtime. Raises `KritesError` if it is closed, or its store has never answered."""
         self._runtime.check_ready()
         return self._runtime
+
+
+def as_request(
+    question: str | Request, scope: str, tenant: str, audience: Audience | None
+) -> Request:
+    if isinstance(question, Request):
+        return question
+    return Request(question, scope, tenant, audience=audience)
+
+
+def usable(request: Request) -> Request:
+    """Raises `ConfigError` if the request's question is one that the cache would pass by."""
+    if problem := flaw(request.question, MAX_QUESTION_CHARS):
+        raise ConfigError(f"the question {problem}")
+    return request
+
+
+def monitored_store(
+    location: Location,
+    monitor: Monitor,
+    timeout_seconds: float,
+    index: Index | None = None,
+    *,
+    may_be_read_only: bool = False,
+) -> Store:
+    """The store at `location`, not yet opened, with its faults going to `monitor`."""
+    return store_at(
+        location,
+        index=index,
+        timeout_seconds=timeout_seconds,
+        on_fault=functools.partial(monitor.fault, "store"),
+        may_be_read_only=may_be_read_only,
+    )

@@ -1,22 +1,28 @@
 """Chooses a case's candidates and records its verdict, for the judge and for people alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from krites_core import rules
+from krites_core import verdicts
+from krites_core.audiences import Viewer, may_see, precedence
+from krites_core.keys import keys_of
 from krites_core.learning import Learner
 from krites_core.policy import Policy
 from krites_core.records import (
+    PERSON,
     Asked,
     Claim,
     Neighbour,
+    Opinion,
     QueuedCase,
     StoredVerdict,
+    form,
     revision,
     wordings,
 )
+from krites_core.request import Request
 from krites_core.stores.base import Store
 from krites_core.text import digest
 from krites_core.types import Curated, Verdict
@@ -30,23 +36,25 @@ class Shortlist:
     policy: Policy
     learner: Learner | None
 
-    def candidates(self, asked: Asked, required: Sequence[str | None]) -> list[Neighbour]:
-        """The shortlist from today's static tier, nearest first, with `required` ids on it."""
-        size = self.policy.shortlist
+    def candidates(
+        self, asked: Asked, required: Sequence[str | None], now: float
+    ) -> list[Neighbour]:
+        """The entries that this question could get now, nearest first, with the `required` ids."""
+        size, viewer = self.policy.shortlist, Viewer(asked.audience, now)
         if asked.vector is None:
-            keys = rules.keys_for(asked.question, "", asked.tenant, "", asked.instructions)
-            exact = self.store.probe(keys, 0.0).curated
+            keys = keys_of(Request(asked.question), "")
+            exact = self.store.probe(keys, now, asked.audience).curated
             nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
         else:
-            nearest = self.store.nearest_curated(asked.vector, size)
-        suggested = self.learner.suggest(asked) if self.learner else []
+            nearest = self.store.nearest_curated(asked.vector, size, viewer)
+        suggested = self.learner.suggest(asked, now) if self.learner else []
         known = {near.entry.id: near for near in nearest}
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:
             entries = self.store.curated(others).values()
-            known |= {entry.id: self._measured(asked, entry) for entry in entries}
+            known |= {at.id: self._measured(asked, at) for at in entries if may_see(at, viewer)}
         chosen = [known[at] for at in wanted if at in known][:size]
-        return sorted(chosen, key=lambda near: -near.similarity)
+        return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity))
 
     def _measured(self, asked: Asked, entry: Curated) -> Neighbour:
         texts = wordings(entry)
@@ -57,15 +65,17 @@ class Shortlist:
         similarity, wording = max(scored, default=(0.0, entry.question))
         return Neighbour(entry, wording, similarity)
 
-    def open_candidates(self, case: QueuedCase, earlier: StoredVerdict | None) -> list[Curated]:
+    def open_candidates(
+        self, case: QueuedCase, earlier: StoredVerdict | None, now: float
+    ) -> list[Curated]:
         """What the judge has to see. Empty if no call is needed, as when a verdict still holds."""
         previous = earlier.match if earlier else None
-        nearest = self.candidates(case.asked, [case.audits, previous])
-        if any(rules.approves(earlier, near.entry) for near in nearest):
+        nearest = self.candidates(case.asked, [case.audits, previous], now)
+        if any(verdicts.approves(earlier, near.entry) for near in nearest):
             return []
-        nearest = rules.undecided(nearest, earlier)
+        nearest = verdicts.undecided(nearest, earlier)
         relied_on = any(near.entry.id in (case.audits, previous) for near in nearest)
-        worth_it = relied_on or rules.in_grey_zone(self.policy, nearest)
+        worth_it = relied_on or verdicts.in_grey_zone(self.policy, nearest)
         return [near.entry for near in nearest] if worth_it else []
 
     def record(
@@ -78,19 +88,44 @@ class Shortlist:
         judge: str,
         claim: Claim | None,
         now: float,
+        all_tenants: bool = False,
     ) -> bool:
-        """Store a verdict and its pointer. False if an edit, `clear` or `forget` overtook it."""
-        ruling = StoredVerdict(
-            case.asked,
+        """Store a verdict, and promote what it approves unless the evidence is against that.
+
+        False if an edit, `clear` or `forget` overtook it.
+        """
+        asked = case.asked
+        match = next((entry for entry in candidates if entry.id == verdict.match), None)
+        stored = StoredVerdict(
+            asked,
             verdict.match,
-            rules.marks(earlier, candidates, verdict.match, judge),
+            verdicts.marks(earlier, candidates, verdict.match, judge),
             judge,
             str(verdict.reason)[:_MAX_REASON_CHARS].encode(errors="replace").decode(),
             now,
             case.audits,
             case.asks,
+            stands_alone=match is not None and verdict.stands_alone is True,
+            forecast=case.forecast,
         )
-        match = next((entry for entry in candidates if entry.id == verdict.match), None)
-        pointer = rules.pointer(case.asked, match, self.policy, now) if match else None
-        revisions = {entry.id: revision(entry) for entry in candidates}
-        return self.store.settle(ruling, pointer, self.policy, claim=claim, revisions=revisions)
+        if judge == PERSON:
+            covers = form(asked.question, asked.instructions, None if all_tenants else asked.tenant)
+            stored = replace(stored, form=covers, overrules=_opinion(earlier))
+        elif match and self.learner and self.learner.contradicts(asked, match.id, now):
+            stored = replace(stored, disputed=True)
+        promoted = match is not None and not stored.disputed
+        return self.store.settle(
+            stored,
+            verdicts.promote(asked, match, self.policy, now) if match and promoted else None,
+            self.policy,
+            claim=claim,
+            revisions={entry.id: revision(entry) for entry in candidates},
+            follow_up=replace(case, why="disagreement", attempts=0) if stored.disputed else None,
+        )
+
+
+def _opinion(earlier: StoredVerdict | None) -> Opinion | None:
+    """What the judge said of the case, through any number of people's verdicts."""
+    if earlier is None or earlier.judge == PERSON:
+        return earlier and earlier.overrules
+    return Opinion(earlier.judge, earlier.match)

@@ -10,7 +10,8 @@ from krites_core.types import Origin
 class Event:
     """One thing that happened. `question` and `answer` are None unless `record_text` is on.
 
-    hit, miss: a lookup. shadow: a lookup that would have hit. write: an answer was stored.
+    hit, miss: a lookup. shadow: a lookup that would have hit. A race that the judge
+    wins is a miss, then a hit. write: an answer was stored.
     verdict: the judge approved `curated_id`, or nothing. drop: the full queue lost a case.
     fault: something failed and was survived; `detail` says what.
     """
@@ -24,3 +25,4 @@ class Event:
     detail: str = ""
     question: str | None = None
     answer: str | None = None
+    hit_id: str | None = None

@@ -4,15 +4,16 @@ import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from numbers import Real
 from typing import Any
 
 from opentelemetry import metrics, trace
 
-from krites_core.errors import JudgeError, describe
+from krites_core.errors import ConfigError, JudgeError, describe
 from krites_core.forks import ForkAware
 from krites_core.records import QueuedCase
 from krites_core.reporting.events import Event
-from krites_core.reporting.stats import latency_bucket
+from krites_core.reporting.stats import FIXES, latency_bucket
 from krites_core.request import Request
 from krites_core.stores.base import Counts, Store
 from krites_core.types import Hit, Usage, Verdict
@@ -20,6 +21,7 @@ from krites_core.types import Hit, Usage, Verdict
 log = logging.getLogger("krites")
 
 _QUIET_SECONDS = 60.0
+_MAX_TOKENS = 10**12
 _LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
@@ -101,7 +103,7 @@ class Monitor(ForkAware):
 
     def looked_up(
         self,
-        span: trace.Span,
+        span: trace.Span | None,
         request: Request,
         hit: Hit | None,
         usage: Usage | None,
@@ -112,7 +114,7 @@ class Monitor(ForkAware):
     ) -> None:
         kind = "miss" if hit is None else "shadow" if shadow else "hit"
         name = f"{kind}:{hit.origin}" if hit else kind
-        hour, bucket = int(now // 3600 * 3600), latency_bucket(seconds)
+        hour, bucket = _hour(now), latency_bucket(seconds)
         counts = {(0, name): 1, (hour, name): 1, (0, f"latency:{bucket}"): 1}
         if hit and hit.curated_id:
             counts[0, f"used:{hit.curated_id}"] = 1
@@ -120,19 +122,50 @@ class Monitor(ForkAware):
         if usage and not shadow:
             self.tokens("saved", usage)
         self._durations.record(seconds, {"kind": kind})
-        fields = hit.provenance if hit else {}
+        fields: dict[str, Any] = {}
+        if hit:
+            fields = {
+                "origin": hit.origin,
+                "similarity": hit.similarity,
+                "curated_id": hit.curated_id,
+            }
         text = {"question": request.question, "answer": hit.answer if hit else ""}
-        if span.is_recording():
+        if span and span.is_recording():
             shown = {"kind": kind} | fields | (text if self._record_text else {})
             span.set_attributes({f"krites.{at}": value for at, value in shown.items() if value})
-        self._emit(kind, tenant=request.tenant, seconds=seconds, **text, **fields)
+        self._emit(
+            kind, tenant=request.tenant, seconds=seconds, hit_id=hit and hit.id, **text, **fields
+        )
 
     def stored(self, request: Request, answer: str) -> None:
         self._emit("write", tenant=request.tenant, question=request.question, answer=answer)
 
+    def take_back_miss(self, now: float) -> None:
+        """The lookup at `now` became a hit after all, as the judge won its race."""
+        self._count({(0, "miss"): -1, (_hour(now), "miss"): -1})
+
+    def withheld(self, reason: str) -> None:
+        self._count({(0, f"withheld:{reason}"): 1})
+        self.warn_once(f"a curated answer matches a question but was not served: {FIXES[reason]}")
+
+    def feedback(self, helpful: bool, *, before: bool | None) -> None:
+        """`before` is the feedback that the same hit had until now."""
+        names = {True: "feedback:helpful", False: "feedback:unhelpful"}
+        self._count({(0, names[helpful]): 1} | ({} if before is None else {(0, names[before]): -1}))
+
     def tokens(self, purpose: str, usage: Usage) -> None:
         amounts = {"calls": 1, "input": usage.input_tokens, "output": usage.output_tokens}
-        self._count({(0, f"tokens:{purpose}:{at}:{usage.model}"): n for at, n in amounts.items()})
+        amounts |= {"cached": usage.cached_tokens} if usage.cached_tokens else {}
+        if not all(isinstance(n, Real) and 0 <= n < _MAX_TOKENS for n in amounts.values()):
+            self.fault(
+                "usage", ConfigError("a token count is not a number from 0 up; it was left out")
+            )
+            return
+        counts = {(0, f"tokens:{purpose}:{at}:{usage.model}"): n for at, n in amounts.items()}
+        self._count(
+            counts
+            | ({(0, f"provider:{usage.provider}:{usage.model}"): 1} if usage.provider else {})
+        )
         for direction in ("input", "output"):
             labels = {"purpose": purpose, "direction": direction, "model": usage.model}
             self._tokens.add(amounts[direction], labels)
@@ -148,7 +181,7 @@ class Monitor(ForkAware):
             self.tokens("judge", verdict.usage)
         if not recorded:
             return
-        if case.audits:
+        if case.audits and case.why == "sample":
             self._count({(0, f"audit:{'right' if verdict.match == case.audits else 'wrong'}"): 1})
         asked = case.asked
         self._emit(
@@ -158,6 +191,11 @@ class Monitor(ForkAware):
             seconds=seconds,
             question=asked.question,
         )
+
+    def abstained(self, usage: Usage | None = None) -> None:
+        self._count({(0, "judge:abstained"): 1})
+        if usage:
+            self.tokens("judge", usage)
 
     def judge_failed(self, error: BaseException) -> None:
         self._count({(0, "judge:failed"): 1})
@@ -186,12 +224,13 @@ class Monitor(ForkAware):
             self._logged_at[kind] = now
         log.warning("Krites %s fault (logged once a minute at most): %s", part, describe(error))
 
-    def has_warned(self, message: str) -> bool:
-        return message in self._warned
-
     def warn_once(self, message: str) -> None:
         with self._lock:
             if message in self._warned:
                 return
             self._warned.add(message)
         log.warning("Krites: %s", message)
+
+
+def _hour(now: float) -> int:
+    return int(now // 3600 * 3600)

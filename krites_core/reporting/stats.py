@@ -2,11 +2,26 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 
 from krites_core.records import Sizes
 from krites_core.stores.base import Counts
+from krites_core.types import Estimate
+
+_WRAPPERS = "KritesRunnable, KritesMiddleware or KritesQueryEngine"
+FIXES = {
+    "system prompt": "the call has a system prompt, and no judge has found yet that curated answers"
+    ' suit it. If they do, pass curated_for="all" or a predicate that accepts it',
+    "tools": f"the call has tools bound. To answer before they run, use {_WRAPPERS}",
+    "schema": "the call expects structured output, and curated answers are prose. Look the question"
+    " up with Krites.lookup first if the app can show prose too",
+    "attachments": "the call has attachments. Send the question alone to get curated answers",
+    "history": "the call has earlier turns, and no verdict says that the question stands alone."
+    ' Use a judge that sets stands_alone, as the built-in ones do, or Policy(turns="any")',
+    "unknown settings": f"the model's settings could not be read. Wrap it in {_WRAPPERS}",
+}
+"""For each reason why a curated answer is withheld from a call, what to do about it."""
 
 _BUCKET_RATIO = 1.1
 _SMALLEST_SECONDS = 1e-6
@@ -19,6 +34,8 @@ class Tokens:
     calls: int
     input_tokens: int
     output_tokens: int
+    cached_tokens: int = 0
+    provider: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +53,18 @@ class Stats:
     """Totals since the store was made. Other processes' last second may be missing.
 
     hits, shadow_hits: by origin; a shadow hit would have been served, and was not.
-    judge_calls: by outcome: approved, rejected, failed, or late (overtaken by an edit or erasure).
+    judge_calls: by outcome: approved, rejected, abstained, failed, or late (overtaken by an edit
+        or erasure).
     faults: by the part that failed. curated_uses: by curated id, shadow hits included.
     tokens: by purpose, then model. "generated" went on misses, "judge" on verdicts, and "saved" is
         what the generated answers that were served had cost.
     hours: those of the last 90 days that had lookups, oldest first.
     store_available: if False, sizes are 0 and counts are only this process's unsaved ones.
+    wrong: the estimated share of curated answers that were wrong, or None until some are checked.
+    judge_error: the estimated share of the judge's verdicts that are wrong, or None.
+    withheld: strong matches that did not suit their call, by reason; `fixes` has the advice.
+    feedback: "helpful" and "unhelpful". for_review: the waiting cases, by why they wait.
+    judge_paused: why judging is paused, or None.
     """
 
     lookups: int
@@ -64,6 +87,19 @@ class Stats:
     tokens: Mapping[str, Mapping[str, Tokens]]
     hours: list[Hour]
     store_available: bool
+    _: KW_ONLY
+    wrong: Estimate | None = None
+    wrong_by_origin: Mapping[str, Estimate] = field(default_factory=dict)
+    judge_error: Estimate | None = None
+    withheld: Mapping[str, int] = field(default_factory=dict)
+    feedback: Mapping[str, int] = field(default_factory=dict)
+    for_review: Mapping[str, int] = field(default_factory=dict)
+    judge_paused: str | None = None
+
+    @property
+    def fixes(self) -> dict[str, str]:
+        """What to do about each reason in `withheld`."""
+        return {reason: FIXES[reason] for reason in self.withheld if reason in FIXES}
 
     @property
     def curated_share(self) -> float:
@@ -73,7 +109,7 @@ class Stats:
 
     @property
     def audited_error(self) -> float | None:
-        """The share of audited learned hits that the judge found wrong."""
+        """The share of audited curated answers that the judge found wrong."""
         return self.audits_wrong / self.audits if self.audits else None
 
 
@@ -90,12 +126,16 @@ def _quantile(buckets: Mapping[str, int], share: float) -> float | None:
     return None
 
 
-def _tokens(counts: Mapping[str, int]) -> dict[str, dict[str, Tokens]]:
+def _tokens(counts: Mapping[str, int], providers: Iterable[str]) -> dict[str, dict[str, Tokens]]:
+    ran_by = {model: provider for provider, _, model in (at.partition(":") for at in providers)}
     tokens: defaultdict[str, dict[str, Tokens]] = defaultdict(dict)
     for name in counts:
         purpose, _, model = name.split(":", 2)
-        amounts = (counts.get(f"{purpose}:{at}:{model}", 0) for at in ("calls", "input", "output"))
-        tokens[purpose][model] = Tokens(*amounts)
+        calls, read, written, cached = (
+            counts.get(f"{purpose}:{at}:{model}", 0)
+            for at in ("calls", "input", "output", "cached")
+        )
+        tokens[purpose][model] = Tokens(calls, read, written, cached, ran_by.get(model, ""))
     return dict(tokens)
 
 
@@ -105,7 +145,7 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
     periods = defaultdict(lambda: defaultdict(Counter))
     for (period, name), value in counts.items():
         group, _, member = name.partition(":")
-        periods[period][group][member] = int(value)
+        periods[period][group][member] = int(value) if math.isfinite(value) else 0
 
     def hour(start: int) -> Hour:
         groups = periods[start]
@@ -132,7 +172,10 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
         audits_wrong=total["audit"]["wrong"],
         faults=dict(total["fault"]),
         curated_uses=dict(total["used"].most_common()),
-        tokens=_tokens(total["tokens"]),
+        tokens=_tokens(total["tokens"], total["provider"]),
         hours=[hour(start) for start in sorted(periods) if start],
         store_available=sizes is not None,
+        withheld=dict(total["withheld"].most_common()),
+        feedback=dict(+total["feedback"]),
+        for_review=held.queued_by_why,
     )

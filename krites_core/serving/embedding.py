@@ -42,7 +42,6 @@ class Embedding(ForkAware):
         self.embedder = embedder
         self._timeout_seconds = timeout_seconds
         self._admit = admit
-        self._cannot_hang = isinstance(embedder, OnnxEmbedder)
         self.after_fork_in_child()
         self.watch_forks()
 
@@ -61,7 +60,9 @@ class Embedding(ForkAware):
         with self._changed:
             result = self._recent.get(key)
             if result is None:
-                direct = self._cannot_hang and not (self._callers or self._timed_out)
+                direct = isinstance(self.embedder, OnnxEmbedder) and not (
+                    self._callers or self._timed_out
+                )
                 result = self._recent[key] = Future() if direct else self._submit(question)
             self._callers += 1
         try:

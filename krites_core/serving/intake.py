@@ -1,88 +1,109 @@
-"""Puts near misses on the judge's queue."""
+"""Puts questions on the queue, for the judge or for people."""
 
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 from cachetools import LRUCache
 
-from krites_core import rules
+from krites_core.effects import Submit
+from krites_core.facts import Facts
 from krites_core.forks import ForkAware
+from krites_core.keys import keys_of
+from krites_core.learning import Learner
 from krites_core.policy import Policy
 from krites_core.records import QueuedCase
 from krites_core.reporting.monitor import Monitor
-from krites_core.serving.finder import Finding
 from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, flaw
+from krites_core.types import Hit
+from krites_core.verdicts import weight
 
-_PROMPTS_REMEMBERED = 512
+_PROMPTS_REMEMBERED = 10_000
 
 
 class Intake(ForkAware):
-    """A system prompt is worth a judge's time only once it has had two different questions.
-
-    One with retrieved text in it never does. So the first case under each prompt is held in memory,
-    and goes on the queue with the second.
-    """
+    """Turns the `Submit` and `CheckPrompt` effects into queued cases."""
 
     def __init__(
-        self, store: Store, policy: Policy, monitor: Monitor, wake: Callable[[], None]
+        self,
+        store: Store,
+        policy: Policy,
+        learner: Learner | None,
+        monitor: Monitor,
+        wake: Callable[[], None],
     ) -> None:
-        self._store = store
-        self._policy = policy
-        self._monitor = monitor
-        self._wake = wake
-        self._first: LRUCache[str, tuple[str, int, QueuedCase | None]] = LRUCache(
-            _PROMPTS_REMEMBERED
-        )
-        self._reused: LRUCache[str, bool] = LRUCache(20 * _PROMPTS_REMEMBERED)
+        self._store, self._policy, self._learner = store, policy, learner
+        self._monitor, self._wake = monitor, wake
+        self._first_question: LRUCache[str, str] = LRUCache(_PROMPTS_REMEMBERED)
         self.after_fork_in_child()
         self.watch_forks()
 
     def after_fork_in_child(self) -> None:
         self._lock = threading.Lock()
 
-    def consider(self, found: Finding, now: float, *, audit: bool) -> None:
-        wanted = found.needs_verdict or audit
-        if wanted and found.probe.queued and not audit:
-            self._store.bump(found.keys.case)
-            return
-        case = _case(found, now, audit=audit) if wanted else None
-        for ready in self._past_first_question(found, case):
-            self.submit(ready)
+    def case_for(
+        self,
+        facts: Facts,
+        effect: Submit,
+        hit: Hit | None,
+        now: float,
+        *,
+        asks: int = 1,
+        insist: bool = False,
+    ) -> QueuedCase | None:
+        """The case to queue, or None if it is not worth a verdict.
+
+        `insist` takes it even if it would teach the learner nothing.
+        """
+        if not (facts.suits_prompt or effect.why == "feedback" or self._is_reused(facts)):
+            return None
+        # A case that was skipped or dropped comes back with all the asks its answer has had.
+        asks += facts.probe.generated.asks if facts.probe.generated else 0
+        nearest = facts.nearest[0].similarity if facts.nearest else 1.0
+        case = QueuedCase(
+            facts.asked,
+            weight(nearest),
+            now,
+            replaces=facts.keys.generated,
+            audits=effect.audits,
+            asks=asks,
+            why=effect.why,
+        )
+        if not effect.optional:
+            return case
+        if self._learner is None or facts.prediction is None:
+            return case if effect.why == "near miss" else None
+        served = hit if effect.why == "sample" else None
+        chosen = self._learner.select(facts.asked, facts.prediction, served, asks, now)
+        if chosen is None:
+            return case if insist else None
+        return replace(case, weight=chosen.weight, forecast=chosen.forecast)
+
+    def prompt_case(self, facts: Facts, curated_id: str, now: float) -> QueuedCase | None:
+        """The case that shows the judge the request's system prompt."""
+        instructions = facts.request.instructions
+        if flaw(instructions, MAX_QUESTION_CHARS):
+            return None
+        keys = keys_of(facts.request, instructions)
+        asked = replace(facts.asked, key=keys.case, instructions=instructions)
+        return QueuedCase(asked, weight(1.0), now, replaces=keys.generated, audits=curated_id)
 
     def submit(self, case: QueuedCase) -> None:
         if self._store.enqueue(case, self._policy) == "dropped":
             self._monitor.dropped()
         self._wake()
 
-    def _past_first_question(self, found: Finding, case: QueuedCase | None) -> list[QueuedCase]:
-        cases = [case] if case else []
-        if not found.instructions or found.probe.verdict:
-            return cases
-        if flaw(found.instructions, MAX_QUESTION_CHARS):
-            return []
-        prompt, generation = found.keys.pointer_partition, found.probe.generation
+    def _is_reused(self, facts: Facts) -> bool:
+        """Whether this very system prompt has had another question.
+
+        Until curated answers are known to suit a prompt, an approval holds under that prompt
+        alone. One with retrieved text in it never comes back, so the call would be wasted.
+        """
+        if flaw(facts.asked.instructions, MAX_QUESTION_CHARS):
+            return False
+        prompt, question = facts.keys.pointer_partition, facts.keys.case
         with self._lock:
-            if self._reused.get(prompt):
-                return cases
-            key, held_in, held = self._first.pop(prompt, (found.keys.case, generation, None))
-            if key == found.keys.case:
-                self._first[prompt] = (key, generation, case)
-                return []
-            self._reused[prompt] = True
-        # A new generation may mean `clear` or `forget`, which the held case must not outlive.
-        return [held, *cases] if held and held_in == generation else cases
-
-
-def _case(found: Finding, now: float, *, audit: bool) -> QueuedCase:
-    similarity = found.neighbours[0].similarity if found.neighbours else 1.0
-    repeat = found.probe.generated
-    return QueuedCase(
-        found.asked,
-        weight=rules.weight(similarity, audit=audit),
-        queued_at=now,
-        replaces=found.keys.generated,
-        audits=found.guess.entry.id if audit and found.guess else None,
-        # A case that a full queue dropped comes back with all the asks its answer has had.
-        asks=1 + (repeat.asks if repeat else 0),
-    )
+            if self._first_question.setdefault(prompt, question) != question:
+                self._first_question[prompt] = ""
+            return facts.probe.verdict is not None or not self._first_question[prompt]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from krites_core.cli import build
+from krites_core.cli import build, main
 from krites_core.cli.common import plain, store_name, table
 from tests.redis_server import free_port
 
@@ -126,3 +126,21 @@ def test_ordinary_text_in_any_script_is_left_alone():
 def test_a_line_break_cannot_fake_a_row(capsys):
     table([("図書", "a\nb"), ("x", "c\rd")])
     assert capsys.readouterr().out == "図書  a\\nb\nx     c\\rd\n"
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["redis://:CANARY@127.0.0.1:1", "redis:/:CANARY@127.0.0.1:1", "app:CANARY@127.0.0.1:1"],
+)
+@pytest.mark.parametrize(
+    "arguments",
+    ["{}", "stats {}", "stats --top={}", "import {}", "report -o {}", "teach {}", "backup {}"],
+)
+def test_a_misplaced_address_is_neither_printed_nor_made_a_file(
+    capsys, tmp_path, address, arguments
+):
+    with pytest.raises(SystemExit) as ended:
+        main(arguments.format(address).split())
+    assert ended.value.code in (1, 2)
+    assert "CANARY" not in "".join(capsys.readouterr())
+    assert not list(tmp_path.rglob("*CANARY*"))

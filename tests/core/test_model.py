@@ -3,7 +3,7 @@
 import tempfile
 from dataclasses import replace
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
@@ -54,7 +54,10 @@ class CacheAndModel(RuleBasedStateMachine):
         self.entries.pop(key, None)
         self.entries[key] = (answer, self.clock() + TTL)
         if len(self.entries) > CAPACITY:
-            del self.entries[next(iter(self.entries))]
+            held = [tenant for tenant, _, _ in self.entries]
+            # Of the tenants that hold most, the one that has been quiet longest gives one up.
+            fullest = max(held, key=lambda tenant: (held.count(tenant), held[::-1].index(tenant)))
+            del self.entries[next(key for key in self.entries if key[0] == fullest)]
 
     def hear(self, tenant, question, replaces=None):
         answer = self.curated[question[0]].answer
@@ -155,5 +158,10 @@ class CacheAndModel(RuleBasedStateMachine):
 
 TestCacheAndModel = CacheAndModel.TestCase
 TestCacheAndModel.settings = settings(
-    max_examples=40, stateful_step_count=50, derandomize=True, deadline=None, database=None
+    max_examples=40,
+    stateful_step_count=50,
+    derandomize=True,
+    phases=[Phase.generate],
+    deadline=None,
+    database=None,
 )

@@ -1,0 +1,86 @@
+"""The lookup order. It is pure: from what was read, it says what to serve and what follows.
+
+Reading further costs an embedding or a search, so `decide` asks for each part only when it gets
+there. The engine reads that part and calls it again.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from krites_core.effects import Effect, effects_of
+from krites_core.facts import Facts, Match
+from krites_core.objections import Withheld, objection, withheld
+from krites_core.policy import Policy
+from krites_core.verdicts import approves, leads_to
+
+
+class Read(Enum):
+    """What has to be read before the decision can go on."""
+
+    STATIC_TIER = auto()
+    DYNAMIC_TIER = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """The match to serve, or None for a miss, and what follows from it.
+
+    doubted: each earlier match that may be wrong, with the objection.
+    withheld: the first curated match that does not suit the call, with the reason.
+    """
+
+    match: Match | None
+    doubted: list[tuple[Match, str]]
+    withheld: tuple[Match, Withheld] | None
+    effects: list[Effect]
+
+
+def decide(facts: Facts, policy: Policy) -> Outcome | Read:
+    """Serve the first match that nothing speaks against."""
+    served, doubted, held = None, [], None
+    for match in _matches(facts, policy):
+        if isinstance(match, Read):
+            return match
+        if reason := objection(match, facts, policy):
+            doubted.append((match, reason))
+        elif obstacle := withheld(match, facts, policy):
+            if obstacle == "history" and facts.nearest is None:
+                return Read.STATIC_TIER  # The learner may know that the question stands alone.
+            held = held or (match, obstacle)
+        else:
+            served, held = match, None if match.entry else held
+            break
+    return Outcome(served, doubted, held, effects_of(facts, policy, served, held and held[0]))
+
+
+def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
+    """Every answer that might be served, best first."""
+    probe, question = facts.probe, [facts.asked.question]
+
+    # The very question is curated, or was promoted.
+    if probe.curated:
+        yield Match("exact curated question", 1.0, question, probe.curated)
+    person, entry = facts.by_person, facts.target(facts.by_person)
+    if person and entry and person.asked.key != facts.keys.case and approves(person, entry):
+        yield Match("decided by a person", 1.0, question, entry)
+    pointer, entry = probe.pointer, facts.target(probe.pointer)
+    if pointer and entry and leads_to(pointer, entry):
+        yield Match("exact promoted question", 1.0, question, entry, pointer)
+
+    # The static tier: near enough by the threshold, or by what the learner knows.
+    if facts.nearest is None:
+        yield Read.STATIC_TIER
+    strong = [near for near in facts.nearest or () if near.similarity >= policy.static_threshold]
+    for near in strong:
+        yield Match("similar curated question", near.similarity, [near.wording], near.entry)
+    guess, judged = facts.prediction, facts.verdict is not None
+    if guess and guess.entry and not judged and all(at.entry.id != guess.entry.id for at in strong):
+        yield Match("learned from verdicts", guess.similarity, guess.wordings, guess.entry)
+
+    # The dynamic tier: the model's own answers, and other questions' pointers.
+    if probe.generated and facts.request.reuse_generated:
+        yield Match("exact generated question", 1.0, question, row=probe.generated)
+    if facts.similar is None:
+        yield Read.DYNAMIC_TIER
+    yield from facts.similar or ()

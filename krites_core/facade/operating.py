@@ -1,0 +1,114 @@
+"""The methods of `Krites` that erase, count and copy what a store holds."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from krites_core.conditions import Audience
+from krites_core.embedders import as_embedder
+from krites_core.errors import KritesError
+from krites_core.facade.base import (
+    TOOL_TIMEOUT_SECONDS,
+    Facade,
+    as_request,
+    monitored_store,
+    usable,
+)
+from krites_core.keys import keys_of
+from krites_core.learning import estimate_errors
+from krites_core.records import Sighting
+from krites_core.reporting.stats import Stats, summarise
+from krites_core.request import Request
+from krites_core.stores import Location
+from krites_core.text import checked_name, normalise
+from krites_core.types import Embedder
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """A question that the model answered, and how often that answer was asked for."""
+
+    question: str
+    answer: str
+    asks: int
+    tenant: str
+
+
+class Operating(Facade):
+    def invalidate(
+        self,
+        question: str | Request,
+        *,
+        scope: str | None = None,
+        tenant: str = "",
+        audience: Audience | None = None,
+    ) -> int:
+        """Remove the generated answers to this very question, and say how many there were.
+
+        With no `scope`, that is all of the tenant's, whatever model or adapter stored them.
+        """
+        request = as_request(question, scope or "", checked_name(tenant, "tenant"), audience)
+        if scope is None and not isinstance(question, Request):
+            return self._ready.store.remove_answers(tenant, normalise(usable(request).question))
+        return self._ready.store.remove_entries([keys_of(request, "").generated])
+
+    def forget(self, tenant: str) -> None:
+        """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
+        self._ready.history.flush()
+        self._runtime.store.forget(checked_name(tenant, "tenant"))
+        self._runtime.learn()
+
+    def clear(self) -> None:
+        """Empty the dynamic tier and the queue. Curated entries and verdicts stay."""
+        self._ready.store.clear()
+
+    def traffic(self) -> Iterator[Traffic]:
+        """The generated answers now stored: the questions that got no curated one."""
+        for entry in self._ready.store.all_entries(self._runtime.clock()):
+            if entry.curated_id is None:
+                yield Traffic(entry.asked.question, entry.answer, entry.asks, entry.asked.tenant)
+
+    def sightings(self) -> list[Sighting]:
+        """The latest thousand answers that shadow mode would have served, newest first."""
+        return self._ready.store.sightings()
+
+    def stats(self) -> Stats:
+        """Totals over every process on the store. It works while the store is down, too."""
+        runtime = self._runtime
+        monitor, now = runtime.monitor, runtime.clock()
+        try:
+            store = self._ready.store
+            stats = summarise(monitor.counts(store), store.sizes(now), now)
+            hits = stats.hits or stats.shadow_hits
+            errors = estimate_errors(store, runtime.policy, hits)
+            return replace(
+                stats,
+                wrong=errors.wrong,
+                wrong_by_origin=errors.by_origin,
+                judge_error=errors.judge,
+                judge_paused=runtime.judge_paused(),
+            )
+        except KritesError:
+            return summarise(monitor.counts(None), None, now)
+
+    def backup(self, folder: str | os.PathLike[str]) -> None:
+        """Write a consistent copy into a new folder, which then opens as a store of its own."""
+        from krites_core.stores import transfer
+
+        runtime = self._ready
+        runtime.flush_if_possible()
+        transfer.backup(runtime.store, Path(folder), runtime.clock())
+
+    def copy_to(self, store: Location, *, embedder: Embedder | Any = None) -> None:
+        """Copy everything into an empty store of either kind; with `embedder`, re-embed it."""
+        from krites_core.stores import transfer
+
+        runtime = self._ready
+        runtime.flush_if_possible()
+        other = None if embedder is None else as_embedder(embedder)
+        with closing(monitored_store(store, runtime.monitor, TOOL_TIMEOUT_SECONDS)) as target:
+            target.open()
+            transfer.copy(runtime.store, target, runtime.clock(), other)

@@ -1,0 +1,199 @@
+"""The methods of `Krites` that run on a request's path. None raises for a cache fault."""
+
+import asyncio
+import functools
+import threading
+from concurrent.futures import Future, wait
+
+from cachetools import TTLCache
+
+from krites_core.conditions import Audience
+from krites_core.engine import Engine, Pending
+from krites_core.facade.base import Facade
+from krites_core.forks import ForkAware
+from krites_core.request import Request
+from krites_core.serving.bursts import Bursts
+from krites_core.serving.offload import Offload
+from krites_core.types import Hit, Usage
+
+_MAX_RACES = 1_024
+_RACE_SECONDS = 150
+
+
+class Requests(Facade):
+    def _serve(self, *, shadow: bool, require_tenant: bool) -> None:
+        runtime = self._runtime
+        self._engine = Engine(runtime, shadow=shadow, require_tenant=require_tenant)
+        self._bursts, self._races = Bursts(), _Races()
+        self._offload = Offload(runtime.monitor, runtime.timeout_seconds)
+
+    @property
+    def shadow(self) -> bool:
+        return self._engine.shadow
+
+    def lookup(
+        self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
+    ) -> Hit | None:
+        """The cached answer, or None. A near miss goes to the judge in the background.
+
+        It waits for the verdict only under `Policy(first_ask="wait")`.
+        """
+        return self._look_up(Request(question, scope, tenant, audience=audience))
+
+    def update(
+        self,
+        question: str,
+        answer: str,
+        *,
+        scope: str = "",
+        tenant: str = "",
+        audience: Audience | None = None,
+    ) -> None:
+        """Store the model's answer, unless the question has been promoted meanwhile."""
+        self.finish(Request(question, scope, tenant, audience=audience), answer)
+
+    async def alookup(
+        self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
+    ) -> Hit | None:
+        return await self._alook_up(Request(question, scope, tenant, audience=audience))
+
+    async def aupdate(
+        self,
+        question: str,
+        answer: str,
+        *,
+        scope: str = "",
+        tenant: str = "",
+        audience: Audience | None = None,
+    ) -> None:
+        await self.afinish(Request(question, scope, tenant, audience=audience), answer)
+
+    # For adapters
+
+    def begin(self, request: Request, *, wait: bool = True) -> Hit | None:
+        """`lookup` for adapters. After None, call the model, then `finish` or `abandon`.
+
+        Until then, identical requests in this process wait for that answer, for 30 s at most.
+        With `wait` false a request neither waits for another nor is waited for.
+        """
+        if wait and self._engine.shares_answers(request):
+            return self._bursts.lead_or_follow(request, functools.partial(self._look_up, request))
+        return self._look_up(request)
+
+    async def abegin(self, request: Request, *, wait: bool = True) -> Hit | None:
+        if wait and self._engine.shares_answers(request):
+            lookup = functools.partial(self._alook_up, request)
+            return await self._bursts.alead_or_follow(request, lookup)
+        return await self._alook_up(request)
+
+    def finish(
+        self,
+        request: Request,
+        answer: str,
+        *,
+        data: object = None,
+        usage: Usage | None = None,
+        exact: bool = False,
+    ) -> None:
+        """`update` for adapters. `data` is JSON to keep beside the text, as `Hit.data`.
+
+        `exact` reuses the answer only for the very same question, as a tool call must be.
+        """
+        self._engine.update(request, answer, data, usage, exact=exact)
+        self._end(request, answered=True)
+
+    async def afinish(
+        self,
+        request: Request,
+        answer: str,
+        *,
+        data: object = None,
+        usage: Usage | None = None,
+        exact: bool = False,
+    ) -> None:
+        try:
+            await self._offload.run(
+                lambda: self._engine.update(request, answer, data, usage, exact=exact)
+            )
+        finally:
+            self._end(request, answered=True)
+
+    def abandon(self, request: Request) -> None:
+        """Say that no answer is coming, so that waiting requests go on. It does not block."""
+        self._bursts.land(request, answered=False)
+
+    def race(self, request: Request) -> "Future[Hit | None] | None":
+        """After `begin` missed: the curated answer that the judge may yet approve, or None.
+
+        There is a race only under `Policy(first_ask="race")`. It does not block.
+        """
+        pending = self._races.of(request)
+        return pending.hit if pending else None
+
+    def won(self, request: Request, hit: Hit) -> None:
+        """Say that the hit from `race` was served in place of the model's answer."""
+        if pending := self._races.of(request):
+            self._engine.conclude(pending, hit)
+        self._end(request, answered=True)
+
+    def fault(self, error: BaseException) -> None:
+        """Count and log an error that an adapter survived."""
+        self._runtime.monitor.fault("adapter", error)
+
+    def warn_once(self, message: str) -> None:
+        """Log a warning, unless this cache has logged it before."""
+        self._runtime.monitor.warn_once(message)
+
+    def _end(self, request: Request, *, answered: bool) -> None:
+        if self._runtime.policy.first_ask == "race":
+            self._races.end(request)
+        self._bursts.land(request, answered=answered)
+
+    def _look_up(self, request: Request) -> Hit | None:
+        found = self._engine.lookup(request)
+        if not isinstance(found, Pending):
+            return found
+        if self._runtime.policy.first_ask == "race":
+            return self._races.start(found)
+        wait([found.hit], self._runtime.policy.wait_seconds)
+        return self._after_waiting(found)
+
+    async def _alook_up(self, request: Request) -> Hit | None:
+        found = await self._offload.run(lambda: self._engine.lookup(request))
+        if not isinstance(found, Pending):
+            return found
+        if self._runtime.policy.first_ask == "race":
+            return self._races.start(found)
+        verdict = asyncio.wrap_future(found.hit)
+        await asyncio.wait([verdict], timeout=self._runtime.policy.wait_seconds)
+        return self._after_waiting(found)
+
+    def _after_waiting(self, pending: Pending) -> Hit | None:
+        hit = pending.hit.result() if pending.hit.done() else None
+        self._engine.conclude(pending, hit)
+        return hit
+
+
+class _Races(ForkAware):
+    """The misses whose verdict may still come before the model's answer."""
+
+    def __init__(self) -> None:
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._lock = threading.RLock()
+        # By identity, as equal requests race apart. A race holds its request, so no id is reused.
+        self._races: TTLCache[int, Pending] = TTLCache(_MAX_RACES, _RACE_SECONDS)
+
+    def start(self, pending: Pending) -> None:
+        with self._lock:
+            self._races[id(pending.facts.request)] = pending
+
+    def of(self, request: Request) -> Pending | None:
+        with self._lock:
+            return self._races.get(id(request))
+
+    def end(self, request: Request) -> None:
+        with self._lock:
+            self._races.pop(id(request), None)

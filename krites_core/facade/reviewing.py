@@ -1,0 +1,166 @@
+"""The methods of `Krites` about verdicts and feedback."""
+
+from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
+
+from krites_core.conditions import Audience
+from krites_core.curation.logs import LoggedQuestion
+from krites_core.errors import ConfigError, KritesError
+from krites_core.explanation import Explanation, explain
+from krites_core.facade.base import Facade, as_request, usable
+from krites_core.hit_ids import is_hit_id
+from krites_core.judges import as_judge
+from krites_core.judging.review import Review
+from krites_core.records import QueuedCase
+from krites_core.request import Request
+from krites_core.serving.history import Served
+from krites_core.teaching import Lesson, Teacher
+from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
+from krites_core.types import Page, Verdict
+
+
+class Reviewing(Facade):
+    def feedback(self, hit_id: str, *, helpful: bool) -> None:
+        """Record a thumbs-up or -down on a hit. Raises `ConfigError` if `hit_id` is none's id.
+
+        A thumbs-down drops a generated answer. For a curated one it puts the question first in
+        line for review, and until then stops a promoted or learned match for that tenant.
+        """
+        if not isinstance(helpful, bool):
+            raise ConfigError(f"helpful is {type(helpful).__name__}; pass True or False")
+        self._ready.history.feedback(hit_id, helpful, self._runtime.clock())
+
+    def served(
+        self, curated_id: str | None = None, *, offset: int = 0, limit: int = 50
+    ) -> Page[Served]:
+        """The questions that one entry answered, or that any did, newest first."""
+        entry = None if curated_id is None else checked_name(curated_id, "curated id")
+        return self._ready.history.page(entry, _count(offset, "offset"), _count(limit, "limit"))
+
+    def drain(self, timeout: float | None = None, *, wait_for_retries: bool = True) -> bool:
+        """Block until this cache's judge has nothing left, and say whether that came.
+
+        False at the timeout, and at once if the daily limit is spent, judging is paused, or only
+        retries are left and `wait_for_retries` is false. With no judge it is True at once.
+        """
+        runtime = self._runtime
+        try:
+            worker = self._ready.worker
+        except KritesError:
+            return runtime.worker is None
+        done = worker is None or worker.drain(timeout, wait_for_retries=wait_for_retries)
+        with runtime.monitor.surviving("learning"):
+            runtime.history.flush()
+            runtime.learn()
+        return done
+
+    def teach(
+        self,
+        questions: Iterable[str | LoggedQuestion],
+        *,
+        max_calls: int | None = None,
+        tenant: str = "",
+        audience: Audience | None = None,
+        judge: object = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Lesson:
+        """Learn from past questions, by having the judge decide those that teach most. It blocks.
+
+        max_calls: the budget. It takes the place of the policy's daily limit.
+        judge: one to use in place of this cache's.
+
+        Questions that have a verdict are skipped, so teaching again goes on where it stopped.
+        """
+        runtime = self._ready
+        if isinstance(questions, str):
+            raise ConfigError("questions is one string; pass a list of them, or read_log(path)")
+        if (chosen := as_judge(judge) or runtime.judge) is None:
+            raise ConfigError("teaching needs a judge; pass judge=, such as the app's chat model")
+        budget = None if max_calls is None else _count(max_calls, "max_calls")
+        texts = (each.question if isinstance(each, LoggedQuestion) else each for each in questions)
+        requests = [
+            Request(normalise(text), tenant=tenant, audience=audience, reuse_generated=False)
+            for text in texts
+            if not _unfit(text)
+        ]
+        return Teacher(runtime, chosen, budget).teach(requests, progress or (lambda *_: None))
+
+    def waiting(self, *, offset: int = 0) -> Iterator[Review]:
+        """The cases in the queue: thumbs-downs, then approvals in doubt, then the most asked."""
+        self._ready.history.flush()
+        yield from self._runtime.reviewer.waiting(_count(offset, "offset"))
+
+    def verdicts(self, *, offset: int = 0) -> Iterator[Review]:
+        """The cases that have a verdict, newest first."""
+        yield from self._ready.reviewer.decided(_count(offset, "offset"))
+
+    def case(self, case_id: str) -> Review:
+        """One case, waiting or decided. Raises `ConfigError` if there is none."""
+        return self._ready.reviewer.one(case_id)
+
+    def decide(
+        self,
+        case: str | Request,
+        match: str | None,
+        *,
+        reason: str = "",
+        all_tenants: bool = False,
+        stands_alone: bool = False,
+    ) -> str:
+        """Give a person's verdict, a curated id or None, and return the case's id.
+
+        It outranks the judge's at once, whatever the question's capitals, spacing or final
+        punctuation. `case` is a case's id, a hit's id, or any request.
+        """
+        found, verdict = self._case_to_decide(case), Verdict(match, reason, stands_alone)
+        self._runtime.reviewer.decide(found, verdict, all_tenants=all_tenants)
+        self._runtime.learn()
+        return found.asked.key
+
+    def undo(self, case_id: str) -> None:
+        """Take back a person's verdict. The case waits again."""
+        self._ready.reviewer.undo(case_id)
+        self._runtime.learn()
+
+    def explain(
+        self,
+        question: str | Request,
+        *,
+        scope: str = "",
+        tenant: str = "",
+        audience: Audience | None = None,
+    ) -> Explanation:
+        """What `lookup` would serve, and why. It changes nothing."""
+        return explain(self._ready, usable(as_request(question, scope, tenant, audience)))
+
+    def _case_to_decide(self, case: str | Request) -> QueuedCase:
+        runtime = self._ready
+        if isinstance(case, Request):
+            runtime.start_learning()
+            facts, outcome = runtime.reader.find(usable(case), runtime.clock())
+            if outcome.match and outcome.match.rule == "exact curated question":
+                raise ConfigError(
+                    "that is a curated entry's own question; edit or retire the entry"
+                )
+            entry = outcome.match.entry if outcome.match else None
+            return runtime.reviewer.case_for(
+                runtime.history.with_vector(facts.asked), entry and entry.id
+            )
+        if not is_hit_id(case):
+            return runtime.reviewer.load(case)
+        if (served := runtime.history.find(case)) is None:
+            raise ConfigError("that hit is not in the history of served curated answers")
+        return runtime.reviewer.case_for(runtime.history.with_vector(served[0]), served[1])
+
+
+def _unfit(question: object) -> bool:
+    """A log may hold empty or huge lines, which no lookup would have used either."""
+    if not isinstance(question, str):
+        raise ConfigError(f"a question is {type(question).__name__}, not text")
+    return flaw(question, MAX_QUESTION_CHARS) is not None
+
+
+def _count(value: int, name: str) -> int:
+    if not isinstance(value, Integral) or not 0 <= value < 2**53:
+        raise ConfigError(f"{name}={value!r} is out of range; use a whole number, 0 or more")
+    return int(value)

@@ -1,0 +1,21 @@
+"""The error estimates, in the words that every command and page uses."""
+
+from krites_core.reporting.stats import Stats
+from krites_core.types import Estimate
+
+
+def wrong_in_words(stats: Stats) -> str:
+    if stats.wrong is None:
+        return "Too few vetted answers have been checked to estimate how many are wrong."
+    return f"An estimated {_share(stats.wrong, 'of the vetted answers served were wrong')}"
+
+
+def judge_error_in_words(stats: Stats) -> str:
+    if stats.judge_error is None:
+        return "There are too few verdicts to estimate how often the judge is wrong."
+    return f"An estimated {_share(stats.judge_error, 'of verdicts by the judge are wrong')}"
+
+
+def _share(estimate: Estimate, what: str) -> str:
+    interval = f"likely {estimate.low:.1%} to {estimate.high:.1%}"
+    return f"{estimate.share:.1%} {what} ({interval}, from {estimate.checked:,} checks)."
