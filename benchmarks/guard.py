@@ -1,8 +1,9 @@
-"""How many look-alikes the cache serves, and how many paraphrase hits the guard costs.
+"""How many look-alikes the cache serves, and how many right matches the guard costs.
 
-    python -m benchmarks.guard [PAIRS.tsv ...]
+    python -m benchmarks.guard [DATA] [--cache FOLDER]
 
-A file has the columns kind, stored and asked. Every kind but "paraphrase" is a look-alike.
+The pairs in guard_pairs/ have the columns kind, stored and asked, and every kind but "paraphrase"
+is a look-alike. DATA adds questions that people wrote: covid-qa/, banking77/ and clinc150/.
 """
 
 import argparse
@@ -11,14 +12,19 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from benchmarks import datasets
 from krites_core import Krites, Policy
-from krites_core.guard import doubt
+from krites_core.evaluation.workload import by_protocol, class_of
+from krites_core.guard import contradiction, doubt
 from krites_core.text import MAX_QUESTION_CHARS
 
 PAIR_FILES = sorted(Path(__file__).with_name("guard_pairs").glob("*.tsv"))
+NEAR = 0.6
+WORDINGS = 5
 
 
 @dataclass(frozen=True)
@@ -33,9 +39,19 @@ def read_pairs(path: Path) -> list[Pair]:
         return [Pair(**row) for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)]
 
 
+def covid_pairs(data: Path) -> list[Pair]:
+    """The FAQ's question is the stored one."""
+    path = data / "covid-qa/eval_question_similarity_en.csv"
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return [
+            Pair("paraphrase" if similar == "1" else "other", stored, asked)
+            for stored, asked, similar in list(csv.reader(file))[1:]
+        ]
+
+
 def served(pairs: list[Pair], policy: Policy) -> list[Pair]:
     hits = []
-    with Krites(":memory:", judge=None, policy=policy) as cache:
+    with Krites(":memory:", judge=None, policy=policy, timeout_seconds=60) as cache:
         for number, pair in enumerate(pairs):
             cache.update(pair.stored, "answer", scope=str(number))
             if cache.lookup(pair.asked, scope=str(number)):
@@ -43,42 +59,68 @@ def served(pairs: list[Pair], policy: Policy) -> list[Pair]:
     return hits
 
 
-def cpu_seconds_per_pair(pairs: list[Pair], rounds: int) -> float:
-    start = time.process_time()
-    for pair in pairs * rounds:
-        doubt(pair.asked, pair.stored)
-    return (time.process_time() - start) / (len(pairs) * rounds)
-
-
-def report(path: Path, console: Console) -> None:
-    pairs = read_pairs(path)
-    guarded = served(pairs, Policy())
-    table = Table("served by", "paraphrases", "look-alikes", title=path.name)
-    for name, hits in (
-        ("all pairs", pairs),
-        ("Policy(guard=False)", served(pairs, Policy(guard=False))),
-        ("Policy()", guarded),
-        ("the guard alone", [pair for pair in pairs if not doubt(pair.asked, pair.stored)]),
-    ):
-        paraphrases = sum(pair.kind == "paraphrase" for pair in hits)
-        table.add_row(name, str(paraphrases), str(len(hits) - paraphrases))
+def compare(sets: dict[str, list[Pair]], console: Console) -> None:
+    table = Table("pairs", "look-alikes", "guard off", "on", "paraphrases", "guard off", "on")
+    for name, pairs in sets.items():
+        stages = (pairs, served(pairs, Policy(guard=False)), served(pairs, Policy()))
+        right = [sum(pair.kind == "paraphrase" for pair in stage) for stage in stages]
+        wrong = [len(stage) - count for stage, count in zip(stages, right, strict=True)]
+        table.add_row(name, *map(str, wrong + right))
     console.print(table)
-    for pair in guarded:
-        if pair.kind != "paraphrase":
-            console.print(f"wrongly served: {pair.stored} | {pair.asked}")
-    console.print(f"CPU time: {cpu_seconds_per_pair(pairs, 20) * 1e6:.0f} µs a pair\n")
+
+
+def learned_vetoes(name: str, data: Path, cache: Path | None) -> str:
+    """How often `contradiction` vetoes the nearest entry, of ten wordings, when it is near."""
+    log = datasets.load(name, data)
+    embedder = datasets.embedded(name, log, cache)
+    workload = by_protocol(log, 0, embedder, wordings=10)
+    known = [
+        (entry.id, text)
+        for entry in workload.curated
+        for text in (entry.question, *entry.phrasings)
+        if embedder.can_read(text)
+    ]
+    rows = [row for row in workload.stream if embedder.can_read(row.question)]
+    cosines = (
+        embedder.embed([row.question for row in rows]) @ embedder.embed([t for _, t in known]).T
+    )
+    vetoes: dict[bool, list[bool]] = {True: [], False: []}
+    for row, scores in zip(rows, cosines, strict=True):
+        if scores.max() >= NEAR:
+            ranked = [known[at] for at in np.argsort(-scores)]
+            wordings = [text for entry, text in ranked if entry == ranked[0][0]][:WORDINGS]
+            right = (workload.classes or {})[ranked[0][0]] == class_of(row)
+            vetoes[right].append(contradiction(row.question, wordings) is not None)
+    return (
+        f"{name}: vetoes {np.mean(vetoes[True]):.1%} of {len(vetoes[True]):,} right matches,"
+        f" and {np.mean(vetoes[False]):.1%} of {len(vetoes[False]):,} wrong ones"
+    )
+
+
+def cpu_seconds_per_pair(pairs: list[Pair]) -> float:
+    start = time.process_time()
+    for pair in pairs:
+        doubt(pair.asked, pair.stored)
+    return (time.process_time() - start) / len(pairs)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("files", nargs="*", type=Path, default=PAIR_FILES)
+    parser.add_argument("data", type=Path, nargs="?")
+    parser.add_argument("--cache", type=Path, help="a folder to keep vectors in between runs")
+    arguments = parser.parse_args()
     console = Console(markup=False, highlight=False)
-    for path in parser.parse_args().files:
-        report(path, console)
-    for length in (MAX_QUESTION_CHARS // 10, MAX_QUESTION_CHARS):
-        text = "word " * (length // 5 - 1)
-        seconds = cpu_seconds_per_pair([Pair("length", f"a {text}b", f"c {text}d")], 5)
-        console.print(f"CPU time at {length:,} characters: {seconds * 1e3:.1f} ms")
+    sets = {path.stem: read_pairs(path) for path in PAIR_FILES}
+    seconds = cpu_seconds_per_pair([pair for pairs in sets.values() for pair in pairs])
+    console.print(f"CPU time: {seconds * 1e6:.0f} µs a pair")
+    text = "word " * (MAX_QUESTION_CHARS // 5 - 1)
+    seconds = cpu_seconds_per_pair([Pair("length", f"{text}a", f"{text}b")])
+    console.print(f"CPU time at {MAX_QUESTION_CHARS:,} characters: {seconds * 1e3:.0f} ms")
+    if arguments.data:
+        sets["covid-qa"] = covid_pairs(arguments.data)
+        for name in datasets.NAMES:
+            console.print(learned_vetoes(name, arguments.data, arguments.cache))
+    compare(sets, console)
 
 
 if __name__ == "__main__":

@@ -155,13 +155,13 @@ def _moves_negation(one: Reading, other: Reading) -> bool:
 
 
 def _excuse(change: Difference, approved: Sequence[Reading]) -> None:
-    """Forgets plain words that an approved wording also adds, or also does without."""
+    """Forgets plain words that an approved wording also adds, or that two of them do without."""
     known = [word for wording in approved for word in wording.words]
     change.added = [at for at in change.added if at.kind > Kind.KEY or unmatched([at], known)]
     change.dropped = [
         word
         for word in change.dropped
-        if word.kind > Kind.KEY or not any(unmatched([word], at.words) for at in approved)
+        if word.kind > Kind.KEY or sum(len(unmatched([word], at.words)) for at in approved) < 2
     ]
 
 
