@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Literal, Protocol, TypeVar, get_args
 
 from krites_core.audiences import Labels, Viewer
-from krites_core.errors import ConfigError, StaleEditError, UnavailableError
+from krites_core.errors import ConfigError, StaleEditError, StoreError, UnavailableError
 from krites_core.policy import Policy
 from krites_core.records import (
     Claim,
@@ -50,10 +50,29 @@ ERA = 1 << 50
 """What a process adds to a store's counters each time that it finds the data lost."""
 URGENCY = {why: rank for rank, why in enumerate(reversed(get_args(Why)))}
 
-Setting = Literal["embedder", "width", "policy", "judge_paused", "awaits_copy"]
+Setting = Literal["id", "embedder", "width", "policy", "judge_paused", "awaits_copy"]
+AFTER_A_LOSS = "after a loss"
+"""The setting `awaits_copy` of a store whose data was lost. While a copy is under way, it is the id
+of the source; afterwards it is empty."""
 OnFault = Callable[[Exception], None]
 Counts = Mapping[tuple[int, str], float]
 """Counters by (period, name). A period is the start of an hour, or 0 for all time."""
+
+
+class DamagedError(StoreError):
+    """A record, or a page of a file, cannot be read. Whatever does not depend on it still can."""
+
+
+class DamageCount:
+    """A fault callback that counts the damage it passes on."""
+
+    def __init__(self, on_fault: OnFault) -> None:
+        self._on_fault = on_fault
+        self.count = 0
+
+    def __call__(self, error: Exception) -> None:
+        self.count += isinstance(error, DamagedError)
+        self._on_fault(error)
 
 
 class StoreLostError(UnavailableError):
@@ -111,6 +130,9 @@ class Store(Protocol):
 
     def blob(self, name: str) -> bytes | None:
         """What `put_blob` kept, if it is still there."""
+
+    def damage_seen(self) -> int:
+        """Rises each time that this process leaves out something damaged."""
 
     def maintain(self, now: float) -> None:
         """Background upkeep: apply `touch` and `bump`, drop what expired, catch the index up."""
@@ -306,7 +328,10 @@ class Store(Protocol):
         """One verdict."""
 
     def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
-        """Up to `count` current verdicts in the order written, each with its position, from 1."""
+        """Up to `count` current verdicts in the order written, each with its position, from 1.
+
+        Positions may start again when `erasures` changes.
+        """
 
     def verdicts_before(
         self, position: int | None, count: int, offset: int = 0

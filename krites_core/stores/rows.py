@@ -9,7 +9,6 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from krites_core import audiences
-from krites_core.errors import StoreError
 from krites_core.records import (
     Asked,
     Entry,
@@ -20,7 +19,7 @@ from krites_core.records import (
     StoredVerdict,
     revision,
 )
-from krites_core.stores.base import OnFault
+from krites_core.stores.base import DamagedError, OnFault
 from krites_core.types import Curated, Usage, Vector, Version
 
 R = TypeVar("R")
@@ -41,7 +40,7 @@ def sound(rows: Iterable[R], decode: Callable[[R], T], on_fault: OnFault) -> lis
         try:
             records.append(decode(row))
         except DAMAGE:
-            on_fault(StoreError("a damaged row was skipped"))
+            on_fault(DamagedError("a damaged row was skipped"))
     return records
 
 

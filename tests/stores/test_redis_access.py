@@ -108,7 +108,7 @@ def test_a_database_that_is_not_there_is_refused(open_store, redis_server, redis
 
 def test_a_newer_format_or_a_stranger_s_key_is_left_alone(open_store, start_redis):
     server = start_redis()
-    server.admin.hset("{krites}:meta", mapping={"id": "x", "format": 2})
+    server.admin.hset("{krites}:meta", mapping={"id": "x", "format": 99})
     server.admin.hset("{hash}:meta", "owner", "someone")
     server.admin.set("{text}:meta", "someone's")
     assert "upgrade" in refusal(open_store, server.url)

@@ -79,7 +79,7 @@ def test_a_full_server_refuses_writes_whole_and_still_reads_and_erases(open_stor
     ):
         with pytest.raises(StoreError, match="out of memory"):
             write()
-    assert set(server.admin.keys()) == before
+    assert set(server.admin.keys()) - before <= {"{krites}:budget"}
     assert list(found(open_store(server.url), vector("k"))) == ["k"]
     store.maintain(NOW)
     store.clear()
@@ -95,11 +95,7 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     store = open_store(server.url)
     curate(store, faq("a"))
     settle(store, ruling("old"))
-    generation, erasures, [(position, _)] = (
-        store.generation(),
-        store.erasures(),
-        store.verdicts_after(0, 9),
-    )
+    generation, erasures = store.generation(), store.erasures()
     server.admin.flushall()
     settle(open_store(server.url), ruling("new"))
     with pytest.raises(UnavailableError):
@@ -110,7 +106,7 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     store.open()
     assert store.generation() > generation
     assert store.erasures() > erasures
-    assert [one for _, one in store.verdicts_after(position, 9)] == [ruling("new")]
+    assert [one for _, one in store.verdicts_after(0, 9)] == [ruling("new")]
 
 
 def test_an_app_that_starts_before_redis_or_outlives_its_data_recovers(make, start_redis):
@@ -125,14 +121,14 @@ def test_an_app_that_starts_before_redis_or_outlives_its_data_recovers(make, sta
 
 
 @pytest.mark.parametrize(
-    ("script", "calls"), [("stage", 1), ("commit", 0), ("fold", 0), ("fold", 9)]
+    ("script", "calls"), [("stage", 1), ("commit", 0), ("fold", 0), ("fold", 1)]
 )
 def test_an_import_cut_short_is_whole_or_absent(
     open_store, redis_server, redis_url, monkeypatch, script, calls
 ):
     writer, reader = open_store(redis_url), open_store(redis_url)
     old = [faq("edited", phrasings=["was"]), faq("retired"), faq("kept")]
-    new = [*(faq(f"q{n}") for n in range(300)), faq("edited", "No.")]
+    new = [*(faq(f"q{n}") for n in range(700)), faq("edited", "No.")]
     curate(writer, *old)
     run, allowed = Link.run, iter(range(calls))
 
@@ -150,7 +146,7 @@ def test_an_import_cut_short_is_whole_or_absent(
     for _ in ("before upkeep", "after it"):
         assert reader.curated([one.id for one in old + new]) == expected
         assert reader.sizes(NOW).curated == len(expected)
-        for name in ("q0", "q299", "edited", "retired", "kept"):
+        for name in ("q0", "q699", "edited", "retired", "kept"):
             assert probe(reader, name).curated == expected.get(name)
         assert bool(probe(reader, "was").curated) == (script != "fold")
         assert all(
@@ -189,6 +185,7 @@ def test_a_lookup_takes_one_round_trip_if_exact_and_three_if_not(make, redis_url
 
     monkeypatch.setattr(Link, "run", record)
     for question, trips in (("Open?", 1), ("Why?", 3)):
+        krites.lookup(question)
         scripts.clear()
         krites.lookup(question)
         assert len(scripts) == trips

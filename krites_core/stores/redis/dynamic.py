@@ -6,9 +6,10 @@ from typing import Any
 from krites_core.policy import Policy
 from krites_core.records import Entry
 from krites_core.stores import rows
+from krites_core.stores.base import batches
 from krites_core.stores.ranking import nearest_of_each
 from krites_core.stores.redis.keyspace import Keyspace
-from krites_core.stores.redis.packing import Argument, batches, pack, unpack
+from krites_core.stores.redis.packing import Argument, pack, unpack
 from krites_core.text import digest
 from krites_core.types import Vector
 
@@ -18,13 +19,18 @@ def decode_entry(reply: list[Any]) -> Entry:
     return rows.entry(unpack(packed) | {"asks": int(asks)})
 
 
+def question_key(tenant: str, question: str) -> str:
+    return digest(tenant, question)
+
+
 def entry_arguments(entry: Entry, policy: Policy, now: float) -> list[Argument]:
-    """What `put_entry` in shared/entries.lua takes."""
+    """What `put_entry` in entries.lua takes."""
     return [
         entry.asked.key,
         pack(rows.from_entry(entry)),
         entry.partition,
         digest(entry.asked.tenant),
+        question_key(entry.asked.tenant, entry.asked.question),
         entry.curated_id or "",
         "" if entry.expires_at is None else float(entry.expires_at),
         entry.asks,
@@ -48,9 +54,14 @@ class DynamicTier(Keyspace):
         self._apply("touch", self._touched)
         return bool(self._link.run("put", unless, *entry_arguments(entry, policy, now)))
 
-    def remove_entries(self, keys: Collection[str]) -> None:
-        for batch in batches(keys):
-            self._link.run("remove", *batch)
+    def remove_entries(self, keys: Collection[str]) -> int:
+        return sum(self._link.run("remove", *batch) for batch in batches(keys))
+
+    def remove_answers(self, tenant: str, question: str) -> int:
+        removed = 0
+        while lot := self._link.run("remove_answers", question_key(tenant, question)):
+            removed += lot
+        return removed
 
     def touch(self, key: str) -> None:
         self._touched.add(key)
@@ -63,7 +74,8 @@ class DynamicTier(Keyspace):
     def all_entries(self, now: float) -> Iterator[Entry]:
         self._apply("touch", self._touched)
         # The order is fixed first, since entries move to the end as a running app uses them.
-        return self._entries(self._link.read("ZRANGE", "entries:used", 0, -1), now)
+        places = self._link.scan("entries:held:places")
+        return self._entries(sorted(places, key=lambda key: places[key].partition(b":")[2]), now)
 
     def _entries(self, keys: Iterable[bytes], now: float) -> Iterator[Entry]:
         for batch in batches(keys):

@@ -13,7 +13,7 @@ from typing import Any
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError, require
 from krites_core.forks import ForkAware
-from krites_core.stores.base import FORMAT_VERSION, check_format
+from krites_core.stores.base import ERA, FORMAT_VERSION, StoreLostError, check_format
 from krites_core.stores.redis import scripts
 from krites_core.stores.redis.address import Address
 from krites_core.stores.redis.packing import Argument
@@ -21,10 +21,6 @@ from krites_core.stores.redis.packing import Argument
 _PATIENT_SECONDS = 15.0
 _MAX_CONNECTIONS = 10_000
 _log = logging.getLogger("krites")
-
-
-class StoreLostError(UnavailableError):
-    """The store that was opened is gone. Every call raises this until `open` is called again."""
 
 
 class Link(ForkAware):
@@ -38,7 +34,10 @@ class Link(ForkAware):
         self._discovered = False
         self._cluster_nodes: set[tuple[str, int]] = set()
         self._store_id = b""
+        self._generation = 0
+        self._lost = False
         self._outage = ""
+        self.format = FORMAT_VERSION
         self.era = 0
         """Added to the store's counters, so that they still rise when a lost store starts again."""
         self.watch_forks()
@@ -55,7 +54,7 @@ class Link(ForkAware):
         if not self.exists():
             # Another process may be first, and then the store is no longer the one with no id.
             with suppress(StoreLostError):
-                created = (b"", secrets.token_hex(16), FORMAT_VERSION)
+                created = (b"", b"", secrets.token_hex(16), FORMAT_VERSION)
                 self._call("create", created, self._timeout_seconds)
         with self._translating():
             client = self._client(self._timeout_seconds)
@@ -64,16 +63,35 @@ class Link(ForkAware):
         if not (store_id and version and version.isdigit()):
             raise ConfigError(f"{self._meta} is not a Krites store; choose another ?prefix=")
         check_format(int(version))
-        if self._store_id not in (b"", store_id):
-            self.era += 1 << 40
-        self._store_id, self._outage = store_id, ""
+        # A migration gives the store a new id, and loses nothing.
+        opened_before = self._store_id and self.format == FORMAT_VERSION
+        if opened_before and (self._lost or self._store_id != store_id):
+            self.era += ERA
+        self._store_id, self.format, self._generation = store_id, int(version), 0
+        self._lost, self._outage = False, ""
+
+    def saw_generation(self, stored: bytes) -> int:
+        """Note a generation that the store must not go back behind, and add the era to it."""
+        self._generation = max(self._generation, int(stored))
+        return self.era + int(stored)
+
+    def lose(self) -> StoreLostError:
+        """Fail every call until the store is opened again."""
+        self._lost = True
+        return StoreLostError(
+            f"{self._address} has lost some or all of the store's data; check its persistence"
+        )
 
     def run(self, script: str, *arguments: Argument, patient: bool = False) -> Any:
         """Run a script. Only work that no request waits for may be `patient`."""
+        if self._lost:
+            raise self.lose()
         if (outage := self._outage) and not patient:
             raise UnavailableError(outage)
         timeout_seconds = max(self._timeout_seconds, _PATIENT_SECONDS if patient else 0)
-        return self._call(script, (self._store_id, *arguments), timeout_seconds)
+        return self._call(
+            script, (self._store_id, self._generation or b"", *arguments), timeout_seconds
+        )
 
     def read(self, command: str, key: str, *arguments: Argument) -> Any:
         """One read-only command on one of the store's keys."""
@@ -92,7 +110,7 @@ class Link(ForkAware):
     def recover(self) -> None:
         """End an outage if the server answers again."""
         if self._outage:
-            self._call("read", (self._store_id, "EXISTS", "meta"), self._timeout_seconds)
+            self._call("read", (self._store_id, b"", "EXISTS", "meta"), self._timeout_seconds)
 
     def close(self) -> None:
         clients, self._clients = self._clients, {}
@@ -118,14 +136,24 @@ class Link(ForkAware):
                 server.execute_command("VCARD", f"{self._meta}:absent")
             if hello[hello.index(b"mode") + 1] == b"cluster":
                 self._cluster_nodes = {(self._address.host, self._address.port)}
-            with suppress(self._redis.ResponseError):
-                memory = server.info("memory")
-                if memory.get("maxmemory") and "allkeys" in memory.get("maxmemory_policy", ""):
-                    _log.warning(
-                        "%s may evict curated entries and verdicts when it is full;"
-                        " set maxmemory-policy to noeviction",
-                        self._address,
-                    )
+            self._check_eviction_policy(server)
+
+    def _check_eviction_policy(self, server: Any) -> None:
+        try:
+            memory = server.info("memory")
+        except self._redis.ResponseError:
+            _log.warning(
+                "%s denies INFO, so its maxmemory-policy cannot be checked. It must be noeviction;"
+                " add +info to the user's ACL",
+                self._address,
+            )
+            return
+        if memory.get("maxmemory") and "allkeys" in memory.get("maxmemory_policy", ""):
+            _log.warning(
+                "%s may evict curated entries and verdicts when it is full;"
+                " set maxmemory-policy to noeviction",
+                self._address,
+            )
 
     def _client(self, timeout_seconds: float) -> Any:
         if client := self._clients.get(timeout_seconds):
@@ -167,7 +195,7 @@ class Link(ForkAware):
         kinds, at, text = self._redis.exceptions, self._address, str(error)
         if text.startswith("LOST"):
             self._outage = ""
-            return StoreLostError(f"{at} has lost the store's data; check its persistence")
+            return self.lose()
         if isinstance(error, kinds.AuthenticationError):
             return ConfigError(f"{at} wants another user or password: redis://user:password@host")
         if isinstance(error, kinds.NoPermissionError) or text.startswith("ACL failure"):

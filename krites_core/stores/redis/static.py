@@ -1,89 +1,127 @@
 """The static tier in Redis.
 
-A large import in one script would stall the server for a minute, so a write has three steps:
+A large import in one script would stall the server, so a write has three steps:
 
 1. Stage it, in small lots, under keys of its own that expire if the writer dies.
-2. Commit it, by renaming those keys to `pending`. Readers look there first, so every entry and
-   every exact wording changes at this one moment.
-3. Fold it into the main keys and the vector set, in small lots. Any process can carry this on.
-   Until it ends, a search by meaning may miss a new wording, and never finds a replaced one.
+2. Commit it, by renaming those keys to `pending`. Readers look there first, so every entry changes
+   at this one moment.
+3. Fold it into the main keys and the log, in small lots. Any process can carry this on.
 """
 
+import json
 import secrets
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
-from krites_core.errors import KritesError
-from krites_core.records import Neighbour, wordings
+from krites_core.errors import KritesError, StoreError
+from krites_core.records import revision
 from krites_core.stores import rows
-from krites_core.stores.ranking import nearest_distinct
+from krites_core.stores.base import OnFault, batches, stale_edit
 from krites_core.stores.redis.keyspace import Keyspace
-from krites_core.stores.redis.packing import Argument, batches, flat, pack, unpack
-from krites_core.types import Curated, Vector
+from krites_core.stores.redis.packing import (
+    Argument,
+    curated_vectors,
+    flat,
+    pack,
+    pack_curated,
+    unpack,
+)
+from krites_core.stores.redis.replica import Replica
+from krites_core.stores.shelves import Shapes
+from krites_core.stores.static import Proposal, StaticReads
+from krites_core.types import Curated, Vector, Version
 
 _TURN_POLL_SECONDS = 0.05
+_WITH_VECTORS_AT_ONCE = 50
 
 
-def decode_curated(packed: bytes) -> Curated:
-    return rows.curated(unpack(packed))
+def stamp(now: float, source: str) -> str:
+    """When a change was saved and where it came from, as `add_version` in curated.lua takes it."""
+    return json.dumps([now, source])
 
 
-def _staged(
-    curated_id: str, entry: Curated | None, vectors: Mapping[str, Vector]
-) -> list[Argument]:
-    """One change, as stage.lua takes it."""
-    if entry is None:
-        return [curated_id, "", 0]
-    keys = wordings(entry)
-    pairs = ((key, rows.blob(vectors.get(key)) or b"") for key in keys)
-    return [curated_id, pack(rows.from_curated(entry)), len(keys), *flat(pairs)]
+def _version_row(stored: bytes) -> dict[str, Any]:
+    about, line = stored.split(b"\n", 1)
+    number, retired, (saved_at, source) = json.loads(about)
+    row = unpack(line)
+    return row | {"number": number, "retired": retired, "saved_at": saved_at, "source": source}
 
 
-class StaticTier(Keyspace):
+def _history(versions: Sequence[Version]) -> list[object]:
+    """An entry's versions, as `put_versions` in curated.lua takes them."""
+    latest, stored = versions[0], []
+    for one in versions:
+        about = json.dumps([one.number, one.retired, [one.saved_at, one.source]])
+        stored.append([one.number, f"{about}\n{pack(rows.from_curated(one.entry)).decode()}"])
+    return [
+        latest.entry.id,
+        latest.number,
+        "" if latest.retired else revision(latest.entry),
+        stored,
+    ]
+
+
+class StaticTier(Keyspace, StaticReads):
+    def __init__(self, url: str, timeout_seconds: float, on_fault: OnFault) -> None:
+        super().__init__(url, timeout_seconds, on_fault)
+        self._replica = Replica(self._link, on_fault)
+
     def generation(self) -> int:
-        return self._counter("generation")
-
-    def curated(self, ids: Collection[str]) -> dict[str, Curated]:
-        replies = (reply for batch in batches(ids) for reply in self._link.run("curated", *batch))
-        return {entry.id: entry for entry in self._sound(replies, decode_curated)}
+        return self._link.saw_generation(self._link.read("HGET", "meta", "generation"))
 
     def all_curated(self) -> Iterator[Curated]:
-        self._fold()
-        position = 0
-        while page := self._link.run("page", "curated", position, 200):
-            yield from self._sound((packed for _, packed in page), decode_curated)
-            position = page[-1][0]
+        return self._read_curated(self._ids(retired=False))
+
+    def write_order(self) -> list[str]:
+        retired = set(self._ids(retired=True))
+        return [at for at in self._listed("log") if at not in retired]
 
     def wording_vectors(self, keys: Collection[str]) -> dict[str, Vector]:
-        found = (
-            pair
-            for batch in batches(keys)
-            for pair in zip(batch, self._link.run("wording_vectors", *batch), strict=True)
-            if pair[1]
-        )
-        return dict(self._sound(found, lambda pair: (pair[0], rows.vector(pair[1]))))
+        self._fold()
+        wanted, found = set(keys), {}
+        for ids in batches(self._replica.one_holder_of_each(wanted), _WITH_VECTORS_AT_ONCE):
+            records = self._link.run("curated_with_vectors", *ids)
+            for vectors in self._sound(records, lambda record: curated_vectors(unpack(record))):
+                found.update({key: vectors[key] for key in vectors.keys() & wanted})
+        return found
 
     def write_curated(
-        self, entries: Sequence[Curated], vectors: Mapping[str, Vector], retire: Collection[str]
+        self,
+        entries: Sequence[Curated],
+        vectors: Mapping[str, Vector],
+        retire: Collection[str],
+        *,
+        now: float = 0.0,
+        source: str = "",
+        bases: Mapping[str, int] | None = None,
+        applied: Collection[str] = (),
     ) -> None:
         changes: dict[str, Curated | None] = dict.fromkeys(retire)
         changes.update((entry.id, entry) for entry in entries)
-        stage, growth = f"staged:{secrets.token_hex(8)}", 0
+        stage, growth, bases = f"staged:{secrets.token_hex(8)}", 0, dict(bases or {})
         try:
             for batch in batches(changes.items()):
-                lot = flat(_staged(*change, vectors) for change in batch)
-                growth += self._link.run("stage", stage, *lot, patient=True)
-            while not self._link.run("commit", stage, len(changes), growth, patient=True):
-                self._fold()
+                lot = ((at, pack_curated(entry, vectors) if entry else "") for at, entry in batch)
+                growth += self._link.run("stage", stage, *flat(lot), patient=True)
+            for keys in batches(applied):
+                self._link.run("stage_applied", stage, *keys, patient=True)
+            sizes = (len(changes), len(applied), growth)
+            outcome = self._folded("commit", stage, *sizes, stamp(now, source), json.dumps(bases))
+            if isinstance(outcome, list):
+                stale = outcome[0].decode()
+                raise stale_edit(stale, bases[stale], outcome[1])
         except KritesError:
             # What filled the server's memory should not hold it until it expires.
             with suppress(KritesError):
                 self._link.run("unstage", stage)
             raise
+        self._link.saw_generation(outcome)
         # The write stands whatever happens next, and upkeep carries it on.
         try:
             self._fold()
+            self._replica.catch_up()
         except KritesError as error:
             self._on_fault(error)
 
@@ -94,16 +132,69 @@ class StaticTier(Keyspace):
             if more < 0:
                 time.sleep(_TURN_POLL_SECONDS)
 
-    def nearest_curated(self, vector: Vector, count: int) -> list[Neighbour]:
-        entries: dict[str, Curated] = {}
+    def _folded(self, operation: str, *arguments: Argument) -> Any:
+        """Run an operation that needs every committed import to have been folded."""
+        while (reply := self._link.run(operation, *arguments, patient=True)) is None:
+            self._fold()
+        return reply
 
-        def decode(reply: list[bytes]) -> tuple[str, str, float]:
-            packed, key, raw = reply
-            entry = decode_curated(packed)
-            entries[entry.id] = entry
-            return entry.id, wordings(entry)[key.decode()], rows.cosine(raw, vector)
+    def applied(self, keys: Collection[str]) -> set[str]:
+        return {
+            key
+            for batch in batches(keys)
+            for key, score in zip(batch, self._folded("applied", *batch), strict=True)
+            if score
+        }
 
-        found = self._sound(self._link.run("nearest_curated", rows.raw(vector), count), decode)
-        return [
-            Neighbour(entries[at], *near) for at, near in nearest_distinct(found, count).items()
-        ]
+    def all_applied(self) -> list[str]:
+        return self._listed("applied")
+
+    def versions(self, curated_id: str) -> list[Version]:
+        stored = self._folded("versions", curated_id)
+        return self._sound(stored, lambda one: rows.version(_version_row(one)))
+
+    def put_versions(self, histories: Sequence[Sequence[Version]]) -> None:
+        self._folded("put_versions", json.dumps([_history(versions) for versions in histories]))
+
+    def _listed(self, name: str) -> list[str]:
+        return [member.decode() for member in self._folded("curated_ids", name)]
+
+    def _ids(self, *, retired: bool) -> list[str]:
+        return self._listed("retired")[::-1] if retired else self._listed("order")
+
+    def _latest_versions(self, ids: Sequence[str]) -> Iterable[rows.Row]:
+        stored = (one for batch in batches(ids) for one in self._folded("latest_versions", *batch))
+        return self._sound(stored, _version_row)
+
+    def _read_curated(self, ids: Collection[str]) -> Iterator[Curated]:
+        for batch in batches(ids):
+            lines = self._link.run("curated", *batch)
+            yield from self._sound(lines, lambda line: rows.curated(unpack(line)))
+
+    def _shapes(self, generation: int) -> Shapes:
+        return self._replica.shapes(generation)
+
+    def _holders(self, generation: int, key: str, shelves: Sequence[str]) -> Sequence[str]:
+        return self._replica.holders(generation, key, shelves)
+
+    def _propose(
+        self, generation: int, shelf: str, vector: Vector, count: int
+    ) -> tuple[Sequence[Proposal], bool]:
+        proposals = self._replica.propose(generation, shelf, vector, count)
+        return proposals, len(proposals) == count
+
+    def _mend_eviction(self, now: float) -> None:
+        """Put the static tier's keys in step again if Redis has evicted one."""
+        if not (missing := self._link.run("find_eviction")):
+            return
+        self._on_fault(
+            StoreError(
+                f"Redis lost the key {missing.decode()!r}. Set maxmemory-policy to noeviction."
+                " What can be is rebuilt, and curated= is applied again; check the curated entries"
+            )
+        )
+        known = [*self._listed("order"), *self._listed("log")]
+        known += [at.decode() for at in self._link.scan("curated:numbers")]
+        for ids in batches(dict.fromkeys(known)):
+            self._link.run("refile", stamp(now, "lost by Redis"), *ids, patient=True)
+        self._link.run("end_refiling", secrets.token_hex(16))

@@ -1,33 +1,35 @@
 """The Redis store as a whole: its life cycle, and the work that spans its parts.
 
-lua/shared/keys.lua lists the keys. Each method is one script, and so atomic, except where that
-would stall the server: long lists go a page at a time, `forget` erases in small lots, and one write
+The files in lua/ list the keys. Each method is one script, and so atomic, except where that would
+stall the server: long lists go a page at a time, `forget` erases in small lots, and one write
 evicts at most a lot, so a lowered capacity is reached over the next writes.
 """
 
-import json
 import secrets
-from collections.abc import Mapping
-from dataclasses import asdict
+from contextlib import suppress
 from typing import Any
 
+from krites_core.audiences import Labels, Viewer
 from krites_core.errors import StoreError
-from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, Keys, Probe, Sighting, Sizes, StoredVerdict
-from krites_core.stores import rows
-from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS, Counts, Setting
-from krites_core.stores.redis.dynamic import DynamicTier, decode_entry, entry_arguments
-from krites_core.stores.redis.link import StoreLostError
-from krites_core.stores.redis.packing import batches, flat, pack, unpack
+from krites_core.records import Keys, Probe, Sizes, owner
+from krites_core.stores.base import (
+    AFTER_A_LOSS,
+    COUNTS_KEPT_SECONDS,
+    Counts,
+    Setting,
+    StoreLostError,
+    batches,
+)
+from krites_core.stores.redis.dynamic import DynamicTier, decode_entry
+from krites_core.stores.redis.migration import migrate
+from krites_core.stores.redis.packing import Argument, flat
 from krites_core.stores.redis.queue import Queue
-from krites_core.stores.redis.static import StaticTier, decode_curated
+from krites_core.stores.redis.served import Served
+from krites_core.stores.redis.static import StaticTier
+from krites_core.stores.redis.verdicts import Verdicts, decode_verdict
 from krites_core.text import digest
 
 _UPKEEP_LOTS = 50
-
-
-def _decode_ruling(packed: bytes) -> StoredVerdict:
-    return rows.verdict(unpack(packed))
 
 
 def _decode_count(pair: tuple[bytes, bytes]) -> tuple[tuple[int, str], float]:
@@ -35,14 +37,23 @@ def _decode_count(pair: tuple[bytes, bytes]) -> tuple[tuple[int, str], float]:
     return (int(period), name), float(pair[1])
 
 
-class RedisStore(StaticTier, DynamicTier, Queue):
+class RedisStore(StaticTier, DynamicTier, Queue, Verdicts, Served):
     """A `Store` under one key prefix, on a server or a cluster."""
+
+    _last_verdict = 0
 
     def exists(self) -> bool:
         return self._link.exists()
 
     def open(self) -> None:
+        era = self._link.era
         self._link.open()
+        migrate(self._link, self._on_fault)
+        self._last_verdict = 0
+        if era != self._link.era:
+            with suppress(StoreError):
+                self.put_setting("awaits_copy", AFTER_A_LOSS, overwrite=True)
+        self._replica.catch_up()
 
     def setting(self, name: Setting) -> str | None:
         try:
@@ -58,6 +69,13 @@ class RedisStore(StaticTier, DynamicTier, Queue):
             return current
         return str(self._link.run("set", "HSET" if overwrite else "HSETNX", name, value).decode())
 
+    def put_blob(self, name: str, value: bytes, *, erasures: int) -> None:
+        self._link.run("put_blob", name, value, erasures - self._link.era, patient=True)
+
+    def blob(self, name: str) -> bytes | None:
+        value: bytes | None = self._link.run("read", "HGET", "blobs", name, patient=True)
+        return value
+
     def maintain(self, now: float) -> None:
         try:
             self._link.recover()
@@ -66,9 +84,15 @@ class RedisStore(StaticTier, DynamicTier, Queue):
             self._on_fault(error)
 
     def _keep_up(self, now: float) -> None:
+        # An older snapshot may lack verdicts alone, which no generation shows.
+        if (position := int(self._link.read("HGET", "meta", "position") or 0)) < self._last_verdict:
+            raise self._link.lose()
+        self._last_verdict = position
+        self._mend_eviction(now)
         self._apply_asks()
         self._repeat("expire", now)
         self._repeat("fold")
+        self._replica.catch_up()
         if self._repeat("mend"):
             self._on_fault(StoreError("a vector set had lost vectors, which are being put back"))
         if self._link.run("new_hour", int(now // 3600)):
@@ -94,80 +118,51 @@ class RedisStore(StaticTier, DynamicTier, Queue):
         finally:
             self._link.close()
 
-    def probe(self, keys: Keys, now: float) -> Probe:
-        reply = self._link.run("probe", keys.wording, keys.case, keys.generated, now)
-        generation, curated, pointer, generated, ruling, queued = reply
+    def probe(self, keys: Keys, now: float, audience: Labels = frozenset()) -> Probe:
+        reply = self._link.run("probe", keys.case, keys.generated, now, *keys.forms)
+        stored_generation, pointer, generated, verdict, queued, by_person, complaints = reply
+        generation = self._link.saw_generation(stored_generation)
         return Probe(
-            generation=self._link.era + int(generation),
-            curated=self._one(curated, decode_curated),
+            generation=generation,
+            curated=self._exact(generation, keys.wording, Viewer(audience, now)),
             pointer=self._one(pointer, decode_entry),
             generated=self._one(generated, decode_entry),
-            verdict=self._one(ruling, _decode_ruling),
+            verdict=self._one(verdict, decode_verdict),
             queued=bool(queued),
+            by_person=self._one(by_person, decode_verdict),
+            complaints=frozenset(entry.decode() for entry in complaints),
         )
-
-    def settle(
-        self,
-        ruling: StoredVerdict,
-        pointer: Entry | None,
-        policy: Policy,
-        *,
-        claim: Claim | None,
-        revisions: Mapping[str, str],
-    ) -> bool:
-        self._apply("touch", self._touched)
-        written = self._link.run(
-            "settle",
-            *(ruling.asked.key, pack(rows.from_ruling(ruling)), digest(ruling.asked.tenant)),
-            *(int(ruling.judge == PERSON), int(policy.verdict_capacity)),
-            *(claim.token if claim else "", json.dumps(dict(revisions))),
-            *(entry_arguments(pointer, policy, ruling.decided_at) if pointer else ()),
-            patient=True,
-        )
-        return bool(written)
-
-    def verdict(self, key: str) -> StoredVerdict | None:
-        return self._one(self._link.read("HGET", "verdicts", key), _decode_ruling)
-
-    def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
-        def decode(pair: list[Any]) -> tuple[int, StoredVerdict]:
-            return self._link.era + pair[0], _decode_ruling(pair[1])
-
-        found: list[tuple[int, StoredVerdict]] = []
-        position -= self._link.era
-        while page := self._link.run("page", "verdicts", position, min(count - len(found), 200)):
-            found += self._sound(page, decode)
-            position = page[-1][0]
-        return found
 
     def clear(self) -> None:
-        self._link.run("clear", patient=True)
+        self._link.saw_generation(self._link.run("clear", patient=True))
 
     def forget(self, tenant: str) -> None:
+        def run(operation: str, *arguments: Argument) -> Any:
+            return self._link.run(operation, *arguments, patient=True)
+
+        run("begin_forgetting")
         # In the order that work flows, so that nothing moves into a part that is already done.
-        for part in ("cases", "verdicts", "entries"):
+        for part in ("cases", "judged", "decided", "cases", "entries"):
+            while run("forget_held", digest(tenant), part):
+                pass
+        for name in ("served", "feedback"):
             cursor = None
             while cursor != b"0":
-                cursor = self._link.run("forget", digest(tenant), part, cursor or 0, patient=True)
-        self._link.run("forgotten", tenant, patient=True)
+                cursor = run("forget_owned", digest(owner(tenant)), name, cursor or 0)
+        self._link.saw_generation(run("end_forgetting", digest(tenant), tenant))
 
     def erasures(self) -> int:
-        return self._counter("erasures")
-
-    def add_sighting(self, sighting: Sighting) -> None:
-        self._link.run("sight", json.dumps(asdict(sighting)), MAX_SIGHTINGS)
-
-    def sightings(self) -> list[Sighting]:
-        found = self._link.read("LRANGE", "sightings", 0, -1)
-        return self._sound(found, lambda line: Sighting(**json.loads(line)))
+        return self._link.era + int(self._link.read("HGET", "meta", "erasures"))
 
     def add_counts(self, counts: Counts) -> None:
         pairs = ((f"{period}:{name}", float(value)) for (period, name), value in counts.items())
-        self._link.run("count", *flat(pairs))
+        for batch in batches(pairs, 2_000):
+            self._link.run("count", *flat(batch))
 
     def counts(self) -> Counts:
         return dict(self._sound(self._link.scan("counts").items(), _decode_count))
 
     def sizes(self, now: float) -> Sizes:
-        curated, dynamic, verdicts, queued, oldest = self._link.run("sizes", now)
-        return Sizes(curated, dynamic, verdicts, queued, oldest and float(oldest))
+        curated, dynamic, verdicts, queued, oldest, whys = self._link.run("sizes", now)
+        by_why = {why.decode(): int(n) for why, n in zip(whys[::2], whys[1::2], strict=True)}
+        return Sizes(curated, dynamic, verdicts, queued, oldest and float(oldest), by_why)

@@ -19,8 +19,15 @@ from pathlib import Path
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
-from krites_core.stores.base import ERA, FORMAT_VERSION, OnFault, StoreLostError, check_format
-from krites_core.stores.sqlite.sql import create_tables
+from krites_core.stores.base import (
+    ERA,
+    FORMAT_VERSION,
+    DamagedError,
+    OnFault,
+    StoreLostError,
+    check_format,
+)
+from krites_core.stores.sqlite.sql import abandon_table, create_tables
 
 FILE_NAME = "krites.sqlite3"
 OLDEST_SQLITE = (3, 35)
@@ -33,10 +40,6 @@ _HURRIED_SECONDS = 0.005
 _EMPTYING_TRIES = 20
 _EMPTYING_SECONDS = 0.1
 _PAGE_ROWS = 2_000
-
-
-class DamagedError(StoreError):
-    """A page of the file cannot be read. Those that do not depend on it still can."""
 
 
 class _Slot:
@@ -113,10 +116,23 @@ class Database(ForkAware):
     def _bring_up_to_date(self, migrate: Callable[[sqlite3.Connection], None]) -> None:
         if self.read_only:
             self._move_to_memory()
+        try:
+            self._change_format(migrate)
+        except DamagedError:
+            # Generated answers fill most of a file, and are the one part that can be spared.
+            self._change_format(migrate, without="entries")
+            with self._use(self._writer, _PATIENT_SECONDS) as db:
+                db.execute("VACUUM")
+
+    def _change_format(
+        self, migrate: Callable[[sqlite3.Connection], None], without: str = ""
+    ) -> None:
         with self._use(self._writer, _PATIENT_SECONDS) as db:
             db.execute("BEGIN IMMEDIATE")
             with db:
                 if (version := _version(db)) != FORMAT_VERSION:
+                    if without:
+                        abandon_table(db, without)
                     (migrate if version else create_tables)(db)
                     db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
                     db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from krites_core.policy import Policy
 from krites_core.records import Entry
 from krites_core.stores import rows
-from krites_core.stores.base import batches
+from krites_core.stores.base import DamagedError, batches
 from krites_core.stores.ranking import nearest_of_each
-from krites_core.stores.sqlite.database import DamagedError
 from krites_core.stores.sqlite.sql import AMONG, evict, insert, listed, state
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Vector

@@ -20,6 +20,7 @@ _CARRIED_OVER = """
     REPLACE INTO state SELECT name, value FROM old_meta
         WHERE name NOT IN ('cases', 'verdicts', 'day', 'calls');
     REPLACE INTO state SELECT 'uses', coalesce(max(used), 0) FROM entries;
+    REPLACE INTO state SELECT 'entries', count(*) FROM entries;
     INSERT INTO budget SELECT day.value, calls.value FROM old_meta AS day, old_meta AS calls
         WHERE day.name = 'day' AND calls.name = 'calls';
     INSERT INTO holdings SELECT 'entries', tenant, count(*), max(used), 0 FROM entries
@@ -35,7 +36,8 @@ def migrate(db: sqlite3.Connection) -> None:
         db.execute(f'DROP {kind} "{name}"')
     for table in _REWRITTEN:
         db.execute(f"ALTER TABLE {table} RENAME TO old_{table}")
-    db.execute("ALTER TABLE entries ADD COLUMN audience TEXT NOT NULL DEFAULT ''")
+    if scalar(db, "SELECT 1 FROM sqlite_schema WHERE name = 'entries'"):
+        db.execute("ALTER TABLE entries ADD COLUMN audience TEXT NOT NULL DEFAULT ''")
     create_tables(db)
     for statement in _CARRIED_OVER.split(";"):
         db.execute(statement)

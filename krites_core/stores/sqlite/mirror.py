@@ -15,8 +15,8 @@ import numpy as np
 from krites_core.errors import StoreError, UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.indexes.base import Index
-from krites_core.stores.base import OnFault
-from krites_core.stores.sqlite.database import DamagedError, Database
+from krites_core.stores.base import DamagedError, OnFault
+from krites_core.stores.sqlite.database import Database
 from krites_core.types import Vector
 
 STATIC = "static"

@@ -71,6 +71,14 @@ def evict(db: sqlite3.Connection, table: str, part: str, order: str, excess: int
     return excess
 
 
+def abandon_table(db: sqlite3.Connection, table: str) -> None:
+    """Remove a table that is too damaged to drop. Its pages stay in the file until a VACUUM."""
+    db.execute("PRAGMA writable_schema = ON")
+    db.execute("DELETE FROM sqlite_schema WHERE tbl_name = ?", (table,))
+    db.execute(f"PRAGMA schema_version = {scalar(db, 'PRAGMA schema_version') + 1}")
+    db.execute("PRAGMA writable_schema = RESET")
+
+
 def create_tables(db: sqlite3.Connection) -> None:
     # Not executescript, which would commit and let a second process in.
     statement = ""

@@ -7,8 +7,8 @@ from krites_core.audiences import Labels, Viewer
 from krites_core.errors import StoreError
 from krites_core.records import Keys, Probe, Sizes, StoredVerdict, owner
 from krites_core.stores import rows
-from krites_core.stores.base import COUNTS_KEPT_SECONDS, Counts, Setting
-from krites_core.stores.sqlite.database import FILE_NAME, DamagedError
+from krites_core.stores.base import AFTER_A_LOSS, COUNTS_KEPT_SECONDS, Counts, DamagedError, Setting
+from krites_core.stores.sqlite.database import FILE_NAME
 from krites_core.stores.sqlite.dynamic import LIVE
 from krites_core.stores.sqlite.migration import migrate
 from krites_core.stores.sqlite.mirror import CHANGES_KEPT
@@ -40,7 +40,10 @@ class SqliteStore(StaticTier, Verdicts, Served):
         return bool(self._database.path and self._database.path.is_file())
 
     def open(self) -> None:
+        era = self._database.era
         self._database.open(migrate)
+        if era != self._database.era:
+            self.put_setting("awaits_copy", AFTER_A_LOSS, overwrite=True)
         self._mirror.detach()
         # Exact matches need no index, and upkeep tries again.
         with self._reporting():

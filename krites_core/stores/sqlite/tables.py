@@ -10,7 +10,7 @@ from krites_core.errors import StoreError, UnavailableError
 from krites_core.indexes.base import Index
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.stores import rows
-from krites_core.stores.base import OnFault
+from krites_core.stores.base import DamageCount, OnFault
 from krites_core.stores.buffer import AskBuffer
 from krites_core.stores.sqlite.database import Database
 from krites_core.stores.sqlite.mirror import Mirror
@@ -31,9 +31,13 @@ class Tables:
     ) -> None:
         self._database = Database(folder, timeout_seconds, may_be_read_only)
         self._mirror = Mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
-        self._on_fault = on_fault
+        self._damage = DamageCount(on_fault)
+        self._on_fault: OnFault = self._damage
         self._touched = AskBuffer()
         self._bumped = AskBuffer()
+
+    def damage_seen(self) -> int:
+        return self._damage.count
 
     def _select(self, decode: Callable[[sqlite3.Row], T], sql: str, *parameters: object) -> list[T]:
         return rows.sound(self._database.read(sql, *parameters), decode, self._on_fault)

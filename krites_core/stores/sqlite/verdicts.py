@@ -57,9 +57,8 @@ class Verdicts(DynamicTier, Queue):
     def verdicts_after(self, position: int, count: int) -> list[tuple[int, StoredVerdict]]:
         query = "SELECT * FROM verdicts WHERE position > ? ORDER BY position"
         found: list[tuple[int, StoredVerdict]] = []
-        after = max(position - self._database.era, 0)
-        for page in self._database.scan(query, self._on_fault, after=after, page_rows=count):
-            found += rows.sound(page, self._placed, self._on_fault)
+        for page in self._database.scan(query, self._on_fault, after=position, page_rows=count):
+            found += rows.sound(page, _placed, self._on_fault)
             if len(found) >= count:
                 break
         return found[:count]
@@ -69,20 +68,21 @@ class Verdicts(DynamicTier, Queue):
     ) -> list[tuple[int, StoredVerdict]]:
         query = "SELECT * FROM verdicts WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?"
         found: list[tuple[int, StoredVerdict]] = []
-        before = sys.maxsize if position is None else position - self._database.era
+        before = sys.maxsize if position is None else position
         while page := self._database.read(query, before, count - len(found), offset):
-            found += rows.sound(page, self._placed, self._on_fault)
+            found += rows.sound(page, _placed, self._on_fault)
             before, offset = page[-1][0], 0
         return found
-
-    def _placed(self, row: sqlite3.Row) -> tuple[int, StoredVerdict]:
-        return self._database.era + row[0], rows.verdict(row)
 
     def withdraw(self, key: str) -> None:
         with self._database.write(patient=True) as db:
             db.execute("DELETE FROM entries WHERE key = ? AND curated_id NOT NULL", (key,))
             if db.execute("DELETE FROM verdicts WHERE key = ?", (key,)).rowcount:
                 note_erasure(db)
+
+
+def _placed(row: sqlite3.Row) -> tuple[int, StoredVerdict]:
+    return row[0], rows.verdict(row)
 
 
 def note_erasure(db: sqlite3.Connection) -> None:

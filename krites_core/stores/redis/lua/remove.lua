@@ -1,3 +1,0 @@
-#!lua flags=allow-oom
--- uses: vectors entries
-remove_entries(ARGV)

@@ -1,2 +1,0 @@
-#!lua flags=allow-oom
-call('HDEL', 'counts', unpack(ARGV))

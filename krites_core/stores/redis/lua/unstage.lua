@@ -1,3 +1,0 @@
-#!lua flags=allow-oom
--- uses: curated
-drop_import(ARGV[1])
