@@ -1,4 +1,4 @@
-"""A LangChain chain behind Krites: a paraphrase earns the curated answer, a look-alike does not."""
+"""A LangChain chain behind Krites: a first-day hit, a promotion, and a look-alike."""
 
 import tempfile
 import textwrap
@@ -6,9 +6,11 @@ import time
 from pathlib import Path
 
 from langchain_core.globals import set_llm_cache
+from langchain_core.language_models import BaseChatModel, FakeListChatModel
 from langchain_core.prompts import ChatPromptTemplate
 
 from examples import models
+from krites_core import Krites, Request
 from krites_langchain import KritesCache
 
 FAQ = Path(__file__).with_name("faq.csv")
@@ -16,12 +18,15 @@ _JUDGE_SECONDS = 120
 
 
 def main() -> None:
+    model: BaseChatModel
     if models.has_key():
         print(f"{models.CLAUDE} answers and judges.")
+        model, judge = models.langchain_model(), models.judge()
     else:
-        print("No ANTHROPIC_API_KEY, so small local models answer (badly) and judge.")
-        print("Loading them; the first run downloads about 1 GB.", flush=True)
-    chain = ChatPromptTemplate([("human", "{question}")]) | models.langchain_model()
+        print("With no key, a stand-in answers, and the demo gives a person's verdicts.")
+        print("The first run downloads the embedder, 90 MB.", flush=True)
+        model, judge = FakeListChatModel(responses=["(Your model's own answer.)"]), None
+    chain = ChatPromptTemplate([("human", "{question}")]) | model
 
     def ask(question: str) -> None:
         started = time.perf_counter()
@@ -31,35 +36,38 @@ def main() -> None:
         print(f"   > {question}")
         print(f"     {origin:<9} {milliseconds:>6,.0f} ms  {textwrap.shorten(reply.text, 90)}")
 
-    with tempfile.TemporaryDirectory() as folder:
-        cache = KritesCache(store=folder, curated=FAQ, judge=models.judge())
-        set_llm_cache(cache)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Krites(folder, curated=FAQ, judge=judge) as krites,
+    ):
+        set_llm_cache(KritesCache(krites))
 
-        def ask_twice(question: str) -> None:
+        def ask_twice(question: str, person_says: str | None) -> None:
             ask(question)
-            # Only the demo waits, to show the verdict. An app never does.
-            cache.krites.drain(_JUDGE_SECONDS, wait_for_retries=False)
-            print(f"   {verdict_on(question)}")
+            if judge:
+                # Only the demo waits, to show the verdict. An app never does.
+                krites.drain(_JUDGE_SECONDS, wait_for_retries=False)
+            else:
+                krites.decide(Request(question), person_says)
+            print(f"   {_verdict_on(krites, question)}")
             ask(question)
 
-        def verdict_on(question: str) -> str:
-            for case in cache.krites.verdicts():
-                if case.question == question and case.verdict:
-                    nearest, similarity = case.candidates[0]
-                    outcome = f"approved {case.verdict.match}" if case.verdict.match else "rejected"
-                    return (
-                        f'Nearest in the FAQ: "{nearest.question}" (similarity {similarity:.2f})\n'
-                        f"   Judged in the background: {outcome} ({case.verdict.reason})"
-                    )
-            return "The judge gave no verdict."
+        print("\n1. A question from the FAQ gets its vetted answer.")
+        ask("How do I reset my password?")
+        print("\n2. So does a new wording, learned from the FAQ's phrasings with no judge.")
+        ask("i moved, need to update the address")
+        print("\n3. A looser one misses, is approved, and then gets the vetted answer.")
+        ask_twice("Will I be charged extra in Spain?", person_says="foreign-fees")
+        print("\n4. A look-alike with another meaning keeps the model's own answer.")
+        ask_twice("How do I unlock my card?", person_says=None)
 
-        with cache.krites:
-            print("\n1. A question from the FAQ gets its curated answer.")
-            ask("How do I reset my password?")
-            print("\n2. A paraphrase misses, is verified, and then gets the curated answer.")
-            ask_twice("Do you charge for payments in other countries?")
-            print("\n3. A look-alike with another meaning keeps the model's own answer.")
-            ask_twice("How do I unlock my card?")
+
+def _verdict_on(krites: Krites, question: str) -> str:
+    verdict = krites.explain(question).verdict
+    if verdict is None:
+        return "The judge gave no verdict."
+    outcome = f"approved {verdict.match}" if verdict.match else "no FAQ answer fits"
+    return f"Verdict by {verdict.judge}: {outcome}"
 
 
 if __name__ == "__main__":

@@ -19,11 +19,10 @@ def tidy_audience(audience: object) -> dict[str, str | list[str]]:
         return {}
     if not isinstance(audience, Mapping):
         raise ConfigError(f'audience is {type(audience).__name__}; pass {{"locale": "de"}}')
-    several = list | tuple | set | frozenset
     tidy: dict[str, str | list[str]] = {}
     room = _MAX_VALUES
     for key, given in audience.items():
-        listed = given if isinstance(given, several) else [given]
+        listed = given if isinstance(given, list | tuple | set | frozenset) else [given]
         if (room := room - len(listed)) < 0:
             raise ConfigError(f"an audience has over {_MAX_VALUES:,} values")
         name = _label(key, "key")

@@ -130,7 +130,7 @@ def _why_missed(
         return "nothing near enough", "There is no curated answer for this request."
     similarity = facts.nearest[0].similarity
     reason = f"The nearest curated wording has similarity {similarity:.2f}, under {threshold:g}."
-    learned = f" {facts.prediction.reason}" if facts.prediction else ""
+    learned = f" The learner is not sure: {facts.prediction.reason}." if facts.prediction else ""
     return "nothing near enough", reason + learned
 
 

@@ -7,7 +7,7 @@ from langchain_core.globals import set_llm_cache
 from examples import demo
 from tests.loopback import Loopback
 
-ORIGINS = ["curated", "model", "promoted", "model", "generated"]
+ORIGINS = ["curated", "learned", "model", "promoted", "model", "generated"]
 
 
 @pytest.fixture
@@ -20,26 +20,25 @@ def run(capsys):
     set_llm_cache(None)
 
 
-@pytest.mark.models
 def test_without_a_key_the_paraphrase_is_promoted_and_the_look_alike_is_not(run):
     origins, answers = zip(*run(), strict=True)
     assert list(origins) == ORIGINS
-    assert answers[2].startswith("Card payments abroad are free.")
-    assert answers[3] == answers[4]
+    assert answers[3].startswith("Card payments abroad are free.")
+    assert answers[4] == answers[5]
 
 
-@pytest.mark.models
 def test_with_a_key_claude_answers_and_judges(run, monkeypatch):
     def claude(request):
         if "system" not in request:
             return "Claude's own answer."
         question = json.loads(request["messages"][0]["content"])["question"]
-        return json.dumps({"reason": "scripted", "match": None if "unlock" in question else 1})
+        match = None if "unlock" in question else 1
+        return json.dumps({"reason": "scripted", "match": match, "stands_alone": True})
 
     with Loopback(default=claude) as api:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
         origins, answers = zip(*run(), strict=True)
     assert list(origins) == ORIGINS
-    assert answers[4] == "Claude's own answer."
+    assert answers[5] == "Claude's own answer."
     assert len(api.requests) == 4

@@ -16,7 +16,8 @@ def test_a_hit_shows_the_answer_the_rule_and_what_is_near(ask):
         "  Use the reset link.",
         "Rule: exact curated question",
     ]
-    assert lines[5].split(maxsplit=2) == ["1.000", "reset", RESET.question]
+    assert "Too few vetted answers have been checked" in lines[4]
+    assert lines[lines.index("") + 2].split(maxsplit=2) == ["1.000", "reset", RESET.question]
 
 
 def test_asking_changes_nothing(ask, app, embedder):

@@ -1,12 +1,12 @@
 import pytest
 
-from krites_core import Request
-from tests.core.faq import HONEY, LOOSE, origin
+from krites_core import Request, Verdict
+from tests.core.faq import HONEY, LOOSE, origin, policy
 
 VET = "You are a vet's assistant."
 
 
-@pytest.mark.parametrize("obstacle", ["tools", "schema", "attachments", "history"])
+@pytest.mark.parametrize("obstacle", ["tools", "schema", "attachments", "unknown settings"])
 def test_an_obstacle_rules_out_curated_answers_and_warns_once(promoted, judge, caplog, obstacle):
     for question in (HONEY.question, LOOSE, HONEY.question):
         assert promoted.begin(Request(question, obstacle=obstacle), wait=False) is None
@@ -14,6 +14,32 @@ def test_an_obstacle_rules_out_curated_answers_and_warns_once(promoted, judge, c
     assert promoted.begin(Request(LOOSE, obstacle=obstacle)).answer == "generated"
     promoted.drain(30)
     assert (len(judge.cases), len(caplog.records)) == (1, 1)
+    stats = promoted.stats()
+    assert (stats.withheld, list(stats.fixes)) == ({obstacle: 4}, [obstacle])
+
+
+@pytest.mark.parametrize(
+    ("turns", "stands_alone", "first", "later"),
+    [
+        ("verified", True, None, ["curated", "promoted"]),
+        ("verified", False, None, [None, None]),
+        ("first", True, None, [None, None]),
+        ("any", False, "curated", ["curated", "promoted"]),
+    ],
+)
+def test_a_later_turn_follows_the_policy_and_the_verdict(
+    make, embedder, judge, turns, stands_alone, first, later
+):
+    embedder.place(LOOSE, near=HONEY.question, cosine=0.8)
+    judge.decide = lambda case: Verdict(HONEY.id, stands_alone=stands_alone)
+    krites = make(curated=[HONEY], policy=policy(turns=turns))
+
+    def ask(question):
+        return origin(krites.begin(Request(question, obstacle="history"), wait=False))
+
+    assert [ask(HONEY.question), ask(LOOSE)] == [first, None]
+    assert krites.drain(30)
+    assert [ask(HONEY.question), ask(LOOSE)] == later
 
 
 @pytest.mark.parametrize("curated_for", ["all", lambda prompt: "vet" in prompt])
@@ -41,12 +67,12 @@ def test_a_prompt_that_only_ever_gets_one_question_costs_no_call(krites, judge):
     assert judge.cases == []
 
 
-def test_a_held_first_question_does_not_outlive_forget(krites, make, judge):
-    krites.begin(Request(LOOSE, tenant="north", system_prompt=VET))
-    make(judge=None).forget("north")
-    krites.begin(Request("Where do I park?", tenant="north", system_prompt=VET))
+def test_a_prompt_that_comes_back_has_its_near_misses_judged(krites, judge):
+    for question in (HONEY.question, LOOSE):
+        krites.begin(Request(question, system_prompt=VET))
     krites.drain(30)
-    assert judge.cases == []
+    assert origin(krites.begin(Request(LOOSE, system_prompt=VET))) == "promoted"
+    assert krites.lookup(LOOSE) is None
 
 
 def test_generated_answers_are_not_shared_between_accepted_prompts(krites):

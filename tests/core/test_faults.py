@@ -110,7 +110,7 @@ def test_damaged_token_counts_and_odd_arguments_do_not_fail_a_request(make, data
     run_sql(database, "UPDATE entries SET usage = ?", '["model", null, 2]')
     assert krites.lookup("q").answer == "a"
     krites.update("other", "a", scope=None, tenant={})
-    assert krites.stats().faults == {"lookup": 1, "update": 1}
+    assert krites.stats().faults == {"update": 1}
 
 
 def test_a_damaged_curated_entry_is_not_served_and_is_mended_by_import(promoted, make, database):

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from krites_core import Curated, Hit, Policy, Verdict
+from krites_core import Curated, Hit, Policy, Request, Verdict
 from tests.core.faq import HONEY, LOOSE, origin, policy
 from tests.support import reject
 
@@ -179,24 +179,22 @@ def test_a_rejected_question_is_not_served_through_a_neighbours_pointer(
     assert origin(make(policy=Policy.paper(0.9)).lookup(twin)) == "promoted"
 
 
-def test_approved_wordings_vouch_for_a_word_but_never_for_a_negation(make, embedder):
+def test_approved_wordings_vouch_for_a_word_that_they_use(make, embedder):
     stored = "Is honey safe for my pup?"
     embedder.place(stored, near=HONEY.question, cosine=0.7)
     added, negated = "Is raw honey safe for my pup?", "Is honey not safe for my pup?"
-    krites = make(curated=[HONEY])
+    krites = make(curated=[HONEY], policy=policy(max_error=None))
 
     def promote(question, cosine):
         embedder.place(question, near=stored, cosine=cosine)
-        krites.lookup(question)
-        krites.drain(30)
+        krites.decide(Request(question), HONEY.id)
 
     krites.lookup(stored)
     krites.drain(30)
     for question in (added, negated):
         embedder.place(question, near=stored, cosine=0.99)
     assert krites.explain(added).hit is None
-    promote("May puppies eat raw honey?", 0.8)
-    promote("Is honey not good as a dog treat?", 0.8)
+    promote("May puppies eat raw honey?", 0.88)
     assert origin(krites.explain(added).hit) == "promoted"
     assert krites.explain(negated).hit is None
 

@@ -45,7 +45,10 @@ def test_a_curated_entry_added_later_outranks_a_generated_repeat(make, embedder)
 def test_every_phrasing_of_an_entry_is_served_and_counts_as_one_candidate(make, embedder, judge):
     phrasings = [embedder.place(f"way {n}", near=LOOSE, cosine=0.8) for n in range(30)]
     other = Curated(embedder.place("other", near=LOOSE, cosine=0.6), "B", "other")
-    krites = make(curated=[Curated("main", "A", "many", phrasings=phrasings), other])
+    krites = make(
+        curated=[Curated("main", "A", "many", phrasings=phrasings), other],
+        policy=policy(max_error=None),
+    )
     assert krites.lookup("way 7").curated_id == "many"
     krites.lookup(LOOSE)
     krites.drain(30)
