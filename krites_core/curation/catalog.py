@@ -1,34 +1,34 @@
-"""Changes to the static tier, and what they mean for the pointers into it."""
+"""Writes curated entries, and ends or rechecks the pointers into them.
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+A write that builds on what is stored names the version that it read. If another process has saved
+one since, the store refuses it: an import then starts again, and a person's edit is handed back.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from krites_core import rules
-from krites_core.curation.conflicts import Conflict, find_conflicts
-from krites_core.errors import ConfigError
-from krites_core.records import QueuedCase, wordings
+from krites_core.curation.changes import Changes as Changes
+from krites_core.curation.changes import plan, with_phrasings
+from krites_core.curation.conflicts import find_conflicts
+from krites_core.curation.faq import Faq
+from krites_core.errors import ConfigError, StaleEditError
+from krites_core.files.table import listing
+from krites_core.records import QueuedCase, applied_key, wordings
+from krites_core.reporting.monitor import log
 from krites_core.serving.embedding import Embedding
 from krites_core.stores.base import Store
-from krites_core.types import Curated, Vector
+from krites_core.types import Curated, Vector, Version
 
+T = TypeVar("T")
 Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
 _BATCH = 256
-
-
-@dataclass(frozen=True, slots=True)
-class Changes:
-    """The ids that an import added, changed, left as they were, and retired.
-
-    `conflicts` is empty unless the import was asked to compare.
-    """
-
-    added: list[str]
-    changed: list[str]
-    unchanged: list[str]
-    retired: list[str]
-    conflicts: list[Conflict] = field(default_factory=list)
+_ATTEMPTS = 5
+_AT_START = "curated="
 
 
 @dataclass(frozen=True)
@@ -46,45 +46,168 @@ class Catalog:
         dry_run: bool = False,
         compare: bool = False,
         progress: Progress | None = None,
+        source: str = "",
+        applied: Collection[str] = (),
     ) -> Changes:
-        wanted = by_id(entries)
-        stored = self.store.curated(wanted)
-        everything = self.store.all_curated() if retire_missing or compare else ()
-        others = [entry for entry in everything if entry.id not in wanted]
-        changes = Changes(
-            added=[at for at in wanted if at not in stored],
-            changed=[at for at in wanted if at in stored and stored[at] != wanted[at]],
-            unchanged=[at for at in wanted if stored.get(at) == wanted[at]],
-            retired=[entry.id for entry in others] if retire_missing else [],
-        )
-        written = [entry for at, entry in wanted.items() if stored.get(at) != entry]
-        if compare:
-            tier = [*([] if retire_missing else others), *wanted.values()]
-            vectors = self._vectors(tier, progress)
-            changes.conflicts.extend(find_conflicts(tier, vectors, among=wanted))
-        else:
-            vectors = {} if dry_run else self._vectors(written, progress)
-        if not dry_run and (written or changes.retired):
-            self.store.write_curated(written, vectors, changes.retired)
-            self._review_pointers([*changes.changed, *changes.retired])
-        return changes
+        faq = as_faq(entries)
+        if retire_missing and faq.proposals:
+            raise ConfigError(
+                f"{faq.source} holds proposals, so --retire-missing would retire all your other"
+                " entries"
+            )
+        vectors: dict[str, Vector] = {}
 
-    def retire(self, curated_id: str) -> None:
-        self.store.write_curated([], {}, [curated_id])
+        def attempt() -> Changes:
+            stored = self.store.curated([*(entry.id for entry in faq.entries), *faq.additions])
+            wanted, changes = plan(faq, stored)
+            everything = self.store.all_curated() if retire_missing or compare else ()
+            others = [entry for entry in everything if entry.id not in wanted]
+            changes.retired.extend(entry.id for entry in others if retire_missing)
+            written = [entry for at, entry in wanted.items() if stored.get(at) != entry]
+            if compare:
+                tier = [*([] if retire_missing else others), *wanted.values()]
+                self._embed(tier, vectors, progress)
+                changes.conflicts.extend(find_conflicts(tier, vectors, among=wanted))
+            if not dry_run and (written or changes.retired or applied):
+                self._embed(written, vectors, progress)
+                builds = changes.changed if faq.lacks or faq.additions or applied else ()
+                bases = {at: self._base(stored[at]) for at in builds}
+                self._write(written, vectors, changes.retired, source or faq.source, bases, applied)
+                self._review_pointers([*changes.changed, *changes.retired])
+            return changes
+
+        return _until_fresh(attempt)
+
+    def apply_once(self, entries: Iterable[Curated], progress: Progress | None = None) -> None:
+        """Write the entries that `curated=` has never given before in this form.
+
+        So neither a restart nor an older release of the app undoes an owner's edits.
+        """
+        faq = as_faq(entries)
+        if faq.additions:
+            raise ConfigError(f"{faq.source} adds phrasings to other entries; use `krites import`")
+        keys = {applied_key(entry): entry for entry in faq.entries}
+        done = self.store.applied(keys)
+        if new := {key: entry for key, entry in keys.items() if key not in done}:
+            fresh = replace(faq, entries=list(new.values()))
+            self.sync(fresh, progress=progress, source=_AT_START + faq.source, applied=new)
+        self._warn_of_reverts(replace(faq, entries=[keys[key] for key in done]))
+
+    def _warn_of_reverts(self, faq: Faq) -> None:
+        """Undoing a change in the file looks just like an older release, so it is not applied."""
+        stored = self.store.curated([entry.id for entry in faq.entries])
+        differing = [
+            each.id
+            for each in faq.entries
+            if each.id in stored and faq.over(stored[each.id], each) != stored[each.id]
+        ]
+        latest = filter(None, map(self._latest, differing))
+        if ids := [each.entry.id for each in latest if each.source.startswith(_AT_START)]:
+            log.warning(
+                "Krites did not apply %s from curated=, since it has applied later versions. To go"
+                " back on purpose, use `krites import` or `krites restore`",
+                listing(ids, 5),
+            )
+
+    def edit(self, entry: Curated, base: int | None, source: str) -> Version:
+        [entry] = as_faq([entry]).entries
+        latest = self._latest(entry.id)
+        if base is None and latest and not latest.retired:
+            raise StaleEditError(
+                f"there is already an entry with the id {entry.id!r}; edit that one, or give this"
+                " one another id"
+            )
+        self._check(entry.id, latest, base)
+        return self._save(entry, latest, source)
+
+    def restore(self, curated_id: str, number: int, base: int | None, source: str) -> Version:
+        versions = self.store.versions(curated_id)
+        if not versions:
+            raise ConfigError(f"there is no entry with the id {curated_id!r}")
+        found = next((each for each in versions if each.number == number), None)
+        if found is None:
+            raise ConfigError(
+                f"entry {curated_id!r} has no version {number}; it keeps versions"
+                f" {versions[-1].number} to {versions[0].number}"
+            )
+        self._check(curated_id, versions[0], base)
+        return self._save(found.entry, versions[0], source)
+
+    def add_phrasings(self, curated_id: str, phrasings: Sequence[str], source: str) -> Version:
+        if isinstance(phrasings, str):
+            raise ConfigError("phrasings is one string; pass a list of them")
+
+        def attempt() -> Version:
+            latest = self._latest(curated_id)
+            if latest is None or latest.retired:
+                raise ConfigError(f"there is no entry with the id {curated_id!r}")
+            return self._save(with_phrasings(latest.entry, phrasings), latest, source)
+
+        return _until_fresh(attempt)
+
+    def retire(self, curated_id: str, base: int | None = None, source: str = "") -> Version | None:
+        self._check(curated_id, self._latest(curated_id), base)
+        self._write([], {}, [curated_id], source, {} if base is None else {curated_id: base})
         self._review_pointers([curated_id])
+        return self._latest(curated_id)
 
-    def _vectors(self, entries: Sequence[Curated], progress: Progress | None) -> dict[str, Vector]:
-        """By wording key. A wording that the store already has is not embedded again."""
+    def _latest(self, curated_id: str) -> Version | None:
+        return next(iter(self.store.versions(curated_id)), None)
+
+    def _base(self, entry: Curated) -> int:
+        """The number of the version that `entry` was read from, if that is still the latest."""
+        latest = self._latest(entry.id)
+        if latest and (latest.retired or latest.entry != entry):
+            raise StaleEditError(f"entry {entry.id!r} keeps changing; try again")
+        return latest.number if latest else 0
+
+    def _check(self, curated_id: str, latest: Version | None, base: int | None) -> None:
+        number = latest.number if latest else 0
+        if base is not None and base != number:
+            raise StaleEditError(
+                f"entry {curated_id!r} is at version {number}, and this change began from version"
+                f" {base}. Nothing was saved: look at the latest version, and make the change again"
+            )
+
+    def _save(self, entry: Curated, latest: Version | None, source: str) -> Version:
+        """Write the version after `latest`, unless it would be the same."""
+        if latest and not latest.retired and latest.entry == entry:
+            return latest
+        base, vectors = latest.number if latest else 0, dict[str, Vector]()
+        self._embed([entry], vectors, None)
+        now = self._write([entry], vectors, [], source, {entry.id: base})
+        self._review_pointers([entry.id])
+        return Version(base + 1, entry, False, now, source)
+
+    def _write(
+        self,
+        entries: Sequence[Curated],
+        vectors: Mapping[str, Vector],
+        retire: Collection[str],
+        source: str,
+        bases: Mapping[str, int],
+        applied: Collection[str] = (),
+    ) -> float:
+        now = self.clock()
+        self.store.write_curated(
+            entries, vectors, retire, now=now, source=source, bases=bases, applied=applied
+        )
+        return now
+
+    def _embed(
+        self, entries: Sequence[Curated], vectors: dict[str, Vector], progress: Progress | None
+    ) -> None:
+        """Fill `vectors`, by wording key. A wording that the store has is not embedded again."""
         texts = {key: text for entry in entries for key, text in wordings(entry).items()}
-        vectors = self.store.wording_vectors(texts) if texts else {}
-        missing = [key for key in texts if key not in vectors]
+        if unknown := [key for key in texts if key not in vectors]:
+            vectors |= self.store.wording_vectors(unknown)
+        missing = [key for key in unknown if key not in vectors]
         for start in range(0, len(missing), _BATCH):
             keys = missing[start : start + _BATCH]
             embedded = zip(keys, self.embedding.of_many([texts[key] for key in keys]), strict=True)
             vectors.update((key, vector) for key, vector in embedded if vector is not None)
             if progress:
                 progress(start + len(keys), len(missing))
-        return vectors
 
     def _review_pointers(self, curated_ids: Collection[str]) -> None:
         """End the pointers that no longer lead anywhere, and have the judge look again.
@@ -104,8 +227,20 @@ class Catalog:
             self.store.remove_entries(dead)
 
 
+def _until_fresh(attempt: Callable[[], T]) -> T:
+    for _ in range(_ATTEMPTS - 1):
+        with suppress(StaleEditError):
+            return attempt()
+    return attempt()
+
+
+def as_faq(entries: Iterable[Curated]) -> Faq:
+    """Entries as a file that has every column. Of several with one id, the last stands."""
+    found = list(by_id(entries).values())
+    return replace(entries, entries=found) if isinstance(entries, Faq) else Faq(found, [], 0, False)
+
+
 def by_id(entries: Iterable[Curated]) -> dict[str, Curated]:
-    """Of several entries with one id, the last stands, as it would in separate calls."""
     found = {}
     for entry in entries:
         if not isinstance(entry, Curated):

@@ -1,15 +1,23 @@
-"""Curated questions that are nearly the same, with answers that are not."""
+"""Curated questions that are nearly the same, with different answers for the same people."""
 
-from collections.abc import Container, Iterable, Mapping
+import itertools
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from krites_core.audiences import as_audience, labels
 from krites_core.curation.neighbours import near_pairs
 from krites_core.records import wordings
+from krites_core.text import plain_form
 from krites_core.types import Curated, Vector
 
 NEAR_IDENTICAL = 0.9
+_MAX_READERSHIPS = 32
+
+Readership = tuple[tuple[str, str], ...]
+_Wording = tuple[Curated, str]
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,6 +29,24 @@ class Conflict:
     similarity: float
 
 
+def readerships(entry: Curated) -> list[Readership]:
+    """The audiences of one value a key that an entry is for. A draft is for none.
+
+    Entries compete only within one: an entry that names more keys is meant to win.
+    """
+    choices = [
+        [(k, v) for v in values] for k, values in as_audience(labels(entry.audience)).items()
+    ]
+    return list(
+        itertools.islice(itertools.product(*choices), 0 if entry.draft else _MAX_READERSHIPS)
+    )
+
+
+def overlap(one: Curated, other: Curated) -> bool:
+    """Whether there is a time within the dates of both."""
+    return max(one.starts_at, other.starts_at) < min(one.ends_at, other.ends_at)
+
+
 def find_conflicts(
     entries: Iterable[Curated], vectors: Mapping[str, Vector], among: Container[str]
 ) -> list[Conflict]:
@@ -28,31 +54,38 @@ def find_conflicts(
 
     `vectors` is by wording key. Text without one is compared as text, whatever its case.
     """
-    pairs: list[tuple[float, tuple[str, str], tuple[str, str]]] = []
+    rivals: defaultdict[Readership, list[Curated]] = defaultdict(list)
+    for entry in entries:
+        for readers in readerships(entry):
+            rivals[readers].append(entry)
+    pairs = [pair for each in rivals.values() if len(each) > 1 for pair in _near(each, vectors)]
+    found: dict[tuple[str, str], Conflict] = {}
+    for dot, (one, asked), (other, also) in sorted(pairs, key=lambda pair: -pair[0]):
+        ids = one.id, other.id
+        if overlap(one, other) and (one.id in among or other.id in among):
+            found.setdefault(ids, Conflict(ids, (asked, also), round(dot, 4)))
+    return list(found.values())
+
+
+def _near(
+    entries: Sequence[Curated], vectors: Mapping[str, Vector]
+) -> Iterator[tuple[float, _Wording, _Wording]]:
     answers: dict[str, int] = {}
-    first: dict[str, tuple[int, tuple[str, str]]] = {}
-    rows, kinds, labels = [], [], []
+    first: dict[str, tuple[int, _Wording]] = {}
+    rows, kinds, embedded = [], [], []
     for entry in entries:
         kind = answers.setdefault(entry.answer.strip(), len(answers))
         for key, text in wordings(entry).items():
-            label = entry.id, text
             if key in vectors:
                 rows.append(vectors[key])
                 kinds.append(kind)
-                labels.append(label)
+                embedded.append((entry, text))
                 continue
-            earlier_kind, earlier = first.setdefault(
-                text.casefold().rstrip(" ?？.。"), (kind, label)
-            )
+            earlier_kind, earlier = first.setdefault(plain_form(text), (kind, (entry, text)))
             if earlier_kind != kind:
-                pairs.append((1.0, earlier, label))
-    near = near_pairs(np.array(rows, np.float32), 1, NEAR_IDENTICAL, np.array(kinds, np.intp))
-    pairs += (
-        (float(dot), labels[one], labels[other]) for dot, one, other in zip(*near, strict=True)
-    )
-    found: dict[tuple[str, str], Conflict] = {}
-    for dot, one, other in pairs:
-        ids, questions = (one[0], other[0]), (one[1], other[1])
-        if ids[0] in among or ids[1] in among:
-            found.setdefault(ids, Conflict(ids, questions, round(dot, 4)))
-    return list(found.values())
+                yield 1.0, earlier, (entry, text)
+    # A wording's very nearest may be its own answer for other dates, which is no conflict.
+    count = 4 if any(entry.valid_from or entry.valid_until for entry in entries) else 1
+    near = near_pairs(np.array(rows, np.float32), count, NEAR_IDENTICAL, np.array(kinds, np.intp))
+    for dot, one, other in zip(*near, strict=True):
+        yield float(dot), embedded[one], embedded[other]

@@ -1,17 +1,23 @@
 """Questions that people asked, from a log or a labelled trace."""
 
+import json
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 from krites_core.curation import names
 from krites_core.errors import ConfigError
-from krites_core.files.columns import Column
+from krites_core.files.columns import Column, fold
 from krites_core.files.reading import read_rows
 from krites_core.files.row import Row
 
+_JSON_TURNS = re.compile(r'\[\s*\{\s*"(role|from|sender|content)"')
 _NO_CLASS = ("", "-1", "-1.0")
-_NOT_ASKERS = ("assistant", "agent", "ai", "bot", "gpt", "system", "tool")
+_ASKERS = ("user", "human", "customer")
+_REPLIERS = ("assistant", "agent", "ai", "bot", "gpt", "model")
+_NOT_ASKERS = (*_REPLIERS, "system", "tool")
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +59,12 @@ def read_log(
 
 def _logged(row: Row) -> LoggedQuestion | None:
     question, answer = row.value("question"), row.value("answer")
-    if isinstance(question, list) and all(isinstance(turn, dict) for turn in question):
-        question, answer = _first_exchange(question, answer)
+    # A table can hold a conversation only as JSON text.
+    if isinstance(question, str) and _JSON_TURNS.match(question):
+        with suppress(ValueError, RecursionError):
+            question = turns if is_conversation(turns := json.loads(question)) else question
+    if is_conversation(question) or question == []:
+        question, answer = first_exchange(question, answer)
     speakers = (str(name).strip().casefold() for _, name in row.cells.get("speaker", ()))
     if question is None or (answer is None and any(name in _NOT_ASKERS for name in speakers)):
         return None
@@ -64,20 +74,37 @@ def _logged(row: Row) -> LoggedQuestion | None:
     )
 
 
-def _first_exchange(turns: list[dict[str, Any]], answer: Any) -> tuple[str | None, Any]:
-    """`answer` is the reply to the last turn, so it counts only if that is the first question."""
-    said = [
-        (turn.get("role", turn.get("from")), turn.get("content", turn.get("value")))
-        for turn in turns
-    ]
-    asks = [at for at, (role, _) in enumerate(said) if role in ("user", "human")]
+def is_conversation(value: Any) -> bool:
+    """Whether a value is a list of chat messages."""
+    return bool(value) and isinstance(value, list) and all(isinstance(turn, dict) for turn in value)
+
+
+def first_exchange(turns: list[dict[str, Any]], answer: Any) -> tuple[str | None, Any]:
+    """A conversation's first question, and the reply to it.
+
+    `answer` is the reply to the last turn, so it counts only if that is the first question.
+    """
+    said = list(map(_said, turns))
+    asks = [at for at, (role, _) in enumerate(said) if role in _ASKERS]
     if not asks:
         return None, None
     after = said[asks[0] + 1 : asks[1] if len(asks) > 1 else None]
-    replies = [
-        text for role, each in after if role in ("assistant", "gpt") and (text := _text(each))
-    ]
+    replies = [text for role, each in after if role in _REPLIERS and (text := _text(each))]
     return _text(said[asks[0]][1]), replies[-1] if replies else answer if len(asks) == 1 else None
+
+
+def goes_on(turns: list[dict[str, Any]]) -> bool:
+    """Whether the user speaks again after the first exchange."""
+    return sum(_said(turn)[0] in _ASKERS for turn in turns) > 1
+
+
+def _said(turn: dict[str, Any]) -> tuple[str, Any]:
+    """Who spoke, and what they said."""
+    role, content = (
+        next((turn[key] for key in keys if key in turn), None)
+        for keys in (("role", "from", "sender", "speaker"), ("content", "value", "text", "message"))
+    )
+    return fold(str(role)), content
 
 
 def _text(content: Any) -> str | None:
@@ -85,4 +112,4 @@ def _text(content: Any) -> str | None:
     if isinstance(content, list):
         parts = (part.get("text") if isinstance(part, dict) else part for part in content)
         content = "\n".join(part for part in parts if isinstance(part, str))
-    return content if isinstance(content, str) and content.strip() else None
+    return str(content) if isinstance(content, str) and content.strip() else None

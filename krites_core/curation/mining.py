@@ -1,14 +1,14 @@
 """Proposals for the static tier: the fewest groups of questions that cover a share of requests."""
 
 import os
+import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from krites_core import rules
 from krites_core.curation import names
 from krites_core.curation.catalog import Progress
 from krites_core.curation.grouping import group
@@ -16,11 +16,12 @@ from krites_core.curation.logs import LoggedQuestion
 from krites_core.embedders import as_embedder
 from krites_core.errors import ConfigError
 from krites_core.files.writing import write_rows
+from krites_core.guard import doubt
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.policy import Policy
-from krites_core.records import wordings
+from krites_core.records import Neighbour, wordings
 from krites_core.serving.embedding import Embedding
-from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
+from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, has_words, normalise
 from krites_core.types import Curated, Embedder, Vector
 
 if TYPE_CHECKING:
@@ -32,6 +33,11 @@ SIMILARITY = 0.7
 # An accepted phrasing is served without a judge, so no more are offered than a person will read.
 _PHRASINGS = 5
 _BATCH = 1_024
+_SHOWN_CHARS = 500
+_POLICY = Policy()
+
+Nearest = Callable[[Vector], list[Neighbour]]
+"""The curated entries nearest to a question, nearest first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +45,15 @@ class Proposal:
     """A group of questions that one entry might answer. It is not curated until it is accepted.
 
     `count` is of requests. `members` holds every distinct question, the most typical first, and
-    `draft` is an answer that the log gave to one of them, or "".
+    `draft` is an answer that the log gave to one of them, or "". `nearest` is the curated entry
+    nearest to its question, at cosine `similarity`: the group may be phrasings of that entry.
     """
 
     count: int
     members: tuple[str, ...]
     draft: str
+    nearest: Curated | None = None
+    similarity: float = 0.0
 
     @property
     def question(self) -> str:
@@ -60,7 +69,8 @@ class Mined:
     """Proposals, largest first, and counts of requests.
 
     `covered` are in the proposals, `already_curated` in groups that curated entries answer, and
-    `unreadable` could be grouped only with their exact repeats.
+    `unreadable` could be grouped only with their exact repeats. `wordless` held nothing to match,
+    as in "??" or a phone number, and are not among the `requests`.
     """
 
     proposals: list[Proposal]
@@ -68,6 +78,23 @@ class Mined:
     covered: int
     already_curated: int
     unreadable: int
+    wordless: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Goal:
+    """How to group, and when to stop proposing."""
+
+    share: float
+    similarity: float
+    limit: int | None
+
+    def __post_init__(self) -> None:
+        for name, value in (("share", self.share), ("similarity", self.similarity)):
+            if not 0 < value <= 1:
+                raise ConfigError(f"{name}={value!r} is out of range; use above 0, up to 1")
+        if self.limit is not None and self.limit < 1:
+            raise ConfigError(f"limit={self.limit!r} is out of range; use 1 or more, or None")
 
 
 @dataclass(slots=True)
@@ -75,6 +102,30 @@ class _Tally:
     question: str
     asks: int = 0
     answers: dict[str, int] = field(default_factory=dict)
+    vector: Vector | None = None
+
+
+class Tallies:
+    """Distinct questions, with their asks and answers. Text that no store takes is left out."""
+
+    def __init__(self) -> None:
+        self.by_question: dict[str, _Tally] = {}
+        self.wordless = 0
+
+    def add(self, question: str, answer: str | None, asks: int, vector: Vector | None) -> None:
+        if flaw(question, MAX_QUESTION_CHARS):
+            return
+        if not has_words(question):
+            self.wordless += asks
+            return
+        question = normalise(question)
+        tally = self.by_question.setdefault(question, _Tally(question, vector=vector))
+        tally.asks += asks
+        if answer and not flaw(answer, MAX_ANSWER_CHARS):
+            tally.answers[answer] = tally.answers.get(answer, 0) + asks
+
+    def drop(self, question: str) -> None:
+        self.by_question.pop(question, None)
 
 
 def mine(
@@ -96,34 +147,51 @@ def mine(
     """
     if isinstance(log, str | os.PathLike):
         raise ConfigError("mine takes questions, not a file's name; pass read_log(path)")
-    for name, value in (("share", share), ("similarity", similarity)):
-        if not 0 < value <= 1:
-            raise ConfigError(f"{name}={value!r} is out of range; use a number above 0, up to 1")
-    if limit is not None and limit < 1:
-        raise ConfigError(f"limit={limit!r} is out of range; use 1 or more, or None")
-    tallies = _tally(log)
+    goal, tallies = Goal(share, similarity, limit), Tallies()
+    for item in log:
+        asked = LoggedQuestion(item) if isinstance(item, str) else item
+        tallies.add(asked.question, asked.answer, getattr(asked, "asks", 1), None)
     embedding = Embedding(as_embedder(embedder))
-    readable, vectors, unreadable = _embed(tallies, embedding, progress)
-    ordered = [_typical_first(rows, readable, vectors) for rows in group(vectors, similarity)]
-    known = {text for entry in curated for text in wordings(entry).values()}
-    answers = _static_tier(sorted(known), embedding)
-    groups = [
-        [readable[row] for row in rows]
-        for rows in ordered
-        if not answers(readable[rows[0]].question, vectors[rows[0]])
-    ]
-    groups += ([tally] for tally in unreadable)
-    fresh = [each for each in groups if known.isdisjoint(tally.question for tally in each)]
-    requests = _asks(tallies)
-    already = requests - sum(map(_asks, fresh))
+    current = (entry for entry in curated if time.time() < entry.ends_at)
+    known = {text: entry for entry in current for text in wordings(entry).values()}
+    return propose(tallies, embedding, known.keys(), _index(known, embedding), goal, progress)
+
+
+def propose(
+    tallies: Tallies,
+    embedding: Embedding,
+    known: Set[str],
+    nearest: Nearest,
+    goal: Goal,
+    progress: Progress | None,
+) -> Mined:
+    """Group the questions, and propose the largest groups that curated entries do not answer."""
+    asked = list(tallies.by_question.values())
+    readable, vectors, unreadable = _embed(asked, embedding, progress)
+    groups: list[tuple[list[_Tally], list[Neighbour]]] = []
+    for rows in group(vectors, goal.similarity):
+        rows = _typical_first(rows, readable, vectors)
+        groups.append(([readable[row] for row in rows], nearest(vectors[rows[0]])))
+    groups += (([tally], []) for tally in unreadable)
+    fresh = [(members, near) for members, near in groups if not _answered(members, near, known)]
+    requests = _asks(asked)
+    already = requests - sum(_asks(members) for members, _ in fresh)
     proposals: list[Proposal] = []
     covered = 0
-    for members in sorted(fresh, key=_asks, reverse=True)[:limit]:
-        if (already + covered) / requests >= share:
+    for members, near in sorted(fresh, key=lambda each: -_asks(each[0]))[: goal.limit]:
+        if (already + covered) / requests >= goal.share:
             break
-        proposals.append(_propose(members))
+        proposals.append(_proposal(members, near))
         covered += proposals[-1].count
-    return Mined(proposals, requests, covered, already, _asks(unreadable))
+    return Mined(proposals, requests, covered, already, _asks(unreadable), tallies.wordless)
+
+
+def _answered(members: list[_Tally], neighbours: list[Neighbour], known: Set[str]) -> bool:
+    """Whether a group holds a curated wording, or its first question would be served as similar."""
+    similar = (near for near in neighbours if near.similarity >= _POLICY.static_threshold)
+    return any(tally.question in known for tally in members) or any(
+        not doubt(members[0].question, near.wording) for near in similar
+    )
 
 
 def purity(proposals: Iterable[Proposal], log: Iterable[LoggedQuestion]) -> float | None:
@@ -138,33 +206,27 @@ def purity(proposals: Iterable[Proposal], log: Iterable[LoggedQuestion]) -> floa
 
 
 def as_record(proposal: Proposal) -> dict[str, Any]:
-    return {
+    record = {
         "count": proposal.count,
         "question": proposal.question,
         names.DRAFT: proposal.draft,
         "phrasings": list(proposal.phrasings),
     }
+    if near := proposal.nearest:
+        record |= {
+            "nearest_question": near.question,
+            "nearest_answer": near.answer[:_SHOWN_CHARS],
+            "nearest_similarity": f"{proposal.similarity:.2f}",
+            "nearest_id": near.id,
+        }
+    return record
 
 
 def write_proposals(path: str | os.PathLike[str], proposals: Iterable[Proposal]) -> None:
     """Write a file for a person to edit. `read_faq` takes only the rows they mark as accepted."""
+    rows = [{names.ACCEPT: "no", **as_record(each)} for each in proposals]
     header = [names.ACCEPT, "count", "question", names.DRAFT, "phrasings"]
-    write_rows(path, header, [{names.ACCEPT: "no", **as_record(each)} for each in proposals])
-
-
-def _tally(log: "Iterable[str | LoggedQuestion | Traffic]") -> list[_Tally]:
-    """Text that could never be stored is left out."""
-    tallies: dict[str, _Tally] = {}
-    for item in log:
-        asked = LoggedQuestion(item) if isinstance(item, str) else item
-        if flaw(asked.question, MAX_QUESTION_CHARS):
-            continue
-        question, asks = normalise(asked.question), getattr(asked, "asks", 1)
-        tally = tallies.setdefault(question, _Tally(question))
-        tally.asks += asks
-        if asked.answer and not flaw(asked.answer, MAX_ANSWER_CHARS):
-            tally.answers[asked.answer] = tally.answers.get(asked.answer, 0) + asks
-    return list(tallies.values())
+    write_rows(path, max([header, *map(list, rows)], key=len), rows)
 
 
 def _embed(
@@ -175,8 +237,9 @@ def _embed(
     vectors: Vector = np.empty((0, 0), np.float32)
     for start in range(0, len(tallies), _BATCH):
         batch = tallies[start : start + _BATCH]
-        embedded = embedding.of_many([tally.question for tally in batch])
-        for tally, vector in zip(batch, embedded, strict=True):
+        new = iter(embedding.of_many([tally.question for tally in batch if tally.vector is None]))
+        for tally in batch:
+            vector = next(new) if tally.vector is None else tally.vector
             if vector is None:
                 unreadable.append(tally)
                 continue
@@ -189,19 +252,19 @@ def _embed(
     return readable, vectors[: len(readable)], unreadable
 
 
-def _static_tier(texts: list[str], embedding: Embedding) -> Callable[[str, Vector], bool]:
-    """Says whether a static tier with these wordings would answer a question."""
-    policy, index = Policy(), MemoryIndex()
-    readable, vectors, _ = _embed([_Tally(text) for text in texts], embedding, None)
+def _index(known: Mapping[str, Curated], embedding: Embedding) -> Nearest:
+    """A search over curated wordings that are in no store."""
+    index = MemoryIndex()
+    readable, vectors, _ = _embed([_Tally(text) for text in sorted(known)], embedding, None)
     if readable:
         index.add("", range(len(readable)), vectors)
 
-    def answers(question: str, vector: Vector) -> bool:
-        nearest = index.search("", vector, policy.static_threshold, policy.shortlist)
-        stored = (readable[at].question for at, _ in nearest)
-        return any(not rules.objection(policy, question, text, None, None) for text in stored)
+    def nearest(vector: Vector) -> list[Neighbour]:
+        found = index.search("", vector, -1.0, _POLICY.shortlist)
+        texts = ((readable[at].question, similarity) for at, similarity in found)
+        return [Neighbour(known[text], text, similarity) for text, similarity in texts]
 
-    return answers
+    return nearest
 
 
 def _typical_first(rows: list[int], tallies: list[_Tally], vectors: Vector) -> list[int]:
@@ -211,12 +274,13 @@ def _typical_first(rows: list[int], tallies: list[_Tally], vectors: Vector) -> l
     return sorted(rows, key=lambda row: (-tallies[row].asks, -nearness[row]))
 
 
-def _propose(members: Sequence[_Tally]) -> Proposal:
+def _proposal(members: Sequence[_Tally], neighbours: Sequence[Neighbour]) -> Proposal:
     answers: Counter[str] = Counter()
     for tally in members:
         answers.update(tally.answers)
     draft = max(answers, key=answers.__getitem__, default="")
-    return Proposal(_asks(members), tuple(tally.question for tally in members), draft)
+    near = (neighbours[0].entry, neighbours[0].similarity) if neighbours else (None, 0.0)
+    return Proposal(_asks(members), tuple(tally.question for tally in members), draft, *near)
 
 
 def _asks(tallies: Iterable[_Tally]) -> int:

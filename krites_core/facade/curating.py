@@ -1,14 +1,19 @@
-"""The methods of `Krites` that read and change curated entries."""
+"""The methods of `Krites` that read, change and propose curated entries."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
-from krites_core.curation.catalog import Changes, Progress
-from krites_core.curation.faq import read_faq
+from krites_core.curation import gaps, mining
+from krites_core.curation.catalog import Progress, as_faq
+from krites_core.curation.changes import Changes
+from krites_core.curation.expanding import WORDINGS, Drafts, Expander
+from krites_core.curation.faq import Faq, read_faq
+from krites_core.errors import ConfigError
 from krites_core.facade.base import Facade
 from krites_core.reporting.monitor import log
 from krites_core.text import checked_name
-from krites_core.types import Curated
+from krites_core.types import Curated, Page, Version
 
 Entries = Iterable[Curated] | str | os.PathLike[str]
 
@@ -26,10 +31,13 @@ class Curating(Facade):
         dry_run: bool = False,
         compare: bool = False,
         progress: Progress | None = None,
+        source: str = "",
     ) -> Changes:
         """`curate`, with a report. `retire_missing` also retires every entry that is not given.
 
-        `compare` reads the whole static tier for near-identical questions with different answers.
+        Given a file, or what `read_faq` returns, it keeps the fields that the file has no column
+        for. `compare` reads every entry for near-identical questions with different answers.
+        `source` is recorded in each new version, and defaults to the file's name.
         """
         changes = self._ready.catalog.sync(
             read_entries(entries),
@@ -37,6 +45,7 @@ class Curating(Facade):
             dry_run=dry_run,
             compare=compare,
             progress=progress,
+            source=checked_name(source, "source"),
         )
         self._runtime.learn()
         return changes
@@ -45,19 +54,105 @@ class Curating(Facade):
         """Every curated entry, in the order first written."""
         yield from self._ready.store.all_curated()
 
-    def retire(self, curated_id: str) -> None:
-        """Remove a curated entry, if it is there, and end its pointers."""
-        self._ready.catalog.retire(checked_name(curated_id, "curated id"))
+    def search(
+        self, text: str = "", *, retired: bool = False, offset: int = 0, limit: int = 50
+    ) -> Page[Version]:
+        """The latest version of each entry that holds `text` in its id, wordings or answer.
+
+        Case does not matter. `retired` searches the retired entries instead.
+        """
+        if offset < 0 or limit < 0:
+            raise ConfigError(f"offset={offset} and limit={limit} must both be 0 or more")
+        text = checked_name(text, "search text").strip()
+        return self._ready.store.search_curated(text, retired=retired, offset=offset, limit=limit)
+
+    def versions(self, curated_id: str) -> list[Version]:
+        """An entry's versions, newest first, also once it is retired. An unknown id has none."""
+        return self._ready.store.versions(checked_name(curated_id, "curated id"))
+
+    def edit(self, entry: Curated, *, base: int | None, source: str = "") -> Version:
+        """Save one entry. `base` is the version number that the edit began from, or None if new.
+
+        Raises `StaleEditError` if there is a later version, or a new entry's id is in use.
+        """
+        saved = self._ready.catalog.edit(entry, base, checked_name(source, "source"))
         self._runtime.learn()
+        return saved
+
+    def add_phrasings(
+        self, curated_id: str, phrasings: Sequence[str], *, source: str = ""
+    ) -> Version:
+        """Add to the phrasings of an entry as it now is. Its verdicts stand."""
+        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
+        saved = self._ready.catalog.add_phrasings(curated_id, phrasings, source)
+        self._runtime.learn()
+        return saved
+
+    def restore(
+        self, curated_id: str, number: int, *, base: int | None = None, source: str = ""
+    ) -> Version:
+        """Save an earlier version as the newest, which also brings a retired entry back.
+
+        Raises `StaleEditError` if `base` is given and is not the latest version's number.
+        """
+        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
+        saved = self._ready.catalog.restore(curated_id, number, base, source)
+        self._runtime.learn()
+        return saved
+
+    def retire(
+        self, curated_id: str, *, base: int | None = None, source: str = ""
+    ) -> Version | None:
+        """Remove a curated entry, if it is there, and end its pointers. `restore` undoes it.
+
+        Returns its latest version, or None for an unknown id. `base` is as in `restore`.
+        """
+        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
+        saved = self._ready.catalog.retire(curated_id, base, source)
+        self._runtime.learn()
+        return saved
+
+    def mine(
+        self,
+        *,
+        share: float = mining.SHARE,
+        similarity: float = mining.SIMILARITY,
+        limit: int | None = None,
+        progress: Progress | None = None,
+    ) -> mining.Mined:
+        """Group this cache's questions that got no curated answer, as `mine` does for a log.
+
+        It changes nothing, and embeds only what the store has no vector for.
+        """
+        runtime = self._ready
+        goal = mining.Goal(share, similarity, limit)
+        return gaps.find(runtime.store, runtime.embedding, runtime.clock(), goal, progress)
+
+    def expand(
+        self,
+        model: Any,
+        *,
+        wordings: int = WORDINGS,
+        limit: int | None = None,
+        progress: Progress | None = None,
+    ) -> Iterator[Drafts]:
+        """Have a model draft phrasings for each entry that has fewer than `wordings` of them.
+
+        `model` is a `ClaudeJudge`, a `ModelJudge`, or a LangChain or LlamaIndex model. It is called
+        once for each entry, up to `limit`, as the result is read. Nothing is saved. Raises
+        `JudgeError` if no further call can succeed.
+        """
+        runtime = self._ready
+        expander = Expander(runtime.store, runtime.embedding, model, wordings)
+        return expander.run(runtime.clock(), limit, progress)
 
 
-def read_entries(given: Entries) -> Iterable[Curated]:
-    if isinstance(given, Curated):
-        return [given]
+def read_entries(given: Entries) -> Faq:
+    """What `curated=` and `sync` are given, read and checked."""
     if not isinstance(given, str | os.PathLike):
-        return given
+        return as_faq([given] if isinstance(given, Curated) else given)
     faq = read_faq(given)
     if faq.notes:
         shown = "; ".join(faq.notes[:3])
         log.warning("Krites read %s: %s (`krites import --dry-run` lists all)", given, shown)
-    return faq.entries
+    return faq

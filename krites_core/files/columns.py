@@ -18,13 +18,15 @@ class Column:
     """A column that a reader wants.
 
     `usual` holds patterns for its folded name, best first. `given` is the user's own name for it,
-    which must then be there, or "" to do without the column.
+    which must then be there, or "" to do without the column. A `nested` column is also every field
+    below it, such as `audience.plan`. The first word of `role` names its command-line option.
     """
 
     role: str
     usual: Sequence[str]
     given: str | None = None
     required: bool = False
+    nested: bool = False
 
     def find(self, header: Sequence[str]) -> list[int]:
         """Its positions in a header. Several may be equally good."""
@@ -34,9 +36,14 @@ class Column:
             return [at for at, name in enumerate(header) if name == self.given]
         for pattern in [re.escape(fold(self.given))] if self.given else self.usual:
             matches = re.compile(pattern).fullmatch
-            if found := [at for at, name in enumerate(header) if name and matches(fold(name))]:
+            names = [name.partition(".")[0] for name in header] if self.nested else header
+            if found := [at for at, name in enumerate(names) if name and matches(fold(name))]:
                 return found
         return []
+
+
+def option(role: str) -> str:
+    return f"--{role.split()[0].replace('_', '-')}-column"
 
 
 def missing(columns: Sequence[Column], header: Sequence[str]) -> list[Column]:

@@ -5,7 +5,8 @@ import re
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
-from krites_core.files.table import Unreadable
+from krites_core.files.dates import day_or_moment
+from krites_core.files.table import DateText, Unreadable
 
 _LITERAL = r'(?:"[^"]*"|\\.|\[\$[^\]-]+(?:-\w+)?\]|[$€£¥ ])*'
 _NUMBER = re.compile(rf"({_LITERAL})(#,##)?(0+)(?:\.(0{{1,9}}))?(%?)({_LITERAL})")
@@ -42,10 +43,13 @@ def shown(cell: Any) -> str | Unreadable | None:
     style = cell.number_format
     if isinstance(value, int | float):
         return _number(value, style)
+    when = day_or_moment(value) if isinstance(value, datetime.datetime) else None
     layout = _DATES.get(style.replace("\\", "").removesuffix(";@").lower())
     if layout and isinstance(value, datetime.date | datetime.time):
-        return layout.format(value)
-    return Unreadable(f"was turned into a date or time by the spreadsheet; {_RETYPE}")
+        text = DateText(layout.format(value))
+        text.when = when
+        return text
+    return Unreadable(f"was turned into a date or time by the spreadsheet; {_RETYPE}", when)
 
 
 def _number(value: float, style: str) -> str | Unreadable:

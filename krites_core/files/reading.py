@@ -2,23 +2,31 @@
 
 import functools
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from krites_core.errors import ConfigError
 from krites_core.files import limits
-from krites_core.files.columns import Column, fit, missing
+from krites_core.files.columns import Column, fit, missing, option
 from krites_core.files.delimited import read_delimited
 from krites_core.files.grid import is_wide
 from krites_core.files.json_files import read_json, read_json_lines
 from krites_core.files.parquet import read_parquet
-from krites_core.files.records import TOO_DEEP, document_tables, record_table
+from krites_core.files.records import TOO_DEEP, Placed, document_tables, record_table
 from krites_core.files.row import Row
 from krites_core.files.table import FileFault, Fit, Table, listing
-from krites_core.files.text import lines
+from krites_core.files.text import document, lines
+from krites_core.files.unused import Unused
 
 ALL_SHEETS = "*"
+UNUSED = "unused columns"
+_DOCUMENTS = (".json", ".jsonld", ".yaml", ".yml")
+_MARKDOWN = (".md", ".markdown")
+
+Shape = Callable[[Any, Path, Callable[[Path], Any]], list[Placed]]
+"""Given a parsed value, its file and a way to parse others: its records, if it knows the kind."""
 
 
 def read_rows(
@@ -29,11 +37,12 @@ def read_rows(
     sheet: str | None = None,
     plain_text: bool = False,
     notes: list[str] | None = None,
+    shape: Shape | None = None,
 ) -> Iterator[Row]:
     """Each row that is not empty. Raises `ConfigError`, naming the file, the cause and the fix.
 
     With `plain_text`, a .txt file without tabs is the first column, one value a line. `notes`
-    is told of rows that are passed over.
+    is told of the rows and columns that are passed over.
     """
     file = Path(path).expanduser()
     try:
@@ -45,11 +54,13 @@ def read_rows(
                 tables = [Table("", [columns[0].role], lambda _: cells)]
             else:
                 fits = functools.lru_cache(functools.partial(fit, columns))
-                tables = _tables(file, encoding, lambda header: fits(tuple(header)), stack)
+                tables = _tables(
+                    file, encoding, lambda header: fits(tuple(header)), stack, shape, notes
+                )
             chosen = _choose(tables, columns, sheet)
             if notes is not None:
                 notes += _passed_over(tables if sheet in (None, ALL_SHEETS) else chosen, columns)
-            yield from _rows(file, chosen, columns)
+            yield from _rows(file, chosen, columns, notes)
     except FileFault as fault:
         raise ConfigError(f"{file}: {fault}") from fault.__cause__
     except RecursionError:
@@ -65,8 +76,8 @@ def read_rows(
 
 def _check_size(file: Path) -> None:
     suffix, size = file.suffix.lower(), file.stat().st_size
-    whole = suffix in (".json", ".yaml", ".yml")
-    limit = limits.MAX_DOCUMENT_BYTES if whole else limits.MAX_FILE_BYTES
+    limit = limits.MAX_DOCUMENT_BYTES if suffix in _DOCUMENTS else limits.MAX_FILE_BYTES
+    limit = limits.MAX_MARKDOWN_BYTES if suffix in _MARKDOWN else limit
     if suffix == ".parquet":
         return
     if size > limit:
@@ -83,18 +94,43 @@ def _is_plain(file: Path, encoding: str | None) -> bool:
     return file.suffix.lower() == ".txt" and "\t" not in next(lines(file, encoding), "").strip()
 
 
-def _tables(file: Path, encoding: str | None, fits: Fit, stack: ExitStack) -> list[Table]:
-    # openpyxl and PyYAML are slow to import, so they wait for a file that needs them.
-    match file.suffix.lower():
+def _tables(
+    file: Path,
+    encoding: str | None,
+    fits: Fit,
+    stack: ExitStack,
+    shape: Shape | None,
+    notes: list[str] | None,
+) -> list[Table]:
+    @functools.cache
+    def beside(other: Path) -> Any:
+        try:
+            return _parse(other, encoding)
+        except FileFault as fault:
+            raise FileFault(f"it is read with {other.name}, and {fault}") from None
+
+    def shaped(value: Any) -> list[Placed]:
+        return shape(value, file, beside) if shape else []
+
+    def json_lines() -> Iterator[Placed]:
+        for place, value in read_json_lines(file, encoding):
+            yield from [(f"{place}, {at}", each) for at, each in shaped(value)] or [(place, value)]
+
+    # The larger parsers are slow to import, so they wait for a file that needs them.
+    match suffix := file.suffix.lower():
         case ".csv" | ".tsv" | ".tab" | ".txt":
             return [read_delimited(file, encoding, fits)]
         case ".jsonl" | ".ndjson":
-            return [record_table("", lambda: read_json_lines(file, encoding))]
-        case ".json" | ".yaml" | ".yml" as suffix:
-            from krites_core.files.yaml_files import read_yaml
+            return [record_table("", json_lines)]
+        case _ if suffix in _DOCUMENTS:
+            value = _parse(file, encoding)
+            records = shaped(value)
+            return [record_table("", lambda: records)] if records else document_tables(value, fits)
+        case _ if suffix in _MARKDOWN:
+            from krites_core.files.markdown import read_markdown
 
-            values = (read_json if suffix == ".json" else read_yaml)(file, encoding)
-            return document_tables(values[0] if len(values) == 1 else values, fits)
+            records = list(read_markdown(document(file, encoding), [] if notes is None else notes))
+            return [record_table("", lambda: records)]
         case ".xlsx" | ".xlsm":
             from krites_core.files.excel import read_excel
 
@@ -102,9 +138,21 @@ def _tables(file: Path, encoding: str | None, fits: Fit, stack: ExitStack) -> li
         case ".parquet":
             return [read_parquet(file, stack)]
     raise FileFault(
-        "its name gives no format that can be read; save it as .csv, .tsv, .xlsx, .json, .jsonl"
-        " or .yaml"
+        "its name gives no format that can be read; save it as .csv, .tsv, .xlsx, .json, .jsonl,"
+        " .yaml or .md"
     )
+
+
+def _parse(file: Path, encoding: str | None) -> Any:
+    """A JSON or YAML file's value, or the list of them if it has several."""
+    _check_size(file)
+    if file.suffix.lower() in (".yaml", ".yml"):
+        from krites_core.files.yaml_files import read_yaml
+
+        values = read_yaml(file, encoding)
+    else:
+        values = read_json(file, encoding)
+    return values[0] if len(values) == 1 else values
 
 
 def _choose(tables: list[Table], columns: Sequence[Column], sheet: str | None) -> list[Table]:
@@ -138,20 +186,25 @@ def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> FileFault:
         return FileFault("it holds no header row and no list of entries with named fields")
     absent = missing(columns, header)
     what = " or ".join(repr(each.given) if each.given else f"the {each.role}" for each in absent)
-    options = " and ".join(f"--{each.role}-column" for each in absent)
+    options = " and ".join(option(each.role) for each in absent)
     return FileFault(
         f"it has no header that names {what}. Its columns are {listing(header)}. Choose among"
         f" them with {options}; if these are not column names, add a header row"
     )
 
 
-def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterator[Row]:
+def _rows(
+    file: Path, tables: list[Table], columns: Sequence[Column], notes: list[str] | None
+) -> Iterator[Row]:
     name, chars = str(file), 0
     for table in tables:
         found = {column.role: ats for column in columns if (ats := column.find(table.header))}
         wanted = sorted({at for ats in found.values() for at in ats})
         within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
+        unused = Unused(table.header, wanted)
         for place, cells in table.rows(wanted):
+            if notes is not None:
+                unused.see(cells)
             chars += sum(_length(cells.get(at)) for at in wanted)
             if chars > limits.MAX_TEXT_CHARS:
                 raise FileFault(
@@ -162,6 +215,8 @@ def _rows(file: Path, tables: list[Table], columns: Sequence[Column]) -> Iterato
                 for role, ats in found.items()
             }
             yield Row(name, table.name, place + within, by_role)
+        if notes is not None and (named := unused.describe()):
+            notes.append(f"{UNUSED}{within}: {named}")
 
 
 def _length(value: object) -> int:

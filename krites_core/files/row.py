@@ -1,5 +1,6 @@
 """One row of any format, by the roles of its columns."""
 
+import datetime
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -8,7 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from krites_core.errors import ConfigError
-from krites_core.files.table import Unreadable, is_blank, listing
+from krites_core.files.columns import option
+from krites_core.files.dates import read_date
+from krites_core.files.table import DateText, Unreadable, is_blank, listing
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,7 @@ class Row:
         if any(value != filled[0][1] for _, value in filled[1:]):
             raise self.error(
                 f"the {role} could be any of {listing(name for name, _ in filled)}; choose one"
-                f" with --{role}-column, or rename the others"
+                f" with {option(role)}, or rename the others"
             )
         return filled[0][1] if filled else None
 
@@ -48,9 +51,21 @@ class Row:
         )
         return [self.as_text(item, role) for items in lists for item in items if not is_blank(item)]
 
+    def date(self, role: str, day_first: bool | None) -> datetime.date | None:
+        value = self.value(role)
+        if value is None or isinstance(value, datetime.date):
+            return value
+        if isinstance(value, DateText | Unreadable) and value.when:
+            return value.when
+        text = self.as_text(value, role)
+        try:
+            return read_date(text, day_first)
+        except ValueError as error:
+            raise self.error(f"the {role} {listing([text])} {error}") from None
+
     def as_text(self, value: Any, role: str) -> str:
         if isinstance(value, str):
-            return value
+            return str(value)
         if isinstance(value, bool):
             return str(value).lower()
         if isinstance(value, Unreadable):

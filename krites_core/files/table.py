@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 
@@ -14,6 +15,13 @@ class Unreadable:
     """A value whose text is in doubt. It is a fault only in a column that is used."""
 
     why: str
+    when: date | None = None
+
+
+class DateText(str):
+    """The text that a spreadsheet shows for a date, with the date itself."""
+
+    when: date | None = None
 
 
 Cells = tuple[str, Mapping[int, Any]]

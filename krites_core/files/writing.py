@@ -26,6 +26,11 @@ def writable(path: str | os.PathLike[str]) -> Path:
     return file
 
 
+def is_grid(path: str | os.PathLike[str]) -> bool:
+    """Whether a file's name asks for a table, which has a cell for every column."""
+    return Path(path).suffix.lower() in (".csv", ".tsv", ".xlsx")
+
+
 def write_rows(
     path: str | os.PathLike[str], header: Sequence[str], rows: Sequence[Mapping[str, Any]]
 ) -> None:

@@ -18,7 +18,7 @@ _CUT_SHORT = re.compile(r" #[^\s#]|\n +#\d|(?P<prose>(?<=\w) #(?: [a-z]|$))", re
 
 
 # libyaml's own composer ends the process on deep nesting, so Python's comes first.
-class _Loader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(Composer, yaml.CSafeLoader):
     def __init__(self, text: str) -> None:
         yaml.CSafeLoader.__init__(self, text)
         self.text, self.anchors = text, {}

@@ -116,5 +116,41 @@ def test_retired_entries_are_shown_by_their_questions(krites):
 
 
 def test_address_without_its_scheme_makes_no_folder(krites):
-    assert "redis://localhost:6379" in krites("import", "faq.csv", "--store", "localhost:6379").err
+    assert "redis://" in krites("import", "faq.csv", "--store", "localhost:6379").err
     assert not Path("localhost:6379").exists()
+
+
+def test_a_dry_run_shows_each_field_and_what_is_kept(krites):
+    Path("a.csv").write_text("id,q,a,phrasings\npay,How do I pay?,By card.,Paying?\n")
+    krites("import", "a.csv")
+    Path("a.csv").write_text("id,q,a,Plan,valid_until\npay,How do I pay?,Cash.,pro,01/02/2020\n")
+    result = krites("import", "a.csv", "--dry-run", "--audience-column", "plan", "--day-first")
+    assert result.err.splitlines() == [
+        "note: the file has no phrasings column, so entries keep theirs: 1",
+        "changed: How do I pay? (pay)",
+        '  answer: "By card." -> "Cash."',
+        '  audience: none -> "plan=pro"',
+        '  valid_until: none -> "2020-02-01"',
+        "note: entries that have ended, so are not served: 1",
+    ]
+    report = krites("import", "a.csv", "--month-first", "--json").json
+    assert report["differences"]["pay"][1] == {
+        "field": "valid_until",
+        "before": "",
+        "after": "2020-01-02",
+    }
+
+
+def test_versions_are_shown_and_put_back(krites):
+    krites("import", "faq.csv")
+    before = exported(krites)
+    Path("new.csv").write_text("id,q,a\npay,How do I pay?,In cash.\n")
+    krites("import", "new.csv", "--retire-missing")
+    shown = krites("versions", "in cash").out
+    assert 'new.csv  answer: "By card." -> "In cash."' in shown
+    assert [each["retired"] for each in krites("versions", "hours", "--json").json] == [True, False]
+    assert "2 entries hold" in krites("versions", "?").err
+    assert "name the version" in krites("restore", "pay").err
+    assert "as version 3" in krites("restore", "pay", 1).out
+    assert krites("restore", "hours").code == 0
+    assert exported(krites) == before

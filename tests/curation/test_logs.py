@@ -89,3 +89,8 @@ def test_log_of_one_message_a_row_gives_only_what_users_said():
     assert read("b.csv", "role,q,a\nagent,Open?,At 9.\n") == [
         LoggedQuestion("Open?", None, "At 9.")
     ]
+
+
+def test_a_conversation_in_a_cell_is_read_as_one():
+    cell = json.dumps(turns(("user", "Open?"), ("assistant", "At 9."))).replace('"', '""')
+    assert read("a.csv", f'id,messages\n1,"{cell}"\n') == [LoggedQuestion("Open?", None, "At 9.")]

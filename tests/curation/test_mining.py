@@ -1,10 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from krites_core import ConfigError, Curated
 from krites_core.curation.grouping import group
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.curation.mining import mine, purity
+from krites_core.curation.mining import mine, purity, write_proposals
 from krites_core.curation.neighbours import near_pairs
 
 
@@ -106,3 +108,40 @@ def test_question_that_the_static_tier_answers_is_not_proposed(embedder):
     log = [served] * 8 + [doubted] * 2
     mined = mine(log, curated=[entry], share=1, similarity=0.99, embedder=embedder)
     assert ([each.question for each in mined.proposals], mined.already_curated) == ([doubted], 8)
+
+
+def test_a_proposal_names_its_nearest_entry_and_can_become_its_phrasings(make, embedder, log):
+    entry = Curated(embedder.place("Settle up?", near="Pay?", cosine=0.6), "Card.", "pay")
+    krites = make(curated=[entry, Curated("Dogs?", "No.")])
+    pay, _ = proposals = mine(log, curated=krites.curated(), embedder=embedder).proposals
+    assert (pay.nearest, pay.similarity) == (entry, pytest.approx(0.6, abs=0.01))
+    write_proposals("p.csv", proposals)
+    Path("p.csv").write_bytes(Path("p.csv").read_bytes().replace(b'"no"', b"add", 1))
+    changes = krites.sync("p.csv")
+    assert (changes.added, changes.changed) == ([], ["pay"])
+    assert krites.lookup("To pay?").answer == "Card."
+    with pytest.raises(ConfigError, match="'pay', which is not in the store"):
+        make(":memory:").sync("p.csv")
+
+
+def test_text_with_no_words_is_no_proposal(embedder):
+    mined = mine(["??"] * 5 + ["+44 20 7946 0000"] * 4 + ["Parking?"], embedder=embedder)
+    assert [each.question for each in mined.proposals] == ["Parking?"]
+    assert (mined.requests, mined.wordless) == (1, 9)
+
+
+def test_a_cache_mines_what_waits_and_what_a_model_answered_without_embedding(make, embedder):
+    entry = Curated("How do I pay?", "By card.", "pay")
+    krites = make(curated=[entry], judge=None)
+    waiting = embedder.place("Any instalments?", near=entry.question, cosine=0.8)
+    krites.lookup(waiting)
+    for tenant in ("north", "south"):
+        krites.update("Any parking?", "Behind the shop.", tenant=tenant)
+    krites.drain()
+    embedder.texts.clear()
+    parking, instalments = krites.mine(share=1).proposals
+    assert (parking.count, parking.draft) == (2, "Behind the shop.")
+    assert (instalments.question, instalments.nearest) == (waiting, entry)
+    assert embedder.texts == []
+    krites.decide(krites.explain(waiting).case_id, "pay")
+    assert krites.mine(share=1).proposals == [parking]

@@ -36,12 +36,31 @@ def test_any_text_comes_back_exactly(name, rows):
     assert read_faq(name).entries == entries
 
 
+@pytest.mark.parametrize("name", NAMES)
+def test_audiences_dates_and_drafts_come_back_exactly(name):
+    audiences = [{"locale": "de", "plan": ["pro", "team"]}, {"a=b": "x; y", "=": ['["', "1,5"]}]
+    entries = [Curated("Same?", "Yes.", audience=each) for each in [*audiences, None]]
+    entries += [
+        Curated("Day?", "Yes.", valid_from="2027-01-02", valid_until="2027-03-04"),
+        Curated(
+            "Time?",
+            "Yes.",
+            valid_from="2027-01-02T00:00",
+            valid_until="2027-03-04T18:30:01.5+02:00",
+        ),
+        Curated("Draft?", "Yes.", draft=True, valid_until="9999-12-31"),
+    ]
+    write_faq(name, entries)
+    faq = read_faq(name)
+    assert (faq.entries, faq.notes) == (entries, [])
+
+
 FORMULAS = [Curated("=A1", "+A1", "-A1", phrasings=["@SUM(A1)"])]
 
 
 def test_a_workbook_holds_no_formula():
     write_faq("a.xlsx", FORMULAS)
-    cells = openpyxl.load_workbook("a.xlsx").active[2]
+    cells = openpyxl.load_workbook("a.xlsx").active[2][:4]
     assert [cell.value for cell in cells] == ["-A1", "=A1", "+A1", "@SUM(A1)"]
     assert {(cell.data_type, cell.number_format) for cell in cells} == {("s", "@")}
 

@@ -1,0 +1,151 @@
+"""Gathers the rows of a FAQ file into entries, with a note on each repeat and skipped row."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from krites_core.audiences import labels
+from krites_core.curation import names, rows
+from krites_core.curation.conflicts import overlap, readerships
+from krites_core.errors import ConfigError
+from krites_core.files.row import Row
+from krites_core.text import normalise
+from krites_core.types import Curated
+
+_FIELD_OF_ROLE = {"phrasing": "phrasings", "status draft": "status", "status published": "status"}
+
+
+@dataclass(slots=True)
+class _Growing:
+    """An entry that later rows may still add to. Its wordings are keyed by their normal form."""
+
+    place: str
+    entry: Curated
+    phrasings: list[str]
+    wordings: set[str]
+
+
+class Gatherer:
+    """`fields` and `keys` are the entry fields and audience keys that the rows have columns for."""
+
+    def __init__(self, day_first: bool | None) -> None:
+        self.notes: list[str] = []
+        self.additions: dict[str, list[str]] = {}
+        self.fields: set[str] = set()
+        self.keys: set[str] = set()
+        self.skipped = 0
+        self.proposals = False
+        self._day_first = day_first
+        self._entries: dict[str, _Growing] = {}
+        # The id of the entry that each wording was last seen in, for each readership.
+        self._askers: dict[Hashable, str] = {}
+        self._intents: dict[Hashable, str] = {}
+        # The table and id of the last row that was kept.
+        self._above: tuple[str, str] | None = None
+        self._unaccepted = 0
+
+    def add(self, row: Row) -> None:
+        target: str | None = ""
+        if row.cells.keys() & {"accept", "draft", "add to"}:
+            self.proposals, target = True, rows.accepted_as(row)
+        if target is None:
+            self._unaccepted += 1
+            return None
+        if why := rows.reason_to_skip(row):
+            return self._skip(row, why)
+        questions, answer, remarks = rows.texts(row)
+        if not questions:
+            return self._skip(row, "has no question")
+        if target:
+            return self.additions.setdefault(target, []).extend(questions)
+        given, conditions = row.text("id"), rows.conditions(row, self._day_first)
+        # Further apart, the same id may be a slip, or another sheet's own numbering.
+        if answer is None and given and self._above == (row.table, given):
+            above = self._entries[given].entry
+            answer = above.answer
+            conditions = {name: value or getattr(above, name) for name, value in conditions.items()}
+        if answer is None:
+            return self._skip(row, "has no answer")
+        try:
+            entry = Curated(questions[0], answer, given, phrasings=questions[1:], **conditions)
+        except ConfigError as error:
+            raise row.error(str(error)) from None
+        if not given and (intent := row.text("intent")):
+            same = intent, answer, str(_conditions(entry))
+            first = self._intents.get(same)
+            if first and self._entries[first].entry.answer == answer:
+                entry = replace(entry, id=first)
+            self._intents[same] = entry.id
+        self.notes += [f"{row.place} {remark}" for remark in remarks]
+        self._note_columns(row)
+        self._keep(row, entry)
+        self._above = row.table, entry.id
+        return None
+
+    def _skip(self, row: Row, why: str) -> None:
+        self.skipped += 1
+        self.notes.append(f"{row.place} {why}: skipped")
+
+    def _note_columns(self, row: Row) -> None:
+        self.fields.update(_FIELD_OF_ROLE.get(role, role) for role in row.cells)
+        self.keys.update(
+            role.split(" ", 1)[1] for role in row.cells if role.startswith("audience ")
+        )
+
+    def _keep(self, row: Row, entry: Curated) -> None:
+        wordings = {normalise(text): text for text in (entry.question, *entry.phrasings)}
+        slots = [(key, readers) for readers in readerships(entry) for key in wordings]
+        earlier = self._entries.get(entry.id)
+        others = [self._askers[slot] for slot in slots if slot in self._askers]
+        if earlier and not earlier.wordings.isdisjoint(wordings):
+            others.append(entry.id)
+        for other in dict.fromkeys(others):
+            if other == entry.id or overlap(entry, self._entries[other].entry):
+                self.notes.append(self._repeat(row.place, entry, other))
+        self._askers |= dict.fromkeys(slots, entry.id)
+        if earlier is None:
+            self._entries[entry.id] = _Growing(row.place, entry, [*entry.phrasings], {*wordings})
+            return
+        if _conditions(earlier.entry) != _conditions(entry):
+            raise row.error(
+                f"it has the {'id' if row.text('id') else 'question'} of {earlier.place}, with"
+                " another audience, date or status. Give each row its own id, in a column named id"
+            )
+        same_question = normalise(earlier.entry.question) == normalise(entry.question)
+        if earlier.entry.answer != entry.answer:
+            if not same_question:
+                raise row.error(
+                    f"it has the id of {earlier.place}, with another question and answer. Give each"
+                    " entry its own id, or ignore the ids with --id-column ''"
+                )
+            earlier.entry = replace(earlier.entry, answer=entry.answer)
+        new = [text for key, text in wordings.items() if key not in earlier.wordings]
+        self.skipped += not new
+        earlier.place = row.place
+        earlier.phrasings += new
+        earlier.wordings.update(wordings)
+
+    def _repeat(self, place: str, entry: Curated, other: str) -> str:
+        earlier = self._entries[other]
+        repeats = f"{place} repeats the question of {earlier.place}"
+        if earlier.entry.answer == entry.answer:
+            return f"{repeats}, with the same answer"
+        if other == entry.id:
+            return f"{repeats} with a different answer: the later one is kept"
+        return f"{repeats} with a different answer: both are kept, but only one can be served"
+
+    def finish(self) -> list[Curated]:
+        if self._unaccepted:
+            self.skipped += self._unaccepted
+            self.notes.append(
+                f"proposals not accepted: {self._unaccepted:,}; put yes under {names.ACCEPT!r}"
+                " for each one to import"
+            )
+        growing = self._entries.values()
+        # Lists of questions and repeated ids give phrasings without a column of that name.
+        if any(each.phrasings for each in growing):
+            self.fields.add("phrasings")
+        return [replace(each.entry, phrasings=tuple(each.phrasings)) for each in growing]
+
+
+def _conditions(entry: Curated) -> tuple[object, ...]:
+    return sorted(labels(entry.audience)), entry.valid_from, entry.valid_until, entry.draft
