@@ -52,15 +52,16 @@ def judge_check(
     with attach(store, embedder) as krites:
         entries = {entry.id: entry for entry in krites.curated() if not entry.draft}
 
-        def nearest(question: str) -> list[Curated]:
-            ids = (near.curated_id for near in krites.explain(question).static)
-            return [entries[at] for at in ids if at in entries]
+        def nearest(question: str) -> list[tuple[Curated, float]]:
+            scored = ((at.curated_id, at.similarity) for at in krites.explain(question).static)
+            return [(entries[at], similarity) for at, similarity in scored if at in entries]
 
         policy = krites.policy
         every = make_trials(
             list(entries.values()),
             krites.verdicts(),
             nearest,
+            krites.embedder,
             shortlist=policy.shortlist,
             seed=seed,
         )

@@ -9,9 +9,10 @@ from typing import TypeVar
 from krites_core.judging.review import Review
 from krites_core.records import PERSON
 from krites_core.text import normalise
-from krites_core.types import Case, Curated
+from krites_core.types import Case, Curated, Embedder
 
 T = TypeVar("T")
+Scored = tuple[Curated, float]
 
 KINDS = {
     "person": "a person's verdict",
@@ -35,14 +36,15 @@ class Trial:
 def make_trials(
     entries: Sequence[Curated],
     verdicts: Iterable[Review],
-    nearest: Callable[[str], Sequence[Curated]],
+    nearest: Callable[[str], Sequence[Scored]],
+    embedder: Embedder,
     *,
     shortlist: int,
     seed: int,
 ) -> Iterator[Trial]:
     """Every trial, shuffled, with the kinds mixed so that any first few make a fair sample.
 
-    `nearest` gives the entries nearest to a question, nearest first.
+    `nearest` gives the entries nearest to a question, nearest first, with their similarity.
     """
     rng = random.Random(seed)
 
@@ -56,14 +58,15 @@ def make_trials(
         rng.shuffle(texts)
         return _in_turn(map(iter, texts))
 
-    def rivals(entry: Curated, text: str) -> list[Curated]:
-        return [other for other in nearest(text) if not _also_answers(other, entry, text)]
+    def rivals(entry: Curated, text: str) -> list[Scored]:
+        return [near for near in nearest(text) if not _also_answers(near[0], entry, text)]
 
     def with_entry(entry: Curated, text: str) -> list[Curated]:
-        shown = [entry, *rivals(entry, text)][:shortlist]
-        # Its place must not give it away.
-        rng.shuffle(shown)
-        return shown
+        """The entry takes the place that its wordings earn, without any that was hidden."""
+        asked, *wordings = embedder.embed([text, entry.question, *entry.phrasings])
+        own = max(float(wording @ asked) for wording in wordings)
+        shown = [(entry, own), *rivals(entry, text)][:shortlist]
+        return [each for each, _ in sorted(shown, key=lambda near: -near[1])]
 
     def answerable() -> Iterator[Trial]:
         for entry, text in shuffled_wordings():
@@ -76,7 +79,7 @@ def make_trials(
 
     def unanswerable() -> Iterator[Trial]:
         for number, (entry, text) in enumerate(shuffled_wordings(), 1):
-            if others := rivals(entry, text)[:shortlist]:
+            if others := [each for each, _ in rivals(entry, text)[:shortlist]]:
                 yield Trial("entry removed", Case(text, others), None)
             if number % 8 == 4:
                 asked = f"Translate this into Finnish: {text}"

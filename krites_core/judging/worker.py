@@ -296,7 +296,7 @@ class Worker(ForkAware):
         return called
 
 
-def _daemon(target: Callable[..., None], name: str, *args: object) -> threading.Thread:
+def _daemon(target: Callable[..., object], name: str, *args: object) -> threading.Thread:
     thread = threading.Thread(target=target, args=args, name=name, daemon=True)
     thread.start()
     return thread

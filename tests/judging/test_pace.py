@@ -44,7 +44,7 @@ def numbered(name, count):
 def test_a_batch_runs_on_the_calling_thread_up_to_its_limit(queue, worker, judge):
     threads, approve = set(), judge.decide
     judge.decide = lambda case: threads.add(threading.current_thread()) or approve(case)
-    queue(*numbered("q", 5))
+    queue(*numbered("question", 5))
     batch = worker()
     assert [batch.work_off(0), batch.work_off(2), batch.work_off(), batch.work_off()] == [
         0,
@@ -64,7 +64,7 @@ def test_a_batch_can_be_one_case(queue, worker, judge):
 
 def test_a_batch_stops_when_the_judge_is_down(queue, worker, judge):
     judge.decide = fail_with(ConnectionError())
-    queue(*numbered("q", 5))
+    queue(*numbered("question", 5))
     assert worker().work_off() == 1
 
 

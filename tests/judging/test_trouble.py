@@ -36,7 +36,7 @@ def test_a_lasting_refusal_pauses_judging_and_is_tried_now_and_then(
     krites.lookup(LOOSE)
     assert (krites.drain(), krites.judging) == (False, False)
     for n in range(10):
-        ask(krites, embedder, f"q{n}")
+        ask(krites, embedder, f"question {n}")
     for _ in range(60):
         step(krites, clock, 60)
     assert 5 <= len(judge.cases) <= 9
@@ -72,7 +72,7 @@ def test_too_many_hung_calls_are_named_and_judging_resumes_when_they_end(
     judge.hold()
     krites = make(curated=[HONEY], policy=policy(judge_concurrency=32))
     for n in range(32):
-        ask(krites, embedder, f"q{n}")
+        ask(krites, embedder, f"question {n}")
         judge.wait_for_call()
     assert (step(krites, clock, 121), krites.judging) == (False, False)
     assert "32 calls to the judge have not returned" in caplog.text

@@ -49,7 +49,7 @@ def test_an_outage_slows_calls_to_a_trickle_and_the_backlog_follows_it(
 ):
     judge.decide = fail_with(ConnectionError())
     for n in range(60):
-        ask(krites, embedder, f"q{n}")
+        ask(krites, embedder, f"question {n}")
     for _ in range(20):
         step(krites, clock, 30)
     before = len(judge.cases)
@@ -86,13 +86,13 @@ def test_calls_run_concurrently_up_to_the_limit(make, judge, embedder):
     judge.hold()
     krites = make(curated=[HONEY], policy=policy(judge_concurrency=3))
     for n in range(5):
-        ask(krites, embedder, f"q{n}", times=2)
+        ask(krites, embedder, f"question {n}", times=2)
     for _ in range(3):
         judge.wait_for_call()
     assert (krites.drain(0.05), len(judge.cases)) == (False, 3)
     judge.resume()
     assert krites.drain(30)
-    assert sorted(case.question for case in judge.cases) == [f"q{n}" for n in range(5)]
+    assert sorted(case.question for case in judge.cases) == [f"question {n}" for n in range(5)]
 
 
 def test_under_a_daily_limit_frequent_and_likely_cases_go_first(make, judge, embedder, clock):
@@ -111,7 +111,7 @@ def test_under_a_daily_limit_frequent_and_likely_cases_go_first(make, judge, emb
 def test_calls_are_spaced_by_the_rate_limit(make, judge, embedder, clock):
     krites = make(curated=[HONEY], policy=policy(judge_calls_per_second=0.5))
     for n in range(2):
-        ask(krites, embedder, f"q{n}")
+        ask(krites, embedder, f"question {n}")
     judge.wait_for_call()
     clock.advance(1.9)
     assert (krites.drain(0.1), len(judge.cases)) == (False, 1)
@@ -120,18 +120,18 @@ def test_calls_are_spaced_by_the_rate_limit(make, judge, embedder, clock):
 
 def test_a_full_queue_keeps_its_best_cases_and_counts_the_drops(make, embedder):
     krites = make(curated=[HONEY], judge=None, policy=policy(queue_capacity=2))
-    for question, cosine in (("a", 0.6), ("b", 0.8), ("c", 0.7), ("d", 0.55)):
+    for question, cosine in (("ant", 0.6), ("bee", 0.8), ("cat", 0.7), ("dog", 0.55)):
         ask(krites, embedder, question, cosine)
-    assert [case.question for case in krites.waiting()] == ["b", "c"]
+    assert [case.question for case in krites.waiting()] == ["bee", "cat"]
     assert krites.stats().queue_drops == 2
 
 
 def test_verdicts_are_bounded(make, embedder):
     krites = make(curated=[HONEY], policy=policy(verdict_capacity=2))
-    for question in "abc":
+    for question in ("ant", "bee", "cat"):
         ask(krites, embedder, question)
         krites.drain(30)
-    assert [case.question for case in krites.verdicts()] == ["c", "b"]
+    assert [case.question for case in krites.verdicts()] == ["cat", "bee"]
 
 
 def test_closing_frees_the_case_of_an_unfinished_call(krites, judge, make):
