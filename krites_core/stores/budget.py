@@ -44,7 +44,7 @@ def allow_call(
         if left <= 0:
             return Wait("daily", midnight)
         released_at = midnight - DAY_SECONDS * left / (_RESERVE * limit)
-        if now < released_at and spent.own_calls * tenants() >= limit:
+        if now < released_at and (count := tenants()) > 1 and spent.own_calls * count >= limit:
             return Wait("daily", released_at)
     if policy.judge_calls_per_second is None:
         return now

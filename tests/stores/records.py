@@ -5,7 +5,18 @@ import zlib
 import numpy as np
 
 from krites_core import Curated, Policy
-from krites_core.records import Asked, Entry, Keys, QueuedCase, StoredVerdict, wordings
+from krites_core.audiences import labels
+from krites_core.records import (
+    Asked,
+    Entry,
+    Feedback,
+    Keys,
+    QueuedCase,
+    ServedRow,
+    StoredVerdict,
+    owner,
+    wordings,
+)
 from krites_core.text import digest
 
 WIDTH = 64
@@ -36,20 +47,27 @@ def case(key, weight=0.5, *, tenant="", queued_at=NOW, **fields):
     return QueuedCase(asked(key, tenant), weight, queued_at, **fields)
 
 
-def ruling(key, match=None, *, tenant="", judge="scripted"):
-    return StoredVerdict(
-        asked(key, tenant), match, {match or "other": "mark"}, judge, "because", NOW
-    )
+def verdict(key, match=None, *, tenant="", judge="scripted", **fields):
+    marks = {match or "other": "mark"}
+    return StoredVerdict(asked(key, tenant), match, marks, judge, "because", NOW, **fields)
+
+
+def served(hit_id, curated_id="a", *, tenant=""):
+    return ServedRow(hit_id, Asked("k", tenant, "k?"), curated_id, "curated", NOW)
+
+
+def feedback(hit_id, helpful, *, case="k", tenant="", entry="ab"):
+    return Feedback(hit_id, case, owner(tenant), entry, helpful, NOW)
 
 
 def faq(name, answer="Yes.", **fields):
     return Curated(name, answer, name, **fields)
 
 
-def curate(store, *entries, retire=(), vectors=None):
+def curate(store, *entries, retire=(), vectors=None, **options):
     texts = {key: text for one in entries for key, text in wordings(one).items()}
     placed = {key: (vectors or {}).get(text, vector(text)) for key, text in texts.items()}
-    store.write_curated(entries, placed, retire)
+    store.write_curated(entries, placed, retire, **options)
 
 
 def put(store, *entries, policy=POLICY, now=NOW):
@@ -61,16 +79,16 @@ def enqueue(store, *cases, policy=POLICY):
     return [store.enqueue(one, policy) for one in cases]
 
 
-def claim(store, now=NOW, policy=POLICY):
-    return store.claim(policy, now, now + 10)
+def claim(store, now=NOW, policy=POLICY, **options):
+    return store.claim(policy, now, now + 10, **options)
 
 
-def settle(store, verdict, pointer=None, *, policy=POLICY, claim=None, revisions=None):
-    return store.settle(verdict, pointer, policy, claim=claim, revisions=revisions or {})
+def settle(store, stored, pointer=None, *, policy=POLICY, claim=None, revisions=None, **options):
+    return store.settle(stored, pointer, policy, claim=claim, revisions=revisions or {}, **options)
 
 
-def probe(store, wording="", case="", generated="", now=NOW):
-    return store.probe(Keys(digest(wording), case, generated, "", ""), now)
+def probe(store, wording="", case="", generated="", now=NOW, *, forms=(), audience=None):
+    return store.probe(Keys(digest(wording), case, generated, "", "", forms), now, labels(audience))
 
 
 def keys(records):

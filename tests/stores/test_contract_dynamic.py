@@ -10,7 +10,8 @@ from tests.stores.records import NOW, POLICY, entry, found, keys, near, probe, p
 
 def test_an_entry_comes_back_whole(store):
     asked = Asked("k", "nörth\n", "why\n\x00?", "Be brief.", vector("k"))
-    written = Entry(asked, "p", NOW + 0.123456, "So.\n", '{"a": 1}', Usage("m", 1, 2), asks=3)
+    usage = Usage("m", 3, 2, cached_tokens=1, provider="groq")
+    written = Entry(asked, "p", NOW + 0.123456, "So.\n", '{"a": 1}', usage, asks=3)
     put(store, written)
     read = probe(store, generated="k").generated
     assert (read, read.asks) == (written, 3)
@@ -79,10 +80,20 @@ def test_eviction_takes_the_expired_then_the_least_recently_used(store):
 
 def test_pointers_are_listed_by_target_until_removed(store):
     put(store, *(entry(key, curated_id=key[0]) for key in ("a1", "a2", "a3", "b1")), entry("g"))
-    store.remove_entries(["a2", "absent"])
+    assert store.remove_entries(["a2", "absent"]) == 1
     put(store, entry("a3"))
     assert keys(store.pointers_to(["a", "c"])) == ["a1"]
     assert found(store, vector("a2")) == {}
+
+
+def test_a_question_s_answers_are_removed_from_all_of_one_tenant_s_scopes(store):
+    def answer(key, tenant="north", question="x" * 50, **fields):
+        return Entry(Asked(key, tenant, question), key, None, "Yes.", **fields)
+
+    put(store, answer("one"), answer("two"), answer("pointer", curated_id="a"))
+    put(store, answer("theirs", "south"), answer("other", question="y" + "x" * 49))
+    assert store.remove_answers("north", "x" * 50) == 2
+    assert keys(store.all_entries(NOW)) == ["pointer", "theirs", "other"]
 
 
 def test_every_live_entry_is_found_after_churn(store):

@@ -1,8 +1,8 @@
 from dataclasses import replace
 
-from krites_core.records import Wait
+from krites_core.records import Claim, Wait
 from krites_core.stores.base import DAY_SECONDS
-from tests.stores.records import NOW, POLICY, case, claim, enqueue, keys, probe
+from tests.stores.records import NOW, POLICY, case, claim, enqueue, keys, probe, settle, verdict
 
 
 def test_a_case_is_queued_once_and_comes_back_whole(store):
@@ -88,3 +88,58 @@ def test_the_daily_limit_refunds_a_dismissal_and_ends_at_midnight(store):
     assert keys(claim(store, policy=policy).case for _ in range(2)) == ["b", "c"]
     assert claim(store, policy=policy) == Wait("daily", midnight)
     assert claim(store, midnight, policy).case
+
+
+def test_clocks_on_either_side_of_midnight_each_spend_one_day_s_calls(store):
+    policy = replace(POLICY, judge_calls_per_day=3)
+    midnight = (NOW // DAY_SECONDS + 1) * DAY_SECONDS
+    enqueue(store, *(case(str(n)) for n in range(20)))
+    outcomes = [store.claim(policy, midnight + skew, midnight + 60) for skew in (-20, 15) * 10]
+    assert sum(isinstance(one, Claim) for one in outcomes) == 6
+    assert store.calls_today(midnight - 20) == store.calls_today(midnight + 15) == 3
+
+
+def test_a_case_put_off_by_a_clock_that_has_gone_back_is_due(store):
+    enqueue(store, case("k"))
+    store.release(claim(store), NOW + 30, failed=True)
+    assert claim(store, NOW - 3600).case.asked.key == "k"
+
+
+def test_a_judge_that_abstained_is_not_given_the_case_again(store):
+    enqueue(store, case("hard", 0.9), case("easy"))
+    store.release(claim(store, judge="small"), NOW, failed=False, abstained="small")
+    store.dismiss(claim(store, judge="small"))
+    assert claim(store, judge="small") == claim(store, judge="small", key="hard") == Wait("empty")
+    assert claim(store, judge="smaller").case == case("hard", 0.9, abstained=("small",))
+
+
+def test_a_least_rank_holds_back_only_questions_asked_once(store):
+    enqueue(store, case("low", 0.3), case("repeated", 0.1, asks=2), case("high", 0.6, tenant="b"))
+    assert keys(claim(store, least_rank=0.5).case for _ in range(2)) == ["high", "repeated"]
+    assert claim(store, least_rank=0.5).reason == "leased"
+    assert claim(store).case.asked.key == "low"
+
+
+def test_an_awaited_case_is_claimed_by_its_key_up_to_a_second_early(store):
+    policy = replace(POLICY, judge_calls_per_second=2)
+    enqueue(store, case("best", 0.9), *map(case, "abcd"))
+    assert keys(claim(store, policy=policy, key=key).case for key in "cba") == list("cba")
+    assert claim(store, policy=policy, key="d") == Wait("rate", NOW + 0.5)
+    assert claim(store, policy=policy) == Wait("rate", NOW + 1.5)
+    assert claim(store, key="a") == Wait("leased", NOW + 10)
+    assert claim(store, key="absent") == Wait("empty")
+
+
+def test_a_case_for_people_leaves_its_judge_is_listed_first_and_is_dropped_last(store):
+    enqueue(store, case("k", 0.9))
+    held = claim(store)
+    enqueue(store, case("k", 0.1, why="feedback", audits="a"), case("k", why="sample"))
+    enqueue(store, case("asked", asks=9), case("disputed", 0.1, why="disagreement"))
+    assert store.queued("k") == case("k", 0.1, why="feedback", audits="a", asks=3)
+    assert not settle(store, verdict("k"), claim=held)
+    assert keys(store.all_queued()) == ["k", "disputed", "asked"]
+    assert keys(store.all_queued(2)) == ["asked"]
+    assert store.sizes(NOW).queued_by_why == {"feedback": 1, "disagreement": 1, "near miss": 1}
+    enqueue(store, case("new", 1.0), policy=replace(POLICY, queue_capacity=2))
+    assert keys(store.all_queued()) == ["k", "disputed"]
+    assert claim(store) == claim(store, key="k") == Wait("empty")

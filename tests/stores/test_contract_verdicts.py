@@ -1,6 +1,7 @@
 from dataclasses import replace
 
-from krites_core.records import PERSON, Sighting, Sizes, Wait, revision
+from krites_core.audiences import labels
+from krites_core.records import PERSON, Opinion, Sighting, Sizes, Wait, revision
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS
 from tests.stores.records import (
     NOW,
@@ -11,13 +12,15 @@ from tests.stores.records import (
     enqueue,
     entry,
     faq,
+    feedback,
     found,
     keys,
     probe,
     put,
-    ruling,
+    served,
     settle,
     vector,
+    verdict,
 )
 
 
@@ -26,20 +29,20 @@ def sighting(tenant="", seen_at=NOW):
 
 
 def verdict_keys(store):
-    return keys(verdict for _, verdict in store.verdicts_after(0, 1000))
+    return keys(one for _, one in store.verdicts_after(0, 1000))
 
 
 def test_a_promotion_replaces_the_generated_entry_and_ends_the_case(store):
     curate(store, faq("a"))
     put(store, entry("generated"))
     enqueue(store, case("k", replaces="generated"))
-    verdict, pointer = ruling("k", "a"), entry("k", curated_id="a", topic="t")
-    assert settle(store, verdict, pointer, claim=claim(store), revisions={"a": revision(faq("a"))})
+    approval, pointer = verdict("k", "a"), entry("k", curated_id="a", topic="t")
+    assert settle(store, approval, pointer, claim=claim(store), revisions={"a": revision(faq("a"))})
     seen = probe(store, case="k", generated="generated")
     assert (seen.pointer, seen.generated, seen.verdict, seen.queued) == (
         pointer,
         None,
-        verdict,
+        approval,
         False,
     )
     assert list(found(store, vector("k"))) == ["k"]
@@ -48,9 +51,9 @@ def test_a_promotion_replaces_the_generated_entry_and_ends_the_case(store):
 def test_a_rejection_removes_the_pointer_and_keeps_the_generated_entry(store):
     put(store, entry("generated"), entry("k", curated_id="a"))
     enqueue(store, case("k", replaces="generated"))
-    assert settle(store, ruling("k"))
+    assert settle(store, verdict("k"))
     assert keys(store.all_entries(NOW)) == ["generated"]
-    assert store.verdict("k") == ruling("k")
+    assert store.verdict("k") == verdict("k")
 
 
 def test_a_verdict_that_was_overtaken_writes_nothing(store):
@@ -68,13 +71,13 @@ def test_a_verdict_that_was_overtaken_writes_nothing(store):
         held, seen = claim(store), {one.id: revision(one) for one in store.all_curated()}
         event()
         pointer = entry("k", curated_id="a")
-        assert not settle(store, ruling("k", "a"), pointer, claim=held, revisions=seen)
+        assert not settle(store, verdict("k", "a"), pointer, claim=held, revisions=seen)
         assert (store.verdict("k"), list(store.all_entries(NOW))) == (None, [])
 
 
 def test_verdicts_are_read_in_the_order_written(store):
     for key in [*map(str, range(250)), "0"]:
-        settle(store, ruling(key))
+        settle(store, verdict(key))
     assert verdict_keys(store) == [*map(str, range(1, 250)), "0"]
     assert [(at, one.asked.key) for at, one in store.verdicts_after(248, 2)] == [
         (249, "248"),
@@ -86,18 +89,63 @@ def test_verdicts_are_read_in_the_order_written(store):
 def test_a_judge_s_verdicts_are_evicted_before_a_person_s(store):
     policy = replace(POLICY, verdict_capacity=2)
     for key, judge in [("p1", "x"), ("p1", PERSON), ("j1", "x"), ("j2", "x")]:
-        settle(store, ruling(key, judge=judge), policy=policy)
+        settle(store, verdict(key, judge=judge), policy=policy)
     assert verdict_keys(store) == ["p1", "j2"]
     for key in ("p2", "p3"):
-        settle(store, ruling(key, judge=PERSON), policy=policy)
+        settle(store, verdict(key, judge=PERSON), policy=policy)
     assert verdict_keys(store) == ["p2", "p3"]
+
+
+def test_a_verdict_comes_back_whole_and_may_queue_a_follow_up(store):
+    fields = {"stands_alone": True, "disputed": True, "forecast": "[1]", "form": "f"}
+    written = verdict("k", "a", overrules=Opinion("judge", None), audits="b", asks=2, **fields)
+    written = replace(written, asked=replace(written.asked, audience=labels({"plan": "pro"})))
+    enqueue(store, case("k"))
+    settle(store, written, claim=claim(store), follow_up=case("k", why="disagreement"))
+    assert (store.verdict("k"), store.queued("k")) == (written, case("k", why="disagreement"))
+
+
+def test_verdicts_are_paged_from_the_newest(store):
+    for key in "abcde":
+        settle(store, verdict(key))
+    assert [(at, one.asked.key) for at, one in store.verdicts_before(None, 2, 1)] == [
+        (4, "d"),
+        (3, "c"),
+    ]
+    assert keys(one for _, one in store.verdicts_before(3, 9)) == ["b", "a"]
+
+
+def test_a_person_s_newest_verdict_is_found_by_its_form_until_withdrawn(store):
+    settle(store, verdict("judged"))
+    for key, form in [("first", "mine"), ("second", "all"), ("third", "mine")]:
+        settle(store, verdict(key, "a", judge=PERSON, form=form), entry(key, curated_id="a"))
+    assert probe(store, forms=("theirs", "none")).by_person is probe(store).by_person is None
+    for key in ("third", "second", "first"):
+        assert probe(store, forms=("mine", "all")).by_person.asked.key == key
+        erasures = store.erasures()
+        store.withdraw(key)
+        assert store.erasures() != erasures
+        assert store.verdict(key) is probe(store, case=key).pointer is None
+    assert probe(store, forms=("mine", "all")).by_person is None
+
+
+def test_what_was_derived_does_not_outlive_an_erasure(store):
+    before = store.erasures()
+    store.put_blob("model", b"\0\xff", erasures=before)
+    assert store.blob("model") == b"\0\xff"
+    store.forget("north")
+    store.put_blob("model", b"late", erasures=before)
+    store.add_served([served("late")], 9, erasures=before)
+    assert store.blob("model") is store.served_row("late") is None
 
 
 def fill(store, tenant, count=1):
     for key in (f"{tenant}{n}" for n in range(count)):
         put(store, entry(f"e-{key}", tenant=tenant, curated_id="a"))
         enqueue(store, case(f"c-{key}", tenant=tenant))
-        settle(store, ruling(f"v-{key}", tenant=tenant))
+        settle(store, verdict(f"v-{key}", tenant=tenant))
+        store.add_served([served(f"h-{key}", tenant=tenant)], 999, erasures=store.erasures())
+        store.put_feedback(feedback(f"h-{key}", False, case=key, tenant=tenant))
     store.add_sighting(sighting(tenant))
 
 
@@ -123,6 +171,9 @@ def test_forget_erases_one_tenant_whole(store):
     left = [*store.pointers_to(["a"]), *store.all_queued(), *store.all_entries(NOW)]
     assert (keys(left), verdict_keys(store)) == (["e-0", "c-0", "e-0"], ["v-0"])
     assert store.sightings() == [sighting()]
+    assert [row.hit_id for row in store.served(None, 0, 9).items] == ["h-0"]
+    assert [one.hit_id for one, _ in store.all_feedback()] == ["h-0"]
+    assert not probe(store, case="north0").complaints
     assert store.generation() > generation
     assert store.erasures() > erasures
 

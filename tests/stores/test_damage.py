@@ -22,16 +22,16 @@ from tests.stores.records import (
     keys,
     probe,
     put,
-    ruling,
     settle,
     vector,
+    verdict,
 )
 
 
 def fill(store):
     curate(store, faq("bad"), faq("good"))
     for key in ("bad", "good"):
-        settle(store, ruling(key))
+        settle(store, verdict(key))
     put(store, entry("bad"), entry("good"))
     enqueue(store, case("bad", 0.9), case("good"))
 

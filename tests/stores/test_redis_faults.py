@@ -18,9 +18,9 @@ from tests.stores.records import (
     keys,
     probe,
     put,
-    ruling,
     settle,
     vector,
+    verdict,
 )
 
 
@@ -55,13 +55,13 @@ def test_everything_survives_a_killed_server(open_store, start_redis):
     store = open_store(server.url)
     curate(store, faq("a"))
     enqueue(store, case("waiting"))
-    settle(store, ruling("k", "a"), entry("k", curated_id="a"))
+    settle(store, verdict("k", "a"), entry("k", curated_id="a"))
     server.kill()
     assert not recovered(store)
     server.start()
     wait_until(lambda: recovered(store), "recovery")
     assert store.nearest_curated(vector("a"), 1)[0].entry == faq("a")
-    assert (claim(store).case, store.verdict("k")) == (case("waiting"), ruling("k", "a"))
+    assert (claim(store).case, store.verdict("k")) == (case("waiting"), verdict("k", "a"))
     assert list(found(store, vector("k"))) == ["k"]
 
 
@@ -94,10 +94,10 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     server = start_redis()
     store = open_store(server.url)
     curate(store, faq("a"))
-    settle(store, ruling("old"))
+    settle(store, verdict("old"))
     generation, erasures = store.generation(), store.erasures()
     server.admin.flushall()
-    settle(open_store(server.url), ruling("new"))
+    settle(open_store(server.url), verdict("new"))
     with pytest.raises(UnavailableError):
         put(store, entry("k"))
     store.maintain(NOW)
@@ -106,7 +106,7 @@ def test_counters_still_rise_when_another_process_has_remade_a_lost_store(
     store.open()
     assert store.generation() > generation
     assert store.erasures() > erasures
-    assert [one for _, one in store.verdicts_after(0, 9)] == [ruling("new")]
+    assert [one for _, one in store.verdicts_after(0, 9)] == [verdict("new")]
 
 
 def test_an_app_that_starts_before_redis_or_outlives_its_data_recovers(make, start_redis):

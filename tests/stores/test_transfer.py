@@ -2,7 +2,7 @@ import pytest
 
 from krites_core import ConfigError, Curated, Krites
 from krites_core.errors import StoreError
-from krites_core.records import PERSON, Sighting
+from krites_core.records import PERSON, Sighting, applied_key
 from krites_core.stores import transfer
 from tests.stores.records import (
     NOW,
@@ -11,11 +11,13 @@ from tests.stores.records import (
     enqueue,
     entry,
     faq,
+    feedback,
     probe,
     put,
-    ruling,
+    served,
     settle,
     vector,
+    verdict,
 )
 from tests.support import PlacedEmbedder
 
@@ -23,15 +25,24 @@ from tests.support import PlacedEmbedder
 def fill(store):
     store.put_setting("embedder", "placed", overwrite=False)
     store.put_setting("policy", '{"capacity": 7}', overwrite=True)
-    curate(store, faq("b", phrasings=["bee"]), faq("a"))
-    settle(store, ruling("promoted", "a"), entry("promoted", curated_id="a"))
-    settle(store, ruling("rejected", tenant="north", judge=PERSON))
+    conditions = {"audience": {"plan": ["pro", "team"]}, "valid_until": "2099-01-31", "draft": True}
+    curate(store, faq("b", "Old."), faq("gone"), now=NOW, source="faq.csv", applied=["one", "two"])
+    curate(store, faq("b", phrasings=["bee"]), faq("a", **conditions), retire=["gone"])
+    store.add_served([served("h1"), served("h2")], 9, erasures=store.erasures())
+    store.put_feedback(feedback("h1", False, case="rejected"))
+    store.put_feedback(feedback("h2", False))
+    settle(store, verdict("promoted", "a"), entry("promoted", curated_id="a"))
+    settle(store, verdict("rejected", tenant="north", judge=PERSON))
     put(store, entry("old", asks=5, expires_at=NOW + 9), entry("new", tenant="north"))
     enqueue(store, case("promoted"), case("waiting", asks=3, attempts=1, replaces="old"))
     for second in range(2):
         store.add_sighting(Sighting("", "q", "a", "curated", 0.95, "a", NOW + second))
     store.add_counts({(0, "used:a"): 2, (3600, "miss"): 1})
     return store
+
+
+def fail():
+    raise StoreError("gone")
 
 
 def contents(store):
@@ -42,6 +53,11 @@ def contents(store):
         list(store.all_curated()),
         store.nearest_curated(vector("bee"), 2),
         [(one, one.asks, one.asked.vector.tobytes()) for one in entries + cases + verdicts],
+        [store.versions(at) for at in ("a", "b", "gone")],
+        store.search_curated("", retired=True, offset=0, limit=9),
+        store.all_applied(),
+        store.served(None, 0, 9),
+        list(store.all_feedback()),
         store.sightings(),
         store.counts(),
         store.sizes(NOW),
@@ -74,6 +90,39 @@ def test_a_target_that_holds_data_or_other_vectors_is_refused(open_store):
         assert target.sizes(NOW) == before
 
 
+def test_a_copy_that_failed_can_be_run_again_but_not_one_that_ended(
+    open_store, shared, monkeypatch
+):
+    source, target = fill(open_store(":memory:")), open_store(shared)
+    with monkeypatch.context() as patch:
+        patch.setattr(source, "counts", fail)
+        with pytest.raises(StoreError, match="gone"):
+            transfer.copy(source, target, NOW)
+    with pytest.raises(ConfigError, match="already holds data"):
+        transfer.copy(fill(open_store(":memory:")), target, NOW)
+    transfer.copy(source, target, NOW)
+    assert contents(target) == contents(source)
+    with pytest.raises(ConfigError, match="already holds data"):
+        transfer.copy(source, target, NOW)
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_a_store_that_an_app_made_again_is_restored_until_people_work_on_it(open_store, edited):
+    source, target = open_store(":memory:"), open_store(":memory:")
+    shipped = [faq("a"), faq("b")]
+    for store in (source, target):
+        curate(store, *shipped, applied=[applied_key(one) for one in shipped])
+    curate(source, faq("a", "Mended."), retire=["b"])
+    put(target, entry("since"))
+    if edited:
+        curate(target, faq("a", "Newer."))
+        with pytest.raises(ConfigError, match="already holds data"):
+            transfer.copy(source, target, NOW)
+    else:
+        transfer.copy(source, target, NOW)
+        assert list(target.all_curated()) == [faq("a", "Mended.")]
+
+
 def test_a_backup_overwrites_nothing(open_store, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     for folder in (tmp_path, tmp_path / "notes.txt"):
@@ -84,10 +133,6 @@ def test_a_backup_overwrites_nothing(open_store, tmp_path):
 
 def test_a_backup_that_fails_leaves_nothing(open_store, redis_url, tmp_path, monkeypatch):
     store = fill(open_store(redis_url))
-
-    def fail():
-        raise StoreError("gone")
-
     monkeypatch.setattr(store, "counts", fail)
     with pytest.raises(StoreError):
         transfer.backup(store, tmp_path / "backup", NOW)
@@ -109,7 +154,7 @@ def test_an_import_and_a_verdict_during_a_copy_are_not_half_copied(open_store, m
         monkeypatch.setattr(source, name, interrupted)
 
     after_first_call("all_curated", lambda: curate(source, faq("c"), retire=["b"]))
-    after_first_call("all_queued", lambda: settle(source, ruling("waiting")))
+    after_first_call("all_queued", lambda: settle(source, verdict("waiting")))
     transfer.copy(source, target, NOW)
     assert [one.id for one in target.all_curated()] == ["a", "c"]
     assert target.verdict("waiting")

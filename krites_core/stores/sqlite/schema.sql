@@ -152,8 +152,9 @@ END;
 
 CREATE TRIGGER case_added AFTER INSERT ON cases BEGIN
     UPDATE state SET value = value + 1 WHERE name = 'cases';
-    INSERT INTO holdings VALUES ('cases', new.tenant, 1, new.rowid, 0)
-        ON CONFLICT (part, tenant) DO UPDATE SET held = held + 1, stamp = new.rowid;
+    UPDATE state SET value = value + 1 WHERE name = 'uses';
+    INSERT INTO holdings SELECT 'cases', new.tenant, 1, value, 0 FROM state WHERE name = 'uses'
+        ON CONFLICT (part, tenant) DO UPDATE SET held = held + 1, stamp = excluded.stamp;
 END;
 CREATE TRIGGER case_removed AFTER DELETE ON cases BEGIN
     UPDATE state SET value = value - 1 WHERE name = 'cases';
