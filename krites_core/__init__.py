@@ -2,11 +2,12 @@
 
 from krites_core.cache import Krites
 from krites_core.context import Caller, krites_context
-from krites_core.curation.catalog import Changes
+from krites_core.curation.changes import Changes
 from krites_core.curation.chroma import curated_from_chroma
+from krites_core.curation.expanding import Drafts, write_drafts
 from krites_core.curation.faq import Faq, read_faq, write_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
-from krites_core.curation.mining import Proposal, mine, write_proposals
+from krites_core.curation.mining import Mined, Proposal, mine, write_proposals
 from krites_core.embedders.onnx import OnnxEmbedder
 from krites_core.embedders.sentence_transformer import SentenceTransformerEmbedder
 from krites_core.errors import AbstentionError, ConfigError, JudgeError, KritesError, StaleEditError
@@ -46,6 +47,7 @@ __all__ = [
     "ConfigError",
     "Curated",
     "CuratedFor",
+    "Drafts",
     "Embedder",
     "Estimate",
     "Event",
@@ -59,6 +61,7 @@ __all__ = [
     "Lesson",
     "LocalJudge",
     "LoggedQuestion",
+    "Mined",
     "ModelJudge",
     "Obstacle",
     "OnnxEmbedder",
@@ -82,6 +85,7 @@ __all__ = [
     "mine",
     "read_faq",
     "read_log",
+    "write_drafts",
     "write_faq",
     "write_proposals",
 ]

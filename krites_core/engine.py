@@ -60,20 +60,20 @@ class Engine(ForkAware):
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""
-        watching = self.shadow or request.shadow
-        return request.reuse_generated and not watching and self._accepts(request)
+        aside = self.shadow or request.shadow or from_judge(request.question)
+        return request.reuse_generated and not aside and self._accepts(request)
 
     def _accepts(self, request: Request) -> bool:
         """Whether the cache takes any part in this request."""
         if self._require_tenant and not request.tenant:
             self._monitor.warn_once("a call named no tenant and was not cached (require_tenant)")
             return False
-        return flaw(request.question, MAX_QUESTION_CHARS) is None and not from_judge(
-            request.question
-        )
+        return flaw(request.question, MAX_QUESTION_CHARS) is None
 
     def lookup(self, request: Request) -> Hit | Pending | None:
         """A `Pending` under first_ask="wait" is not counted until `conclude`."""
+        if from_judge(request.question):
+            return None
         started, now = time.perf_counter(), self._runtime.clock()
         watching = self.shadow or request.shadow
         hit = usage = pending = None
@@ -194,6 +194,8 @@ class Engine(ForkAware):
     def update(
         self, request: Request, answer: str, data: object, usage: Usage | None, *, exact: bool
     ) -> None:
+        if from_judge(request.question):
+            return
         with self._monitor.span("krites.update"), self._monitor.surviving("update"):
             if usage:
                 self._monitor.tokens("generated", usage)

@@ -140,7 +140,7 @@ class Runtime(ForkAware):
     def _apply_curated(self, progress: Progress | None = None) -> None:
         if self._curated is not None and self._applying.acquire(blocking=False):
             try:
-                self.catalog.sync(self._curated, progress=progress)
+                self.catalog.apply_once(self._curated, progress)
                 self._curated_applied = True
             finally:
                 self._applying.release()

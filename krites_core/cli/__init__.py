@@ -16,11 +16,13 @@ from krites_core.cli import (
     ask,
     curate,
     evaluate,
+    expand,
     figures,
     judge_check,
     review,
     teach,
     upkeep,
+    versions,
     worker,
 )
 from krites_core.cli.addresses import hiding_addresses, refusing_addresses_as_files
@@ -30,6 +32,9 @@ _COMMANDS: list[Callable[..., None]] = [
     curate.import_,
     curate.export,
     curate.mine,
+    expand.expand,
+    versions.versions,
+    versions.restore,
     ask.ask,
     review.review,
     teach.teach,
