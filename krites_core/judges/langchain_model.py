@@ -24,7 +24,8 @@ class LangChainModel:
         self._options = {"strict": True} if strict else {}
         try:
             self._held_to({"type": "object", "properties": {}})
-            self.structured = True
+            # LangChain's structured output would drop the settings given to `bind`.
+            self.structured = model is inner or not getattr(model, "kwargs", None)
         except (AttributeError, NotImplementedError, TypeError, ValueError):
             self.structured = False
 

@@ -143,7 +143,7 @@ def test_an_llm_that_only_echoes_the_rubric_approves_nothing():
 @pytest.mark.parametrize(
     "wrap",
     [
-        lambda model: model.bind(seed=1),
+        lambda model: model.with_config(tags=["judge"]),
         lambda model: model.with_retry(),
         lambda model: model.with_fallbacks([model]),
     ],
@@ -152,6 +152,13 @@ def test_langchains_own_wrappers_are_models_too(api, wrap):
     api.script(saying(YES))
     judge = as_judge(wrap(LANGCHAIN["openai"](api.url)))
     assert (judge.id, judge.judge(CASE)) == ("gpt-4o-mini", APPROVED)
+
+
+@pytest.mark.providers
+def test_settings_given_to_bind_are_kept(api):
+    api.script(saying(YES))
+    ModelJudge(LANGCHAIN["openai"](api.url).bind(seed=7)).judge(CASE)
+    assert api.requests[0]["seed"] == 7
 
 
 @pytest.mark.providers
