@@ -18,6 +18,7 @@ from krites_core.cli.common import (
     say,
     store_name,
 )
+from krites_core.stores import is_address
 
 
 def forget(
@@ -59,7 +60,7 @@ def backup(
       krites backup backups/monday
       krites copy restored --store backups/monday
     """
-    if "://" in folder:
+    if is_address(folder):
         raise ConfigError("a backup goes into a folder; to fill a Redis store, use `krites copy`")
     target = Path(folder).expanduser()
     with attach(store) as krites, progress("Backing up"):

@@ -123,7 +123,9 @@ _SERVED = ("hit_id", "curated_id", "origin", "served_at")
 
 def _usage(stored: str) -> Usage | None:
     """None if a token count is not a number, which is no reason to lose the answer."""
-    model, input_tokens, output_tokens, cached, provider = (*json.loads(stored), 0, "")[:5]
+    # Format 1 has the first three.
+    values: list[Any] = [*json.loads(stored), 0, ""]
+    model, input_tokens, output_tokens, cached, provider = values[:5]
     counts = (input_tokens, output_tokens, cached)
     if not all(isinstance(count, int | float) and math.isfinite(count) for count in counts):
         return None

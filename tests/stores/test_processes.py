@@ -1,35 +1,15 @@
 """Whole caches that share a store, in one process and across forks."""
 
-import multiprocessing
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 from krites_core import Curated, Policy
 from tests.redis_server import wait_until
+from tests.stores.processes import FORKS, in_children
 
 PAY = Curated("How do I pay?", "By card.", "pay")
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*multi-threaded.*fork:DeprecationWarning")
-
-
-def in_children(count, work):
-    """What `work(number)` returns in each of `count` forked processes, all started together."""
-    context = multiprocessing.get_context("fork")
-    results, start = context.Queue(), context.Barrier(count)
-
-    def child(number):
-        start.wait(60)
-        results.put(work(number))
-
-    children = [context.Process(target=child, args=(n,), daemon=True) for n in range(count)]
-    for process in children:
-        process.start()
-    for process in children:
-        process.join(120)
-    assert [process.exitcode for process in children] == [0] * count
-    return [results.get(timeout=30) for _ in children]
+pytestmark = FORKS
 
 
 def test_caches_see_each_other_s_entries_promotions_edits_and_removals(make, shared, embedder):

@@ -1,8 +1,10 @@
 """Reaching a Redis store: addresses, passwords, TLS, prefixes and servers that will not do."""
 
+import re
 import subprocess
 import sys
 import traceback
+from pathlib import Path
 
 import pytest
 
@@ -12,6 +14,7 @@ from tests.redis_server import free_port
 from tests.stores.records import NOW, curate, entry, faq, keys, put
 
 SECRET = "CANARY-4417"
+DEPLOYMENT = Path(__file__).parents[2] / "docs" / "deployment.md"
 
 
 def refusal(open_store, url, kind=ConfigError):
@@ -38,6 +41,35 @@ def refusal(open_store, url, kind=ConfigError):
 )
 def test_a_bad_address_is_refused_without_being_quoted(open_store, url, fix):
     assert fix in refusal(open_store, url)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        f"redis:/:{SECRET}@127.0.0.1:1",
+        f"rediss:app:{SECRET}@127.0.0.1",
+        f"redis//:{SECRET}@127.0.0.1:1",
+        f"app:{SECRET}@127.0.0.1:1/0",
+        f":{SECRET}@127.0.0.1",
+        f":{SECRET}://x@127.0.0.1",
+        Path(f"redis://:{SECRET}@127.0.0.1:1"),
+        "127.0.0.1:1/0",
+    ],
+    ids=range(8),
+)
+def test_a_mistyped_address_is_neither_shown_nor_made_a_folder(
+    open_store, address, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert "redis://" in refusal(open_store, address)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["redis", "redis-copy", "me@home", "./db:1", "at/12:30"])
+def test_a_folder_may_have_a_name_like_an_address(open_store, name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    open_store(name)
+    assert (tmp_path / name).is_dir()
 
 
 def test_a_missing_client_names_its_extra(open_store, monkeypatch):
@@ -67,9 +99,12 @@ def test_a_password_is_needed_and_never_shown(open_store, start_redis, make, cap
     assert "CANARY" not in f"{caplog.text} {events} {krites!r} {krites.stats()}"
 
 
-def test_a_user_needs_only_the_store_s_keys_and_no_dangerous_command(open_store, start_redis):
-    server = start_redis()
-    rules = ("on", f">{SECRET}", "~{shop}:*", "+@all", "-@dangerous")
+def test_a_user_needs_only_the_store_s_keys_and_no_dangerous_command(
+    open_store, start_redis, caplog
+):
+    server = start_redis("--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru")
+    [documented] = re.findall(r"ACL user needs `(.+?)`", DEPLOYMENT.read_text())
+    rules = ("on", f">{SECRET}", *documented.replace("prefix", "shop").split())
     server.admin.execute_command("ACL", "SETUSER", "app", *rules)
     url = f"redis://app:{SECRET}@127.0.0.1:{server.port}"
     store = open_store(f"{url}?prefix=shop")
@@ -77,7 +112,11 @@ def test_a_user_needs_only_the_store_s_keys_and_no_dangerous_command(open_store,
     put(store, entry("k"))
     store.maintain(NOW)
     store.clear()
+    assert "may evict" in caplog.text
     assert "denies this user" in refusal(open_store, url)
+    server.admin.execute_command("ACL", "SETUSER", "app", "-info")
+    open_store(f"{url}?prefix=shop")
+    assert "add +info" in caplog.text
 
 
 def test_tls_checks_the_server_and_can_present_a_certificate(open_store, start_redis, tmp_path):

@@ -58,7 +58,7 @@ class Database(ForkAware):
     """The file in `folder`, or a private database in memory if that is None."""
 
     def __init__(self, folder: Path | None, timeout_seconds: float, may_be_read_only: bool) -> None:
-        self.path = folder / FILE_NAME if folder else None
+        self.path = folder.absolute() / FILE_NAME if folder else None
         self.read_only = False
         self.era = 0
         """Added to the store's counters, so that they still rise when a lost store starts again."""
