@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from krites_core import rules
+from krites_core import verdicts
 from krites_core.curation.changes import Changes as Changes
 from krites_core.curation.changes import plan, with_phrasings
 from krites_core.curation.conflicts import find_conflicts
@@ -218,10 +218,10 @@ class Catalog:
         entries, dead = self.store.curated({pointer.curated_id or "" for pointer in pointers}), []
         for pointer in pointers:
             entry = entries.get(pointer.curated_id or "")
-            if entry is None or not rules.leads_to(pointer, entry):
+            if entry is None or not verdicts.leads_to(pointer, entry):
                 dead.append(pointer.asked.key)
-            if entry and not rules.approves(self.store.verdict(pointer.asked.key), entry):
-                weight = rules.weight(1.0)
+            if entry and not verdicts.approves(self.store.verdict(pointer.asked.key), entry):
+                weight = verdicts.weight(1.0)
                 self.submit(QueuedCase(pointer.asked, weight, self.clock(), asks=pointer.asks))
         if dead:
             self.store.remove_entries(dead)
