@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from krites_core import ConfigError
+from krites_core import ConfigError, Curated
 from krites_core.cli.common import (
     DEFAULT_STORE,
     EmbedderOption,
@@ -33,6 +33,7 @@ from krites_core.curation.changes import Changes, Difference
 from krites_core.curation.conflicts import Conflict
 from krites_core.curation.fields import as_record
 from krites_core.curation.logs import read_log
+from krites_core.errors import StoreError
 from krites_core.files.json_files import json_line
 from krites_core.files.table import listing
 from krites_core.files.writing import writable
@@ -228,8 +229,19 @@ def export(
     """
     if output:
         check_output(output, force)
+    entries: list[Curated] = []
     with attach(store) as krites:
-        entries = list(krites.curated())
+        try:
+            entries.extend(krites.curated(strict=True))
+        except StoreError:
+            # What could be read is worth having, unless it would replace an earlier export.
+            if entries and not (output and output.exists()):
+                _write_export(entries, output, as_json)
+            raise
+    _write_export(entries, output, as_json)
+
+
+def _write_export(entries: list[Curated], output: Path | None, as_json: bool) -> None:
     if output is None:
         # As bytes, since JSON is UTF-8 whatever the locale.
         sys.stdout.buffer.writelines(json_line(as_record(each)).encode() for each in entries)

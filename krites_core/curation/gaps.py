@@ -14,17 +14,18 @@ def find(
     store: Store, embedding: Embedding, now: float, goal: mining.Goal, progress: Progress | None
 ) -> mining.Mined:
     """Proposals from the questions that a model answered, or that still wait for a verdict."""
-    tallies, promoted, replaced = mining.Tallies(), set(), set()
+    tallies, promoted, answered = mining.Tallies(), set(), set()
     for entry in store.all_entries(now):
         asked = entry.asked
         if entry.curated_id is None:
             tallies.add(asked.question, entry.answer, entry.asks, asked.vector)
-            replaced.add((asked.tenant, asked.question))
+            answered.add((asked.tenant, asked.question))
         else:
             promoted.add(asked.question)
     for case in store.all_queued():
         asked = case.asked
-        if case.audits is None and (asked.tenant, asked.question) not in replaced:
+        missed = case.why == "near miss" and case.audits is None
+        if missed and (asked.tenant, asked.question) not in answered:
             tallies.add(asked.question, None, case.asks, asked.vector)
     for question in promoted:
         tallies.drop(question)
@@ -35,4 +36,4 @@ def find(
         found = store.nearest_curated(vector, _NEIGHBOURS)
         return [near for near in found if now < near.entry.ends_at]
 
-    return mining.propose(tallies, embedding, known, nearest, goal, progress)
+    return mining.propose(tallies, embedding, known, nearest, goal, progress, all_missed=True)

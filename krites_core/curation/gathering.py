@@ -23,6 +23,10 @@ class _Growing:
     phrasings: list[str]
     wordings: set[str]
 
+    def grown(self) -> Curated:
+        same = len(self.phrasings) == len(self.entry.phrasings)
+        return self.entry if same else replace(self.entry, phrasings=tuple(self.phrasings))
+
 
 class Gatherer:
     """`fields` and `keys` are the entry fields and audience keys that the rows have columns for."""
@@ -76,7 +80,8 @@ class Gatherer:
                 entry = replace(entry, id=first)
             self._intents[same] = entry.id
         self.notes += [f"{row.place} {remark}" for remark in remarks]
-        self._note_columns(row)
+        if self._above is None or self._above[0] != row.table:
+            self._note_columns(row)
         self._keep(row, entry)
         self._above = row.table, entry.id
         return None
@@ -144,7 +149,7 @@ class Gatherer:
         # Lists of questions and repeated ids give phrasings without a column of that name.
         if any(each.phrasings for each in growing):
             self.fields.add("phrasings")
-        return [replace(each.entry, phrasings=tuple(each.phrasings)) for each in growing]
+        return [each.grown() for each in growing]
 
 
 def _conditions(entry: Curated) -> tuple[object, ...]:

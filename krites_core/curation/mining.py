@@ -164,21 +164,32 @@ def propose(
     nearest: Nearest,
     goal: Goal,
     progress: Progress | None,
+    *,
+    all_missed: bool = False,
 ) -> Mined:
-    """Group the questions, and propose the largest groups that curated entries do not answer."""
+    """Group the questions, and propose the largest groups that curated entries do not answer.
+
+    `all_missed` says that none was answered when it was asked, so only the groups within the limit
+    are searched for.
+    """
     asked = list(tallies.by_question.values())
     readable, vectors, unreadable = _embed(asked, embedding, progress)
-    groups: list[tuple[list[_Tally], list[Neighbour]]] = []
+    groups: list[tuple[list[_Tally], Vector | None]] = []
     for rows in group(vectors, goal.similarity):
         rows = _typical_first(rows, readable, vectors)
-        groups.append(([readable[row] for row in rows], nearest(vectors[rows[0]])))
-    groups += (([tally], []) for tally in unreadable)
-    fresh = [(members, near) for members, near in groups if not _answered(members, near, known)]
+        groups.append(([readable[row] for row in rows], vectors[rows[0]]))
+    groups += (([tally], None) for tally in unreadable)
+    fresh: list[tuple[list[_Tally], list[Neighbour]]] = []
+    for members, vector in sorted(groups, key=lambda each: -_asks(each[0])):
+        enough = all_missed and goal.limit is not None and len(fresh) >= goal.limit
+        near = [] if vector is None or enough else nearest(vector)
+        if not _answered(members, near, known):
+            fresh.append((members, near))
     requests = _asks(asked)
     already = requests - sum(_asks(members) for members, _ in fresh)
     proposals: list[Proposal] = []
     covered = 0
-    for members, near in sorted(fresh, key=lambda each: -_asks(each[0]))[: goal.limit]:
+    for members, near in fresh[: goal.limit]:
         if (already + covered) / requests >= goal.share:
             break
         proposals.append(_proposal(members, near))

@@ -9,7 +9,7 @@ from krites_core.curation.catalog import Progress, as_faq
 from krites_core.curation.changes import Changes
 from krites_core.curation.expanding import WORDINGS, Drafts, Expander
 from krites_core.curation.faq import Faq, read_faq
-from krites_core.errors import ConfigError
+from krites_core.errors import ConfigError, StoreError
 from krites_core.facade.base import Facade
 from krites_core.reporting.monitor import log
 from krites_core.text import checked_name
@@ -50,9 +50,19 @@ class Curating(Facade):
         self._runtime.learn()
         return changes
 
-    def curated(self) -> Iterator[Curated]:
-        """Every curated entry, in the order first written."""
-        yield from self._ready.store.all_curated()
+    def curated(self, *, strict: bool = False) -> Iterator[Curated]:
+        """Every curated entry, in the order first written.
+
+        A damaged one is left out. With `strict`, `StoreError` is then raised after the last.
+        """
+        store = self._ready.store
+        damage = store.damage_seen()
+        yield from store.all_curated()
+        if strict and store.damage_seen() != damage:
+            raise StoreError(
+                "some curated entries are damaged and were left out; import them again from their"
+                " file, or from a backup"
+            )
 
     def search(
         self, text: str = "", *, retired: bool = False, offset: int = 0, limit: int = 50

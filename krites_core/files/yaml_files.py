@@ -13,6 +13,7 @@ from krites_core.files.table import FileFault, Unreadable
 from krites_core.files.text import document
 
 _TAG = "tag:yaml.org,2002:"
+_TEXT_TAGS = {"str", "int", "float", "bool", "timestamp", "null", "merge", "value", "yaml"}
 # YAML takes all from the # for a comment in "Press #1", and in "Call us and press # for help".
 _CUT_SHORT = re.compile(r" #[^\s#]|\n +#\d|(?P<prose>(?<=\w) #(?: [a-z]|$))", re.MULTILINE)
 
@@ -27,26 +28,41 @@ class _Loader(Composer, yaml.CSafeLoader):
         check_size(node, _inside)
         return super().construct_document(node)
 
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        unique([(str(key.value), None) for key, _ in node.value])
-        for key, _ in node.value:
-            key.tag = key.tag if key.tag == _TAG + "merge" else _TAG + "str"
+    def compose_scalar_node(self, anchor: Any) -> yaml.ScalarNode:
+        node = super().compose_scalar_node(anchor)
+        # Its places in the file would take most of the memory, and are needed only here.
+        node.value, node.start_mark, node.end_mark = self._text_of(node), None, None
         return node
 
-    def construct_text(self, node: Any) -> str | Unreadable:
-        line = f"line {node.start_mark.line + 1}"
-        if node.tag.removeprefix(_TAG) not in ("str", "int", "float", "bool", "timestamp", "value"):
-            return Unreadable(f"has a YAML tag on {line}; write the text itself, in quotes")
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        node.value = [(_key(key), value) for key, value in node.value]
+        unique([(key.value, None) for key, _ in node.value])
+        return node
+
+    def _text_of(self, node: Any) -> str | Unreadable:
+        line = node.start_mark.line + 1
+        if node.tag.removeprefix(_TAG) not in _TEXT_TAGS:
+            return Unreadable(f"has a YAML tag on line {line}; write the text itself, in quotes")
         cut = not node.style and _CUT_SHORT.match(self.text, node.end_mark.index)
         if cut and (" " in node.value or not cut["prose"]):
-            return Unreadable(f"is cut short by # on {line}; put the text in quotes")
-        return str(self.construct_scalar(node))
+            return Unreadable(f"is cut short by # on line {line}; put the text in quotes")
+        return str(node.value)
+
+    def construct_plain(self, node: Any) -> Any:
+        if isinstance(node, yaml.ScalarNode):
+            return None if node.tag == _TAG + "null" and isinstance(node.value, str) else node.value
+        is_map = isinstance(node, yaml.MappingNode)
+        return self.construct_mapping(node) if is_map else self.construct_sequence(node)
 
 
-_Loader.yaml_constructors = {None: _Loader.construct_text} | {
-    _TAG + name: yaml.SafeLoader.yaml_constructors[_TAG + name] for name in ("null", "seq", "map")
-}
+# No tag chooses a constructor, so none can make anything but text, lists and maps.
+_Loader.yaml_constructors = {None: _Loader.construct_plain}
+
+
+def _key(node: yaml.Node) -> yaml.Node:
+    name = node.value if isinstance(node.value, str) else "?"
+    return yaml.ScalarNode(node.tag if name == "<<" else _TAG + "str", name)
 
 
 def _inside(node: Any) -> Iterable[Any] | None:

@@ -1,6 +1,8 @@
 """`krites import`, `export` and `mine`, with the default embedder."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -154,3 +156,17 @@ def test_versions_are_shown_and_put_back(krites):
     assert "as version 3" in krites("restore", "pay", 1).out
     assert krites("restore", "hours").code == 0
     assert exported(krites) == before
+
+
+def test_an_export_with_a_damaged_entry_fails_and_keeps_the_rest(krites):
+    krites("import", "faq.csv")
+    [file] = Path(".krites").glob("*.sqlite*3") or []
+    with closing(sqlite3.connect(file)) as db, db:
+        db.execute("UPDATE curated SET answer = 'By ca' WHERE id = 'pay'")
+    result = krites("export")
+    assert (result.code, json.loads(result.out)["id"]) == (1, "hours")
+    assert "damaged" in result.err
+    assert krites("export", "-o", "faq.csv", "--force").code == 1
+    assert Path("faq.csv").read_text() == FAQ
+    krites("import", "faq.csv")
+    assert krites("export").code == 0

@@ -72,6 +72,10 @@ def test_answers_stay_as_written(name, head, row):
     assert [a for _, a in pairs(name, head + "".join(map(row.format, AS_WRITTEN)))] == AS_WRITTEN
 
 
+def test_a_template_or_a_tag_in_an_unused_yaml_field_does_no_harm():
+    assert pairs("a.yaml", "- {q: A, a: b, url: {{ site.url }}, more: !set [x]}") == [("A", "b")]
+
+
 def test_json_scalars_stay_as_written():
     written = ["1.50", "1e3", "12345678901234567890123", "false", "0"]
     text = "\n".join(f'{{"id": {n}, "q": "q{n}", "a": {a}}}' for n, a in enumerate(written))
