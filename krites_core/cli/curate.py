@@ -150,6 +150,11 @@ def _describe_import(
             for name, count in changes.kept.items()
         ]
     )
+    if changes.duplicates:
+        note(
+            f"warning: earlier copies are still served under other ids: {listing(changes.duplicates, 5)};"
+            " --retire-missing retires them"
+        )
     named = {at: f"{plain(questions.get(at, ''), 100)} ({at})" for at in questions}
     for at in changes.changed[:_SHOWN]:
         note(f"changed: {named[at]}")

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from krites_core import verdicts
-from krites_core.curation.changes import Changes as Changes
-from krites_core.curation.changes import plan, with_phrasings
+from krites_core.curation.changes import Changes, earlier_ids, plan, with_phrasings
 from krites_core.curation.conflicts import find_conflicts
 from krites_core.curation.faq import Faq
 from krites_core.errors import ConfigError, StaleEditError
@@ -63,6 +62,8 @@ class Catalog:
             everything = self.store.all_curated() if retire_missing or compare else ()
             others = [entry for entry in everything if entry.id not in wanted]
             changes.retired.extend(entry.id for entry in others if retire_missing)
+            if not retire_missing:
+                changes.duplicates.extend(self._duplicates(wanted, changes.added))
             written = [entry for at, entry in wanted.items() if stored.get(at) != entry]
             if compare:
                 tier = [*([] if retire_missing else others), *wanted.values()]
@@ -78,6 +79,13 @@ class Catalog:
 
         return _until_fresh(attempt)
 
+    def _duplicates(self, wanted: Mapping[str, Curated], added: Sequence[str]) -> list[str]:
+        """A file that gains ids or audiences leaves its earlier entries behind, for everyone."""
+        answers = earlier_ids(wanted[at] for at in added)
+        ids = [at for at in answers if at not in wanted]
+        found = self.store.curated(ids) if ids else {}
+        return [at for at in ids if at in found and found[at].answer in answers[at]]
+
     def apply_once(self, entries: Iterable[Curated], progress: Progress | None = None) -> None:
         """Write the entries that `curated=` has never given before in this form.
 
@@ -90,7 +98,16 @@ class Catalog:
         done = self.store.applied(keys)
         if new := {key: entry for key, entry in keys.items() if key not in done}:
             fresh = replace(faq, entries=list(new.values()))
-            self.sync(fresh, progress=progress, source=_AT_START + faq.source, applied=new)
+            changes = self.sync(
+                fresh, progress=progress, source=_AT_START + faq.source, applied=new
+            )
+            given = {entry.id for entry in faq.entries}
+            if ids := [at for at in changes.duplicates if at not in given]:
+                log.warning(
+                    "Krites still serves %s, which curated= now gives under other ids. Retire them"
+                    " with `krites import --retire-missing`",
+                    listing(ids, 5),
+                )
         self._warn_of_reverts(replace(faq, entries=[keys[key] for key in done]))
 
     def _warn_of_reverts(self, faq: Faq) -> None:

@@ -28,6 +28,7 @@ class Changes:
     conflicts: empty unless the import was asked to compare.
     differences: for each changed id, the fields that differ.
     kept: for each field that the file has no column for, how many entries keep a value in it.
+    duplicates: stored entries that the file now gives under another id. They are still served.
     """
 
     added: list[str]
@@ -37,6 +38,7 @@ class Changes:
     conflicts: list[Conflict] = field(default_factory=list)
     differences: dict[str, list[Difference]] = field(default_factory=dict)
     kept: dict[str, int] = field(default_factory=dict)
+    duplicates: list[str] = field(default_factory=list)
 
 
 def differences(before: Curated, after: Curated) -> list[Difference]:
@@ -50,6 +52,17 @@ def with_phrasings(entry: Curated, phrasings: Iterable[str]) -> Curated:
     known = {normalise(text) for text in (entry.question, *entry.phrasings)}
     new = {normalise(text): text for text in phrasings if normalise(text) not in known}
     return replace(entry, phrasings=(*entry.phrasings, *new.values()))
+
+
+def earlier_ids(entries: Iterable[Curated]) -> dict[str, set[str]]:
+    """The ids that these wordings had before their file gave ids or audiences, with the answers."""
+    found: dict[str, set[str]] = {}
+    for entry in entries:
+        for text in (entry.question, *entry.phrasings):
+            # Azure's line breaks may have been stored as they were written.
+            answers = {entry.answer, entry.answer.replace("\n", "\\n")}
+            found.setdefault(Curated(text, "?").id, set()).update(answers)
+    return found
 
 
 def plan(faq: Faq, stored: Mapping[str, Curated]) -> tuple[dict[str, Curated], Changes]:

@@ -162,3 +162,12 @@ def test_a_new_phrasing_costs_no_judge_call_and_a_new_answer_does(make, embedder
     krites.edit(replace(saved.entry, answer="In cash."), base=saved.number)
     krites.drain()
     assert len(judge.cases) == 2
+
+
+def test_entries_left_behind_when_a_file_gains_audiences_are_pointed_out(make, caplog):
+    coupon, fallback = Curated("Any discount?", "Use WINTER10."), Curated("Hours?", "It depends.")
+    krites = make(curated=[coupon, fallback])
+    Path("faq.csv").write_text("q,a,locale\nAny discount?,Use WINTER10.,en\nHours?,Nine.,en\n")
+    assert krites.sync("faq.csv", dry_run=True).duplicates == [coupon.id]
+    make(curated="faq.csv")
+    assert f"still serves '{coupon.id}'" in caplog.text
