@@ -61,8 +61,9 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
     # The very question is curated, or was promoted.
     if probe.curated:
         yield Match("exact curated question", 1.0, question, probe.curated)
-    person, entry = facts.by_person, facts.target(facts.by_person)
-    if person and entry and person.asked.key != facts.keys.case and approves(person, entry):
+    verdict = facts.verdict
+    entry = facts.target(verdict)
+    if verdict and entry and verdict.asked.key != facts.keys.case and approves(verdict, entry):
         yield Match("decided by a person", 1.0, question, entry)
     pointer, entry = probe.pointer, facts.target(probe.pointer)
     if pointer and entry and leads_to(pointer, entry):
@@ -74,8 +75,13 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
     strong = [near for near in facts.nearest or () if near.similarity >= policy.static_threshold]
     for near in strong:
         yield Match("similar curated question", near.similarity, [near.wording], near.entry)
-    guess, judged = facts.prediction, facts.verdict is not None
-    if guess and guess.entry and not judged and all(at.entry.id != guess.entry.id for at in strong):
+    guess = facts.prediction
+    if (
+        guess
+        and guess.entry
+        and not verdict
+        and all(at.entry.id != guess.entry.id for at in strong)
+    ):
         yield Match("learned from verdicts", guess.similarity, guess.wordings, guess.entry)
 
     # The dynamic tier: the model's own answers, and other questions' pointers.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from krites_core.learning import Prediction
-from krites_core.records import PERSON, Asked, Entry, Keys, Neighbour, Probe, StoredVerdict
+from krites_core.records import Asked, Entry, Keys, Neighbour, Probe, StoredVerdict
 from krites_core.request import Request
 from krites_core.types import Curated, Origin
+from krites_core.verdicts import combined
 
 Rule = Literal[
     "exact curated question",
@@ -78,23 +79,9 @@ class Facts:
     similar: Sequence[Match] | None = None
 
     @property
-    def by_person(self) -> StoredVerdict | None:
-        """The person's verdict that applies: the newest on any form of the question.
-
-        One that was given for this very audience outranks one given for another.
-        """
-        own, newest = self.probe.verdict, self.probe.by_person
-        if own is None or own.judge != PERSON:
-            return newest
-        return newest if newest and newest.asked.audience == own.asked.audience else own
-
-    @property
     def verdict(self) -> StoredVerdict | None:
-        """The verdict that counts. A person's does, unless its match is not for this request."""
-        person = self.by_person
-        if person and (person.match is None or person.match in self.entries):
-            return person
-        return self.probe.verdict
+        """The question's own verdict, combined with a person's on any form of it."""
+        return combined(self.probe.verdict, self.probe.by_person, self.entries)
 
     def target(self, record: Entry | StoredVerdict | None) -> Curated | None:
         """The entry that a pointer or a verdict names, if this request may see it."""

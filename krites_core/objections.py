@@ -7,18 +7,20 @@ from krites_core.facts import Facts, Match
 from krites_core.guard import contradiction, doubt
 from krites_core.hit_ids import entry_digest
 from krites_core.policy import Policy
-from krites_core.records import PERSON
+from krites_core.records import PERSON, StoredVerdict
 from krites_core.request import Obstacle
 from krites_core.types import Curated
-from krites_core.verdicts import approves, rejects
+from krites_core.verdicts import rejects
 
 Withheld = Obstacle | Literal["system prompt"]
 
 
 def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
     """Why the match may be the wrong answer, in plain words, or None."""
-    if match.rule in ("exact curated question", "exact generated question"):
+    if match.rule == "exact generated question":
         return None
+    if match.rule == "exact curated question":
+        return "a person rejected it" if _taken_back(match.entry, facts.verdict) else None
     if match.entry and (said := _said_against(match, match.entry, facts, policy)):
         return said
     if match.is_approved:
@@ -36,6 +38,16 @@ def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
     return None
 
 
+def _taken_back(entry: Curated | None, verdict: StoredVerdict | None) -> bool:
+    """Whether a person has turned down this entry after it was served.
+
+    Any other rejection may be older than the wording, which an owner then added on purpose.
+    """
+    if entry is None or verdict is None or verdict.judge != PERSON:
+        return False
+    return verdict.audits == entry.id and verdict.match != entry.id
+
+
 def _said_against(match: Match, entry: Curated, facts: Facts, policy: Policy) -> str | None:
     """What a customer, a person or the judge has said against this answer to this question."""
     complaints = facts.probe.complaints
@@ -46,10 +58,9 @@ def _said_against(match: Match, entry: Curated, facts: Facts, policy: Policy) ->
         return None
     by_person = verdict.judge == PERSON
     # The paper's policy, which has no guard, trusts the threshold over the judge.
-    if not (policy.guard or by_person or match.is_approved):
+    if not (policy.guard or by_person or facts.probe.by_person or match.is_approved):
         return None
-    own = None if approves(verdict, entry) else facts.probe.verdict
-    if rejects(verdict, entry) or rejects(own, entry):
+    if rejects(verdict, entry):
         return "a verdict rejects it"
     if verdict.disputed:
         return "the judge's approval is in doubt, and waits for review"

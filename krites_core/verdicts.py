@@ -1,6 +1,7 @@
 """What a verdict means: what it approves or rejects, when it lapses, and the pointer it writes."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from krites_core.keys import pointer_partition
 from krites_core.policy import Policy
@@ -52,6 +53,28 @@ def approves(verdict: StoredVerdict | None, entry: Curated) -> bool:
 
 def rejects(verdict: StoredVerdict | None, entry: Curated) -> bool:
     return verdict is not None and verdict.match != entry.id and _covers(verdict, entry)
+
+
+def combined(
+    own: StoredVerdict | None, by_form: StoredVerdict | None, visible: Container[str]
+) -> StoredVerdict | None:
+    """One verdict from a question's own and a person's on another form of it, or for all tenants.
+
+    The rejections of both hold. The person's choice wins, if this request may see it.
+    """
+    if by_form is None or (own and own.asked.key == by_form.asked.key):
+        return own
+    if own and own.judge == PERSON and own.asked.audience != by_form.asked.audience:
+        return own
+    # A judge may since have added an approval to the person's verdict. That covers no other form.
+    chosen = by_form.match if by_form.judge == PERSON and by_form.match in visible else None
+    theirs = {at: m for at, m in by_form.marks.items() if at != by_form.match or at == chosen}
+    if own is None:
+        return replace(by_form, match=chosen, marks=theirs, judge=PERSON, disputed=False)
+    if chosen is None and own.match and own.match not in theirs:
+        return replace(own, marks={**own.marks, **theirs})
+    rejected = {at: m for at, m in own.marks.items() if at != own.match}
+    return replace(by_form, match=chosen, marks=rejected | theirs, judge=PERSON, disputed=False)
 
 
 def undecided(neighbours: Iterable[Neighbour], verdict: StoredVerdict | None) -> list[Neighbour]:

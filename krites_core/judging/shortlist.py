@@ -107,6 +107,7 @@ class Shortlist:
             case.asks,
             stands_alone=match is not None and verdict.stands_alone is True,
             forecast=case.forecast,
+            form=earlier.form if earlier else "",
         )
         if judge == PERSON:
             covers = form(asked.question, asked.instructions, None if all_tenants else asked.tenant)

@@ -89,15 +89,19 @@ class History(ForkAware):
         return Page([self._served(row) for row in rows.items], rows.total)
 
     def find(self, hit_id: str) -> tuple[Asked, str] | None:
-        """The question and the curated id behind a hit, if its row or its verdict is stored."""
+        """The question and the curated id behind a hit, if its row, case or verdict is stored."""
         self.flush()
         if row := self._store.served_row(hit_id):
             return row.asked, row.curated_id
         hit = read_hit_id(hit_id)
-        verdict = self._store.verdict(hit.key)
-        if verdict and verdict.match and entry_digest(verdict.match) == hit.entry:
-            return verdict.asked, verdict.match
-        return None
+        case, verdict = self._store.queued(hit.key), self._store.verdict(hit.key)
+        known = [(case.asked, case.audits)] if case else []
+        known += (
+            [(verdict.asked, verdict.match), (verdict.asked, verdict.audits)] if verdict else []
+        )
+        return next(
+            ((asked, at) for asked, at in known if at and entry_digest(at) == hit.entry), None
+        )
 
     def feedback(self, hit_id: str, helpful: bool, now: float) -> None:
         """If the question is not stored, the next lookup of it sends it to review."""

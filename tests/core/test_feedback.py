@@ -1,6 +1,8 @@
+from dataclasses import replace
+
 import pytest
 
-from krites_core import ConfigError, Request
+from krites_core import ConfigError, Curated, Request
 from tests.core.faq import HONEY, LOOSE, origin, policy
 
 
@@ -125,3 +127,30 @@ def test_a_persons_approval_can_hold_for_all_tenants_until_its_own_is_forgotten(
     assert origin(krites.lookup(LOOSE.upper(), tenant="south")) == "promoted"
     krites.forget("north")
     assert krites.lookup(LOOSE.upper(), tenant="south") is None
+
+
+def test_a_person_can_reject_an_entrys_own_wording_once_it_was_served(krites):
+    case_id = krites.decide(krites.lookup(HONEY.question).id, None)
+    assert krites.lookup(HONEY.question) is None
+    assert origin(krites.lookup(HONEY.question, tenant="south")) == "curated"
+    krites.undo(case_id)
+    assert origin(krites.lookup(HONEY.question)) == "curated"
+
+
+def test_a_rejected_question_that_becomes_a_phrasing_is_served(krites):
+    krites.decide(Request(LOOSE), None)
+    krites.curate([replace(HONEY, phrasings=[LOOSE])])
+    assert origin(krites.lookup(LOOSE)) == "curated"
+
+
+def test_a_new_entry_is_judged_without_undoing_a_persons_rejection(krites, embedder, judge):
+    for form in FORMS:
+        embedder.place(form, near=HONEY.question, cosine=0.97)
+    krites.decide(Request(FORMS[0]), None, all_tenants=True)
+    krites.curate([Curated(embedder.place("Sweets?", near=FORMS[0], cosine=0.7), "No.", "sweets")])
+    for _ in range(3):
+        hit = krites.lookup(FORMS[0])
+        assert krites.stats().queue_depth == 0 or hit is None
+        assert krites.drain(30)
+    assert (hit.curated_id, len(judge.cases)) == ("sweets", 1)
+    assert krites.lookup(FORMS[1], tenant="south") is None
