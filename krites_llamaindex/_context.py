@@ -1,10 +1,16 @@
-"""What a call inherits from the calls around it, beside the tenant and the opt-out."""
+"""What a call inherits from the code around it, and which `Krites` it uses if it is given none."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from llama_index.core.llms import ChatMessage
 
 from krites_core import Caller, Hit, Krites
+from krites_core.adapter import Conversation, shared_krites
 from krites_llamaindex._outcome import Outcome
-from krites_llamaindex._steps import Step
+
+_installed: WeakValueDictionary[str, Krites] = WeakValueDictionary()
 
 
 @dataclass(slots=True)
@@ -20,25 +26,45 @@ class Watch:
         return bool(self.hit and self.taken_by and not self.taken_by.shadow)
 
 
-@dataclass(slots=True)
-class Enclosing:
-    """A wrapper's call, as seen from the code that runs inside it."""
+class Step(NamedTuple):
+    """A call made from a template.
 
-    krites: Krites
-    outcome: Outcome
-    hit: Hit | None = None
+    conversation: what it amounts to without its documents, if its reply answers a question.
+    draft: the earlier reply that it refines.
+    """
+
+    conversation: Conversation | None = None
+    draft: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Context(Caller):
-    enclosing: tuple[Enclosing, ...] = ()
+    """The caller, and where in LlamaIndex a call is made.
+
+    enclosing: the wrappers' calls that it runs inside.
+    aside: it is in a reranker or the like, whose replies are no answers to the user.
+    agent_input: it is in an agent's step, and these messages start the turn.
+    chat_metadata: it is in a chat engine's turn, and this becomes the response's `metadata`.
+    """
+
+    enclosing: tuple[Outcome, ...] = ()
     watch: Watch | None = None
     step: Step | None = None
-
-
-EMPTY = Context()
+    aside: bool = False
+    agent_input: tuple[ChatMessage, ...] = ()
+    chat_metadata: dict[str, Any] | None = None
 
 
 def current() -> Context:
     caller = Caller.current()
-    return caller if isinstance(caller, Context) else Context(caller.tenant, caller.cache)
+    if isinstance(caller, Context):
+        return caller
+    return Context(caller.tenant, caller.cache, audience=caller.audience)
+
+
+def resolve(krites: Krites | None) -> Krites:
+    return shared_krites(krites, {}, _installed.get("krites"))
+
+
+def share(krites: Krites) -> None:
+    _installed["krites"] = krites

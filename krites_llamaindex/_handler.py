@@ -3,7 +3,7 @@
 import asyncio
 import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import ExitStack, aclosing, closing
+from contextlib import ExitStack, aclosing, closing, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -13,13 +13,10 @@ from llama_index.core.callbacks import CBEventType, EventPayload
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
-from krites_llamaindex._call import never_failing, warn_once
-from krites_llamaindex._context import Context, Watch, current
-from krites_llamaindex._default import resolve, share
+from krites_core.adapter import tolerated
+from krites_llamaindex._context import Context, Watch, current, resolve, share
 from krites_llamaindex._llm import KritesLLM
-from krites_llamaindex._requests import FRAMEWORK
-
-_FAULT = "the callback handler skipped a query"
+from krites_llamaindex._llm.requests import FRAMEWORK
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +78,8 @@ class KritesCallbackHandler(BaseCallbackHandler):
         context = current()
         question = (payload or {}).get(EventPayload.QUERY_STR)
         if event_type == CBEventType.LLM:
-            if self._installed and not context.enclosing:
-                warn_once(
+            if self._installed and context.cache and not context.enclosing:
+                self.krites.warn_once(
                     "an LLM was called outside the cache: build engines after install(), and wrap"
                     " any LLM that is passed as llm= in KritesLLM"
                 )
@@ -106,7 +103,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
         if event_id not in self._queries:
             return
         context, block = self._queries.pop(event_id)
-        with never_failing(_FAULT):
+        with tolerated(self.krites):
             block.close()
             response = (payload or {}).get(EventPayload.RESPONSE)
             if response is None:
@@ -132,25 +129,27 @@ class KritesCallbackHandler(BaseCallbackHandler):
     def _conclude(self, context: Context, metadata: dict[str, Any]) -> None:
         watch = context.watch
         assert watch
+        if not watch.hit and any(outer.race.hit for outer in context.enclosing):
+            return  # The run lost its race, and the wrapper reports the hit.
         if watch.hit and watch.served:
             metadata["krites"] = watch.hit.provenance
         # Handlers are synchronous, and a lookup must not block an event loop.
-        if watch.taken_by is None and (loop := asyncio._get_running_loop()):
-            loop.run_in_executor(None, self._report, watch, context.tenant)
-        else:
-            self._report(watch, context.tenant)
+        if watch.taken_by is None:
+            with suppress(RuntimeError):
+                asyncio.get_running_loop().run_in_executor(None, self._report, watch, context)
+                return
+        self._report(watch, context)
 
-    def _report(self, watch: Watch, tenant: str) -> None:
-        with never_failing(_FAULT):
+    def _report(self, watch: Watch, context: Context) -> None:
+        with tolerated(self.krites):
             hit = watch.hit
             if watch.taken_by is None:
                 # With no corpus version to go by, only curated answers can be told.
-                request = Request(
-                    watch.question, FRAMEWORK, tenant, reuse_generated=False, shadow=True
-                )
+                request = Request(watch.question, FRAMEWORK, context.tenant, reuse_generated=False)
+                request = replace(request, shadow=True, audience=context.audience)
                 hit = self.krites.begin(request, wait=False)
             if self._on_report:
-                self._on_report(QueryReport(watch.question, tenant, hit, watch.served))
+                self._on_report(QueryReport(watch.question, context.tenant, hit, watch.served))
 
 
 def _follow(

@@ -1,100 +1,94 @@
-"""Whether a model's replies were whole, and what they cost. Each provider says so its own way."""
+"""What happened during one wrapper's call, which decides whether its answer may be stored."""
 
+import re
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from llama_index.core.base.llms.types import ChatResponse, CompletionResponse
+from llama_index.core.llms import LLM, ChatResponse, CompletionResponse
 
-from krites_core import Usage
+from krites_core import Hit, Krites, Usage
+from krites_core.adapter import Race, always_gives_reason, finish_reasons, is_whole, usage_in
 
-_REASON_KEYS = ("stop_reason", "finish_reason", "done_reason", "stopReason")
-_WHOLE = frozenset(
-    {"stop", "end_turn", "stop_sequence", "eos", "eos_token", "complete"}
-    | {"tool_use", "tool_call", "tool_calls", "function_call"}
-    # Not over yet.
-    | {"null", "finish_reason_unspecified"}
-)
-# OpenAI's Responses API gives a status instead, and in a stream an event type.
-_BAD_STATES = ("incomplete", "failed", "cancelled", "response.incomplete", "response.failed")
-_TOKEN_KEYS = (
-    ("input_tokens", "output_tokens"),
-    ("prompt_tokens", "completion_tokens"),
-    ("prompt_token_count", "candidates_token_count"),
-    ("inputTokens", "outputTokens"),
-)
+Reply = ChatResponse | CompletionResponse
+_COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
 
 
 class Outcome:
-    """Gathers the replies behind one answer. `whole` turns false for good at the first bad one."""
+    """Gathers the model calls behind one answer, each under the id of its span.
 
-    def __init__(self) -> None:
+    whole: no reply was refused or cut off.
+    failed: a step raised, and no model has been asked since.
+    """
+
+    def __init__(self, krites: Krites) -> None:
+        self.krites = krites
+        self.race = Race(krites, None)
+        self.hit: Hit | None = None
         self.whole = True
-        self.found_nothing = False
-        self._costs: list[tuple[object, int, int]] = []
+        self.failed = self.ran_tool = self.found_nothing = False
+        self._models: dict[str | None, tuple[str, list[str]]] = {}
+        self._reasons: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._costs: list[tuple[object, Usage]] = []
 
-    def see(self, reply: object) -> None:
-        """Take in a reply, or one chunk of a stream."""
-        if isinstance(reply, ChatResponse | CompletionResponse) and _is_flawed(reply):
-            self.whole = False
+    def start(self, llm: LLM, span: str | None = None) -> None:
+        # A class built on another's, as Groq's is on OpenAI's, speaks that one's protocol.
+        packages = re.findall(r"llama_index\.llms\.(\w+)", str(type(llm).__mro__)) or [""]
+        self._models[span] = llm.metadata.model_name, packages
+        self.failed = False
 
-    def end(self, reply: object) -> None:
+    def see(self, reply: object, span: str | None = None) -> None:
+        """Take in one chunk of a stream."""
+        if isinstance(reply, Reply):
+            self._reasons[span] |= finish_reasons(_places(reply))
+            self.whole &= not _is_flawed(reply)
+
+    def end(self, reply: object, span: str | None = None) -> None:
         """Take in a reply, or the last chunk of a stream."""
-        if not isinstance(reply, ChatResponse | CompletionResponse):
+        if not isinstance(reply, Reply):
             return
-        self.see(reply)
-        # Anthropic's chunks all have this key, and it is still empty if the stream broke off.
-        if _get(_get(reply, "message"), "additional_kwargs", {}).get("stop_reason", "") is None:
-            self.whole = False
-        tokens = _tokens(reply)
+        self.see(reply, span)
+        model, packages = self._models.get(span) or next(iter(self._models.values()), ("", [""]))
+        expected = any(map(always_gives_reason, packages))
+        self.whole &= is_whole(self._reasons[span], expected=expected)
+        usage = usage_in(_places(reply), model, packages[0])
         # One call is seen again when `complete` is built on `chat`, or the other way round.
-        if tokens and not any(raw is reply.raw and tokens == (i, o) for raw, i, o in self._costs):
-            self._costs.append((reply.raw, *tokens))
+        if usage and not any(raw is reply.raw and seen == usage for raw, seen in self._costs):
+            self._costs.append((reply.raw, usage))
 
-    def usage(self, model: str) -> Usage | None:
-        if not self._costs:
-            return None
-        return Usage(model, sum(c[1] for c in self._costs), sum(c[2] for c in self._costs))
-
-
-def _get(place: object, key: str, default: Any = None) -> Any:
-    return place.get(key, default) if isinstance(place, Mapping) else getattr(place, key, default)
+    @property
+    def usage(self) -> Usage | None:
+        """The tokens of all the calls, under the name of the last one's model."""
+        costs = [usage for _, usage in self._costs]
+        totals = {name: sum(getattr(usage, name) for usage in costs) for name in _COUNTS}
+        return replace(costs[-1], **totals) if costs else None
 
 
-def _choices(reply: ChatResponse | CompletionResponse) -> list[object]:
+def _get(place: object, key: str) -> Any:
+    return place.get(key) if isinstance(place, Mapping) else getattr(place, key, None)
+
+
+def _choices(reply: Reply) -> list[object]:
     choices = _get(reply.raw, "choices") or _get(reply.raw, "candidates")
     return choices if isinstance(choices, list) else []
 
 
-def _places(reply: ChatResponse | CompletionResponse) -> list[object]:
-    places = [reply.additional_kwargs, _get(_get(reply, "message"), "additional_kwargs")]
-    # A structured LLM's `raw` is the caller's own object, whose fields could have any name.
-    if isinstance(reply.raw, Mapping) or hasattr(reply.raw, "usage") or _choices(reply):
-        places += [reply.raw, _get(reply.raw, "delta"), *_choices(reply)]
-    return places
-
-
-def _is_flawed(reply: ChatResponse | CompletionResponse) -> bool:
-    places, choices = _places(reply), _choices(reply)
+def _is_flawed(reply: Reply) -> bool:
+    choices = _choices(reply)
+    said = [reply.additional_kwargs, *(_get(c, k) for c in choices for k in ("message", "delta"))]
     return (
-        any(_is_bad(_get(place, key)) for place in places for key in _REASON_KEYS)
-        or any(_get(place, "status") in _BAD_STATES for place in places)
-        or _get(reply.raw, "type") in _BAD_STATES
-        or any(_get(_get(c, part), "refusal") for c in choices for part in ("message", "delta"))
+        any(_get(part, "refusal") for part in said)
+        or _get(reply.raw, "type") in ("response.incomplete", "response.failed")
         # Further choices exist only in the provider's own object, which is not stored.
         or len(choices) > 1
     )
 
 
-def _is_bad(reason: object) -> bool:
-    name = getattr(reason, "name", reason)
-    return isinstance(name, str) and bool(name) and name.lower() not in _WHOLE
-
-
-def _tokens(reply: ChatResponse | CompletionResponse) -> tuple[int, int] | None:
-    for place in _places(reply):
-        usage = _get(place, "usage") or _get(place, "usage_metadata") or place
-        for input_key, output_key in _TOKEN_KEYS:
-            read, written = _get(usage, input_key), _get(usage, output_key)
-            if isinstance(read, int) and isinstance(written, int):
-                return read, written
-    return None
+def _places(reply: Reply) -> list[object]:
+    """Where a provider may have put a reply's ending and tokens, its own object first."""
+    raw, places = reply.raw, _choices(reply)
+    # A structured LLM's `raw` is the caller's own object, whose fields could have any name.
+    if places or isinstance(raw, Mapping) or hasattr(raw, "usage") or hasattr(raw, "response"):
+        places = [raw, _get(raw, "delta"), _get(raw, "response"), *places]
+    return [*places, reply.additional_kwargs, _get(_get(reply, "message"), "additional_kwargs")]

@@ -2,14 +2,12 @@ import pytest
 from llama_index.core import Settings
 
 from krites_llamaindex import KritesLLM
-from krites_llamaindex._call import warn_once
 from tests.llamaindex.fakes import LOCK, PAGES, Model, Words, index_of
 
 
 @pytest.fixture(autouse=True)
 def _fresh_globals():
     before = dict(vars(Settings))
-    warn_once.cache_clear()
     yield
     vars(Settings).update(before)
 

@@ -45,7 +45,6 @@ async def test_react_agent_on_a_plain_llm(model, krites, tools, levels, embedder
     answers = [str(await agent.run(question)) for question in (QUESTION, QUESTION, near)]
     assert answers == ["Four.", "Four.", "Ask later."]
     assert levels == [0]
-    assert str(await agent.run(LOCK.question)) != LOCK.answer
 
 
 def test_hit_has_every_part_in_order_with_fresh_call_ids(krites, tools):

@@ -1,6 +1,7 @@
 import copy
 import io
 import pickle
+from unittest.mock import ANY
 
 import pytest
 from llama_index.core import Settings
@@ -23,14 +24,14 @@ TWO_TEAS = '{"item": "tea", "qty": 2}'
 async def test_repeat_is_served_without_the_model(llm, model, way):
     assert await ask(llm, way, RIVER) == ("Answer number 1.", None)
     provenance = {"origin": "generated", "similarity": 1.0, "curated_id": None}
-    assert await ask(llm, way, RIVER) == ("Answer number 1.", provenance)
+    assert await ask(llm, way, RIVER) == ("Answer number 1.", provenance | {"hit_id": ANY})
     assert model.calls == 1
 
 
 @pytest.mark.parametrize("way", WAYS)
 async def test_curated_answer_is_served(llm, model, way):
     provenance = {"origin": "curated", "similarity": 1.0, "curated_id": "lock"}
-    assert await ask(llm, way, LOCK.question) == (LOCK.answer, provenance)
+    assert await ask(llm, way, LOCK.question) == (LOCK.answer, provenance | {"hit_id": ANY})
     assert model.calls == 0
 
 
@@ -104,9 +105,10 @@ def test_curated_answer_needs_a_first_turn_and_an_accepted_system_prompt(model, 
             turns(LOCK.question, system="You are a bank."),
             turns(LOCK.question, system="Translate into French."),
             turns("Hello", "Hello.", LOCK.question, system="You are a bank."),
+            turns("I am on the old plan", "Noted.", LOCK.question, system="You are a bank."),
         )
     ]
-    assert served == [True, False, False]
+    assert served == [True, False, True, False]
 
 
 @pytest.mark.parametrize(
@@ -115,10 +117,9 @@ def test_curated_answer_needs_a_first_turn_and_an_accepted_system_prompt(model, 
 def test_each_setting_has_its_own_answers(llm, model, krites, change):
     llm.complete(RIVER)
     assert KritesLLM(Model(api_key="rotated"), krites).complete(RIVER).additional_kwargs["krites"]
-    assert not KritesLLM(Model(**change), krites).complete(RIVER).additional_kwargs
     vars(model).update(change)
-    llm.complete(RIVER)
-    assert model.calls == 2
+    assert llm.complete(RIVER).text == "Answer number 2."
+    assert KritesLLM(Model(**change), krites).complete(RIVER).text == "Answer number 2."
 
 
 def test_each_call_option_has_its_own_answers(llm, model):
@@ -189,7 +190,7 @@ def test_argument_that_cannot_be_compared_passes_through_with_one_warning(llm, m
     for _ in range(2):
         llm.complete(RIVER, processor=object())
     assert model.calls == 2
-    assert caplog.text.count("not plain data") == 1
+    assert caplog.text.count("cannot be compared") == 1
 
 
 def test_providers_extra_fields_survive_and_several_choices_are_never_cut_to_one(krites):
@@ -355,7 +356,7 @@ def test_wrapper_stands_in_for_the_llm(llm, model, krites):
 def test_bad_arguments_name_the_fix(model, krites):
     with pytest.raises(ConfigError, match="pass a LlamaIndex LLM"):
         KritesLLM("claude", krites)
-    with pytest.raises(ConfigError, match="pass a Krites"):
+    with pytest.raises(ConfigError, match="pass Krites"):
         KritesLLM(model, ".krites")
     with pytest.raises(ConfigError, match="curated_for"):
         KritesLLM(model, krites, curated_for="every")

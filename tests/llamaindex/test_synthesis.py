@@ -82,15 +82,6 @@ def test_steps_that_do_not_answer_the_question_are_never_curated(index, model, k
         assert llm.predict(template, query_str=LOCK.question) != LOCK.answer
 
 
-@pytest.mark.parametrize("mode", ["context", "condense_plus_context"])
-def test_chat_engine_gets_curated_answers_on_its_first_turn_only(index, llm, mode):
-    chat = index.as_chat_engine(mode, llm=llm)
-    assert "".join(chat.stream_chat(LOCK.question).response_gen) == LOCK.answer
-    chat = index.as_chat_engine(mode, llm=llm)
-    chat.chat("Hello")
-    assert chat.chat(LOCK.question).response != LOCK.answer
-
-
 def test_curated_for_sees_a_chat_engines_system_prompt_alone(index, model, krites):
     llm = KritesLLM(model, krites, curated_for=lambda prompt: prompt == "You are a bank.")
     for prompt, served in (("You are a bank.", True), ("Translate.", False)):

@@ -1,7 +1,7 @@
 """`KritesQueryEngine`: a query engine whose hits skip retrieval as well as the model."""
 
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import aclosing
 from typing import Any
 
@@ -14,30 +14,30 @@ from llama_index.core.base.response.schema import (
     StreamingResponse,
 )
 from llama_index.core.callbacks import CBEventType, EventPayload
-from llama_index.core.llms import LLM
-from llama_index.core.prompts.mixin import PromptMixinType
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle
-from pydantic import BaseModel
 
 from krites_core import ConfigError, Krites, Request
+from krites_core.adapter import Conversation, Settings
 from krites_llamaindex._call import Call
-from krites_llamaindex._default import resolve
-from krites_llamaindex._events import listen
-from krites_llamaindex._requests import FRAMEWORK, file_digest
-from krites_llamaindex._responses import Responses, Streamed
-from krites_llamaindex._settings import parts, settings, unwrapped
+from krites_llamaindex._compat import EngineWrapper, output_of, unwrapped
+from krites_llamaindex._context import Context, resolve
+from krites_llamaindex._engine.responses import Responses, Streamed, astarted, started
+from krites_llamaindex._identity import Identity, parts
+from krites_llamaindex._listener import listen
+from krites_llamaindex._llm.requests import FRAMEWORK, file_digest
 
 # Identical queries wait for a stream only while someone reads it. Its reader may be waiting for
 # them, as when several are gathered before any is read.
 _UNREAD_SECONDS = 0.5
 
 
-class KritesQueryEngine(BaseQueryEngine):
+class KritesQueryEngine(EngineWrapper):
     """Wraps a query engine. `version` names the corpus: a new one ends its generated answers.
 
-    `streaming` tells what a curated answer should come back as. It is needed only for a custom
-    engine that streams, and only until that engine has answered once.
+    streaming: what a curated answer should come back as. It is needed only for a custom engine
+        that streams, and only until that engine has answered once.
+    replay_tools: also store an answer for which a tool ran. A hit does not run the tool.
     """
 
     def __init__(
@@ -47,6 +47,7 @@ class KritesQueryEngine(BaseQueryEngine):
         *,
         version: str | int,
         streaming: bool | None = None,
+        replay_tools: bool = False,
     ) -> None:
         if not isinstance(engine, BaseQueryEngine):
             raise ConfigError(
@@ -58,17 +59,14 @@ class KritesQueryEngine(BaseQueryEngine):
         super().__init__(self._engine.callback_manager)
         self._krites = resolve(krites)
         self.version = version
-        self._identity = Request.fingerprint(settings(self._engine, in_full=True))
+        self._replay_tools = replay_tools
+        self._identity = Identity(self._engine, self._krites)
 
-        built_of = list(parts(self._engine))
         own = [p for p in vars(self._engine).values() if isinstance(p, BaseSynthesizer)]
-        synthesizers = own or [p for p in built_of if isinstance(p, BaseSynthesizer)]
-        self._streaming = (
-            any(s._streaming for s in synthesizers) if streaming is None else streaming
-        )
-        classes = (s._output_cls or getattr(s._llm, "output_cls", None) for s in synthesizers)
-        self._output_cls: type[BaseModel] | None = next(filter(None, classes), None)
-        self._model = next((p.metadata.model_name for p in built_of if isinstance(p, LLM)), "")
+        nested = (p for p in parts(self._engine) if isinstance(p, BaseSynthesizer))
+        outputs = [output_of(synthesizer) for synthesizer in own or nested]
+        self._streaming = any(streams for streams, _ in outputs) if streaming is None else streaming
+        self._output_cls = next((made for _, made in outputs if made), None)
         listen()
 
     @property
@@ -93,54 +91,51 @@ class KritesQueryEngine(BaseQueryEngine):
     async def asynthesize(self, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
         return await self._engine.asynthesize(*args, **kwargs)
 
-    def _get_prompt_modules(self) -> PromptMixinType:
-        return self._engine._get_prompt_modules()
-
-    def _get_prompts(self) -> dict[str, Any]:
-        return self._engine._get_prompts()
-
-    def _update_prompts(self, prompts: Any) -> None:
-        self._engine._update_prompts(prompts)
-
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
-        call = self._call(query_bundle, asynchronous=False)
-        if (hit := call.begin()) is not None:
-            return self._announce(call, query_bundle, hit)
-        with call.asking():
+        def ask() -> RESPONSE_TYPE:
             response: RESPONSE_TYPE = self._engine.query(_as_given(query_bundle))
-        if self._is_ready_to_store(call, response):
+            return started(response) if outcome.race.open else response
+
+        call = self._call(query_bundle, ask, asynchronous=False)
+        outcome = call.outcome
+        response = call.answer()
+        if call.served:
+            self._announce(call, query_bundle, response)
+        elif self._is_ready_to_store(call, response):
             call.finish(response)
         return response
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
-        call = self._call(query_bundle, asynchronous=True)
-        if (hit := await call.abegin()) is not None:
-            return self._announce(call, query_bundle, hit)
-        with call.asking():
+        async def ask() -> RESPONSE_TYPE:
             response: RESPONSE_TYPE = await self._engine.aquery(_as_given(query_bundle))
-        if self._is_ready_to_store(call, response):
+            return await astarted(response) if outcome.race.open else response
+
+        call = self._call(query_bundle, ask, asynchronous=True)
+        outcome = call.outcome
+        response = await call.aanswer()
+        if call.served:
+            self._announce(call, query_bundle, response)
+        elif self._is_ready_to_store(call, response):
             await call.afinish(response)
         return response
 
-    def _call(self, query: QueryBundle, *, asynchronous: bool) -> Call[RESPONSE_TYPE]:
-        def describe() -> Request:
+    def _call(
+        self, query: QueryBundle, ask: Callable[[], Any], *, asynchronous: bool
+    ) -> Call[RESPONSE_TYPE]:
+        def describe(context: Context, _: object) -> tuple[Request, Responses]:
             image = query.image_path and file_digest(query.image_path)
-            engine = self._identity, settings(self._engine), str(self.version)
-            return Request(
-                query.query_str,
-                Request.fingerprint(
-                    FRAMEWORK, engine, image, query.custom_embedding_strs, query.embedding
-                ),
-                obstacle="schema" if self._output_cls else "attachments" if image else None,
-                exact=self._output_cls is not None,
-            )
+            search = image, query.custom_embedding_strs, query.embedding
+            scope = Request.fingerprint(FRAMEWORK, self._identity.read(), str(self.version), search)
+            conversation = Conversation(query.query_str, attachments=bool(image))
+            settings = Settings(schema=self._output_cls is not None)
+            codec = Responses(self._streaming, asynchronous, self._output_cls)
+            return conversation.request(scope, settings, context, None), codec
 
-        codec = Responses(self._streaming, asynchronous, self._output_cls)
-        return Call(self._krites, describe, codec, self._model)
+        return Call(self._krites, describe, ask, replay_tools=self._replay_tools)
 
     def _announce(
         self, call: Call[RESPONSE_TYPE], query: QueryBundle, response: RESPONSE_TYPE
-    ) -> RESPONSE_TYPE:
+    ) -> None:
         """On a miss the wrapped engine fires this event."""
         payload: dict[str, Any] = {EventPayload.QUERY_STR: query.query_str}
         with (
@@ -148,7 +143,6 @@ class KritesQueryEngine(BaseQueryEngine):
             self.callback_manager.event(CBEventType.QUERY, payload) as event,
         ):
             event.on_end({EventPayload.RESPONSE: response})
-        return response
 
     def _is_ready_to_store(self, call: Call[RESPONSE_TYPE], response: RESPONSE_TYPE) -> bool:
         """Learn the response's type. A stream is set to store itself once it has been read."""

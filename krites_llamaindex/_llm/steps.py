@@ -4,14 +4,11 @@ Synthesizers, rerankers, routers and SQL writers all call `predict` with the use
 Only in some of those calls is an answer to the question the right reply.
 """
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from llama_index.core.chat_engine import condense_plus_context, context
-from llama_index.core.instrumentation.span import active_span_id
-from llama_index.core.llms import LLM, MessageRole
+from llama_index.core.llms import LLM, ChatMessage
 from llama_index.core.prompts import (
     BasePromptTemplate,
     ChatPromptTemplate,
@@ -20,6 +17,10 @@ from llama_index.core.prompts import (
     chat_prompts,
     default_prompts,
 )
+
+from krites_core.adapter import Message, read_messages
+from krites_llamaindex._context import Step, current
+from krites_llamaindex._llm.requests import translated
 
 # LlamaIndex's own templates only ask for an answer, so they are no instructions of the app's.
 _STOCK = {
@@ -40,18 +41,6 @@ _ANSWER_TYPES = (
     PromptType.SIMPLE_INPUT,
     PromptType.CUSTOM,
 )
-# These use an answering template for something else: one reply for each document, or a ranking.
-_OTHER_CALLERS = re.compile(r"Accumulate\.|postprocess_nodes")
-
-
-@dataclass(frozen=True, slots=True)
-class Step:
-    """`question` is None where the reply is not an answer to one. `draft` is an earlier reply."""
-
-    question: str | None = None
-    instructions: str = ""
-    has_history: bool = False
-    draft: str | None = None
 
 
 def read_step(llm: LLM, prompt: BasePromptTemplate, arguments: Mapping[str, Any]) -> Step:
@@ -61,35 +50,28 @@ def read_step(llm: LLM, prompt: BasePromptTemplate, arguments: Mapping[str, Any]
     question = values.pop("query_str", None)
     if not isinstance(question, str) or prompt.output_parser or llm.output_parser:
         return Step()
+    asked = Message("user", question)
     if "existing_answer" in values:
-        return Step(question, has_history=True, draft=str(values["existing_answer"]))
+        return Step(read_messages([asked]), draft=str(values["existing_answer"]))
 
     if isinstance(prompt, ChatPromptTemplate):
-        texts = [message.content or "" for message in prompt.message_templates]
-        turns = sum(not is_system(m.role, llm) for m in prompt.message_templates)
+        *earlier, last = (translated(message, llm) for message in prompt.message_templates)
     else:
-        texts, turns = [prompt.get_template(llm)], 1
+        earlier, last = [], translated(ChatMessage(prompt.get_template(llm)), llm)
+    texts = [message.text for message in [*earlier, last] if message.role == "system"]
+    texts += [] if last.role == "system" else [last.text]
+    texts += [llm.query_wrapper_prompt.get_template()] if llm.query_wrapper_prompt else []
     own = [text for text in map(_without_stock, texts) if text]
     has_documents = values.pop("context_str", None) is not None
-    if (
-        prompt.metadata.get("prompt_type", PromptType.CUSTOM) not in _ANSWER_TYPES
-        or (own and not has_documents)
-        or _OTHER_CALLERS.search(active_span_id.get() or "")
-    ):
+    is_answer = prompt.metadata.get("prompt_type", PromptType.CUSTOM) in _ANSWER_TYPES
+    if not is_answer or (own and not has_documents) or current().aside:
         return Step()
-    return Step(
-        question,
-        "\n\n".join([*own, *(f"{name}: {value}" for name, value in sorted(values.items()))]),
-        has_history=turns > 1 or any(value for name, value in values.items() if "history" in name),
-    )
 
-
-def is_system(role: MessageRole, llm: LLM) -> bool:
-    if role in (MessageRole.SYSTEM, MessageRole.DEVELOPER):
-        return True
-    return (
-        role not in (MessageRole.USER, MessageRole.ASSISTANT) and role == llm.metadata.system_role
-    )
+    pasted_turns = [values.pop(name) for name in list(values) if "history" in name]
+    own += [f"{name}: {value}" for name, value in sorted(values.items())]
+    turns = [message for message in earlier if message.role != "system"]
+    conversation = read_messages([Message("system", "\n\n".join(own)), *turns, asked])
+    return Step(conversation._replace(history=conversation.history or any(pasted_turns)))
 
 
 def _without_stock(text: str) -> str:

@@ -1,6 +1,6 @@
 """A query engine's responses to plain data and back."""
 
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,8 @@ from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 from pydantic import BaseModel
 
 from krites_core import Hit
-from krites_llamaindex._replies import Objects, Stored
+from krites_llamaindex._call import Stored
+from krites_llamaindex._llm.replies import Objects, packed, unpacked
 
 Streamed = StreamingResponse | AsyncStreamingResponse
 
@@ -37,7 +38,7 @@ class Responses:
         if isinstance(choice := metadata.get("selector_result"), SelectorResult):
             metadata["selector_result"] = choice.model_dump()
         nodes = [[doc_to_json(found.node), found.score] for found in result.source_nodes]
-        data = {"nodes": nodes, "metadata": metadata}
+        data = packed({"nodes": nodes, "metadata": metadata})
         if isinstance(result, PydanticResponse):
             if result.response is None:
                 return None
@@ -52,7 +53,7 @@ class Responses:
     def load(self, hit: Hit) -> RESPONSE_TYPE:
         data: dict[str, Any] = {"nodes": [], "metadata": {}}
         if hit.origin == "generated":
-            data = hit.data
+            data = unpacked(hit.data)
         nodes = [NodeWithScore(node=json_to_doc(node), score=n) for node, n in data["nodes"]]
         metadata = data["metadata"] | {"krites": hit.provenance}
         if isinstance(choice := metadata.get("selector_result"), dict):
@@ -64,13 +65,35 @@ class Responses:
         if not self.streaming:
             return Response(hit.answer, nodes, metadata)
         if self.asynchronous:
-            return AsyncStreamingResponse(_aonce(hit.answer), nodes, metadata)
-        return StreamingResponse(_once(hit.answer), nodes, metadata)
+            return AsyncStreamingResponse(_atokens(hit.answer), nodes, metadata)
+        return StreamingResponse(_tokens(hit.answer), nodes, metadata)
 
 
-def _once(text: str) -> Generator[str, None, None]:
-    yield text
+def started(response: RESPONSE_TYPE) -> RESPONSE_TYPE:
+    """The response, once its first text has come. Until then the judge can still win a race."""
+    if isinstance(response, StreamingResponse):
+        tokens = response.response_gen
+        response.response_gen = _tokens(next(filter(None, tokens), ""), tokens)
+    return response
 
 
-async def _aonce(text: str) -> AsyncGenerator[str, None]:
-    yield text
+async def astarted(response: RESPONSE_TYPE) -> RESPONSE_TYPE:
+    if isinstance(response, AsyncStreamingResponse):
+        tokens, first = response.response_gen, ""
+        async for first in tokens:
+            if first:
+                break
+        response.response_gen = _atokens(first, tokens)
+    return response
+
+
+def _tokens(first: str, rest: Iterable[str] = ()) -> Generator[str, None, None]:
+    yield first
+    yield from rest
+
+
+async def _atokens(first: str, rest: AsyncIterator[str] | None = None) -> AsyncGenerator[str, None]:
+    yield first
+    if rest:
+        async for token in rest:
+            yield token

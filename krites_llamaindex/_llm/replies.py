@@ -1,0 +1,178 @@
+"""An LLM's replies to plain data and back."""
+
+import base64
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Generic, TypeVar
+
+from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
+from pydantic import AnyUrl, BaseModel, ConfigDict
+
+from krites_core import Hit
+from krites_core.adapter import UncacheableError
+from krites_llamaindex._call import Stored
+
+Model = TypeVar("Model", bound=BaseModel)
+Reply = TypeVar("Reply", bound=ChatResponse | CompletionResponse)
+
+# True of the call that made a reply, and not of a hit.
+_ACCOUNTING = frozenset(
+    {"usage", "prompt_tokens", "completion_tokens", "total_tokens", "thoughts_tokens"}
+    | {"cache_creation_input_tokens", "cache_read_input_tokens"}
+    | {"stop_reason", "thinking_delta", "krites"}
+)
+_BYTES = "krites:bytes"
+NOT_PLAIN = "its answer cannot be stored as plain data"
+
+
+# Providers subclass the responses to add fields, such as `citations`. These carry them back.
+class _ChatHit(ChatResponse):
+    model_config = ConfigDict(extra="allow")
+
+
+class _CompletionHit(CompletionResponse):
+    model_config = ConfigDict(extra="allow")
+
+
+@dataclass(frozen=True, slots=True)
+class Chats:
+    """Chat replies. `opening` goes before a curated answer. Agents pass on only `raw`."""
+
+    streaming: bool
+    opening: str = ""
+    in_agent: bool = False
+
+    def save(self, result: ChatResponse, streamed: str) -> Stored | None:
+        message = plain_message(result.message)
+        text = "".join(b["text"] for b in message["blocks"] if b["block_type"] == "text")
+        if len(streamed) > len(text):
+            # This provider's chunks hold only their own piece of the text.
+            others = [block for block in message["blocks"] if block["block_type"] != "text"]
+            text, message["blocks"] = streamed, [{"block_type": "text", "text": streamed}, *others]
+        acts = calls_tools(result.message)
+        if not (acts or text.strip()):
+            return None
+        return Stored(text, {"chat": packed(_fields(result) | {"message": message})}, exact=acts)
+
+    def load(self, hit: Hit) -> ChatResponse:
+        if hit.origin == "generated":
+            fields = unpacked(hit.data["chat"])
+            renumber_tool_calls([fields["message"]], _fresh_id)
+        else:
+            fields = {"message": ChatMessage(self.opening + hit.answer, role="assistant")}
+        reply = _ChatHit.model_validate(fields)
+        reply.raw = {"krites": hit.provenance} if self.in_agent else None
+        text = hit.answer if hit.origin == "generated" else self.opening + hit.answer
+        return _marked(reply, hit, text if self.streaming else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Completions:
+    streaming: bool
+
+    def save(self, result: CompletionResponse, streamed: str) -> Stored | None:
+        text = streamed or result.text
+        return Stored(text, {"completion": packed(_fields(result))}) if text.strip() else None
+
+    def load(self, hit: Hit) -> CompletionResponse:
+        fields = unpacked(hit.data["completion"]) if hit.origin == "generated" else {}
+        reply = _CompletionHit.model_validate(fields | {"text": hit.answer})
+        return _marked(reply, hit, hit.answer if self.streaming else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Objects(Generic[Model]):
+    """Structured output. The class always comes from the caller, never from the store."""
+
+    output_cls: type[Model]
+
+    def save(self, result: Any, streamed: str = "") -> Stored:
+        # A stream's last item is of a looser class with the same fields.
+        text = result.model_dump_json(by_alias=True)
+        if self.output_cls.model_validate_json(text).model_dump() != result.model_dump():
+            raise UncacheableError(NOT_PLAIN)
+        return Stored(text, {"object": True}, exact=True)
+
+    def load(self, hit: Hit) -> Model:
+        if not hit.data["object"]:
+            raise TypeError("not an object")
+        return self.output_cls.model_validate_json(hit.answer)
+
+
+def calls_tools(message: ChatMessage) -> bool:
+    in_blocks = any(block.block_type == "tool_call" for block in message.blocks)
+    return in_blocks or bool(message.additional_kwargs.get("tool_calls"))
+
+
+def plain_message(message: ChatMessage) -> dict[str, Any]:
+    """A message without what only the call that made it could have."""
+    blocks = [block.model_dump() for block in message.blocks]
+    extras = _without_accounting(message.additional_kwargs)
+    # With blocks these are the same calls again, in the SDK's own classes.
+    calls = extras.pop("tool_calls", None)
+    if calls and not any(block["block_type"] == "tool_call" for block in blocks):
+        extras["tool_calls"] = [dict(call) if isinstance(call, dict) else call for call in calls]
+    return {"role": message.role.value, "blocks": blocks, "additional_kwargs": extras}
+
+
+def renumber_tool_calls(messages: list[dict[str, Any]], new_id: Callable[[int, str], str]) -> None:
+    """Replace each tool call's id in plain messages, wherever it is mentioned."""
+    ids: dict[str, str] = {}
+    for message in messages:
+        extras = message["additional_kwargs"]
+        calls = [(block, "tool_call_id") for block in message["blocks"]]
+        calls += [(call, "id") for call in extras.get("tool_calls", ()) if isinstance(call, dict)]
+        for call, key in calls:
+            # A provider with no ids of its own uses the tool's name, and needs it back.
+            if (old := call.get(key)) and old != call.get("tool_name"):
+                call[key] = ids.setdefault(old, new_id(len(ids), old))
+        match extras.get("tool_call_id"):
+            case str(old):
+                extras["tool_call_id"] = ids.get(old, old)
+            case list(several):
+                extras["tool_call_id"] = [ids.get(old, old) for old in several]
+
+
+def packed(value: object) -> Any:
+    """As JSON's own values, with bytes, such as Gemini's thought signatures, in base 64."""
+
+    def pack(odd: object) -> object:
+        if isinstance(odd, bytes):
+            return {_BYTES: base64.b64encode(odd).decode()}
+        if isinstance(odd, PurePath | AnyUrl):
+            return str(odd)
+        raise UncacheableError(NOT_PLAIN)
+
+    return json.loads(json.dumps(value, default=pack))
+
+
+def unpacked(value: object) -> Any:
+    def unpack(held: dict[str, Any]) -> object:
+        return base64.b64decode(held[_BYTES]) if _BYTES in held else held
+
+    return json.loads(json.dumps(value), object_hook=unpack)
+
+
+def _fresh_id(_: int, old: str) -> str:
+    """Providers check the form of an id, so its prefix and length are kept where they can be."""
+    prefix, separator, tail = old.rpartition("_")
+    return prefix + separator + uuid.uuid4().hex[: max(len(tail), 9)]
+
+
+def _without_accounting(extras: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in extras.items() if key not in _ACCOUNTING}
+
+
+def _fields(reply: ChatResponse | CompletionResponse) -> dict[str, Any]:
+    fields = reply.model_dump(exclude={"message", "text", "raw", "delta", "additional_kwargs"})
+    return fields | {"additional_kwargs": _without_accounting(reply.additional_kwargs)}
+
+
+def _marked(reply: Reply, hit: Hit, delta: str | None) -> Reply:
+    # Not on the message, whose `additional_kwargs` some providers send back to their API.
+    reply.additional_kwargs["krites"] = hit.provenance
+    reply.delta = delta
+    return reply
