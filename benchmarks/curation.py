@@ -1,12 +1,14 @@
-"""How pure mined groups are, and what `krites import` and `krites mine` cost as input grows.
+"""How pure mined groups are, which drafts `expand` drops, and what large files cost.
 
     python -m benchmarks.curation DATA purity
+    python -m benchmarks.curation DATA drafts
     python -m benchmarks.curation DATA scale [--cheap] [--formats csv xlsx ...]
 
 `--cheap` swaps the model for hashed words, which leaves the cost of everything but embedding.
 """
 
 import functools
+import json
 import os
 import random
 import subprocess
@@ -16,14 +18,16 @@ import zlib
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from benchmarks import datasets
-from krites_core import Curated
+from krites_core import Curated, Krites
 from krites_core.cli.common import table
 from krites_core.curation.faq import write_faq
 from krites_core.curation.mining import mine, purity
+from krites_core.judges import LanguageJudge
 from krites_core.types import Vector
 
 SEEDS = range(5)
@@ -75,6 +79,49 @@ def report_purity(data: Path, cache: Path | None) -> None:
     table(rows, header=("data", "similarity", "proposals", "purity", "phrasings that fit"))
 
 
+class Replaying(LanguageJudge):
+    """Stands in for a model: its drafts for a question are texts that people wrote."""
+
+    def __init__(self, drafts: dict[str, list[str]]) -> None:
+        super().__init__("replaying")
+        self._drafts = drafts
+
+    def complete(self, system: str, text: str, schema: Any) -> tuple[dict[str, Any], None]:
+        return {"phrasings": self._drafts[json.loads(text)["wordings"][0]]}, None
+
+    def _send(self, *arguments: Any, **options: Any) -> Any:
+        raise TypeError("it judges nothing")
+
+
+def report_drafts(data: Path, cache: Path | None) -> None:
+    """Each class is an entry with one wording. It is offered five of its own class's questions,
+    and five from the class of the nearest other entry."""
+    rows = []
+    for name in datasets.NAMES:
+        log = datasets.load(name, data)
+        embedder = datasets.embedded(name, log, cache)
+        labels = {row.question.strip(): row.label for row in log if row.label is not None}
+        kept: dict[bool, list[bool]] = {True: [], False: []}
+        for seed in SEEDS:
+            pools: dict[str, list[str]] = {}
+            for text in random.Random(seed).sample(list(labels), len(labels)):
+                pools.setdefault(labels[text], []).append(text)
+            questions = [pool.pop() for pool in pools.values()]
+            vectors = embedder.embed(questions)
+            nearest = np.argsort(vectors @ vectors.T)[:, -2]
+            drafts = {
+                text: [pools[labels[each]].pop() for each in [text, questions[other]] * 5]
+                for text, other in zip(questions, nearest, strict=True)
+            }
+            entries = [Curated(text, labels[text]) for text in questions]
+            with Krites(":memory:", curated=entries, judge=None, embedder=embedder) as krites:
+                for each in krites.expand(Replaying(drafts), wordings=11):
+                    for text in drafts[each.entry.question]:
+                        kept[labels[text] == each.entry.answer].append(text in each.phrasings)
+        rows.append((name, *(f"{np.mean(kept[fits]):.1%}" for fits in (True, False))))
+    table(rows, header=("data", "right drafts kept", "wrong drafts kept"))
+
+
 def measure(*arguments: str | Path) -> tuple[float, float]:
     """The CPU seconds and peak megabytes of one command, from its start."""
     command = [sys.executable, "-m", "krites_core", *map(str, arguments), "--json"]
@@ -111,12 +158,14 @@ def report_scale(data: Path, formats: Sequence[str], *, cheap: bool) -> None:
 
 def main() -> None:
     parser = datasets.parser(__doc__)
-    parser.add_argument("part", choices=["purity", "scale"])
+    parser.add_argument("part", choices=["purity", "drafts", "scale"])
     parser.add_argument("--cheap", action="store_true")
     parser.add_argument("--formats", nargs="+", default=["csv"])
     arguments = parser.parse_args()
     if arguments.part == "purity":
         report_purity(arguments.data, arguments.cache)
+    elif arguments.part == "drafts":
+        report_drafts(arguments.data, arguments.cache)
     else:
         report_scale(arguments.data, arguments.formats, cheap=arguments.cheap)
 

@@ -152,8 +152,8 @@ def _describe_import(
     )
     if changes.duplicates:
         note(
-            f"warning: earlier copies are still served under other ids: {listing(changes.duplicates, 5)};"
-            " --retire-missing retires them"
+            "warning: earlier copies are still served under other ids:"
+            f" {listing(changes.duplicates, 5)}; --retire-missing retires them"
         )
     named = {at: f"{plain(questions.get(at, ''), 100)} ({at})" for at in questions}
     for at in changes.changed[:_SHOWN]:
