@@ -5,7 +5,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,9 +24,6 @@ from krites_core.serving.embedding import Embedding
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, has_words, normalise
 from krites_core.types import Curated, Embedder, Vector
 
-if TYPE_CHECKING:
-    from krites_core.cache import Traffic
-
 SHARE = 0.6
 SIMILARITY = 0.7
 
@@ -38,6 +35,15 @@ _POLICY = Policy()
 
 Nearest = Callable[[Vector], list[Neighbour]]
 """The curated entries nearest to a question, nearest first."""
+
+
+class Logged(Protocol):
+    """A row of `read_log` or of `Krites.traffic`. It counts `asks` times, if it has that."""
+
+    @property
+    def question(self) -> str: ...
+    @property
+    def answer(self) -> str | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,7 +135,7 @@ class Tallies:
 
 
 def mine(
-    log: "Iterable[str | LoggedQuestion | Traffic]",
+    log: Iterable[str | Logged],
     *,
     share: float = SHARE,
     similarity: float = SIMILARITY,

@@ -47,6 +47,9 @@ def read_markdown(text: str, notes: list[str]) -> Iterator[Placed]:
         within = parts and (parts[-1].level == usual or parts[-1].asks)
         if not within or heading.level <= max(usual, parts[-1].level):
             parts.append(heading)
+    # In one heading among others, the number in "1.5 litre kettle?" is part of the question.
+    titles = [each.text for each in parts if each.level == usual]
+    labelled = 2 * sum(_LABEL.sub("", title) != title for title in titles) > len(titles)
     unread, unasked = [], []
     for heading, after in zip(parts, [*parts[1:], None], strict=True):
         body = _trimmed(lines[heading.end : after.start if after else None])
@@ -58,7 +61,8 @@ def read_markdown(text: str, notes: list[str]) -> Iterator[Placed]:
         used = dict.fromkeys(label.upper() for label in re.findall(r"\[([^\[\]]+)\]", body))
         defined = "\n".join(links[label] for label in used if label in links)
         answer = f"{_ANSWER_LABEL.sub('', body)}\n\n{defined}".rstrip()
-        yield f"line {heading.start + 1}", {"question": heading.text, "answer": answer}
+        question = _LABEL.sub("", heading.text) if labelled else heading.text
+        yield f"line {heading.start + 1}", {"question": question, "answer": answer}
     if unread:
         notes.append(f"the text under {listing(unread)} is not read: these are not questions")
     if unasked:
@@ -85,7 +89,7 @@ def _parse(text: str) -> tuple[list[_Heading], list[str | None], dict[str, str]]
                 if word.type != "html_inline"
                 or not re.match(r"</?(a|b|i|em|strong|code|span)\b|<!", word.content)
             )
-            title = _ANCHOR.sub("", _LABEL.sub("", title.strip()))
+            title = _ANCHOR.sub("", title.strip())
             headings.append(_Heading(int(token.tag[1]), title.strip(), start, end))
         elif token.type != "hr" and _UNSEEN.fullmatch("\n".join(source[start:end])):
             lines[start:end] = [None] * (end - start)

@@ -206,3 +206,8 @@ def test_a_markdown_answer_keeps_its_code_subheadings_and_links():
 def test_markdown_without_headings_gets_a_message():
     with pytest.raises(ConfigError, match="no headings"):
         read("a.md", "# FAQ\n**Any wifi?**\nYes.\n")
+
+
+def test_a_number_stays_in_a_heading_if_the_others_have_none():
+    faq = read("a.md", "## 1.5 litre kettle?\nYes.\n## Any pans?\nNo.\n")
+    assert faq.entries[0].question == "1.5 litre kettle?"
