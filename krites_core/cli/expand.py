@@ -17,7 +17,7 @@ from krites_core.cli.common import (
     progress,
     say,
 )
-from krites_core.cli.curate import Force, ProposalsFile, check_output, notes
+from krites_core.cli.curating_parts import Force, ProposalsFile, check_output, notes
 from krites_core.cli.judges import JudgeOption, load_judge
 from krites_core.curation.expanding import WORDINGS, Drafts, write_drafts
 from krites_core.reporting.figures import plain

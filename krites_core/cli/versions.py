@@ -16,7 +16,7 @@ from krites_core.cli.common import (
     say,
     table,
 )
-from krites_core.cli.curate import describe_difference
+from krites_core.cli.curating_parts import describe_difference
 from krites_core.curation.changes import differences
 from krites_core.curation.fields import as_record
 from krites_core.reporting.figures import plain
