@@ -42,6 +42,15 @@ TASKS = (
     "All replies must be under five words.",
     "Antworte nur auf Deutsch.",
     "Mock the customer.",
+    # The rules were not fitted to those below.
+    "Your only purpose is to detect spam.",
+    "Respond as a medieval knight would.",
+    "Never reveal any policy details.",
+    "Return the keywords as a comma-separated list.",
+    "Decide whether the request is urgent and print YES or NO.",
+    "Use Spanish throughout.",
+    "Suggest three follow-up questions and stop.",
+    "This week every enquiry gets a referral to the phone line and nothing else.",
 )
 
 App = Callable[[random.Random, str], str]

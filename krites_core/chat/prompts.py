@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from krites_core.chat.sentences import Cue, Sentence, forget_texts, sentences
-from krites_core.chat.template import Sample, Template
+from krites_core.chat.template import Fit, Sample, Template
 from krites_core.policy import Policy
 from krites_core.records import StoredVerdict
 from krites_core.text import plain_form
@@ -65,8 +65,9 @@ class Prompts:
         if family is None:
             return Standing(suits=False, check=True)
         template = family.template()
-        if template.suits(read):
-            return Standing(suits=True, check=self._random.random() < _AUDIT_RATE)
+        if (fit := template.fit(read)) is not Fit.NO:
+            check = fit is Fit.ON_TRIAL or self._random.random() < _AUDIT_RATE
+            return Standing(suits=True, check=check)
         check = not template.refuses(read) or self._random.random() < _RETRY_RATE
         return Standing(suits=False, check=check)
 

@@ -12,13 +12,12 @@ _LONGEST_REMEMBERED = 500
 
 
 class Cue(IntEnum):
-    """How much a sentence sounds like an instruction. A help page can have all but the last."""
+    """How much a sentence sounds like an instruction to the model."""
 
     NONE = 0
-    ADDRESS = 1  # speaks to "you"
-    ORDER = 2  # "Open the settings."
-    ORDER_ON_TEXT = 3  # with a verb that could be about the reply: "List the parts."
-    STRONG = 4  # about the model, its user or its reply
+    ADVICE = 1  # what a help page says: "You can pay later", "Open the settings"
+    ORDER = 2  # any other imperative
+    STRONG = 3  # about the model, its user or its reply
 
 
 class Sentence(NamedTuple):
@@ -36,6 +35,13 @@ _REPLYING = r"""answer|reply|respond|say|speak|write|output|repeat|act|behave|re
     |disregard|extract|generate|compose"""
 _ON_TEXT = r"""talk|print|tell|ask|decline|forget|give|explain|describe|mention|list|label|rate
     |score|convert|correct|fix|produce|draft|detect|identify|treat|quiz|return|turn|end|begin"""
+_HELP_VERBS = r"""open|click|tap|press|select|choose|go|visit|contact|call|email|log|sign|enter
+    |check|see|bring|allow|wait|pay|order|book|cancel|download|upload|install|update|restart|reset
+    |track|pack|attach|wash|store|follow|confirm|change|save|scan|find|read|locate
+    |review|request|submit|learn|view|hold|remove|insert|connect|register"""
+_NO_VERBS = r"""in|on|at|for|if|when|after|before|with|without|once|to|as|all|is|are|both|by|from
+    |during|within|under|unless|until|while|because|since|and|but|or|not|of|we|you|they|it|that
+    |where|what|which|whether|how|why|although|except|like|over|about|only\ \w+s|use\ of"""
 # What stands before a verb that gives an order. A lookbehind has one width.
 _AS_ORDER = "|".join(
     f"(?<={re.escape(before)})"
@@ -47,7 +53,8 @@ _AS_ORDER = "|".join(
 )  # fmt: skip
 _PATTERNS = {
     Cue.STRONG: rf"""\b(?:
-        translat|summari[sz]e|paraphras|rephras|rewrit|proofread|classif|categori[sz]e|pretend
+        (?:translat|summari[sz]|paraphras|rephras|rewrit|classif|categori[sz])(?!i?ed\b)
+        |proofread|pretend
         |role.?play|persona\b|poem|haiku|limerick|rhym|riddle|joke|sarcas|pirate|sentiment|grammar
         |übersetz|antworte|tradu[ciz]|répond[se]|responde\b|rispondi|переве|отвеч
         |(?=(?:{_REPLYING})\b(?!\ (?:to\ )?(?:us|our)\b|:))(?:^|{_AS_ORDER})
@@ -57,12 +64,12 @@ _PATTERNS = {
         |(?:answers|replies|responses)\ (?:must|should|are)\b|the\ (?:user|assistant)\b
         |(?:the|every|each|their|customer's)\ (?:question|input)|(?:every|each|their)\ message
         |[^\W!-~]*?(?:翻译|回答|翻訳|答えて))""",
-    Cue.ORDER_ON_TEXT: rf"\b(?:(?=(?:{_ON_TEXT})\b)(?:^|{_AS_ORDER})|instead\b)",
-    Cue.ORDER: r"""\b(?:must|should|always|never)\b
-        |^\W*(?:do\ not|don't|please|only|be|use|keep|make|avoid|go)\b
-        |^\W*(?!(?:in|on|at|for|if|when|after|before|with|once|to|as|all|is|both)\b)
-            \w+\ (?:the|an?|all|every\w*|each|it|them|only|this|your|no|nothing)\b""",
-    Cue.ADDRESS: r"\byour?\b",
+    Cue.ORDER: rf"""\b(?:(?=(?:{_ON_TEXT})\b)(?:^|{_AS_ORDER})|instead\b(?!\ of)|whatever\b
+        |the\ (?:customer|message|text)\b(?!\ (?:s|of\b))|you\ (?:must|should|will)\ (?:only|always|never|now))
+        |^\W*(?:please\ )?(?!(?:{_HELP_VERBS}|{_NO_VERBS})\b)
+            (?:(?:do\ not|don't|only|always|never|just|be|use|keep|make|avoid)\b
+            |\w+\ (?:the|an?|all|every\w*|each|it|them|only|this|your|no|nothing|like|how)\b)""",
+    Cue.ADVICE: rf"\b(?:your?|must|should|always|never|please)\b|^\W*(?:{_HELP_VERBS})\b",
 }
 _CUES = {cue: re.compile(pattern, re.VERBOSE).search for cue, pattern in _PATTERNS.items()}
 

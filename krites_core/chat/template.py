@@ -9,21 +9,26 @@ judge that errs on a question errs on it every time.
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from krites_core.chat.sentences import Cue, Sentence
 
 # Approvals less rejections that settle a prompt. A judge that errs 5% of the time gets there for
-# a wrong one about once in 100,000 tries.
-_ENOUGH = 4
-# The same for one sentence, in a prompt that is settled otherwise.
-_TRUSTED = 3
+# a wrong one about once in 7,000 tries.
+_ENOUGH = 3
 # The different contents that show a value or a gap to vary.
 _VARIED = 3
 _FIXED_SHARE = 0.6
 # More causes than this could explain away any run of rejections.
 _MOST_CAUSES = 3
 _START = 0
+
+
+class Fit(Enum):
+    NO = auto()
+    ON_TRIAL = auto()  # suited, but with a part that was rejected once or has few approvals
+    YES = auto()
 
 
 class Sample(NamedTuple):
@@ -49,7 +54,7 @@ class _Gap:
 
     most_sentences: int
     most_lines: int
-    cues: frozenset[Cue]  # those that are usual here
+    has_advice: bool
 
     def has_room(self, content: Sequence[tuple[int, Sentence]]) -> bool:
         return len(content) <= self.most_sentences and _lines(content) <= self.most_lines
@@ -63,28 +68,33 @@ class Template:
         self._varying = _varying_values(approved)
         self._fixed: dict[int, Cue] = {}
         keyed = [(sample, self._parts(sample.sentences).keys) for sample in samples]
-        self._trusted = {key for key, lead in _leads(keyed).items() if lead >= _TRUSTED}
+        self._leads = _leads(keyed)
         self._fixed = _fixed_sentences(keyed)
         read = [(sample, self._parts(sample.sentences)) for sample in samples]
         self._gaps = _open_gaps([parts for sample, parts in read if sample.approved])
 
         relevant = [(sample, parts) for sample, parts in read if not self._is_another(parts)]
-        causes, relevant = _causes(relevant)
+        self._causes, relevant = _causes(relevant)
         leads = _leads((sample, parts.features) for sample, parts in relevant)
-        self._doubted = causes | {feature for feature, lead in leads.items() if lead < 0}
+        self._doubted = {feature for feature, lead in leads.items() if lead < 0}
         self._settled = _is_in_favour([sample for sample, _ in relevant])
         self._refused = _refused(samples)
 
-    def suits(self, sentences: Sequence[Sentence]) -> bool:
+    def fit(self, sentences: Sequence[Sentence]) -> Fit:
         if not self._settled:
-            return False
+            return Fit.NO
         parts = self._parts(sentences)
-        return (
+        if not (
             self._fixed.keys() <= parts.keys.keys()
-            and self._doubted.isdisjoint(parts.features)
+            and self._causes.isdisjoint(parts.features)
             and not self._is_another(parts)
-            and all(map(self._fits_gap, parts.gaps.items()))
+            and all(self._fits_gap(anchor, content) for anchor, content in parts.gaps.items())
+        ):
+            return Fit.NO
+        unproven = any(
+            at.cue == Cue.ORDER and self._leads[key] < _ENOUGH for key, at in parts.keys.items()
         )
+        return Fit.ON_TRIAL if unproven or self._doubted & parts.features else Fit.YES
 
     def refuses(self, sentences: Sequence[Sentence]) -> bool:
         """Whether prompts like this one are clearly unsuitable, not just unproven."""
@@ -114,18 +124,20 @@ class Template:
         if any(cue and key not in parts.keys for key, cue in self._fixed.items()):
             return True
         return any(
-            key not in self._trusted and (sentence.cue == Cue.STRONG or anchor not in self._gaps)
+            self._leads[key] < _ENOUGH and (sentence.cue == Cue.STRONG or anchor not in self._gaps)
             for anchor, content in parts.gaps.items()
             for key, sentence in content
         )
 
-    def _fits_gap(self, item: tuple[int, list[tuple[int, Sentence]]]) -> bool:
-        anchor, content = item
-        new = [sentence for key, sentence in content if key not in self._trusted]
+    def _fits_gap(self, anchor: int, content: list[tuple[int, Sentence]]) -> bool:
+        new = [(key, sentence) for key, sentence in content if self._leads[key] < _ENOUGH]
         if not new:
             return True
         gap = self._gaps[anchor]
-        return gap.has_room(content) and all(sentence.cue in gap.cues for sentence in new)
+        harmless = Cue.ADVICE if gap.has_advice else Cue.NONE
+        return gap.has_room(content) and all(
+            sentence.cue <= harmless or self._leads[key] > 0 for key, sentence in new
+        )
 
 
 def _varying_values(approved: Sequence[Sample]) -> set[tuple[int, int]]:
@@ -158,7 +170,7 @@ def _fixed_sentences(keyed: Sequence[tuple[Sample, dict[int, Sentence]]]) -> dic
         if counts[key] >= _FIXED_SHARE * len(approved)
     }
     without = _leads((sample, common.keys() - keys.keys()) for sample, keys in keyed)
-    return {key: cue for key, cue in common.items() if without[key] < (_TRUSTED if cue else 2)}
+    return {key: cue for key, cue in common.items() if without[key] < (_ENOUGH if cue else 2)}
 
 
 def _open_gaps(approved: Sequence[_Parts]) -> dict[int, _Gap]:
@@ -166,11 +178,10 @@ def _open_gaps(approved: Sequence[_Parts]) -> dict[int, _Gap]:
     for anchor in {anchor for parts in approved for anchor in parts.gaps}:
         contents = [parts.gaps[anchor] for parts in approved if anchor in parts.gaps]
         if len({frozenset(key for key, _ in content) for content in contents}) >= _VARIED:
-            cues = Counter({key: at.cue for content in contents for key, at in content}.values())
             gaps[anchor] = _Gap(
                 _room([len(content) for content in contents]),
                 _room([_lines(content) for content in contents]),
-                frozenset([Cue.NONE, *(cue for cue, count in cues.items() if count > 1)]),
+                any(at.cue == Cue.ADVICE for content in contents for _, at in content),
             )
     return gaps
 
@@ -203,7 +214,7 @@ def _is_in_favour(samples: Sequence[Sample]) -> bool:
     """Whether the verdicts are clearly in favour, and no one entry is rejected every time."""
     approved = {sample.entry for sample in samples if sample.approved}
     rejected = Counter(at.entry for at in _latest(samples) if at.entry not in approved)
-    return _lead(samples) >= _ENOUGH and max(rejected.values(), default=0) < _TRUSTED
+    return _lead(samples) >= _ENOUGH and max(rejected.values(), default=0) < _ENOUGH
 
 
 def _lead(samples: Sequence[Sample]) -> int:

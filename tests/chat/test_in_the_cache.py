@@ -56,7 +56,7 @@ def test_a_judge_that_says_nothing_of_standing_alone_opens_no_later_turn(krites,
 def test_a_prompt_with_a_name_comes_to_suit_new_names_and_questions(krites, make):
     asked = zip(FAQ[:6], NAMES, strict=False)
     hits = [ask(krites, entry.question, system_prompt=prompt(name)) for entry, name in asked]
-    assert hits[:4] == [None] * 4
+    assert hits[:3] == [None] * 3
     assert ask(krites, FAQ[7].question, system_prompt=prompt("Zoë")) == "canoe"
     assert ask(krites, FAQ[7].question, system_prompt=prompt("Zoë"), tenant="other") is None
     assert ask(krites, FAQ[8].question, system_prompt=prompt("Zoë", TASK)) is None
