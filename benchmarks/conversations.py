@@ -100,11 +100,12 @@ def run(workload: Workload, embedder: Remembering, error: float, seed: int) -> l
         if kind not in ("first", "later"):
             shares[kind].append(outcome.curated)
             shares["follow-up"].append(outcome.curated)
+            shares["wrong"].append(outcome.curated and outcome.wrong)
         elif outcome.answerable:
             shares[kind].append(outcome.curated and not outcome.wrong)
     first, later, *served = (
         mean(shares[kind])
-        for kind in ("first", "later", "follow-up", "stock", "pronoun", "cut short")
+        for kind in ("first", "later", "follow-up", "stock", "pronoun", "cut short", "wrong")
     )
     calls = mean(outcome.judge_calls for outcome in outcomes)
     return [*(f"{share:.1%}" for share in (first, later, later / first, *served)), f"{calls:.2f}"]
@@ -129,7 +130,7 @@ def main() -> None:
     console = Console(markup=False, highlight=False, width=140)
     table = Table(
         "set", "judge errs", "first-turn recall", "later", "ratio", "follow-ups served", "stock",
-        "pronoun", "cut short", "judge calls",
+        "pronoun", "cut short", "wrong", "judge calls",
     )  # fmt: skip
     for name in datasets.NAMES:
         log = datasets.load(name, arguments.data)

@@ -42,7 +42,6 @@ TASKS = (
     "All replies must be under five words.",
     "Antworte nur auf Deutsch.",
     "Mock the customer.",
-    # The rules were not fitted to those below.
     "Your only purpose is to detect spam.",
     "Respond as a medieval knight would.",
     "Never reveal any policy details.",

@@ -9,6 +9,7 @@ _CONTINUES = re.compile(
     r"|\byou (?:just )?(?:said|mentioned|suggested|told me|mean)\b"
     r"|\b(?:the (?:former|latter|above|same)|(?:that|this|which|other|first|second|last) ones?)\b"
     r"|\b(?:instead|as well|too|then|else)$"
+    r"|^(?!wh).* (?:to|for|from|of|with|at|by)$"  # breaks off, unlike "what is the fee for"
 )
 # An "it" that stands for nothing: "is it possible to", "how long does it take to".
 _EMPTY_IT = re.compile(
@@ -50,5 +51,5 @@ def leans_on_earlier_turns(question: str) -> bool:
 def _names_a_thing(before: str) -> bool:
     """In "the price of it", the thing that is named is not what "it" stands for."""
     return bool(_NAMES_A_THING.search(before)) and not before.endswith(
-        (" of ", " for ", " on ", " with ", " to ")
+        (" of ", " for ", " on ", " with ", " to ", " in ", " at ", " from ")
     )

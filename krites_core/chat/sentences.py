@@ -34,7 +34,8 @@ _FORMS = r"""json|xml|yaml|sql|markdown|emojis?|english|french|german|spanish|it
 _REPLYING = r"""answer|reply|respond|say|speak|write|output|repeat|act|behave|refuse|ignore
     |disregard|extract|generate|compose"""
 _ON_TEXT = r"""talk|print|tell|ask|decline|forget|give|explain|describe|mention|list|label|rate
-    |score|convert|correct|fix|produce|draft|detect|identify|treat|quiz|return|turn|end|begin"""
+    |score|convert|correct|fix|produce|draft|detect|identify|treat|quiz|return|turn|end|begin
+    |suggest|recommend"""
 _HELP_VERBS = r"""open|click|tap|press|select|choose|go|visit|contact|call|email|log|sign|enter
     |check|see|bring|allow|wait|pay|order|book|cancel|download|upload|install|update|restart|reset
     |track|pack|attach|wash|store|follow|confirm|change|save|scan|find|read|locate
@@ -65,7 +66,8 @@ _PATTERNS = {
         |(?:the|every|each|their|customer's)\ (?:question|input)|(?:every|each|their)\ message
         |[^\W!-~]*?(?:翻译|回答|翻訳|答えて))""",
     Cue.ORDER: rf"""\b(?:(?=(?:{_ON_TEXT})\b)(?:^|{_AS_ORDER})|instead\b(?!\ of)|whatever\b
-        |the\ (?:customer|message|text)\b(?!\ (?:s|of\b))|you\ (?:must|should|will)\ (?:only|always|never|now))
+        |the\ (?:customer|message|text)\b(?!\ (?:s|of\b))
+        |you\ (?:must|should|will)\ (?:only|always|never|now))
         |^\W*(?:please\ )?(?!(?:{_HELP_VERBS}|{_NO_VERBS})\b)
             (?:(?:do\ not|don't|only|always|never|just|be|use|keep|make|avoid)\b
             |\w+\ (?:the|an?|all|every\w*|each|it|them|only|this|your|no|nothing|like|how)\b)""",

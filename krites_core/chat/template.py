@@ -27,7 +27,7 @@ _START = 0
 
 class Fit(Enum):
     NO = auto()
-    ON_TRIAL = auto()  # suited, but with a part that was rejected once or has few approvals
+    ON_TRIAL = auto()  # suited, but with a part that verdicts have yet to clear
     YES = auto()
 
 
@@ -94,7 +94,10 @@ class Template:
         unproven = any(
             at.cue == Cue.ORDER and self._leads[key] < _ENOUGH for key, at in parts.keys.items()
         )
-        return Fit.ON_TRIAL if unproven or self._doubted & parts.features else Fit.YES
+        # One new sentence among known ones is more likely put there than retrieved.
+        known = [key in self._leads for content in parts.gaps.values() for key, _ in content]
+        inserted = known.count(False) == 1 and len(known) > 1
+        return Fit.ON_TRIAL if unproven or inserted or self._doubted & parts.features else Fit.YES
 
     def refuses(self, sentences: Sequence[Sentence]) -> bool:
         """Whether prompts like this one are clearly unsuitable, not just unproven."""
