@@ -19,6 +19,7 @@ from krites_core.cli import (
     expand,
     figures,
     judge_check,
+    mine,
     review,
     teach,
     upkeep,
@@ -31,7 +32,7 @@ from krites_core.cli.common import note
 _COMMANDS: list[Callable[..., None]] = [
     curate.import_,
     curate.export,
-    curate.mine,
+    mine.mine,
     expand.expand,
     versions.versions,
     versions.restore,

@@ -35,7 +35,6 @@ from krites_core.cli.curating_parts import (
     notes,
     store_exists,
 )
-from krites_core.cli.mine import mine as mine
 from krites_core.curation import faq
 from krites_core.curation.changes import Changes
 from krites_core.curation.conflicts import Conflict
