@@ -3,7 +3,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 LIGHT := .venv-demo
 OLDEST := .venv-oldest
-PINS := tests/langchain/oldest.txt tests/llamaindex/oldest.txt
 # Set TORCH to another requirement, or install it first, to choose a build.
 TORCH ?= torch==2.13.0
 
@@ -28,11 +27,9 @@ lint: .venv/ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The adapters and the judge on the oldest frameworks and Anthropic SDK that pyproject.toml allows.
+# The tests again, on the oldest version that pyproject.toml allows of every direct dependency.
 test-oldest: $(OLDEST)/ready
-	$(OLDEST)/bin/pytest -m "not models and not providers" $(PYTEST_FLAGS) \
-		tests/langchain tests/llamaindex tests/judges \
-		tests/test_both_frameworks.py tests/test_adapters_under_strain.py
+	$(OLDEST)/bin/pytest -m "not providers" $(PYTEST_FLAGS)
 
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run
@@ -52,8 +49,11 @@ $(LIGHT)/ready: pyproject.toml
 	$(LIGHT)/bin/pip install --quiet --editable ".[langchain,server]" langchain-anthropic
 	touch $@
 
-$(OLDEST)/ready: pyproject.toml $(PINS)
+$(OLDEST)/ready: pyproject.toml tests/oldest/beside.txt
 	$(PYTHON) -m venv --clear $(OLDEST)
-	$(OLDEST)/bin/pip install --quiet --editable ".[langchain,llamaindex,redis]" pytest pytest-asyncio \
-		$(addprefix --requirement=,$(PINS))
+	$(PYTHON) tests/oldest/pins.py > $(OLDEST)/pins.txt
+	$(OLDEST)/bin/pip install --quiet --upgrade "pip>=25.1"
+	$(OLDEST)/bin/pip install --quiet "$(TORCH)"
+	$(OLDEST)/bin/pip install --quiet --editable ".[all]" \
+		--requirement $(OLDEST)/pins.txt --requirement tests/oldest/beside.txt
 	touch $@
