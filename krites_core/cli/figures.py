@@ -41,7 +41,7 @@ def stats(
     price: PriceOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show hits, money, the queue and the top questions.
+    """Show hits, wrong answers, money, the queue and the top questions.
 
     Examples:
       krites stats
@@ -56,6 +56,9 @@ def stats(
         print_json(fields.pop("stats") | shares | fields)
         return
     _print_lookups(totals)
+    section("Accuracy", [(remark,) for remark in figures.accuracy(totals)])
+    withheld = figures.withheld_rows(totals)
+    section("Withheld", [(text,) for title, fix in withheld for text in (title, f"  {fix}")])
     section("Money", figures.money_rows(totals, found.money))
     for remark in figures.money_notes(totals, found.money):
         say(f"  {remark}")
@@ -97,9 +100,14 @@ def report(
 
 
 def _read(store: str, top: int, price: list[str] | None) -> Report:
-    prices = dict(map(_price, price or ()))
+    prices = parse_prices(price)
     with attach(store) as krites:
         return Report.of(krites, top=top, prices=prices)
+
+
+def parse_prices(given: list[str] | None) -> dict[str, tuple[float, float]]:
+    """What `--price` gave, by model."""
+    return dict(map(_price, given or ()))
 
 
 def _price(given: str) -> tuple[str, tuple[float, float]]:

@@ -2,17 +2,28 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
+from krites_core.reporting.estimates import judge_error_in_words, wrong_in_words
 from krites_core.reporting.prices import Money
 from krites_core.reporting.stats import Stats
+from krites_core.types import Estimate
 
 Row = tuple[str, str]
 
 ORIGINS = {
     "curated": "matched a curated question",
     "promoted": "a verdict approved a curated answer",
-    "learned": "a curated answer, predicted from verdicts",
+    "learned": "a curated answer, predicted from phrasings and verdicts",
     "generated": "the model's earlier answer",
+}
+_MONEY = {
+    "saved_by_generated": "Saved by generated hits",
+    "saved_by_curated": "Saved by curated hits (estimate)",
+    "saved_in_shadow": "Shadow hits would save (estimate)",
+    "spent_on_misses": "Spent on the model",
+    "spent_on_judge": "Spent on the judge",
 }
 # Controls, line separators, bidirectional overrides and lone surrogates. Joiners stay, since
 # Persian, Indic scripts and emoji need them.
@@ -25,6 +36,15 @@ def plain(text: object, limit: int | None = None) -> str:
     """Text on one line, cut to `limit`, with controls spelled out so that nothing obeys them."""
     shown = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
     return shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…"
+
+
+def sentence(text: str) -> str:
+    """A message with a capital letter and a full stop."""
+    return text[:1].upper() + text[1:] + ("" if text.endswith((".", "?", "!")) else ".")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def percent(part: float, whole: float = 1) -> str:
@@ -51,19 +71,57 @@ def breakdown(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in sorted(counts.items())) or "none"
 
 
-def money_rows(stats: Stats, money: Money) -> list[Row]:
-    rows = [
-        ("Saved by generated hits", money.saved_by_generated),
-        ("Saved by curated hits (estimate)", money.saved_by_curated),
-        ("Shadow hits would save (estimate)", money.saved_in_shadow),
-        ("Spent on the model", money.spent_on_misses),
-        ("Spent on the judge", money.spent_on_judge),
+@dataclass(frozen=True, slots=True)
+class Totals:
+    """The headline figures. While `watching`, in shadow mode, they are what would have been."""
+
+    watching: bool
+    hits: Mapping[str, int]
+    served: int
+    curated: int
+    saved: float | None
+
+    @classmethod
+    def of(cls, stats: Stats, money: Money) -> Self:
+        watching = bool(stats.shadow_hits and not stats.hits)
+        hits = stats.shadow_hits if watching else stats.hits
+        live = [money.saved_by_generated, money.saved_by_curated]
+        parts = [money.saved_in_shadow] if watching else live
+        saved = None if None in parts else sum(filter(None, parts))
+        served = sum(hits.values())
+        return cls(watching, hits, served, served - hits.get("generated", 0), saved)
+
+
+def interval(estimate: Estimate) -> str:
+    return f"likely {percent(estimate.low)} to {percent(estimate.high)}"
+
+
+def accuracy(stats: Stats) -> list[str]:
+    """How often vetted answers and the judge are wrong, and what customers said, as sentences."""
+    found = [wrong_in_words(stats)]
+    if stats.judge_calls or stats.judge_error:
+        found.append(judge_error_in_words(stats))
+    if any(stats.feedback.values()):
+        up, down = (stats.feedback.get(kind, 0) for kind in ("helpful", "unhelpful"))
+        found.append(f"Customers gave {up:,} thumbs-up and {down:,} thumbs-down.")
+    return found
+
+
+def withheld_rows(stats: Stats) -> list[Row]:
+    """How many strong matches were not served for each reason, most first, and its fix."""
+    return [
+        (f"{counted(stats.withheld[reason], 'vetted answer')} withheld: {reason}", sentence(fix))
+        for reason, fix in stats.fixes.items()
     ]
+
+
+def money_rows(stats: Stats, money: Money, labels: Mapping[str, str] = _MONEY) -> list[Row]:
+    """`labels` names each field of `Money`."""
     if not stats.shadow_hits:
-        del rows[2]
-    elif not stats.hits:
-        del rows[:2]
-    return [(label, dollars(amount)) for label, amount in rows]
+        hidden = ["saved_in_shadow"]
+    else:
+        hidden = [] if stats.hits else ["saved_by_generated", "saved_by_curated"]
+    return [(labels[at], dollars(getattr(money, at))) for at in labels if at not in hidden]
 
 
 def money_notes(stats: Stats, money: Money) -> list[str]:
@@ -97,7 +155,8 @@ def health(stats: Stats) -> dict[str, list[Row]]:
             ("Cases waiting", queue),
             ("Cases dropped", f"{stats.queue_drops:,}"),
             ("Judge calls", breakdown(stats.judge_calls)),
+            *([("Judge paused", stats.judge_paused)] if stats.judge_paused else []),
             ("Verdicts kept", f"{stats.verdicts:,}"),
-            ("Audited error of learned hits", audited if stats.audits else "no audits"),
+            ("Audits that found a wrong answer", audited if stats.audits else "no audits"),
         ],
     }

@@ -1,43 +1,63 @@
-"""Renders a report as HTML."""
+"""The figures as HTML: the report's page, and what the console's overview shares with it."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import Any
 
 import jinja2
 
 from krites_core.reporting import figures
 from krites_core.reporting.periods import periods
-
-if TYPE_CHECKING:
-    from krites_core.reporting.report import Report
+from krites_core.reporting.prices import Money
+from krites_core.reporting.stats import Stats
 
 _MOST_BARS = 92
 
 
-def render(report: "Report") -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("krites_core.reporting", "templates"),
+def environment(*packages: str) -> jinja2.Environment:
+    """Jinja, escaping all text, with the report's templates and those of `packages`."""
+    loaders = [jinja2.PackageLoader(name) for name in (*packages, "krites_core.reporting")]
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
+    templates.filters |= {
         "count": "{:,}".format,
+        "counted": figures.counted,
         "dollars": figures.dollars,
         "duration": figures.duration,
+        "interval": figures.interval,
         "percent": figures.percent,
         "plain": figures.plain,
+        "sentence": figures.sentence,
     }
-    stats, money = report.stats, report.money
-    return environment.get_template("report.html").render(
-        report=report,
-        stats=stats,
-        money=money,
-        origins=figures.ORIGINS,
-        periods=periods(stats.hours, _MOST_BARS),
+    return templates
+
+
+def shared_figures(stats: Stats, money: Money) -> dict[str, Any]:
+    """The values that the shared tiles and chart are drawn from."""
+    return {
+        "stats": stats,
+        "money": money,
+        "totals": figures.Totals.of(stats, money),
+        "origins": figures.ORIGINS,
+        "periods": periods(stats.hours, _MOST_BARS),
+        "accuracy": figures.accuracy(stats),
+        "money_notes": figures.money_notes(stats, money),
+    }
+
+
+def report_page(stats: Stats, money: Money, lists: Mapping[str, object]) -> str:
+    """`lists` holds the report's `most_used`, `unanswered` and `sightings`."""
+    template = environment().get_template("report.html")
+    return template.render(
+        shared_figures(stats, money),
+        **lists,
         money_rows=figures.money_rows(stats, money),
-        money_notes=figures.money_notes(stats, money),
+        withheld=figures.withheld_rows(stats),
         health=figures.health(stats),
         written=datetime.now(UTC),
     )

@@ -1,15 +1,15 @@
 """What a cache does for its owners: the figures behind `krites stats` and `krites report`."""
 
-import heapq
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 from krites_core.errors import UnavailableError
 from krites_core.records import Sighting
 from krites_core.reporting.prices import Money, Prices, money
 from krites_core.reporting.stats import Stats
-from krites_core.text import normalise
+from krites_core.text import has_words, normalise
 
 if TYPE_CHECKING:
     from krites_core.cache import Krites
@@ -45,29 +45,42 @@ class Report:
 
         `prices` gives a model's dollars for a million input and a million output tokens.
         """
-        stats = krites.stats()
-        if not stats.store_available:
-            raise UnavailableError("the store did not answer")
+        stats = read_stats(krites)
         asks: Counter[str] = Counter()
         for traffic in krites.traffic():
-            asks[traffic.question] += traffic.asks
-        used = []
+            if has_words(traffic.question):
+                asks[traffic.question] += traffic.asks
         for entry in krites.curated():
-            if uses := stats.curated_uses.get(entry.id):
-                used.append(Counted(entry.question, uses, entry.id))
             # A generated answer stays in its tier after someone has curated its question.
             for wording in (entry.question, *entry.phrasings):
                 del asks[normalise(wording)]
         return cls(
             stats,
             money(stats, prices or {}),
-            heapq.nlargest(top, used, key=lambda row: row.count),
+            most_used(krites, stats, top),
             [Counted(*pair) for pair in asks.most_common(top)],
             krites.sightings()[:top],
         )
 
     def html(self) -> str:
         """One page that holds its own styles and charts, runs no script and fetches nothing."""
-        from krites_core.reporting.page import render
+        # Here, so that importing Krites does not load Jinja.
+        from krites_core.reporting.page import report_page
 
-        return render(self)
+        lists = {name: getattr(self, name) for name in ("most_used", "unanswered", "sightings")}
+        return report_page(self.stats, self.money, lists)
+
+
+def read_stats(krites: "Krites") -> Stats:
+    """The statistics. Raises if the store is down, so that nobody is shown a page of zeros."""
+    stats = krites.stats()
+    if not stats.store_available:
+        raise UnavailableError("the store did not answer")
+    return stats
+
+
+def most_used(krites: "Krites", stats: Stats, top: int) -> list[Counted]:
+    """The `top` entries by their hits, leaving out those that have been retired."""
+    latest = (version for at in stats.curated_uses for version in krites.versions(at)[:1])
+    entries = islice((version.entry for version in latest if not version.retired), top)
+    return [Counted(entry.question, stats.curated_uses[entry.id], entry.id) for entry in entries]
