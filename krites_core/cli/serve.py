@@ -1,0 +1,189 @@
+"""`krites serve`."""
+
+import json
+import os
+import secrets
+import signal
+import socket
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from krites_core import ConfigError, Krites, KritesError
+from krites_core.cli.common import (
+    DEFAULT_STORE,
+    EmbedderOption,
+    StoreOption,
+    load_embedder,
+    note,
+    say,
+    store_name,
+)
+from krites_core.cli.figures import PriceOption, parse_prices
+from krites_core.cli.judges import load_judge
+from krites_core.errors import require
+from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, Tokens
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+
+# Workers are new processes, and inherit the command's settings through this variable.
+_SETTINGS = "KRITES_SERVE_SETTINGS"
+_SHORT_TOKEN_CHARS = 16
+_SHUTDOWN_SECONDS = 10
+_WORKER_START_SECONDS = 60
+_EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"krites.web": {"level": "INFO"}},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Settings:
+    store: str
+    judge: str | None
+    embedder: str | None
+    host: str
+    allowed_hosts: list[str]
+    price: list[str]
+    work_folder: str
+
+    def attach(self) -> Krites:
+        judge = load_judge(self.judge) if self.judge else None
+        embedder = load_embedder(self.embedder)
+        return Krites.attach(self.store, judge=judge, embedder=embedder, create=True, serving=True)
+
+    def app(self, krites: Krites) -> "FastAPI":
+        from krites_core.web.app import create_app
+
+        hosts = Hosts(self.host, tuple(self.allowed_hosts))
+        prices = parse_prices(self.price)
+        return create_app(krites, _tokens(), hosts, Path(self.work_folder), prices)
+
+
+def serve(
+    store: StoreOption = DEFAULT_STORE,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Where to listen; 0.0.0.0 is every network.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65_535, metavar="N", help="0 picks a free port.")
+    ] = 8000,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A host name that clients use. May be repeated."),
+    ] = None,
+    workers: Annotated[int, typer.Option(min=1, metavar="N", help="Server processes.")] = 1,
+    judge: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Also judge waiting cases, as `krites worker` does."),
+    ] = None,
+    embedder: EmbedderOption = None,
+    price: PriceOption = None,
+) -> None:
+    """Serve the console and the HTTP API.
+
+    KRITES_ADMIN_TOKEN opens the console and every route. KRITES_API_TOKEN opens only lookup,
+    update and feedback. With no admin token, it makes one and prints a sign-in link.
+
+    Examples:
+      krites serve
+      krites serve --store redis://localhost:6379 --workers 4 --judge claude
+      krites serve --host 0.0.0.0 --allow-host krites.example.com
+    """
+    for module in ("fastapi", "itsdangerous", "python_multipart"):
+        require(module, extra="server")
+    uvicorn = require("uvicorn", extra="server")
+    if store == ":memory:" and workers > 1:
+        raise ConfigError("workers cannot share a store in memory; name a folder or Redis")
+    made_token = not os.environ.get(ADMIN_TOKEN, "").strip()
+    if made_token:
+        os.environ[ADMIN_TOKEN] = secrets.token_urlsafe(24)
+    tokens, hosts = _tokens(), Hosts(host, tuple(allow_host or ()))
+    parse_prices(price)
+    port = _free_port(host, port)
+    # Uvicorn raises the signal again once it has stopped, and the default action would end the
+    # process with uploads still in the temporary folder.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with tempfile.TemporaryDirectory(prefix="krites-serve-", ignore_cleanup_errors=True) as folder:
+        settings = _Settings(store, judge, embedder, host, allow_host or [], price or [], folder)
+        # Opened here even for several workers, so that a bad setting is one clear error.
+        with settings.attach() as krites:
+            _warn(krites, store, tokens, hosts)
+            if workers > 1:
+                krites.close()
+                os.environ[_SETTINGS] = json.dumps(asdict(settings))
+            link = tokens.admin if made_token else None
+            threading.Thread(target=_announce, args=(store, host, port, link), daemon=True).start()
+            uvicorn.run(
+                f"{__name__}:worker_app" if workers > 1 else lambda: settings.app(krites),
+                factory=True,
+                host=host,
+                port=port,
+                workers=workers,
+                ws="none",
+                log_config=_LOGGING,
+                # Its lines hold whole URLs, and those can hold a token or a question.
+                access_log=False,
+                server_header=False,
+                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+                timeout_worker_healthcheck=_WORKER_START_SECONDS,
+            )
+
+
+def worker_app() -> "FastAPI":
+    """The app of one of several workers."""
+    settings = _Settings(**json.loads(os.environ[_SETTINGS]))
+    return settings.app(settings.attach())
+
+
+def _tokens() -> Tokens:
+    return Tokens(os.environ[ADMIN_TOKEN].strip(), os.environ.get(API_TOKEN, "").strip())
+
+
+def _free_port(host: str, port: int) -> int:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        with socket.create_server((host, port), family=family) as listener:
+            return int(listener.getsockname()[1])
+    except OSError as error:
+        raise ConfigError(
+            f"cannot listen on {host}, port {port} ({error.strerror}); try another --host or --port"
+        ) from error
+
+
+def _warn(krites: Krites, store: str, tokens: Tokens, hosts: Hosts) -> None:
+    with suppress(KritesError):
+        if not krites.search(limit=1).total:
+            note(f"note: {store_name(store)} holds no vetted answers yet. Is it your app's store?")
+    if not hosts.local:
+        note("note: this is plain HTTP. Beyond a private network, put an HTTPS proxy in front.")
+    for name, token in ((ADMIN_TOKEN, tokens.admin), (API_TOKEN, tokens.api)):
+        if 0 < len(token) < _SHORT_TOKEN_CHARS:
+            note(f"note: {name} is short enough to guess. Make one with `openssl rand -hex 24`.")
+
+
+def _announce(store: str, host: str, port: int, token: str | None) -> None:
+    """Print the address once it accepts connections, so that the link works at the first click."""
+    host = _EVERY_ADDRESS.get(host, host)
+    while True:
+        with suppress(OSError), socket.create_connection((host, port), timeout=1):
+            break
+        time.sleep(0.1)
+    address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    say(f"Serving {store_name(store)} at {address}")
+    if token:
+        say(f"Sign in: {address}/sign-in?token={token}")
+        say(f"That token lasts until the server stops. To keep one, set {ADMIN_TOKEN}.")

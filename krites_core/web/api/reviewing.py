@@ -1,0 +1,144 @@
+"""The admin's routes for review and statistics. They hold customers' questions."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BeforeValidator, Field
+
+from krites_core import Stats
+from krites_core.reporting.report import read_stats
+from krites_core.types import Origin
+from krites_core.web.api.shapes import (
+    Asking,
+    Done,
+    Entry,
+    Hit,
+    Input,
+    Limit,
+    Listing,
+    Name,
+    Offset,
+    Output,
+)
+from krites_core.web.limits import MAX_PAGE_ITEMS
+from krites_core.web.site import Cache
+
+router = APIRouter(tags=["review"])
+
+
+class Candidate(Output):
+    entry: Entry
+    similarity: float
+
+
+class Verdict(Output):
+    match: str | None
+    judge: str
+    reason: str
+    decided_at: float
+
+
+class Case(Output):
+    id: str
+    question: str
+    tenant: str
+    audience: dict[str, str | list[str]]
+    instructions: str
+    asks: int
+    why: str
+    served: str | None
+    candidates: list[
+        Annotated[
+            Candidate, BeforeValidator(lambda pair: {"entry": pair[0], "similarity": pair[1]})
+        ]
+    ]
+    verdict: Verdict | None
+
+
+class Served(Output):
+    hit_id: str
+    question: str
+    tenant: str
+    audience: dict[str, str | list[str]]
+    curated_id: str
+    origin: Origin
+    served_at: float
+    helpful: bool | None
+    rejected: bool
+
+
+class Nearby(Output):
+    question: str
+    similarity: float
+    curated_id: str | None
+    objection: str | None
+
+
+class Explanation(Output):
+    hit: Hit | None
+    reason: str
+    nearest: list[Nearby] = Field(validation_alias="static")
+
+
+class Deciding(Input):
+    case: Name = Field(description="A case's id, or a hit's.")
+    match: Name | None = Field(description="The right entry's id, or null if none fits.")
+    reason: Name = ""
+    all_tenants: bool = False
+
+
+class CaseId(Input):
+    case: Name
+
+
+@router.get("/waiting", response_model=Listing[Case])
+def waiting(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
+    """The cases that wait for a verdict, most useful first."""
+    cases = list(islice(krites.waiting(offset=offset), limit))
+    return {"items": cases, "total": sum(krites.stats().for_review.values())}
+
+
+@router.get("/verdicts", response_model=Listing[Case])
+def verdicts(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
+    """The cases that have a verdict, newest first."""
+    cases = list(islice(krites.verdicts(offset=offset), limit))
+    return {"items": cases, "total": krites.stats().verdicts}
+
+
+@router.post("/decide")
+def decide(krites: Cache, given: Deciding) -> CaseId:
+    """Give a person's verdict, which outranks the judge's. The reply is what /v1/undo takes."""
+    case = krites.decide(
+        given.case, given.match, reason=given.reason, all_tenants=given.all_tenants
+    )
+    return CaseId(case=case)
+
+
+@router.post("/undo")
+def undo(krites: Cache, given: CaseId) -> Done:
+    """Take a person's verdict back."""
+    krites.undo(given.case)
+    return Done()
+
+
+@router.get("/served", response_model=Listing[Served])
+def served(
+    krites: Cache, curated_id: str | None = None, offset: Offset = 0, limit: Limit = 50
+) -> Any:
+    """The latest questions that got a curated answer, or one entry's."""
+    return krites.served(curated_id, offset=offset, limit=limit)
+
+
+@router.post("/explain", response_model=Explanation)
+def explain(krites: Cache, asking: Asking) -> Any:
+    """What a lookup would serve, and why. It changes nothing."""
+    return krites.explain(asking.question, **asking.arguments())
+
+
+@router.get("/stats")
+def stats(krites: Cache) -> Stats:
+    """Totals over every process on the store. `curated_uses` holds the 500 most used entries."""
+    found = read_stats(krites)
+    return replace(found, curated_uses=dict(islice(found.curated_uses.items(), MAX_PAGE_ITEMS)))

@@ -1,0 +1,77 @@
+"""Puts the server together."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import resources
+from pathlib import Path
+
+from fastapi import FastAPI
+from starlette.middleware import Middleware
+from starlette.middleware.sessions import SessionMiddleware
+from starlette.responses import Response
+from starlette.staticfiles import StaticFiles
+
+from krites_core import Krites
+from krites_core.reporting.prices import Prices
+from krites_core.web import api, console, refusals
+from krites_core.web.access import Hosts, Tokens
+from krites_core.web.gate import Envelope, Gate
+from krites_core.web.jobs import Jobs
+from krites_core.web.site import Site
+
+_SESSION_SECONDS = 7 * 86_400
+_TIDY_SECONDS = 60
+
+
+def create_app(
+    krites: Krites, tokens: Tokens, hosts: Hosts, work_folder: Path, prices: Prices
+) -> FastAPI:
+    """The ASGI app of one worker. It closes `krites` when it shuts down.
+
+    Workers share nothing but the store, the tokens and `work_folder`: a session is a signed cookie.
+    """
+    jobs = Jobs(work_folder)
+
+    async def keep_tidy() -> None:
+        while True:
+            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.to_thread(jobs.tidy)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with krites:
+            tidying = asyncio.create_task(keep_tidy())
+            yield
+            tidying.cancel()
+
+    sessions = Middleware(
+        SessionMiddleware,
+        secret_key=tokens.derive("session"),
+        # Cookies ignore ports, and two servers on one machine should not sign each other out.
+        session_cookie=f"krites-{tokens.derive('cookie name')[:4]}",
+        max_age=_SESSION_SECONDS,
+    )
+    app = FastAPI(
+        title="Krites",
+        version="1",
+        description=api.DESCRIPTION,
+        # FastAPI's own documentation pages load scripts from the network.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        middleware=[Middleware(Envelope), sessions, Middleware(Gate, tokens, hosts)],
+        exception_handlers=refusals.HANDLERS,  # type: ignore[arg-type]
+    )
+    app.state.site = Site(krites, tokens, jobs, prices)
+    api.add_to(app)
+    console.add_to(app)
+    shared = (resources.files("krites_core.reporting") / "templates" / "figures.css").read_bytes()
+
+    @app.get("/static/figures.css", include_in_schema=False)
+    async def styles_shared_with_the_report() -> Response:
+        return Response(shared, media_type="text/css")
+
+    app.mount("/static", StaticFiles(packages=[("krites_core.web", "static")]))
+    return app

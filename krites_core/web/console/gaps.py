@@ -1,0 +1,111 @@
+"""Gaps: questions with no vetted answer, in groups, to add as phrasings or as a new answer."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fastapi import APIRouter, Request
+from starlette.exceptions import HTTPException
+from starlette.responses import RedirectResponse, Response
+
+from krites_core import ConfigError, Curated, Krites, KritesError
+from krites_core.web.console.entry_form import EntryForm, FormError
+from krites_core.web.console.forms import SOURCE, Offset, Posted, done, typed
+from krites_core.web.entries import add_new, current, rival
+from krites_core.web.jobs import Job, Progress
+from krites_core.web.rendering import link, page
+from krites_core.web.site import Site, TheSite
+
+router = APIRouter(prefix="/gaps")
+
+_MOST_GROUPS = 200
+_MOST_QUESTIONS = 8
+_GROUPS = 10
+
+
+@router.get("")
+def gaps(request: Request, site: TheSite, offset: Offset = 0) -> Response:
+    job = site.jobs.latest("gaps")
+    if job is None:
+        _start(site)
+        return RedirectResponse("/gaps", 303)
+    return _page(request, site, job, offset)
+
+
+@router.post("")
+def look_again(site: TheSite) -> Response:
+    job = site.jobs.latest("gaps")
+    if job is None or job.state != "running":
+        _start(site)
+    return RedirectResponse("/gaps", 303)
+
+
+@router.post("/add")
+def add(
+    request: Request, site: TheSite, form: Posted, job: str, group: Offset, offset: Offset = 0
+) -> Response:
+    found = site.jobs.get("gaps", job)
+    groups = site.jobs.result(found) if found and found.state == "done" else []
+    if found is None or group >= len(groups):
+        raise HTTPException(404, "That list is no longer kept. Open Gaps for a new one.")
+    ticked, answer = form.getlist("question"), typed(form, "answer")
+    questions = [text for at, text in enumerate(groups[group]["questions"]) if str(at) in ticked]
+    try:
+        if not questions:
+            raise FormError({"question": "tick at least one question"})
+        if "as_phrasings" in form:
+            entry = groups[group]["nearest"]
+            site.krites.add_phrasings(entry, questions, source=SOURCE)
+        else:
+            entry = _add_answer(site.krites, questions, answer)
+    except (FormError, KritesError) as error:
+        problems = error.problems if isinstance(error, FormError) else {"question": str(error)}
+        attempt = {"group": group, "problems": problems, "ticked": ticked, "answer": answer}
+        return _page(request, site, found, offset, attempt)
+    (site.jobs.folder(job) / f"added-{group}").touch()
+    notice = "Added as phrasings." if "as_phrasings" in form else "Added as a new answer."
+    see = ("Open the answer", link("/answers/edit", id=entry))
+    return done(request, link("/gaps", offset=offset), notice, see=see)
+
+
+def _start(site: Site) -> None:
+    site.jobs.start("gaps", partial(_find, site.krites))
+
+
+def _find(krites: Krites, _: Path, progress: Progress) -> list[dict[str, Any]]:
+    return [
+        {
+            "count": proposal.count,
+            "questions": proposal.members[:_MOST_QUESTIONS],
+            "others": max(len(proposal.members) - _MOST_QUESTIONS, 0),
+            "draft": proposal.draft,
+            "nearest": proposal.nearest.id if proposal.nearest else None,
+        }
+        for proposal in krites.mine(share=1, limit=_MOST_GROUPS, progress=progress).proposals
+    ]
+
+
+def _add_answer(krites: Krites, questions: list[str], answer: str) -> str:
+    checked = EntryForm(questions[0], answer).entry(None)
+    entry = Curated(questions[0], checked.answer, phrasings=questions[1:])
+    if rival(krites, entry):
+        raise ConfigError("the first ticked question already has an answer; find it in Answers")
+    return add_new(krites, entry, SOURCE).id
+
+
+def _page(
+    request: Request, site: Site, job: Job, offset: int, attempt: dict[str, Any] | None = None
+) -> Response:
+    if job.state != "done":
+        return page(request, "progress.html", job=job, title="Looking for gaps", back=None)
+    added = {path.name for path in site.jobs.folder(job.id).glob("added-*")}
+    left = [pair for pair in enumerate(site.jobs.result(job)) if f"added-{pair[0]}" not in added]
+    groups = []
+    for number, group in left[offset : offset + _GROUPS]:
+        nearest = current(site.krites, group["nearest"])
+        entry = nearest.entry if nearest and not nearest.retired else None
+        groups.append(group | {"number": number, "nearest": entry})
+    values = {"job": job, "groups": groups, "total": len(left), "attempt": attempt}
+    return page(
+        request, "gaps.html", 422 if attempt else 200, offset=offset, size=_GROUPS, **values
+    )

@@ -1,0 +1,67 @@
+"""Overview: what the cache has done, and what needs attention."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from krites_core import Stats
+from krites_core.reporting import figures
+from krites_core.reporting.figures import counted
+from krites_core.reporting.page import shared_figures
+from krites_core.reporting.prices import money
+from krites_core.reporting.report import most_used, read_stats
+from krites_core.web import words
+from krites_core.web.rendering import page
+from krites_core.web.site import TheSite
+
+router = APIRouter()
+
+_TOP = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Concern:
+    """Something that needs attention, and the screen that deals with it, if one does."""
+
+    title: str
+    advice: str
+    address: str = ""
+    action: str = ""
+
+
+@router.get("/")
+def overview(request: Request, site: TheSite) -> Response:
+    stats = read_stats(site.krites)
+    amounts = money(stats, site.prices)
+    return page(
+        request,
+        "overview.html",
+        **shared_figures(stats, amounts),
+        money_rows=figures.money_rows(stats, amounts, words.MONEY),
+        most_used=most_used(site.krites, stats, _TOP),
+        concerns=_concerns(stats),
+    )
+
+
+def _concerns(stats: Stats) -> list[Concern]:
+    found = []
+    if complaints := stats.for_review.get("feedback", 0):
+        title = f"{counted(complaints, 'answer')} got a thumbs-down"
+        found.append(Concern(title, "They are first in line for review.", "/review", "Review"))
+    if others := sum(stats.for_review.values()) - complaints:
+        title = f"{counted(others, 'question')} waiting for a verdict"
+        advice = "Each verdict helps similar questions too."
+        found.append(Concern(title, advice, "/review", "Review"))
+    if stats.judge_paused:
+        found.append(Concern("The judge is paused", figures.sentence(stats.judge_paused)))
+    for title, fix in figures.withheld_rows(stats):
+        found.append(Concern(title, f"For your developers: {fix}"))
+    if stats.faults:
+        title = f"The cache has had {counted(sum(stats.faults.values()), 'fault')}"
+        advice = f"For your developers: {figures.breakdown(stats.faults)}. The app's log has more."
+        found.append(Concern(title, advice))
+    if stats.misses:
+        title = f"{counted(stats.misses, 'question')} went to the model"
+        found.append(Concern(title, "See which ones come up most.", "/gaps", "Find gaps"))
+    return found

@@ -1,0 +1,89 @@
+"""Review: one question at a time beside its candidate answers, and the verdicts given so far."""
+
+import time
+from itertools import islice
+
+from fastapi import APIRouter, Request
+from starlette.responses import Response
+
+from krites_core import Curated, Page, Review, Version
+from krites_core.audiences import Viewer, labels, may_see
+from krites_core.web.console.forms import Offset, Posted, done, own_path
+from krites_core.web.rendering import link, page
+from krites_core.web.site import Cache
+
+router = APIRouter(prefix="/review")
+
+_FOUND = 5
+_VERDICTS = 20
+
+
+@router.get("")
+def review(
+    request: Request, krites: Cache, skip: Offset = 0, case: str = "", q: str = ""
+) -> Response:
+    """The first waiting case after the `skip` that were skipped, or the one named."""
+    shown = krites.case(case) if case else next(krites.waiting(offset=skip), None)
+    found = krites.search(q, limit=_FOUND) if q.strip() else None
+    return page(
+        request,
+        "review.html",
+        case=shown,
+        choices=_choices(shown, found) if shown else [],
+        found=found,
+        q=q,
+        skip=skip,
+        waiting=sum(krites.stats().for_review.values()),
+    )
+
+
+def _choices(case: Review, found: Page[Version] | None) -> list[tuple[Curated, bool]]:
+    """What a search found, or else the candidates with the one that was served first.
+
+    Each comes with whether this customer could be given it.
+    """
+    nearest = sorted((entry for entry, _ in case.candidates), key=lambda at: at.id != case.served)
+    entries = [version.entry for version in found.items] if found else nearest
+    viewer = Viewer(labels(case.audience), time.time())
+    return [(entry, may_see(entry, viewer)) for entry in entries]
+
+
+@router.post("/decide")
+def decide(
+    request: Request,
+    krites: Cache,
+    form: Posted,
+    case: str,
+    match: str | None = None,
+    back: str = "",
+) -> Response:
+    """With no `match`, no vetted answer fits."""
+    case_id = krites.decide(case, match, all_tenants="all_tenants" in form)
+    notice = "Saved. That question " + (
+        "now gets the answer you chose." if match else "will not get those answers."
+    )
+    undo = link("/review/undo", case=case_id, back=back)
+    return done(request, own_path(back, "/review"), notice, undo=undo)
+
+
+@router.post("/reject")
+def reject(request: Request, krites: Cache, hit: str, back: str) -> Response:
+    """Reject a served answer, from the list of an entry's questions."""
+    case_id = krites.decide(hit, None)
+    undo = link("/review/undo", case=case_id, back=back)
+    see = ("Choose the right answer", link("/review", case=case_id))
+    notice = "Rejected. That question no longer gets this answer."
+    return done(request, own_path(back, "/answers"), notice, undo=undo, see=see)
+
+
+@router.post("/undo")
+def undo(request: Request, krites: Cache, case: str, back: str = "") -> Response:
+    krites.undo(case)
+    return done(request, own_path(back, "/review"), "Undone.")
+
+
+@router.get("/verdicts")
+def verdicts(request: Request, krites: Cache, offset: Offset = 0) -> Response:
+    cases = list(islice(krites.verdicts(offset=offset), _VERDICTS))
+    total = krites.stats().verdicts
+    return page(request, "verdicts.html", cases=cases, total=total, offset=offset, size=_VERDICTS)

@@ -1,0 +1,127 @@
+"""The checks that every request passes before its body is read, and every reply's headers."""
+
+import logging
+from urllib.parse import urlencode
+
+from starlette.datastructures import MutableHeaders
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from krites_core.errors import describe
+from krites_core.web.access import Hosts, Role, Tokens, is_cross_site, role_needed
+from krites_core.web.limits import body_limit, size_in_words
+from krites_core.web.refusals import refusal, wants_json
+
+log = logging.getLogger("krites.web")
+
+_HEADERS = [
+    (
+        b"content-security-policy",
+        b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self';"
+        b" connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"referrer-policy", b"same-origin"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+]
+_READS = ("GET", "HEAD")
+
+
+class Gate:
+    """Refuses a foreign Host, a cross-site write, a missing token and an oversized body."""
+
+    def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Hosts) -> None:
+        self._app, self._tokens, self._hosts = app, tokens, hosts
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        limit = body_limit(scope["path"])
+        refused = self._refusal(Request(scope), limit)
+        await (refused or RequestBodyLimitMiddleware(self._app, limit))(scope, receive, send)
+        return None
+
+    def _refusal(self, request: Request, limit: int) -> Response | None:
+        headers = request.headers
+        if not self._hosts.accepts(headers.get("host", "")):
+            problem = "This server does not answer to that host name. Start it with --allow-host."
+            return refusal(request, 400, problem)
+        if request.method not in _READS and is_cross_site(headers):
+            return refusal(request, 403, "Another site sent this request, so it was refused.")
+        scheme, _, token = headers.get("authorization", "").partition(" ")
+        bearer = scheme.lower() == "bearer"
+        role = self._tokens.role(token.strip()) if bearer else Role.ANYONE
+        # The API takes no cookie, so a browser never sends it a credential unasked.
+        request.state.by_cookie = not (bearer or wants_json(request)) and "form" in request.session
+        if request.state.by_cookie:
+            role = Role.ADMIN
+        if role < role_needed(request.scope["path"]):
+            return _unauthorised(request, role, bearer=bearer)
+        length = headers.get("content-length", "")
+        if length.isdecimal() and int(length) > limit:
+            return refusal(request, 413, f"That is over the limit of {size_in_words(limit)}.")
+        return None
+
+
+def _unauthorised(request: Request, role: Role, *, bearer: bool) -> Response:
+    if role == Role.APP:
+        return refusal(request, 403, "This needs the admin token, not the API token.")
+    if bearer or wants_json(request):
+        reply = refusal(request, 401, "Send a valid token, as Authorization: Bearer TOKEN.")
+    elif request.method in _READS:
+        here = f"{request.url.path}?{request.url.query}".rstrip("?")
+        return RedirectResponse(f"/sign-in?{urlencode({'next': here})}", 303)
+    else:
+        problem = "You are signed out. Sign in from another tab, then send this page again."
+        reply = refusal(request, 401, problem)
+    reply.headers["WWW-Authenticate"] = "Bearer"
+    return reply
+
+
+class Envelope:
+    """Adds the security headers, logs changes, and turns an unexpected error into a 500.
+
+    The log names the route and the kind of error. A URL, or another library's message, could
+    hold a token or a customer's question.
+    """
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        status = 0
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                headers = MutableHeaders(raw=[*message.get("headers", ()), *_HEADERS])
+                static = scope["path"].startswith("/static/")
+                headers["cache-control"] = "no-cache" if static else "no-store"
+                if scope["scheme"] == "https" and "set-cookie" in headers:
+                    headers["set-cookie"] += "; secure"
+                message["headers"] = headers.raw
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_with_headers)
+        except ClientDisconnect:
+            return None
+        except Exception as error:
+            log.error("%s failed: %s", _route(scope), describe(error))
+            if not status:
+                reply = refusal(Request(scope), 500, "The server failed. Its log says where.")
+                await reply(scope, receive, send_with_headers)
+        changes = scope["method"] not in _READS and role_needed(scope["path"]) != Role.APP
+        if changes and "route" in scope:
+            log.info("%s %d", _route(scope), status)
+        return None
+
+
+def _route(scope: Scope) -> str:
+    return f"{scope['method']} {getattr(scope.get('route'), 'path', 'request')}"

@@ -1,0 +1,139 @@
+"""Long work, such as an import, whose progress any worker process can show.
+
+A job runs on a thread of the worker that started it, and keeps its state in a folder that all
+workers share. Its thread rewrites that state twice a second, so an old one means a dead worker.
+"""
+
+import json
+import logging
+import re
+import secrets
+import shutil
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from krites_core import ConfigError, KritesError
+from krites_core.errors import describe
+
+log = logging.getLogger("krites.web")
+
+Progress = Callable[[int, int], None]
+Work = Callable[[Path, Progress], Any]
+"""Given the job's own folder and a progress callback, it returns a result that JSON can hold."""
+
+KEPT_SECONDS = 3_600
+_BEAT_SECONDS = 0.5
+_DEAD_SECONDS = 60
+_MOST_KEPT = 20
+_MOST_RUNNING = 4
+_ID = re.compile(r"[a-z]+-[0-9a-f]{16}")
+
+
+@dataclass(slots=True)
+class Job:
+    """A job's state. `total` is 0 while the amount of work is unknown."""
+
+    id: str
+    started_at: float
+    seen_at: float
+    state: Literal["running", "done", "failed"] = "running"
+    done: int = 0
+    total: int = 0
+    problem: str = ""
+
+
+class Jobs:
+    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
+        self._folder, self._clock = folder, clock
+
+    def start(self, kind: str, work: Work, prepare: Callable[[Path], None] | None = None) -> str:
+        """Start `work` and return the job's id. `prepare` first fills its folder, on this thread.
+
+        It waits a moment, so that quick work needs no progress page.
+        """
+        if sum(job.state == "running" for job in self.tidy()) >= _MOST_RUNNING:
+            raise ConfigError("the server is busy with other long work; try again in a minute")
+        job = Job(f"{kind}-{secrets.token_hex(8)}", self._clock(), self._clock())
+        self.folder(job.id).mkdir(parents=True)
+        self._save(job)
+        if prepare:
+            prepare(self.folder(job.id))
+        watcher = threading.Thread(target=self._run, args=(job, work), daemon=True)
+        watcher.start()
+        watcher.join(_BEAT_SECONDS)
+        return job.id
+
+    def folder(self, job_id: str) -> Path:
+        return self._folder / job_id
+
+    def get(self, kind: str, job_id: str) -> Job | None:
+        """The job, or None if there is none of that kind or it has expired."""
+        job = self._read(job_id) if job_id.startswith(f"{kind}-") else None
+        return None if job is None or self._expired(job) else job
+
+    def latest(self, kind: str) -> Job | None:
+        return next((job for job in self.tidy() if job.id.startswith(f"{kind}-")), None)
+
+    def result(self, job: Job) -> Any:
+        return json.loads((self.folder(job.id) / "result.json").read_bytes())
+
+    def tidy(self) -> list[Job]:
+        """Delete old jobs, whose files can hold customers' text. Returns the rest, newest first."""
+        found = filter(None, (self._read(path.name) for path in self._folder.glob("*")))
+        kept: list[Job] = []
+        for job in sorted(found, key=lambda job: -job.started_at):
+            if self._expired(job) or (len(kept) >= _MOST_KEPT and job.state != "running"):
+                shutil.rmtree(self.folder(job.id), ignore_errors=True)
+            else:
+                kept.append(job)
+        return kept
+
+    def _expired(self, job: Job) -> bool:
+        return self._clock() - job.seen_at > KEPT_SECONDS
+
+    def _read(self, job_id: str) -> Job | None:
+        if not _ID.fullmatch(job_id):
+            return None
+        try:
+            job = Job(**json.loads((self.folder(job_id) / "state.json").read_bytes()))
+        except FileNotFoundError:
+            return None
+        if job.state == "running" and self._clock() - job.seen_at > _DEAD_SECONDS:
+            job.state, job.problem = "failed", "the server stopped before this was finished"
+        return job
+
+    def _save(self, job: Job) -> None:
+        job.seen_at = self._clock()
+        draft = self.folder(job.id) / "state.new"
+        draft.write_text(json.dumps(asdict(job)))
+        draft.replace(draft.with_suffix(".json"))
+
+    def _run(self, job: Job, work: Work) -> None:
+        folder, outcome = self.folder(job.id), Future[None]()
+
+        def progress(done: int, total: int) -> None:
+            job.done, job.total = done, total
+
+        def perform() -> None:
+            try:
+                (folder / "result.json").write_text(json.dumps(work(folder, progress)))
+                outcome.set_result(None)
+            except Exception as error:
+                outcome.set_exception(error)
+
+        threading.Thread(target=perform, name="krites-job", daemon=True).start()
+        while not wait([outcome], _BEAT_SECONDS).done:
+            self._save(job)
+        error = outcome.exception()
+        job.state = "failed" if error else "done"
+        if isinstance(error, KritesError | ImportError):
+            job.problem = str(error).replace(f"{folder}/", "")
+        elif error:
+            log.error("long work failed: %s", describe(error))
+            job.problem = "the server failed, and its log says where"
+        self._save(job)

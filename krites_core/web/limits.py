@@ -1,0 +1,21 @@
+"""How much a request may hold. docs/http.md and docs/console.md state the same numbers."""
+
+from krites_core.web.access import Role, role_needed
+
+MAX_BODY_BYTES = 4_000_000
+MAX_UPLOAD_BYTES = 50_000_000
+MAX_OFFSET = 10**9
+MAX_PAGE_ITEMS = 500
+UPLOAD_PATH = "/answers/upload"
+
+_MAX_ANONYMOUS_BYTES = 10_000
+
+
+def body_limit(path: str) -> int:
+    if role_needed(path) == Role.ANYONE:
+        return _MAX_ANONYMOUS_BYTES
+    return MAX_UPLOAD_BYTES if path == UPLOAD_PATH else MAX_BODY_BYTES
+
+
+def size_in_words(size: int) -> str:
+    return f"{size / 1e6:g} MB" if size >= 1e6 else f"{size / 1e3:g} kB"

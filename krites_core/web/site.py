@@ -1,0 +1,37 @@
+"""What every route is given."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from krites_core import Krites
+from krites_core.reporting.prices import Prices
+from krites_core.web.access import Tokens
+from krites_core.web.jobs import Jobs
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    krites: Krites
+    tokens: Tokens
+    jobs: Jobs
+    prices: Prices
+
+
+def site_of(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+# Both are async, since FastAPI would give a plain function a thread of its own.
+async def _site(request: Request) -> Site:
+    return site_of(request)
+
+
+async def _krites(request: Request) -> Krites:
+    return site_of(request).krites
+
+
+TheSite = Annotated[Site, Depends(_site)]
+Cache = Annotated[Krites, Depends(_krites)]

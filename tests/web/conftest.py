@@ -1,0 +1,111 @@
+import shutil
+import socket
+import threading
+
+import httpx
+import pytest
+import uvicorn
+from playwright.sync_api import expect, sync_playwright
+
+from krites_core.web.access import Hosts, Tokens
+from krites_core.web.app import create_app
+from tests.redis_server import wait_until
+from tests.web.sample import ADMIN, API, LOCK, RESET, bearer
+
+_QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+
+
+@pytest.fixture
+def store(request, tmp_path):
+    redis = getattr(request, "param", None) == "redis"
+    return request.getfixturevalue("redis_url") if redis else tmp_path / "store"
+
+
+@pytest.fixture
+def krites(make, store):
+    return make(store, curated=[RESET, LOCK], judge=None)
+
+
+@pytest.fixture
+def serve(tmp_path):
+    """Starts a real server for a cache, and gives its address. All share one work folder."""
+    running = []
+
+    def serve(krites, hosts=None):
+        app = create_app(krites, Tokens(ADMIN, API), hosts or Hosts(), tmp_path / "work", {})
+        listener = socket.create_server(("127.0.0.1", 0))
+        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        thread = threading.Thread(target=server.run, args=([listener],))
+        running.append((server, thread))
+        thread.start()
+        wait_until(lambda: server.started, "the server")
+        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+
+    yield serve
+    for server, thread in running:
+        server.should_exit = True
+        thread.join()
+
+
+@pytest.fixture
+def address(serve, krites):
+    return serve(krites)
+
+
+def _client(address, headers):
+    with httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def anyone(address):
+    yield from _client(address, {})
+
+
+@pytest.fixture
+def app(address):
+    yield from _client(address, bearer(API))
+
+
+@pytest.fixture
+def admin(address):
+    yield from _client(address, bearer(ADMIN))
+
+
+# By module, as Playwright's event loop would break any async test that ran while it is open.
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on PATH")
+    expect.set_options(timeout=15_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a signed-in page. A script error, a dialog or a request elsewhere fails the test."""
+    contexts, complaints = [], []
+
+    def visit(address, **options):
+        contexts.append(browser.new_context(base_url=address, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", complaints.append)
+        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda line: "Security Policy" in line.text and complaints.append(line))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((address, "data:")) or complaints.append(sent),
+        )
+        page.goto(f"/sign-in?token={ADMIN}")
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
+    assert not complaints
+
+
+@pytest.fixture
+def page(visit, address):
+    return visit(address)

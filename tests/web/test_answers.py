@@ -1,0 +1,191 @@
+"""The Answers screen and its files, in a browser."""
+
+import threading
+from dataclasses import replace
+from datetime import UTC, date, datetime
+
+from playwright.sync_api import expect
+
+from krites_core import Curated, read_faq
+from tests.redis_server import wait_until
+from tests.web.sample import LOCK, RESET, on_every_store, press
+
+NEW_FAQ = "id,question,answer\nreset,How do I reset my password?,Call us.\nfees,Any fees?,None.\n"
+
+
+def stored(krites):
+    return {entry.id: entry for entry in krites.curated()}
+
+
+def fill(page, **fields):
+    for label, text in fields.items():
+        page.get_by_label(label.replace("_", " "), exact=True).fill(text)
+
+
+def upload(page, text, name="faq.csv", retire=False):
+    page.goto("/answers/upload")
+    file = {"name": name, "mimeType": "text/csv", "buffer": text.encode()}
+    page.get_by_label("File", exact=True).set_input_files(file)
+    page.get_by_label("Retire the answers").set_checked(retire)
+    press(page, "Preview the changes")
+
+
+@on_every_store
+def test_add_edit_retire_and_restore(page, krites):
+    def served():
+        hit = krites.lookup("Any perks?", audience={"plan": "pro"})
+        return hit and hit.answer
+
+    page.goto("/answers")
+    press(page, "Add an answer")
+    fill(page, Question="Bonus?", Answer="Ten.\nEach.", Other_phrasings="Any perks?\n\nGifts?")
+    fill(page, Audience="plan=pro", Last_day="2999-01-31")
+    press(page, "Save")
+    conditions = {"audience": {"plan": "pro"}, "valid_until": date(2999, 1, 31)}
+    entry = Curated("Bonus?", "Ten.\nEach.", phrasings=["Any perks?", "Gifts?"], **conditions)
+    assert stored(krites)[entry.id] == entry
+    fill(page, Answer="Twenty.")
+    press(page, "Save")
+    assert served() == "Twenty."
+    press(page, "Retire")
+    assert served() is None
+    press(page, "Undo")
+    assert served() == "Twenty."
+    press(page, "Retire")
+    press(page, "Retired")
+    press(page, "Restore")
+    assert served() == "Twenty."
+    press(page, "Versions")
+    expect(page.locator("ins")).to_have_text("After: Twenty.")
+    press(page, "Restore version 1")
+    assert served() == "Ten.\nEach."
+    page.get_by_label("Draft").check()
+    press(page, "Save")
+    assert served() is None
+
+
+def test_errors_stand_beside_their_fields_and_the_text_is_kept(page, krites):
+    page.goto("/answers/new")
+    fill(page, Question="Bonus?", Audience="everyone", Other_phrasings="\nPerks?")
+    press(page, "Save")
+    answer = page.get_by_label("Answer", exact=True)
+    expect(answer).to_have_accessible_description("The answer is empty.")
+    expect(answer).to_be_focused()
+    expect(page.get_by_label("Audience")).to_have_attribute("aria-invalid", "true")
+    expect(page.get_by_label("Other phrasings")).to_have_value("\nPerks?")
+    fill(page, Answer="Ten.", Audience="", First_day="2030-02-01", Last_day="2030-01-01")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_have_text("The last day is before the first day.")
+    assert len(stored(krites)) == 2
+
+
+def test_a_second_answer_to_the_same_question_is_refused(page, krites):
+    page.goto("/answers/new")
+    fill(page, Question=RESET.question, Answer="Call us.")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("already has an answer")
+    assert krites.lookup(RESET.question).answer == RESET.answer
+
+
+def test_an_edit_keeps_what_the_form_cannot_show(page, krites):
+    until = datetime(2999, 1, 31, 12, 30, tzinfo=UTC)
+    entry = Curated("Two\nlines?", "A\r\nB ", "odd id/?&", phrasings=["x\ny"], valid_until=until)
+    krites.curate([entry])
+    page.goto("/answers?q=lines")
+    press(page, "Two lines?")
+    fill(page, Other_phrasings="x y\nNew?")
+    press(page, "Save")
+    assert stored(krites)[entry.id] == replace(entry, phrasings=("x\ny", "New?"))
+
+
+def test_a_stale_edit_loses_neither_persons_work(page, krites):
+    page.goto("/answers/edit?id=reset")
+    krites.curate([replace(RESET, phrasings=("Lost my login",))])
+    fill(page, Answer="Call us.")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("someone changed this answer")
+    assert stored(krites)["reset"].answer == RESET.answer
+    press(page, "Save")
+    assert krites.lookup("Lost my login").answer == "Call us."
+
+
+def test_search_and_pages(page, krites):
+    krites.curate([Curated(f"Shop {number}?", "Open.") for number in range(30)])
+    page.goto("/answers")
+    page.keyboard.press("/")
+    page.keyboard.type("shop")
+    press(page, "Search")
+    expect(page.get_by_role("listitem")).to_have_count(25)
+    press(page, "Next")
+    expect(page.get_by_role("listitem")).to_have_count(5)
+    expect(page.get_by_text("26 to 30 of 30")).to_be_visible()
+
+
+def test_a_wrong_match_is_rejected_from_the_entrys_questions(page, krites, embedder):
+    question = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    assert krites.lookup(question).curated_id == LOCK.id
+    wait_until(lambda: krites.served().total, "the history")
+    page.goto("/answers")
+    press(page, LOCK.question)
+    press(page, "Questions it answered")
+    expect(page.get_by_role("listitem")).to_contain_text(question)
+    press(page, "Wrong answer")
+    assert krites.explain(question).hit is None
+    expect(page.get_by_role("listitem")).to_contain_text("Rejected")
+    press(page, "Undo")
+    assert krites.explain(question).hit.curated_id == LOCK.id
+
+
+@on_every_store
+def test_an_upload_is_previewed_then_imported(page, krites):
+    upload(page, NEW_FAQ, retire=True)
+    rows = page.get_by_role("listitem")
+    expect(rows).to_contain_text([f"Retired {LOCK.question}", "After: Call us.", "New Any fees?"])
+    assert stored(krites) == {"reset": RESET, LOCK.id: LOCK}
+    press(page, "Import 3 changes")
+    expect(page.get_by_text("1 new, 1 changed, 1 retired")).to_be_visible()
+    assert {entry.answer for entry in krites.curated()} == {"Call us.", "None."}
+    assert krites.versions("reset")[0].source == "faq.csv"
+
+
+def test_a_long_import_shows_progress_until_it_ends(page, embedder, monkeypatch):
+    upload(page, NEW_FAQ)
+    expect(page.get_by_text("Nothing has been imported yet")).to_be_visible()
+    go, embed = threading.Event(), embedder.embed
+    monkeypatch.setattr(embedder, "embed", lambda texts: go.wait(30) and embed(texts))
+    press(page, "Import 2 changes")
+    expect(page.get_by_role("progressbar", name="Importing")).to_be_visible()
+    go.set()
+    expect(page.get_by_role("heading", name="Imported")).to_be_visible()
+
+
+def test_an_edit_made_after_the_preview_is_not_overwritten(page, krites):
+    upload(page, NEW_FAQ)
+    expect(page.get_by_text("Nothing has been imported yet")).to_be_visible()
+    krites.curate([replace(RESET, answer="A correction.")])
+    press(page, "Import 2 changes")
+    expect(page.get_by_role("alert")).to_contain_text("changed since this preview")
+    assert stored(krites)["reset"].answer == "A correction."
+
+
+def test_a_file_that_cannot_be_read_says_why_and_columns_can_be_named(page, tmp_path):
+    text = "left,middle,right\nAny fees?,x,None.\n"
+    upload(page, text, name="my faq.csv")
+    expect(page.get_by_role("alert")).to_contain_text("my faq.csv")
+    assert str(tmp_path) not in page.content()
+    assert "--question-column" not in page.content()
+    file = {"name": "faq.csv", "mimeType": "text/csv", "buffer": text.encode()}
+    page.get_by_label("File", exact=True).set_input_files(file)
+    fill(page, Question_column="left", Answer_column="right")
+    press(page, "Preview the changes")
+    expect(page.get_by_role("listitem")).to_contain_text("Any fees?")
+
+
+def test_a_download_holds_every_entry(page, krites, tmp_path):
+    krites.curate([Curated("=1+1", "Two.", audience={"plan": ["pro", "team"]}, draft=True)])
+    page.goto("/answers")
+    page.get_by_text("Download").click()
+    with page.expect_download() as started:
+        page.get_by_role("link", name="Excel").click()
+    started.value.save_as(path := tmp_path / started.value.suggested_filename)
+    assert read_faq(path).entries == list(krites.curated())

@@ -1,0 +1,129 @@
+"""`krites serve` as its own process."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+
+from krites_core import Curated
+from tests.redis_server import wait_until
+from tests.web.sample import ADMIN, API, LOCK, RESET, bearer, on_every_store
+
+ROOT = Path(__file__).parents[2]
+SERVE = ["krites_core", "serve", "--embedder", "tests.support:PlacedEmbedder"]
+TOKENS = {"KRITES_ADMIN_TOKEN": ADMIN, "KRITES_API_TOKEN": API}
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def start(*arguments, **variables):
+        process = subprocess.Popen(
+            [sys.executable, "-m", *map(str, arguments)],
+            env=os.environ | {"PYTHONPATH": str(ROOT)} | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    yield start
+    for process in started:
+        process.terminate()
+        process.wait(60)
+        process.stdout.close()
+
+
+def printed(process, pattern):
+    lines = []
+    for line in process.stdout:
+        if found := re.search(pattern, line):
+            return found[0]
+        lines.append(line)
+    raise AssertionError("".join(lines))
+
+
+def client(**options):
+    """Each request has a connection of its own, so that any worker may get it."""
+    limits = httpx.Limits(max_keepalive_connections=0)
+    return httpx.Client(
+        trust_env=False, timeout=60, limits=limits, follow_redirects=True, **options
+    )
+
+
+def test_with_no_token_it_prints_a_link_that_signs_in(start, tmp_path):
+    process = start(*SERVE, "--port", 0, TMPDIR=str(tmp_path))
+    link = printed(process, r"http://127\.0\.0\.1:\d+/sign-in\S+")
+    with client() as browser:
+        assert "Start with your vetted answers" in browser.get(link).text
+    process.terminate()
+    assert link.partition("=")[2] not in process.stdout.read()
+    assert process.wait() == 0
+    assert not list(tmp_path.glob("krites-serve-*"))
+
+
+@on_every_store
+def test_workers_share_sessions_uploads_and_the_store_with_a_running_app(start, store, make):
+    app = make(store, curated=[RESET, LOCK], judge=None)
+    process = start(*SERVE, "--store", store, "--port", 0, "--workers", 2, **TOKENS)
+    with client(base_url=printed(process, r"http://\S+")) as user:
+
+        def answer(question):
+            reply = user.post("/v1/lookup", json={"question": question}, headers=bearer(API))
+            return reply.json()["hit"]["answer"]
+
+        app.curate([Curated("Open?", "Always.")])
+        with ThreadPoolExecutor(64) as pool:
+            assert set(pool.map(answer, ["Open?"] * 128)) == {"Always."}
+        page = user.post("/sign-in", data={"token": ADMIN}).text
+        form = {"form_token": re.search(r'name="form_token" value="(.+?)"', page)[1]}
+        file = {"file": ("faq.csv", "question,answer\nAny fees?,None.\n")}
+        preview = user.post("/answers/upload", data=form, files=file).url
+        wait_until(lambda: "Import 1 change" in user.get(preview).text, "the preview")
+        with ThreadPoolExecutor(8) as pool:
+            assert all(
+                "Import 1 change" in page.text for page in pool.map(user.get, [preview] * 16)
+            )
+        user.post("/answers/import", params=preview.params, data=form).raise_for_status()
+        wait_until(lambda: app.lookup("Any fees?"), "the import")
+    process.terminate()
+    log = process.stdout.read()
+    assert "POST /answers/import 303" in log
+    assert ADMIN not in log
+    assert API not in log
+
+
+def test_it_judges_when_given_a_judge(start, store, krites, embedder):
+    question = embedder.place("Freeze it?", near=LOCK.question, cosine=0.7)
+    assert krites.lookup(question) is None
+    process = start(*SERVE, "--store", store, "--port", 0, "--judge", "tests.support:ScriptedJudge")
+    printed(process, "Serving")
+    wait_until(lambda: list(krites.verdicts()), "the verdict")
+    found = krites.explain(question)
+    assert (found.verdict.judge, found.verdict.match) == ("scripted", LOCK.id), found
+
+
+def test_a_port_in_use_is_one_line(start):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        process = start(*SERVE, "--port", taken.getsockname()[1])
+        [line] = process.stdout
+    assert "try another --host or --port" in line
+    assert process.wait() == 1
+
+
+def test_the_demonstration_has_something_on_every_screen(start):
+    process = start("examples.console", "--port", 0)
+    link = printed(process, r"http://\S+/sign-in\S+")
+    with client(base_url=link.partition("/sign-in")[0]) as user:
+        assert "An estimated" in user.get(link).text
+        assert "None of these" in user.get("/review").text
+        assert "plan: premium" in user.get("/answers").text
+        wait_until(lambda: "mortgage" in user.get("/gaps").text, "the gaps")

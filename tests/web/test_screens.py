@@ -1,0 +1,194 @@
+"""Sign-in, Overview, Review, Gaps and Try it, in a browser, and what holds for every screen."""
+
+import re
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from krites_core import Curated
+from tests.redis_server import wait_until
+from tests.web.sample import ADMIN, LOCK, MARKUP, RESET, key, on_every_store, press
+
+SCREENS = [
+    "/",
+    "/review",
+    "/review/verdicts",
+    "/answers",
+    "/answers/new",
+    "/answers/upload",
+    "/try",
+]
+UNLABELLED = """() => [...document.querySelectorAll("input:not([type=hidden]), textarea, select")]
+    .filter((control) => !control.labels.length).map((control) => control.name)"""
+OVERFLOW = "() => document.documentElement.scrollWidth - document.documentElement.clientWidth"
+
+
+def miss(krites, question, times=1, answer="A draft.", **keys):
+    for _ in range(times):
+        if krites.lookup(question, **keys) is None:
+            krites.update(question, answer, **keys)
+
+
+def waiting(krites, count):
+    wait_until(lambda: len(list(krites.waiting())) == count, "the cases")
+
+
+def test_signing_out_and_in_leads_back_to_the_page(page):
+    assert "token" not in page.url
+    press(page, "Sign out")
+    page.goto("/answers?q=card")
+    page.get_by_label("Admin token").fill("wrong")
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("not this server's admin token")
+    page.get_by_label("Admin token").fill(ADMIN)
+    press(page, "Sign in")
+    expect(page.get_by_role("listitem")).to_contain_text(LOCK.question)
+
+
+def test_an_empty_store_says_what_to_do_on_every_screen(visit, serve, make):
+    page = visit(serve(make(judge=None)))
+    expect(page.get_by_role("link", name="Upload a file")).to_be_visible()
+    for screen, heading in [
+        ("Review", "Nothing to review"),
+        ("Answers", "No vetted answers yet"),
+        ("Gaps", "No gaps found"),
+        ("Try it", "Ask as a customer would"),
+    ]:
+        press(page, screen)
+        expect(page.get_by_role("heading", name=heading)).to_be_visible()
+
+
+def test_the_overview_gives_the_share_and_leads_to_what_needs_attention(page, krites, embedder):
+    question = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    miss(krites, "Mortgages?", 3)
+    hit = krites.lookup(question)
+    wait_until(lambda: krites.served().total, "the history")
+    krites.feedback(hit.id, helpful=False)
+    wait_until(lambda: krites.stats().for_review.get("feedback"), "the thumbs-down")
+    page.reload()
+    expect(page.locator(".tiles section", has_text="Got a vetted answer")).to_contain_text("25.0%")
+    concern = page.get_by_role("listitem").filter(has_text="1 answer got a thumbs-down")
+    concern.get_by_role("link").click()
+    expect(page.locator(".asked")).to_have_text(question)
+    expect(page.locator(".candidate").first).to_contain_text("Was served")
+
+
+@on_every_store
+def test_review_by_keyboard_with_undo(page, krites, embedder):
+    often = embedder.place("Freeze it?", near=LOCK.question, cosine=0.7)
+    once = embedder.place("Open it?", near=LOCK.question, cosine=0.7)
+    for question in (often, often, often, once):
+        assert krites.lookup(question) is None
+    waiting(krites, 2)
+    page.goto("/review")
+    asked = page.locator(".asked")
+    expect(asked).to_have_text(often)
+    key(page, "1")
+    assert krites.explain(often).hit.answer == LOCK.answer
+    expect(asked).to_have_text(once)
+    key(page, "u")
+    assert krites.explain(often).hit is None
+    expect(asked).to_have_text(often)
+    key(page, "s")
+    expect(asked).to_have_text(once)
+    key(page, "n")
+    assert krites.explain(once).verdict.match is None
+    press(page, "Start over")
+    expect(asked).to_have_text(often)
+    press(page, "Decided")
+    expect(page.get_by_role("listitem")).to_contain_text("No answer fits")
+    press(page, "Change")
+    key(page, "1")
+    assert krites.explain(once).hit.answer == LOCK.answer
+
+
+def test_review_finds_another_answer_and_can_decide_for_every_customer(page, krites, embedder):
+    question = embedder.place("Locked out?", near=LOCK.question, cosine=0.7)
+    krites.lookup(question, tenant="north")
+    waiting(krites, 1)
+    page.goto("/review")
+    page.keyboard.press("/")
+    page.keyboard.type("password")
+    key(page, "Enter")
+    page.get_by_label("Apply to every customer").check()
+    key(page, "1")
+    assert krites.lookup(question, tenant="south").answer == RESET.answer
+
+
+@on_every_store
+def test_gaps_become_phrasings_or_a_new_answer(page, krites, embedder):
+    freeze = embedder.place("Freeze it?", near=LOCK.question, cosine=0.6)
+    loan = embedder.place("A home loan?", near="Mortgages?", cosine=0.8)
+    car = embedder.place("A car loan?", near="Mortgages?", cosine=0.8)
+    for question, times in (("Mortgages?", 4), (loan, 2), (car, 1), (freeze, 1), ("??", 9)):
+        miss(krites, question, times, answer="No loans.")
+    wait_until(lambda: sum(each.asks for each in krites.traffic()) >= 8, "the asks")
+    page.goto("/gaps")
+    groups = page.locator("main section form")
+    expect(groups).to_have_count(2)
+    draft = groups.first.get_by_role("textbox")
+    expect(draft).to_have_value("No loans.")
+    draft.fill("")
+    page.get_by_label(car).uncheck()
+    press(page, "Add as a new answer")
+    expect(draft).to_have_accessible_description(re.compile("^The answer is empty"))
+    draft.fill("We do not lend.")
+    press(page, "Add as a new answer")
+    assert krites.explain(loan).hit.answer == "We do not lend."
+    assert krites.explain(car).hit.origin == "generated"
+    expect(groups).to_contain_text(LOCK.answer)
+    press(page, "Add as its phrasings")
+    assert krites.lookup(freeze).answer == LOCK.answer
+    press(page, "Look again")
+    expect(page.get_by_label(freeze)).to_have_count(0)
+
+
+def test_try_it_follows_the_audience_and_counts_nothing(page, krites):
+    krites.curate([Curated(RESET.question, "Per Link.", audience={"locale": "de"})])
+    page.goto("/try")
+    expect(page.locator("#audiences option")).to_have_attribute("value", "locale=de")
+    for question, audience, shown in [
+        (RESET.question, "", RESET.answer),
+        (RESET.question, "locale=de", "Per Link."),
+        ("Mortgages?", "", "No vetted answer would be served"),
+        ("", "", "The question is empty"),
+    ]:
+        page.get_by_label("Audience").fill(audience)
+        page.get_by_label("Question").fill(question)
+        key(page, "Enter")
+        expect(page.get_by_role("main")).to_contain_text(shown)
+    assert krites.stats().lookups == 0
+
+
+@pytest.mark.parametrize("width", [360, 1200])
+def test_every_screen_keeps_text_as_text_labels_its_controls_and_fits(
+    visit, address, krites, embedder, width
+):
+    text = f"{MARKUP} {'w' * 90}\u202e"
+    entry = Curated(f"A {text}", text, MARKUP, audience={"plan": "<b>"})
+    krites.curate([entry])
+    keys = {"tenant": MARKUP, "audience": {"plan": "<b>"}}
+    for name in "BC":
+        miss(
+            krites,
+            embedder.place(f"{name} {text}", near=entry.question, cosine=0.7),
+            1,
+            text,
+            **keys,
+        )
+    waiting(krites, 2)
+    krites.decide(next(krites.waiting()).id, entry.id, reason=MARKUP)
+    krites.lookup(entry.question, **keys)
+    wait_until(lambda: krites.served().total, "the history")
+    page = visit(address, viewport={"width": width, "height": 800})
+    about = [f"/answers/{tab}?id={quote(entry.id)}" for tab in ("edit", "questions", "versions")]
+    for path in [*SCREENS, *about, "/gaps"]:
+        assert page.goto(path).ok
+        expect(page.locator("#progress")).to_have_count(0)
+        shown = page.get_by_role("main").inner_text()
+        assert (MARKUP in shown) == (path not in SCREENS[-3:]), path
+        assert "\u202e" not in shown, path
+        assert page.locator("main script, main img").count() == 0, path
+        assert page.evaluate(UNLABELLED) == [], path
+        assert page.evaluate(OVERFLOW) <= 0, path
