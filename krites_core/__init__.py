@@ -17,7 +17,7 @@ from krites_core.indexes.chroma import ChromaIndex
 from krites_core.judges import ClaudeJudge, LocalJudge, ModelJudge
 from krites_core.judging.review import Review
 from krites_core.policy import Policy
-from krites_core.records import Sighting
+from krites_core.records import Sighting, Sizes
 from krites_core.reporting.events import Event
 from krites_core.reporting.report import Report
 from krites_core.reporting.stats import Stats
@@ -74,6 +74,7 @@ __all__ = [
     "SentenceTransformerEmbedder",
     "Served",
     "Sighting",
+    "Sizes",
     "StaleEditError",
     "Stats",
     "Traffic",

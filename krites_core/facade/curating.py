@@ -85,18 +85,14 @@ class Curating(Facade):
 
         Raises `StaleEditError` if there is a later version, or a new entry's id is in use.
         """
-        saved = self._ready.catalog.edit(entry, base, checked_name(source, "source"))
-        self._runtime.learn()
-        return saved
+        return self._ready.catalog.edit(entry, base, checked_name(source, "source"))
 
     def add_phrasings(
         self, curated_id: str, phrasings: Sequence[str], *, source: str = ""
     ) -> Version:
         """Add to the phrasings of an entry as it now is. Its verdicts stand."""
         curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        saved = self._ready.catalog.add_phrasings(curated_id, phrasings, source)
-        self._runtime.learn()
-        return saved
+        return self._ready.catalog.add_phrasings(curated_id, phrasings, source)
 
     def restore(
         self, curated_id: str, number: int, *, base: int | None = None, source: str = ""
@@ -106,9 +102,7 @@ class Curating(Facade):
         Raises `StaleEditError` if `base` is given and is not the latest version's number.
         """
         curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        saved = self._ready.catalog.restore(curated_id, number, base, source)
-        self._runtime.learn()
-        return saved
+        return self._ready.catalog.restore(curated_id, number, base, source)
 
     def retire(
         self, curated_id: str, *, base: int | None = None, source: str = ""
@@ -118,9 +112,7 @@ class Curating(Facade):
         Returns its latest version, or None for an unknown id. `base` is as in `restore`.
         """
         curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        saved = self._ready.catalog.retire(curated_id, base, source)
-        self._runtime.learn()
-        return saved
+        return self._ready.catalog.retire(curated_id, base, source)
 
     def mine(
         self,

@@ -19,7 +19,7 @@ from krites_core.facade.base import (
 )
 from krites_core.keys import keys_of
 from krites_core.learning import estimate_errors
-from krites_core.records import Sighting
+from krites_core.records import Sighting, Sizes
 from krites_core.reporting.stats import Stats, summarise
 from krites_core.request import Request
 from krites_core.stores import Location
@@ -74,6 +74,10 @@ class Operating(Facade):
     def sightings(self) -> list[Sighting]:
         """The latest thousand answers that shadow mode would have served, newest first."""
         return self._ready.store.sightings()
+
+    def sizes(self) -> Sizes:
+        """How much the store holds. It is much quicker than `stats`."""
+        return self._ready.store.sizes(self._runtime.clock())
 
     def stats(self) -> Stats:
         """Totals over every process on the store. It works while the store is down, too."""

@@ -143,9 +143,13 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
     """Counter names are "group" or "group:member". No `sizes` means that the store is down."""
     periods: defaultdict[int, defaultdict[str, Counter[str]]]
     periods = defaultdict(lambda: defaultdict(Counter))
+    uses = {}
     for (period, name), value in counts.items():
         group, _, member = name.partition(":")
-        periods[period][group][member] = int(value) if math.isfinite(value) else 0
+        if group == "used":
+            uses[member] = int(value)
+        elif math.isfinite(value):
+            periods[period][group][member] = int(value)
 
     def hour(start: int) -> Hour:
         groups = periods[start]
@@ -171,7 +175,7 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
         audits=total["audit"].total(),
         audits_wrong=total["audit"]["wrong"],
         faults=dict(total["fault"]),
-        curated_uses=dict(total["used"].most_common()),
+        curated_uses={at: uses[at] for at in sorted(uses, key=uses.__getitem__, reverse=True)},
         tokens=_tokens(total["tokens"], total["provider"]),
         hours=[hour(start) for start in sorted(periods) if start],
         store_available=sizes is not None,
