@@ -37,7 +37,9 @@ def ask(krites: Krites, question: str, answer: str) -> Hit | None:
     model.answer = answer
     reply = model.invoke(question)
     provenance = reply.response_metadata.get("krites")
-    return Hit(reply.text, **provenance) if provenance else None
+    if not provenance:
+        return None
+    return Hit(reply.text, provenance["origin"], provenance["similarity"], provenance["curated_id"])
 
 
 def main() -> None:

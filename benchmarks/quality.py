@@ -2,78 +2,137 @@
 
 import functools
 import json
+import random
 import statistics
 import sys
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks import datasets
-from krites_core import Judge, LocalJudge, Policy
+from krites_core import Curated, Judge, LocalJudge, Policy, Stats
+from krites_core.curation.logs import LoggedQuestion
 from krites_core.evaluation.oracle import Oracle
 from krites_core.evaluation.plot import plot
 from krites_core.evaluation.replay import Outcome, policies, replay, summarise
 from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload, by_protocol
+from krites_core.evaluation.workload import NO_ANSWER, Workload, by_protocol
 
 POLICIES = policies(0.9, 0.02, Policy())
-VERIFIED = ("default", "learned")
-PARTS = ("oracle", "noisy", "swap", "int8", "local")
-FIGURES = ("hits", "curated", "late_recall", "wrong", "learned", "learned_wrong", "ceiling")
+# The shares of right shortlists that a judge rejects, and of the others that it approves.
+ORACLES = {"oracle": (0.0, 0.0), "errs": (0.05, 0.05), "strict": (0.2, 0.02)}
+PARTS = {
+    "first-day": [("ten", "default", "none"), ("ten", "plain", "none")],
+    "judges": [("one", "default", judge) for judge in ORACLES],
+    "plain": [("one", "plain", "none")],
+    "small": [("small", "plain", "none")]
+    + [("small", "default", judge) for judge in ("none", "oracle", "errs")],
+    "swap": [("swap", "default", "oracle")],
+    "paper": [("one", "paper", "oracle")],
+    "local": [("small", "default", "local")],
+}
+FIGURES = {
+    "hits": 1,
+    "recall": 1,
+    "late_recall": 1,
+    "curated_wrong": 2,
+    "wrong": 2,
+    "judge_calls": 1,
+    "late_judge_calls": 1,
+    "true_share": 1,
+    "estimate": 1,
+    "low": 1,
+    "high": 1,
+    "judge_error": 1,
+    "ceiling": 1,
+}
+"""What is printed, per 100, and with how many decimals."""
 
 
 @dataclass(frozen=True)
 class Run:
-    """`setting` is oracle, local, swap, int8, or the share of calls in which the oracle errs."""
+    """`faq` is one or ten (wordings an entry), small or swap."""
 
     data_set: str
-    seed: int
+    faq: str
     policy: str
-    setting: str = "oracle"
+    judge: str
+    seed: int
     requests: int | None = None
+
+
+class Result(NamedTuple):
+    """`estimates` are what the cache said of its own errors at the end."""
+
+    outcomes: list[Outcome]
+    estimates: dict[str, float]
+
+    def figures(self) -> dict[str, float | None]:
+        served = [outcome.wrong for outcome in self.outcomes if outcome.curated]
+        truth = {"true_share": statistics.mean(served) if served else None}
+        return asdict(summarise(self.outcomes, labelled=True)) | truth | self.estimates
 
 
 class Bench:
     def __init__(self, data: Path, cache: Path | None, results: Path | None) -> None:
         self._data, self._cache, self._results = data, cache, results
-        self.outcomes = functools.cache(self._outcomes)
-        self._embedder = functools.cache(self._embed)
+        self.result = functools.cache(self._result)
+        self._embedded = functools.cache(self._embed)
 
-    def _embed(self, name: str, int8: bool) -> Remembering:
-        return datasets.embedded(name, datasets.load(name, self._data), self._cache, int8=int8)
+    def _embed(self, name: str) -> tuple[list[LoggedQuestion], Remembering]:
+        log = datasets.load(name, self._data)
+        return log, datasets.embedded(name, log, self._cache)
 
-    def _outcomes(self, run: Run) -> list[Outcome]:
-        path = self._results and self._results / f"{'-'.join(map(str, vars(run).values()))}.json"
+    def _result(self, run: Run) -> Result:
+        path = self._results and self._results / f"{'-'.join(map(str, astuple(run)))}.json"
         if path and path.exists():
-            return [Outcome(*row) for row in json.loads(path.read_bytes())]
-        print(f"replaying {run}", file=sys.stderr)
-        embedder = self._embedder(run.data_set, run.setting == "int8")
-        workload = by_protocol(datasets.load(run.data_set, self._data), run.seed, embedder)
-        workload = replace(workload, stream=workload.stream[: run.requests])
-        if run.setting == "swap":
-            workload = swapped(workload)
-        error = 0.0 if run.setting in PARTS else float(run.setting)
-        judge: Judge = LocalJudge() if run.setting == "local" else Oracle(workload, error)
-        outcomes = replay(workload, POLICIES[run.policy], judge, embedder)
+            outcomes, estimates = json.loads(path.read_bytes())
+            return Result([Outcome(*row) for row in outcomes], estimates)
+        result = self._replay(run)
         if path:
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(outcomes))
-        return outcomes
+            path.write_text(json.dumps(result))
+        return result
+
+    def _replay(self, run: Run) -> Result:
+        print(f"replaying {run}", file=sys.stderr)
+        log, embedder = self._embedded(run.data_set)
+        if run.faq == "small":
+            workload = small_faq(log, run.seed)
+        else:
+            workload = by_protocol(log, run.seed, embedder, 10 if run.faq == "ten" else 1)
+        workload = replace(workload, stream=workload.stream[: run.requests])
+        if run.faq == "swap":
+            workload = swapped(workload)
+        judge: Judge | None = LocalJudge() if run.judge == "local" else None
+        if run.judge in ORACLES:
+            judge = Oracle(workload, *ORACLES[run.judge])
+        estimates: dict[str, float] = {}
+
+        def note(stats: Stats) -> None:
+            if wrong := stats.wrong:
+                estimates.update(estimate=wrong.share, low=wrong.low, high=wrong.high)
+            if stats.judge_error:
+                estimates.update(judge_error=stats.judge_error.share)
+
+        outcomes = replay(workload, POLICIES[run.policy], judge, embedder, on_end=note)
+        return Result(outcomes, estimates)
 
     def row(self, runs: Sequence[Run]) -> None:
         """The mean over runs, and their range."""
-        summaries = [summarise(self.outcomes(run), labelled=True) for run in runs]
-        cells = [runs[0].data_set, runs[0].policy, runs[0].setting]
-        for name in (*FIGURES, "judge_calls"):
-            values = [100 * v for s in summaries if (v := getattr(s, name)) is not None]
-            digits = 2 if "wrong" in name else 1
+        figures = [self.result(run).figures() for run in runs]
+        cells = list(astuple(runs[0])[:4])
+        for name, digits in FIGURES.items():
+            values = [100 * value for each in figures if (value := each.get(name)) is not None]
             mean = f"{statistics.mean(values):.{digits}f}" if values else "-"
             spread = f" ({min(values):.{digits}f}-{max(values):.{digits}f})" if values[1:] else ""
             cells.append(mean + spread)
         print(" | ".join(cells), flush=True)
 
     def recovery(self, run: Run) -> None:
-        outcomes = self.outcomes(run)
+        outcomes = self.result(run).outcomes
         after = outcomes[len(outcomes) // 2 :]
         learned = [(at, o) for at, o in enumerate(after, 1) if o.origin == "learned"]
         moved = [(at, o.wrong) for at, o in learned if o.curated_id in ("0", "1")]
@@ -103,35 +162,50 @@ def swapped(workload: Workload) -> Workload:
     return replace(workload, stream=[*workload.stream[:half], *later])
 
 
+def small_faq(log: Sequence[LoggedQuestion], seed: int) -> Workload:
+    """A shop's size: 21 to 45 entries of 8 to 21 wordings, and 600 messages, 57% out of scope."""
+    dice, members = random.Random(seed), defaultdict(list)
+    for row in dice.sample(log, len(log)):
+        members[row.label].append(row)
+    curated: list[Curated] = []
+    answerable: list[LoggedQuestion] = []
+    for label in dice.sample(sorted(filter(None, members)), dice.randint(21, 45)):
+        rows, wordings = members.pop(label), dice.randint(8, 21)
+        question, *phrasings = (row.question for row in rows[:wordings])
+        curated.append(Curated(question, NO_ANSWER, label, phrasings=phrasings))
+        answerable += rows[wordings:]
+    others = [row for rows in members.values() for row in rows]
+    stream = dice.sample(answerable, 258) + dice.sample(others, 342)
+    dice.shuffle(stream)
+    return Workload(curated, stream, {entry.id: entry.id for entry in curated})
+
+
 def main() -> None:
     parser = datasets.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    usual = [part for part in PARTS if part != "local"]
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=usual)
     parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--requests", type=int, help="replay only this many of each stream")
     parser.add_argument("--results", type=Path, help="a folder of finished runs, to resume from")
-    parser.add_argument("--plot", type=Path, help="draw the first seed's oracle runs")
+    parser.add_argument("--plot", type=Path, help="draw the first seed, with the judge that errs")
     given = parser.parse_args()
     bench = Bench(given.data, given.cache, given.results)
-    rows = {
-        "oracle": [(policy, "oracle") for policy in POLICIES],
-        "noisy": [(policy, error) for error in ("0.01", "0.05") for policy in VERIFIED],
-        "swap": [("learned", "swap")],
-        "int8": [("default", "int8")],
-        "local": [(policy, "local") for policy in VERIFIED],
-    }
-    print(" | ".join(["set", "policy", "judge", *FIGURES, "judge_calls"]), "(per 100)")
+    print(" | ".join(["set", "faq", "policy", "judge", *FIGURES]), "(per 100)")
     for part in given.parts:
         for name in given.sets:
-            for policy, setting in rows[part]:
-                runs = [Run(name, seed, policy, setting, given.requests) for seed in given.seeds]
+            for setting in PARTS[part]:
+                runs = [Run(name, *setting, seed, given.requests) for seed in given.seeds]
                 bench.row(runs)
                 for run in runs if part == "swap" else ():
                     bench.recovery(run)
     if given.plot:
-        first = functools.partial(Run, seed=given.seeds[0], requests=given.requests)
+        first = functools.partial(Run, faq="one", seed=given.seeds[0], requests=given.requests)
         strips = {
-            f"{name}, oracle judge": {p: bench.outcomes(first(name, policy=p)) for p in POLICIES}
+            f"{name}, one wording an entry, a judge that errs 5%": {
+                policy: bench.result(first(name, policy=policy, judge=judge)).outcomes
+                for policy, judge in (("plain", "none"), ("default", "errs"))
+            }
             for name in given.sets
         }
         plot(given.plot, strips, labelled=True)

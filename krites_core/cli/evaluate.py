@@ -20,6 +20,7 @@ from krites_core.cli.common import (
     say,
     table,
 )
+from krites_core.cli.judges import load_judge
 from krites_core.curation.faq import read_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.embedders import as_embedder
@@ -60,6 +61,7 @@ _MAX_ERROR = 0.02
 _COLUMNS = {
     "hits": "hits",
     "curated": "curated",
+    "recall": "recall",
     "wrong": "wrong",
     "learned": "learned",
     "learned_wrong": "wrong of learned",
@@ -86,7 +88,7 @@ def replay(
     ] = None,
     threshold: Annotated[float, typer.Option(help="For plain and paper.")] = _PAPER_THRESHOLD,
     max_error: Annotated[
-        float | None, typer.Option(help="For learned: the store's, or else 0.02.")
+        float | None, typer.Option(help="For learned, which is default with this limit on errors.")
     ] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="Replay only so many requests.")] = None,
     plot: Annotated[
@@ -97,7 +99,7 @@ def replay(
     """Run a log through a cache in memory under several policies, and compare them.
 
     Without --curated or --store, the log's first fifth gives the static tier. The judge is an
-    oracle if the log has classes. A real judge is called about once a request for each policy.
+    oracle if the log has classes. A real judge is called up to once a request for each policy.
 
     Examples:
       krites replay questions.csv --plot replay.png
@@ -122,15 +124,18 @@ def replay(
     if judge_error and (judge or not labelled):
         raise ConfigError("--judge-error is for the oracle, which needs classes and no --judge")
     oracle = Oracle(workload, judge_error) if labelled else None
-    chosen = common.load_judge(judge) if judge else oracle
+    chosen = load_judge(judge) if judge else oracle
     if not chosen:
         note("The log has no classes, so nothing is judged or promoted unless you pass --judge.")
-    runs = {}
+    runs, done = {}, {}
     for name in dict.fromkeys(policy or offered):
-        with _progress(f"Replaying {name}") as progress:
-            runs[name] = replaying.replay(
-                workload, offered[name], chosen, vectors, progress=progress
-            )
+        # Two names for one policy must not pay the judge twice.
+        if offered[name] not in done:
+            with _progress(f"Replaying {name}") as progress:
+                done[offered[name]] = replaying.replay(
+                    workload, offered[name], chosen, vectors, progress=progress
+                )
+        runs[name] = done[offered[name]]
     summaries = {name: replaying.summarise(run, labelled=labelled) for name, run in runs.items()}
     judge_id = chosen.id if chosen else None
     if as_json:
@@ -179,7 +184,7 @@ def calibrate(
         encoding=encoding,
     )
     workload, vectors, _ = _prepare(rows, curated, store, embedder, seed, None)
-    chosen = common.load_judge(judge) if judge else None
+    chosen = load_judge(judge) if judge else None
     with _progress("Checking pairs") as progress:
         found = calibration.calibrate(
             workload, vectors, max_error, guard=guard, judge=chosen, progress=progress
@@ -273,4 +278,4 @@ def _print_summaries(summaries: dict[str, replaying.Summary]) -> None:
     rows = [(name, *cells(summary)) for name, summary in summaries.items()]
     table(rows, header=("policy", *_COLUMNS.values(), "judge calls"))
     if ceiling := next(iter(summaries.values())).ceiling:
-        say(f"{ceiling:.2%} of the requests have a curated answer.")
+        say(f"{ceiling:.2%} of the requests have a curated answer; recall is a share of those.")

@@ -14,6 +14,7 @@ from krites_core.evaluation.vectors import Progress
 from krites_core.evaluation.workload import Workload, class_of
 from krites_core.judging.worker import Worker
 from krites_core.policy import Policy
+from krites_core.reporting.stats import Stats
 from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
 
 _PROGRESS_EVERY = 50
@@ -42,8 +43,9 @@ class Outcome(NamedTuple):
 class Summary:
     """Shares of requests, or None where unknown.
 
-    ceiling: requests that have a curated answer. late_recall: how many of those in the last quarter
-    got it. learned_wrong: a share of learned hits. judge_calls: per request.
+    ceiling: requests that have a curated answer. recall: how many of those got it.
+    curated_wrong: requests that got a wrong curated answer. learned_wrong: a share of learned hits.
+    judge_calls: per request. Figures that are "late" cover the last quarter of the requests.
     """
 
     requests: int
@@ -55,6 +57,9 @@ class Summary:
     learned_wrong: float | None = None
     ceiling: float | None = None
     late_recall: float | None = None
+    recall: float | None = None
+    curated_wrong: float | None = None
+    late_judge_calls: float = 0.0
 
 
 def policies(threshold: float, max_error: float, base: Policy) -> Mapping[str, Policy]:
@@ -62,7 +67,7 @@ def policies(threshold: float, max_error: float, base: Policy) -> Mapping[str, P
     return {
         "plain": Policy.paper(threshold, queue_capacity=0),
         "paper": Policy.paper(threshold),
-        "default": replace(base, max_error=None),
+        "default": base,
         "learned": replace(base, max_error=max_error),
     }
 
@@ -82,12 +87,20 @@ def replay(
     *,
     progress: Progress | None = None,
     ask: Ask = ask_directly,
+    on_end: Callable[[Stats], None] | None = None,
 ) -> list[Outcome]:
-    """One outcome for each request. Raises `KritesError` if the cache or the judge fails."""
+    """One outcome for each request. Raises `KritesError` if the cache or the judge fails.
+
+    `on_end` is given the cache's own statistics, which know nothing of the classes.
+    """
     stream, classes = workload.stream, workload.classes or {}
     answerable = set(classes.values())
     policy = replace(
-        policy, ttl_seconds=None, judge_calls_per_day=None, judge_calls_per_second=None
+        policy,
+        ttl_seconds=None,
+        judge_calls_per_day=None,
+        judge_calls_per_second=None,
+        served_capacity=0,
     )
     outcomes = []
     with Krites(
@@ -112,28 +125,34 @@ def replay(
             if progress and (len(outcomes) % _PROGRESS_EVERY == 0 or at + 1 == len(stream)):
                 progress(len(outcomes), len(stream))
         # A fault reads as a miss, and must not pass for a result.
-        if faults := krites.stats().faults:
-            raise KritesError(f"the replay is void, as the cache had faults: {dict(faults)}")
+        stats = krites.stats()
+        if stats.faults:
+            raise KritesError(f"the replay is void, as the cache had faults: {dict(stats.faults)}")
+    if on_end:
+        on_end(stats)
     return outcomes
 
 
 def summarise(outcomes: Sequence[Outcome], *, labelled: bool) -> Summary:
+    late = outcomes[len(outcomes) * 3 // 4 :]
     summary = Summary(
         requests=len(outcomes),
         hits=_mean([o.origin is not None for o in outcomes]) or 0.0,
         curated=_mean([o.curated for o in outcomes]) or 0.0,
         learned=_mean([o.origin == "learned" for o in outcomes]) or 0.0,
         judge_calls=_mean([o.judge_calls for o in outcomes]) or 0.0,
+        late_judge_calls=_mean([o.judge_calls for o in late]) or 0.0,
     )
     if not labelled:
         return summary
-    late = outcomes[len(outcomes) * 3 // 4 :]
     return replace(
         summary,
         wrong=_mean([o.wrong for o in outcomes]),
         learned_wrong=_mean([o.wrong for o in outcomes if o.origin == "learned"]),
         ceiling=_mean([o.answerable for o in outcomes]),
         late_recall=_mean([o.curated and not o.wrong for o in late if o.answerable]),
+        recall=_mean([o.curated and not o.wrong for o in outcomes if o.answerable]),
+        curated_wrong=_mean([o.curated and o.wrong for o in outcomes]),
     )
 
 

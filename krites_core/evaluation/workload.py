@@ -34,11 +34,14 @@ def class_of(request: LoggedQuestion) -> str:
     return f"\0{normalise(request.question)}" if request.label is None else request.label
 
 
-def by_protocol(log: Sequence[LoggedQuestion], seed: int, embedder: Remembering) -> Workload:
+def by_protocol(
+    log: Sequence[LoggedQuestion], seed: int, embedder: Remembering, wordings: int = 1
+) -> Workload:
     """The paper's split, after a shuffle.
 
     The first fifth is history. Its largest classes, enough to cover 60% of it, are curated by their
-    shortest questions. Groups of similar questions stand in if the log has no classes.
+    shortest questions, with others as phrasings up to `wordings` in all. Groups of similar
+    questions stand in if the log has no classes.
     """
     rows = list(log)
     random.Random(seed).shuffle(rows)
@@ -55,7 +58,9 @@ def by_protocol(log: Sequence[LoggedQuestion], seed: int, embedder: Remembering)
             break
         covered += len(members)
         shortest = min(members, key=lambda row: len(row.question))
-        curated.append(Curated(shortest.question, shortest.answer or NO_ANSWER, str(len(curated))))
+        others = [row.question for row in members if row is not shortest][: wordings - 1]
+        answer = shortest.answer or NO_ANSWER
+        curated.append(Curated(shortest.question, answer, str(len(curated)), phrasings=others))
         classes[curated[-1].id] = class_of(shortest)
     return Workload(curated, rows[cut:], classes if labelled else None)
 
