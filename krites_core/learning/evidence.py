@@ -14,10 +14,9 @@ from krites_core.learning.curve import Fit, bin_of
 from krites_core.learning.forecast import Forecast, Trial
 from krites_core.learning.scale import ENOUGH_CHECKS, Scale
 
-WINDOW_TRIALS = 1_500
-
+_WINDOW_TRIALS = 1_500
 # At these levels every such hit is audited, none is served, and past evidence is void.
-AUDIT_LEVEL, HOLD_LEVEL, _VOID_LEVEL = 2.0, 5.0, 10.0
+AUDIT_LEVEL, HOLD_LEVEL, _VOID_LEVEL = 3.0, 5.0, 10.0
 _FEARED = 0.9
 _MAX_ALARMS = 2_000
 _REFIT_SHARE = 0.02
@@ -71,8 +70,14 @@ class Evidence:
     def entry_alarm(self, curated_id: str) -> float:
         return self._entries.get(curated_id, 0.0)
 
-    def word_alarm(self, words: Iterable[str]) -> float:
-        return max((self._words.get(word, 0.0) for word in words), default=0.0)
+    def word_alarms(self, words: Iterable[str]) -> list[tuple[float, str]]:
+        """The levels of those words that have one, highest first."""
+        levels = self._words
+        return sorted(((at, word) for word in words if (at := levels.get(word))), reverse=True)
+
+    @property
+    def trials(self) -> int:
+        return len(self._trials)
 
     def discard(self, key: str) -> None:
         self._unfitted += self._trials.pop(key, None) is not None
@@ -101,10 +106,13 @@ class Evidence:
             step = _step(forecast.expected, (1 + forecast.expected) / 2, trial.against)
             self._level = max(self._level + step, 0.0)
         self._run = self._run + 1 if self._level else 0
-        kept = WINDOW_TRIALS
         if self._level >= _VOID_LEVEL:
-            kept, self._level, self._unfitted = self._run, 0.0, WINDOW_TRIALS
-        while len(self._trials) > kept:
+            self.keep_newest(self._run)
+            self._level, self._unfitted = 0.0, _WINDOW_TRIALS
+        self.keep_newest(_WINDOW_TRIALS)
+
+    def keep_newest(self, trials: int) -> None:
+        while len(self._trials) > trials:
             self._trials.popitem(last=False)
 
     def fit(self, max_error: float) -> None:

@@ -1,32 +1,24 @@
-"""Judged questions, searchable by meaning. Each pool is one tenant's, or everyone's if shared."""
+"""Judged questions, searchable by meaning."""
 
 import math
 import sys
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from krites_core.forks import ForkAware
-from krites_core.indexes.memory import MemoryIndex
 from krites_core.learning.forecast import Forecast
-from krites_core.learning.kernel import NEAREST_EXAMPLES, RIDGE
 from krites_core.records import PERSON, StoredVerdict
 from krites_core.types import Vector
 
 _MAX_QUESTION_CHARS = 300
-# The index multiplies matrices for a larger batch, which wakes the BLAS threads.
-_BATCH = 64
-_JUDGE_RIDGE, _MAX_RIDGE = 0.2, 10.0
 _ODDS_PER_MARGIN = 7.0
 
 
 class Example(NamedTuple):
     """A verdict as the learner keeps it.
 
-    question: "" if it is long. vector: one byte for each component.
+    question: "" if it is long.
     marks: those of the entry approved, or of the entries turned down.
     surprise: the odds that the forecast gave against this verdict.
     """
@@ -35,19 +27,12 @@ class Example(NamedTuple):
     key: str
     tenant: str
     question: str
-    vector: bytes
     match: str | None
     marks: tuple[str, ...]
     by_person: bool
     stands_alone: bool
     surprise: float
     decided_at: float
-
-    def ridge(self, judge_error: float) -> float:
-        """The likelier it is that the judge erred, the less the fit follows this example."""
-        if self.by_person:
-            return RIDGE
-        return min(_JUDGE_RIDGE + judge_error * self.surprise, _MAX_RIDGE)
 
 
 def teaches(verdict: StoredVerdict) -> bool:
@@ -57,7 +42,7 @@ def teaches(verdict: StoredVerdict) -> bool:
 
 
 def example_of(
-    position: int, verdict: StoredVerdict, forecast: Forecast | None, vector: bytes
+    position: int, verdict: StoredVerdict, forecast: Forecast | None
 ) -> Example:
     asked, match = verdict.asked, verdict.match
     marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
@@ -72,7 +57,6 @@ def example_of(
         asked.key,
         sys.intern(asked.tenant),
         asked.question if match and len(asked.question) <= _MAX_QUESTION_CHARS else "",
-        vector,
         match and sys.intern(match),
         tuple(map(sys.intern, marks)),
         verdict.judge == PERSON,
@@ -82,81 +66,50 @@ def example_of(
     )
 
 
-def packed(vectors: Vector) -> list[bytes]:
-    """Unit vectors at a quarter of their size, which moves a cosine by about 0.001."""
-    scaled = vectors * (127 / np.abs(vectors).max(axis=1, keepdims=True))
-    return [row.tobytes() for row in scaled.round().astype(np.int8)]
+class Examples:
+    """One thread writes and any may read, with no lock.
 
-
-def unpacked(examples: Sequence[Example]) -> Vector:
-    joined = np.frombuffer(b"".join([example.vector for example in examples]), np.int8)
-    rows = joined.reshape(len(examples), -1).astype(np.float32)
-    rows /= np.sqrt(np.vecdot(rows, rows))[:, None]
-    return rows
-
-
-class Examples(ForkAware):
-    """Safe for one writer and any readers. The lock is held for one batch or one search."""
+    A row is complete before its example is listed, and never moves: a removal leaves a gap, and
+    `trimmed` builds a new object without the gaps.
+    """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._index = MemoryIndex()
-        self._all: dict[int, Example] = {}
-        self._positions: dict[str, int] = {}
-        self._pools: dict[str, OrderedDict[int, None]] = {}
-        self.watch_forks()
+        self._vectors: Vector = np.empty((0, 0), np.float32)
+        self._examples: list[Example | None] = []
+        self._rows: dict[str, int] = {}
 
     def __len__(self) -> int:
-        return len(self._all)
+        """The rows in use, gaps included."""
+        return len(self._examples)
 
-    def sizes(self) -> dict[str, int]:
-        return {pool: len(positions) for pool, positions in self._pools.items()}
+    def add(self, examples: Sequence[Example], vectors: Vector) -> None:
+        start, end = len(self), len(self) + len(examples)
+        if end > len(self._vectors):
+            grown = np.empty((end + start // 4, vectors.shape[1]), np.float32)
+            if start:
+                grown[:start] = self._vectors[:start]
+            self._vectors = grown
+        self._vectors[start:end] = vectors
+        self._rows.update((example.key, row) for row, example in enumerate(examples, start))
+        self._examples.extend(examples)
 
-    def size(self, pool: str) -> int:
-        return len(self._pools.get(pool, ()))
+    def remove(self, key: str) -> None:
+        if (row := self._rows.pop(key, None)) is not None:
+            self._examples[row], self._vectors[row] = None, 0
 
-    def add(self, pool: str, examples: Sequence[Example], vectors: Vector) -> None:
-        for start in range(0, len(examples), _BATCH):
-            batch = examples[start : start + _BATCH]
-            positions = [example.position for example in batch]
-            with self._lock:
-                self._index.add(pool, positions, vectors[start : start + _BATCH])
-                self._all.update(zip(positions, batch, strict=True))
-                self._positions.update((example.key, example.position) for example in batch)
-                self._pools.setdefault(pool, OrderedDict()).update(dict.fromkeys(positions))
+    def trimmed(self, size: int) -> "Examples":
+        """The newest `size` examples. A judge's go before any person's."""
+        live = [(row, example) for row, example in enumerate(self._examples) if example]
+        kept = sorted(sorted(live, key=lambda pair: (not pair[1].by_person, -pair[0]))[:size])
+        trimmed = Examples()
+        trimmed.add([example for _, example in kept], self._vectors[[row for row, _ in kept]])
+        return trimmed
 
-    def remove(self, pool: str, key: str) -> None:
-        if (position := self._positions.pop(key, None)) is not None:
-            with self._lock:
-                self._index.remove(pool, [position])
-                del self._all[position], self._pools[pool][position]
-                if not self._pools[pool]:
-                    del self._pools[pool]
-
-    def trim(self, pool: str, size: int) -> list[str]:
-        """Drop the oldest down to `size`, a judge's before any person's, and return their keys."""
-        surplus = self.size(pool) - size
-        judged: list[str] = []
-        decided: list[str] = []
-        for position in self._pools.get(pool, ()):
-            if len(judged) >= surplus:
-                break
-            example = self._all[position]
-            (decided if example.by_person else judged).append(example.key)
-        dropped = (judged + decided)[: max(surplus, 0)]
-        for key in dropped:
-            self.remove(pool, key)
-        return dropped
-
-    def nearest(self, pool: str, vector: Vector) -> list[Example]:
-        with self._lock:
-            found = self._index.search(pool, vector, -1.0, NEAREST_EXAMPLES)
-            return [self._all[position] for position, _ in found]
-
-    def before_fork(self) -> None:
-        self._lock.acquire()
-
-    def after_fork_in_parent(self) -> None:
-        self._lock.release()
-
-    after_fork_in_child = after_fork_in_parent
+    def nearest(self, vector: Vector, count: int) -> tuple[list[Example | None], Vector]:
+        """Up to `count` examples or gaps, in any order, and their vectors."""
+        size = len(self)
+        vectors = self._vectors[:size]
+        if size <= count:
+            return self._examples[:size], vectors
+        rows = np.vecdot(vectors, vector).argpartition(size - count)[size - count :]
+        return [self._examples[row] for row in rows.tolist()], vectors.take(rows, axis=0)

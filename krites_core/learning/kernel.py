@@ -14,7 +14,7 @@ from krites_core.types import Vector
 
 NEAREST_ENTRIES = 5
 """How many entries lend their wordings to a fit."""
-NEAREST_EXAMPLES = 32
+NEAREST_EXAMPLES = 24
 RIDGE = 0.1
 """How loosely the fit follows an example whose label is certain."""
 
@@ -34,7 +34,7 @@ class Kernel:
     ) -> None:
         # Dot products one by one: a matrix product of this size would wake the BLAS threads.
         self._among = np.exp(sharpness * (np.vecdot(examples[:, None], examples) - 1))
-        self._among.flat[:: len(examples) + 1] += ridges
+        self._among.reshape(-1)[:: len(examples) + 1] += ridges
         self._closeness = np.exp(sharpness * (cosines - 1))
 
     def scores(self, labels: Sequence[Label], kept: list[int] | None = None) -> dict[Label, float]:

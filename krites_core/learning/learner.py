@@ -15,11 +15,10 @@ from cachetools import LRUCache
 from krites_core.audiences import Viewer
 from krites_core.forks import ForkAware
 from krites_core.learning.catalogue import Catalogue
-from krites_core.learning.evidence import Evidence
 from krites_core.learning.examples import Example
 from krites_core.learning.forecast import Forecast
-from krites_core.learning.kernel import NEAREST_ENTRIES
-from krites_core.learning.knowledge import Knowledge
+from krites_core.learning.kernel import NEAREST_ENTRIES, NEAREST_EXAMPLES
+from krites_core.learning.knowledge import EMPTY_POOL, Knowledge
 from krites_core.learning.neighbourhood import Neighbourhood
 from krites_core.learning.prediction import Assessment, Prediction, predict
 from krites_core.learning.selection import Selection, select
@@ -191,16 +190,21 @@ class Learner(ForkAware):
         """`checked` leaves out what has been erased from the store but not yet from `known`."""
         assert asked.vector is not None
         pool = known.pool(asked.tenant)
-        evidence = known.evidence(pool)
-        examples = [e for e in known.examples.nearest(pool, asked.vector) if e.key != asked.key]
-        if checked and examples:
-            examples = list(filter(self._is_stored, examples))
-            evidence = evidence if examples else Evidence()
-        viewer = Viewer(asked.audience, now)
+        found, vectors = pool.examples.nearest(asked.vector, NEAREST_EXAMPLES)
+        # A question's own verdict is no evidence for the next verdict on it.
+        examples = [each if each and each.key != asked.key else None for each in found]
+        if checked and any(examples):
+            examples = [each if each and self._is_stored(each) else None for each in examples]
+            pool = pool if any(examples) else EMPTY_POOL
         around = Neighbourhood(
-            asked.vector, neighbours[:NEAREST_ENTRIES], examples, viewer, self._catalogue, evidence
+            asked.vector,
+            neighbours[:NEAREST_ENTRIES],
+            (examples, vectors),
+            Viewer(asked.audience, now),
+            self._catalogue,
+            pool.evidence,
         )
-        return Assessment(asked, around, evidence)
+        return Assessment(asked, around, pool.evidence)
 
     def _is_stored(self, example: Example) -> bool:
         verdict = self._store.verdict(example.key)

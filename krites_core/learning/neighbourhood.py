@@ -7,13 +7,15 @@ import numpy as np
 from krites_core.audiences import Viewer, precedence
 from krites_core.learning.catalogue import Catalogue, Listing
 from krites_core.learning.evidence import Evidence
-from krites_core.learning.examples import Example, unpacked
+from krites_core.learning.examples import Example
 from krites_core.learning.kernel import RIDGE, Kernel, lead, nearest
 from krites_core.records import Neighbour
 from krites_core.types import Vector
 
 ENOUGH_EXAMPLES = 3
 """How many examples nearby make a case for an entry, or against one."""
+
+_JUDGE_RIDGE, _MAX_RIDGE = 0.2, 10.0
 
 
 class Neighbourhood:
@@ -30,7 +32,7 @@ class Neighbourhood:
         self,
         question: Vector,
         neighbours: Sequence[Neighbour],
-        examples: Sequence[Example],
+        judged: tuple[Sequence[Example | None], Vector],
         viewer: Viewer,
         catalogue: Catalogue,
         evidence: Evidence,
@@ -38,34 +40,45 @@ class Neighbourhood:
         self._viewer, self._catalogue, self._void_before = viewer, catalogue, evidence.void_before
         self._listings = {near.entry.id: catalogue.listing(near.entry) for near in neighbours}
         self._answering = _outranked(neighbours)
-        sources: list[Example | str] = [*examples]
-        owners: list[str | None] = [None] * len(examples)
-        blocks = [unpacked(examples)] if examples else []
-        for curated_id, listing in self._listings.items():
-            _, texts, vectors = catalogue.wordings(listing)
-            if texts:
-                sources += texts
-                owners += [curated_id] * len(texts)
-                blocks.append(vectors)
-        vectors = np.concatenate(blocks) if blocks else np.empty((0, len(question)), np.float32)
-        cosines = np.vecdot(vectors, question)
-        order = nearest(cosines)
-        self.sources = [sources[at] for at in order.tolist()]
+        self.sources: list[Example | str] = []
         self.labels: list[str | None] = []
-        ridges = []
-        for source, at in zip(self.sources, order.tolist(), strict=True):
-            if isinstance(source, str):
-                self.labels.append(self.answering(owners[at] or ""))
-                ridges.append(RIDGE)
-            else:
-                stands = source.match and self._weighed(source, source.match)
-                self.labels.append(self.answering(source.match or "") if stands else None)
-                ridges.append(source.ridge(evidence.judge_error))
-        self.cosines = cosines[order]
-        self._kernel = Kernel(vectors[order], self.cosines, ridges, catalogue.scale.sharpness)
+        vectors, self.cosines, ridges = self._gather(question, *judged, evidence.judge_error)
+        self._kernel = Kernel(vectors, self.cosines, ridges, catalogue.scale.sharpness)
         scores = self._scores = self._kernel.scores(self.labels)
         self.ranking = sorted((e for e in scores if e and scores[e] > 0), key=lambda e: -scores[e])
         self._margins: dict[str, float] = {}
+
+    def _gather(
+        self, question: Vector, examples: Sequence[Example | None], rows: Vector, judge_error: float
+    ) -> tuple[Vector, Vector, list[float]]:
+        """Fill `sources` and `labels`, and return their vectors, cosines and ridges."""
+        candidates: list[Example | str | None] = [*examples]
+        owners: list[str | None] = [None] * len(examples)
+        blocks = [rows.reshape(len(examples), len(question))]
+        for curated_id, listing in self._listings.items():
+            _, texts, vectors = self._catalogue.wordings(listing)
+            if texts:
+                candidates += texts
+                owners += [self.answering(curated_id)] * len(texts)
+                blocks.append(vectors)
+        vectors = np.concatenate(blocks)
+        cosines = np.vecdot(vectors, question)
+        order, ridges = [], []
+        for at in nearest(cosines).tolist():
+            source, label, ridge = candidates[at], owners[at], RIDGE
+            if source is None:
+                continue
+            if isinstance(source, Example):
+                if (match := source.match) and self._weighed(source, match):
+                    label = self.answering(match)
+                if not source.by_person:
+                    # The likelier it is that the judge erred, the less the fit follows it.
+                    ridge = min(_JUDGE_RIDGE + judge_error * source.surprise, _MAX_RIDGE)
+            order.append(at)
+            ridges.append(ridge)
+            self.sources.append(source)
+            self.labels.append(label)
+        return vectors.take(order, axis=0), cosines.take(order), ridges
 
     def listing(self, curated_id: str) -> Listing | None:
         return self._listings.get(curated_id) or self._catalogue.get(curated_id)
@@ -83,7 +96,7 @@ class Neighbourhood:
         if curated_id not in self._margins:
             # A rejection by a judge that never saw this entry would hold a new or edited one back
             # for ever. It is set aside once the entry has examples of its own to go on.
-            established = self.labels.count(curated_id) >= ENOUGH_EXAMPLES
+            established = None in self._scores and self.labels.count(curated_id) >= ENOUGH_EXAMPLES
             scores = self.scores_about(curated_id) if established else self._scores
             self._margins[curated_id] = lead(scores, curated_id)
         return self._margins[curated_id]
@@ -91,23 +104,21 @@ class Neighbourhood:
     def scores_about(self, curated_id: str) -> dict[str | None, float]:
         """The scores without the rejections that say nothing of this entry."""
         kept = self.about(curated_id)
-        return (
-            self._scores
-            if len(kept) == len(self.labels)
-            else self._kernel.scores(self.labels, kept)
-        )
+        if len(kept) == len(self.labels):
+            return self._scores
+        return self._kernel.scores(self.labels, kept)
 
     def about(self, curated_id: str) -> list[int]:
         """The places of the examples that speak for this entry or against it."""
         return [
             at
             for at, (label, source) in enumerate(zip(self.labels, self.sources, strict=True))
-            if label or (not isinstance(source, str) and self._weighed(source, curated_id))
+            if label or (isinstance(source, Example) and self._weighed(source, curated_id))
         ]
 
     def _weighed(self, example: Example, curated_id: str) -> bool:
         """Whether the verdict was given on this entry as it is now."""
-        listing = self.listing(curated_id)
+        listing = self._listings.get(curated_id) or self._catalogue.get(curated_id)
         return (
             listing is not None
             and not listing.marks.isdisjoint(example.marks)

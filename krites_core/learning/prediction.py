@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from krites_core.learning.evidence import HOLD_LEVEL, Evidence
+from krites_core.learning.evidence import AUDIT_LEVEL, HOLD_LEVEL, Evidence
 from krites_core.learning.forecast import Forecast, words_of
 from krites_core.learning.kernel import lead
 from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
@@ -25,30 +25,43 @@ class Assessment:
         self.around = around
         self.best = next(iter(around.ranking), None)
         self._asked, self.evidence = asked, evidence
-        self._words = dict.fromkeys(words_of(asked.question))
+        self._new_words: dict[str, tuple[str, ...]] = {}
 
     def new_words(self, curated_id: str) -> tuple[str, ...]:
         """The question's words that the entry's wordings lack: the first ones and the last."""
-        listing = self.around.listing(curated_id)
-        words = [word for word in self._words if not listing or word not in listing.words]
-        del words[_WATCHED_WORDS // 2 : -_WATCHED_WORDS // 2]
-        return tuple(words)
+        if curated_id not in self._new_words:
+            listing = self.around.listing(curated_id)
+            known = listing.words if listing else ()
+            words = [at for at in dict.fromkeys(words_of(self._asked.question)) if at not in known]
+            del words[_WATCHED_WORDS // 2 : -_WATCHED_WORDS // 2]
+            self._new_words[curated_id] = tuple(words)
+        return self._new_words[curated_id]
 
-    def alarm(self, curated_id: str) -> float:
-        """How strongly recent rejections warn against this entry, or against these words."""
-        by_words = self.evidence.word_alarm(self.new_words(curated_id))
-        return max(self.evidence.entry_alarm(curated_id), by_words)
+    def hold(self, curated_id: str) -> str | None:
+        """Why recent rejections keep this entry from this question, or None."""
+        if self.evidence.entry_alarm(curated_id) >= HOLD_LEVEL:
+            return f"the likeliest entry, {curated_id!r}, is on hold after recent rejections"
+        alarms = self.evidence.word_alarms(self.new_words(curated_id))
+        if alarms and alarms[0][0] >= HOLD_LEVEL:
+            return f"questions with the word {alarms[0][1]!r} have been rejected lately"
+        return None
+
+    def is_suspect(self, curated_id: str) -> bool:
+        """Whether a recent rejection of this entry, or of these words, may be the first of many."""
+        # One word in common with one rejected question is nearly always chance.
+        by_words = sum(at for at, _ in self.evidence.word_alarms(self.new_words(curated_id))[:2])
+        return max(self.evidence.entry_alarm(curated_id), by_words / 1.5) >= AUDIT_LEVEL
 
     def forecast(self, curated_id: str, chance: float = 1.0, origin: str = "") -> Forecast:
         margin = self.around.margin(curated_id)
         numbers = round(margin, 3), round(self.evidence.disagreement(margin), 3), chance
-        held = self.alarm(curated_id) >= HOLD_LEVEL
+        held = self.hold(curated_id) is not None
         return Forecast(curated_id, *numbers, origin, held, self.new_words(curated_id))
 
     def opposes(self, curated_id: str) -> bool:
         around = self.around
         label = around.answering(curated_id) or curated_id
-        if self.alarm(label) >= HOLD_LEVEL:
+        if self.hold(label):
             return True
         if around.margin(label) >= _DISPUTED_MARGIN:
             return False
@@ -80,12 +93,7 @@ class Assessment:
             return (
                 f"the likeliest entry, {curated_id!r}, leads by {margin:.2f} and needs {needed:.2f}"
             )
-        if self.evidence.entry_alarm(curated_id) >= HOLD_LEVEL:
-            return f"the likeliest entry, {curated_id!r}, is on hold after recent rejections"
-        if self.alarm(curated_id) >= HOLD_LEVEL:
-            word = max(self.new_words(curated_id), key=lambda w: self.evidence.word_alarm([w]))
-            return f"questions with the word {word!r} have been rejected lately"
-        return None
+        return self.hold(curated_id)
 
     def wordings(self, curated_id: str) -> tuple[str, ...]:
         """The entry's nearest wordings and approved questions, but never another tenant's."""

@@ -3,7 +3,6 @@
 import zlib
 from typing import NamedTuple
 
-from krites_core.learning.evidence import AUDIT_LEVEL
 from krites_core.learning.prediction import Prediction
 from krites_core.records import Asked
 from krites_core.text import digest
@@ -11,7 +10,8 @@ from krites_core.types import Hit
 
 _AUDITED_SHARE = 0.1
 _EXPLORED_SHARE = 0.03
-_AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.05
+_FEW_TRIALS = 100
+_URGENT_WEIGHT, _AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.5, 0.05
 
 
 class Selection(NamedTuple):
@@ -29,15 +29,17 @@ def select(
     if assessment is None:
         return None if audited else Selection(_LEAST_WEIGHT, "")
     if audited:
-        chance = 1.0 if repeated or assessment.alarm(audited) >= AUDIT_LEVEL else _AUDITED_SHARE
+        urgent = repeated or assessment.is_suspect(audited)
+        # More at first, when nothing else says how often hits are wrong.
+        usual = _AUDITED_SHARE * (3 if assessment.evidence.trials < _FEW_TRIALS else 1)
+        chance = 1.0 if urgent else round(usual, 3)
     else:
         chance = 1.0 if repeated or prediction.promising else _EXPLORED_SHARE
     if _draw(asked) >= chance:
         return None
     if served and audited:
-        return Selection(
-            _AUDIT_WEIGHT, assessment.forecast(audited, chance, served.origin).encode()
-        )
+        forecast = assessment.forecast(audited, chance, served.origin)
+        return Selection(_URGENT_WEIGHT if urgent else _AUDIT_WEIGHT, forecast.encode())
     if assessment.best is None:
         return Selection(_LEAST_WEIGHT, "")
     forecast = assessment.forecast(assessment.best, chance)
