@@ -165,10 +165,11 @@ class _Judging:
 
     def __init__(self, krites: Krites, judge: Judge) -> None:
         self.id, self._judge, self._runtime = judge.id, judge, krites._runtime
-        self._worker = Worker(
-            self, self._runtime.shortlist, self._runtime.monitor, self._runtime.clock
-        )
+        self._worker = self._new_worker()
         self._calls = self._failures_in_a_row = 0
+
+    def _new_worker(self) -> Worker:
+        return Worker(self, self._runtime.shortlist, self._runtime.monitor, self._runtime.clock)
 
     def judge(self, case: Case) -> Verdict:
         self._calls += 1
@@ -181,7 +182,11 @@ class _Judging:
         """Judge what is due, learn from it, and count the calls. Failed ones come again later."""
         self._calls = 0
         self._worker.work_off()
-        if self._worker.stopped or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+        if self._worker.paused or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise KritesError("the judge stopped giving verdicts, so the replay is void")
-        self._runtime.learn()
+        if self._worker.failing:
+            # Its back-off counts in seconds, in which a replay would leave hundreds unjudged.
+            self._worker = self._new_worker()
+        if self._calls:
+            self._runtime.learn()
         return self._calls

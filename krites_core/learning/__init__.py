@@ -8,8 +8,8 @@ Select: `selection` chooses the cases for the judge, and notes a `forecast` with
 """
 
 from krites_core.learning.estimates import ErrorEstimates, estimate_errors
-from krites_core.learning.learner import Guess, Learner
+from krites_core.learning.learner import Learner
 from krites_core.learning.prediction import Prediction
 from krites_core.learning.selection import Selection
 
-__all__ = ["ErrorEstimates", "Guess", "Learner", "Prediction", "Selection", "estimate_errors"]
+__all__ = ["ErrorEstimates", "Learner", "Prediction", "Selection", "estimate_errors"]

@@ -10,7 +10,7 @@ import numpy as np
 from krites_core.audiences import Viewer, may_see
 from krites_core.learning.forecast import words_of
 from krites_core.learning.scale import Scale, measure
-from krites_core.records import answer_mark, revision, topic, wordings
+from krites_core.records import answer_mark, topic, wordings
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector
 
@@ -27,7 +27,7 @@ class Listing:
     @cached_property
     def marks(self) -> frozenset[str]:
         """A verdict that has one of these was given on the entry as it is now."""
-        return frozenset((topic(self.entry), answer_mark(self.entry), revision(self.entry)))
+        return frozenset((topic(self.entry), answer_mark(self.entry)))
 
     @cached_property
     def words(self) -> frozenset[str]:

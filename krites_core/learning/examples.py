@@ -41,9 +41,7 @@ def teaches(verdict: StoredVerdict) -> bool:
     return asked.vector is not None and (verdict.match is not None or not asked.instructions)
 
 
-def example_of(
-    position: int, verdict: StoredVerdict, forecast: Forecast | None
-) -> Example:
+def example_of(position: int, verdict: StoredVerdict, forecast: Forecast | None) -> Example:
     asked, match = verdict.asked, verdict.match
     marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
     surprise = 0.0

@@ -8,7 +8,6 @@ are read again behind them, and after an erasure what was known serves until tha
 
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 from cachetools import LRUCache
 
@@ -34,8 +33,6 @@ _PAGE = 500
 _FORESEEN_VERDICTS = 500
 _SUGGESTIONS = 2
 _REMEMBERED_QUESTIONS = 20_000
-
-Guess = Any
 
 
 class Learner(ForkAware):
@@ -91,15 +88,7 @@ class Learner(ForkAware):
             self._seen[hash(asked.key)] = True
         return select(asked, prediction, served, repeated=repeated)
 
-    def guess(self, asked: Asked, neighbours: Sequence[Neighbour], now: float) -> Guess:
-        prediction = self.predict(asked, neighbours, now)
-        return prediction if prediction.entry else None
-
-    def served(self, asked: Asked, guess: Guess, now: float) -> bool:
-        hit = Hit("", "learned", guess.similarity, guess.entry.id)
-        return self.select(asked, guess, hit, 1, now) is not None
-
-    def suggest(self, asked: Asked, now: float = 0.0) -> list[str]:
+    def suggest(self, asked: Asked, now: float) -> list[str]:
         """Curated ids that belong on this question's shortlist, likeliest first."""
         assessment = self._assess_offline(self._known, asked, now)
         # The nearest entry keeps its place, since it is what puts the case in the grey zone.

@@ -10,12 +10,12 @@ from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
 from krites_core.records import Asked
 from krites_core.types import Curated
 
-HOPELESS_MARGIN = -0.2
+HOPELESS_MARGIN = -0.15
 """Below this the judge would almost surely find no answer, and the case would teach nothing."""
 
 _DISPUTED_MARGIN = 0.2
 _CONTRADICTED_MARGIN = -0.5
-_WORDINGS, _WITNESSES, _WATCHED_WORDS = 3, 3, 24
+_WORDINGS, _WITNESSES, _WATCHED_WORDS = 8, 3, 24
 
 
 class Assessment:

@@ -9,7 +9,7 @@ import numpy as np
 from krites_core.learning.kernel import NEAREST_ENTRIES, RIDGE, Kernel, lead, nearest
 from krites_core.types import Vector
 
-STARTING_MARGIN = 0.62
+STARTING_MARGIN = 0.63
 """What a prediction needs until verdicts show that it needs more, or less."""
 ENOUGH_CHECKS = 10
 """How many right predictions show that an embedder can tell this FAQ's entries apart."""

@@ -8,7 +8,7 @@ from krites_core.records import Asked
 from krites_core.text import digest
 from krites_core.types import Hit
 
-_AUDITED_SHARE = 0.1
+_FIRST_AUDITED_SHARE, _AUDITED_SHARE = 0.3, 0.06
 _EXPLORED_SHARE = 0.03
 _FEW_TRIALS = 100
 _URGENT_WEIGHT, _AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.5, 0.05
@@ -31,8 +31,8 @@ def select(
     if audited:
         urgent = repeated or assessment.is_suspect(audited)
         # More at first, when nothing else says how often hits are wrong.
-        usual = _AUDITED_SHARE * (3 if assessment.evidence.trials < _FEW_TRIALS else 1)
-        chance = 1.0 if urgent else round(usual, 3)
+        usual = _FIRST_AUDITED_SHARE if assessment.evidence.trials < _FEW_TRIALS else _AUDITED_SHARE
+        chance = 1.0 if urgent else usual
     else:
         chance = 1.0 if repeated or prediction.promising else _EXPLORED_SHARE
     if _draw(asked) >= chance:
