@@ -77,11 +77,6 @@ def usage_in(places: Iterable[object], model: str, provider: str = "") -> Usage 
     return None
 
 
-def tokens_in(places: Iterable[object]) -> tuple[int, int] | None:
-    usage = usage_in(places, "")
-    return (usage.input_tokens, usage.output_tokens) if usage else None
-
-
 def _total(counts: object, paths: Iterable[str]) -> int:
     found = (reduce(_get, path.split("."), counts) for path in paths)
     return sum(count for count in found if isinstance(count, int) and count > 0)

@@ -1,33 +1,33 @@
 """Curated answers for agents made by `create_agent`."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.callbacks import adispatch_custom_event, dispatch_custom_event
 from langchain_core.globals import get_llm_cache
-from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration
-from langchain_core.runnables import ensure_config
+from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
 
 from krites_core import Caller, ConfigError, CuratedFor, Hit, Krites, Request
-from krites_langchain._caller import caller_of
-from krites_langchain._conversation import fields_of, read_conversation
-from krites_langchain._faults import Faults
-from krites_langchain._inputs import configuration, exactly
-from krites_langchain._plain import answer_message, pack, unpack
-from krites_langchain._replies import Answer, asettle, calls_tools, is_whole, settle, usage_of
-from krites_langchain._settings import Settings, model_settings
-from krites_langchain._shared import resolve
-from krites_langchain._watcher import EVENT
+from krites_core.adapter import Answer, Call, describe, exactly, shared_krites, tolerated
+from krites_langchain._common.config import caller_of, configuration, waited
+from krites_langchain._common.hits import announce
+from krites_langchain._common.messages import read_conversation
+from krites_langchain._common.models import read_model
+from krites_langchain._common.plain import answer_message, pack, unpack
+from krites_langchain._common.replies import calls_tools, is_usable, usage_of
+from krites_langchain._common.watcher import Watcher
 
 T = TypeVar("T")
 
 
 class KritesMiddleware(AgentMiddleware):
-    """Answers a conversation's first question from curated entries, before any tool runs.
+    """Answers a user's question from curated entries, before the agent's model or any tool runs.
 
     curated_for: as for `KritesCache`, and it applies to the agent's system prompt.
     tenant: gives the tenant from the agent's runtime context, for calls whose metadata names none.
@@ -49,40 +49,42 @@ class KritesMiddleware(AgentMiddleware):
         Request.check_curated_for(curated_for)
         if not (tenant is None or callable(tenant)):
             raise ConfigError("tenant must be a function that takes the agent's runtime context")
-        self.krites = resolve(krites, arguments, get_llm_cache())
+        self.krites = shared_krites(krites, arguments, getattr(get_llm_cache(), "krites", None))
         self._curated_for = curated_for
         self._tenant = tenant
         self._reuse = reuse_generated
-        self._faults = Faults()
 
     # Neither waits for an identical question: a run that failed in a tool would never be reported.
 
-    def wrap_model_call(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], ModelResponse]
-    ) -> ModelResponse:
-        with self._context(request):
-            asking, steps = self._read(request)
-            hit = self.krites.begin(asking, wait=False) if asking and not steps else None
-            if hit and (served := self._serve(hit)):
-                dispatch_custom_event(EVENT, hit.provenance)
-                return served
-            response = handler(request)
-        if asking and asking.reuse_generated:
-            settle(self.krites, asking, self._answer(steps, response))
+    def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
+        with self._context(request), _having_waited(self.krites):
+            call, asking = self._call(request)
+            response = asking and call.begin(wait=False, race=True)
+            ask = partial(handler, request)
+            if not response and (config := _watched(request, call)):
+                ask = partial(
+                    RunnableLambda(lambda _: handler(request), name="race").invoke, None, config
+                )
+            response = response or call.run(ask)
+        if call.hit and call.served:
+            announce(call.hit, call.served.result[-1], ensure_config(), [request.model])
         return response
 
     async def awrap_model_call(
-        self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
-    ) -> ModelResponse:
-        with self._context(request):
-            asking, steps = self._read(request)
-            hit = await self.krites.abegin(asking, wait=False) if asking and not steps else None
-            if hit and (served := self._serve(hit)):
-                await adispatch_custom_event(EVENT, hit.provenance)
-                return served
-            response = await handler(request)
-        if asking and asking.reuse_generated:
-            await asettle(self.krites, asking, self._answer(steps, response))
+        self, request: ModelRequest, handler: Callable[[ModelRequest], Any]
+    ) -> Any:
+        async def ask(_: None = None) -> Any:
+            return await handler(request)
+
+        with self._context(request), _having_waited(self.krites):
+            call, asking = self._call(request)
+            response = asking and await call.abegin(wait=False, race=True)
+            if not response and (config := _watched(request, call)):
+                ask = partial(RunnableLambda(ask, name="race").ainvoke, None, config)
+            response = response or await call.arun(ask)
+        if call.hit and call.served:
+            reply = call.served.result[-1]
+            await asyncio.to_thread(announce, call.hit, reply, ensure_config(), [request.model])
         return response
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], T]) -> T:
@@ -95,57 +97,70 @@ class KritesMiddleware(AgentMiddleware):
 
     def _context(self, request: Any) -> AbstractContextManager[None]:
         """The caller holds for whatever is cached beneath a model or tool call too."""
-        with self._faults.tolerated("finding the tenant"):
+        with tolerated(self.krites):
             tenant = self._tenant(request.runtime.context) if self._tenant else None
             return caller_of(ensure_config()["metadata"], tenant).entered()
         return Caller.current().within(cache=False).entered()
 
-    def _read(self, request: ModelRequest) -> tuple[Request | None, list[BaseMessage]]:
-        """The request for the latest question, and the agent's steps since."""
-        with self._faults.tolerated("reading a conversation"):
-            caller = Caller.current()
-            # Other middleware may have trimmed earlier turns from the request.
-            messages = max(request.messages, request.state["messages"], key=len)
-            end = max(
-                (i + 1 for i, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0
-            )
-            steps: list[BaseMessage] = list(messages[end:])
-            if caller.cache and end and (self._reuse or not steps):
-                asked = read_conversation(fields_of(messages[:end]))
-                asked = asked._replace(rest=exactly(asked.rest))
-                structured = request.response_format is not None
-                settings = Settings(
-                    self._digest(request) if self._reuse else "",
-                    "schema" if structured else None,
-                    request.system_prompt or "",
-                )
-                reuse = self._reuse and not structured
-                return asked.request(settings, caller.tenant, self._curated_for, reuse=reuse), steps
-        return None, []
+    def _call(self, request: ModelRequest) -> tuple[Call[ModelResponse], bool]:
+        """The call for the latest question, and whether the agent has taken no step since."""
+        # Other middleware may have trimmed earlier turns from the request.
+        messages = max(request.messages, request.state["messages"], key=len)
+        end = max((n + 1 for n, m in enumerate(messages) if isinstance(m, HumanMessage)), default=0)
+        steps, asking = list(messages[end:]), None
+        with tolerated(self.krites):
+            if Caller.current().cache and end and (self._reuse or not steps):
+                asking = self._request(request, messages[:end])
+        stores = bool(asking and asking.reuse_generated)
+        answer = partial(_answer, steps) if stores else lambda _: None
+        return Call(self.krites, asking, _served, answer), not steps
 
-    def _digest(self, request: ModelRequest) -> str:
-        tools = [t if isinstance(t, dict) else [t.name, t.description] for t in request.tools]
-        state = {k: v for k, v in request.state.items() if k not in ("messages", "jump_to")}
-        model = model_settings(request.model, request.model_settings)
-        given = [exactly(state), configuration(ensure_config())]
-        return Request.fingerprint("agent", model.digest, tools, given)
+    def _request(self, request: ModelRequest, messages: Sequence[BaseMessage]) -> Request:
+        system = [SystemMessage(request.system_prompt)] if request.system_prompt else []
+        asked, rest = read_conversation([*system, *messages])
+        model, settings = read_model(request.model, request.model_settings)
+        structured = request.response_format is not None
+        # Answering before its tools run is what this is for.
+        settings = settings._replace(tools=False, acts=False, schema=settings.schema or structured)
+        agent = [model, _surroundings(request)] if self._reuse else None
+        scope = Request.fingerprint("langchain", "agent", agent, exactly(rest))
+        reuse = self._reuse and not structured
+        return asked.request(scope, settings, Caller.current(), self._curated_for, reuse=reuse)
 
-    def _serve(self, hit: Hit) -> ModelResponse | None:
-        with self._faults.tolerated("reading a stored reply"):
-            generated = hit.origin == "generated"
-            reply = (
-                unpack({"message": hit.data["message"]}, hit) if generated else answer_message(hit)
-            )
-            return ModelResponse([reply])
+
+@contextmanager
+def _having_waited(krites: Krites) -> Iterator[None]:
+    token = waited.set(krites.policy.first_ask != "background")
+    try:
+        yield
+    finally:
+        waited.reset(token)
+
+
+def _served(hit: Hit) -> ModelResponse:
+    if hit.origin == "generated":
+        return ModelResponse([unpack({"message": hit.data["message"]}, hit)])
+    return ModelResponse([answer_message(hit)])
+
+
+def _answer(steps: Sequence[BaseMessage], response: ModelResponse) -> Answer | None:
+    """The run's final answer, if this is it and nothing failed on the way."""
+    reply, results = response.result[-1], [s for s in steps if isinstance(s, ToolMessage)]
+    whole = is_usable(ChatGeneration(message=reply), reply.response_metadata.get("model_provider"))
+    # A copy of a curated answer would go on being served after that answer was edited.
+    own = reply.response_metadata.get("krites", {}).get("origin", "generated") == "generated"
+    if not (whole and own) or calls_tools(reply) or any(r.status == "error" for r in results):
         return None
+    return Answer(str(reply.text), pack(reply), usage_of([*steps, reply]), exact=bool(results))
 
-    def _answer(self, steps: list[BaseMessage], response: ModelResponse) -> Answer | None:
-        """The run's final answer, if this is it and nothing failed on the way."""
-        reply = response.result[-1]
-        results = [step for step in steps if isinstance(step, ToolMessage)]
-        with self._faults.tolerated("storing a reply"):
-            final = not calls_tools(reply) and is_whole(ChatGeneration(message=reply))
-            if final and all(result.status != "error" for result in results):
-                usage = usage_of([*steps, reply])
-                return Answer(str(reply.text), pack(reply), usage, exact=bool(results))
-        return None
+
+def _surroundings(request: ModelRequest) -> object:
+    """All that shapes an agent's answer beside its model and messages."""
+    tools = [t if isinstance(t, dict) else [t.name, t.description, t.args] for t in request.tools]
+    state = {k: v for k, v in request.state.items() if k not in ("messages", "jump_to")}
+    return [describe([tools, request.tool_choice]), exactly(state), configuration(ensure_config())]
+
+
+def _watched(request: ModelRequest, call: Call[Any]) -> RunnableConfig | None:
+    """During a race, the config under which the model's first token ends it."""
+    return Watcher(ensure_config(), call.race, [request.model]).config if call.race.open else None

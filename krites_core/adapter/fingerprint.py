@@ -50,6 +50,7 @@ _MACHINERY = re.compile(
 # Type hints and pydantic's small types, such as URLs.
 _HINTS = re.compile(r"(annotated_types|pydantic|pydantic_core|typing|typing_extensions)\b")
 _OF_A_WRAPPER = ("runnable", "wrapped", "version")
+_PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")
 _EVERY_CALL, _ONCE = 20_000, 500_000
 _BYTES_PER_STEP = 1_000
@@ -84,15 +85,17 @@ def model_state(model: object) -> dict[str, Any]:
     a client's address that no attribute gives, and "class" for a class that is not a framework's.
     """
     kind: type = type(model)
-    state, clients = {}, []
-    for name, value in _attributes(model).items():
-        if _is_harmless(kind, name):
-            continue
-        if not isinstance(value, str | int | float | None) and is_client(value, name):
-            clients.append(value)
-        elif not (name.startswith("_") and is_framework(kind) and _is_unset(value)):
-            state[name] = value
-    stated = [value.rstrip("/") for value in state.values() if isinstance(value, str)]
+    state, clients = _attributes(model), []
+    harmless, private = _sorted_names(kind, tuple(state))
+    for name in harmless:
+        del state[name]
+    for name in [name for name, value in state.items() if type(value) not in _PLAIN]:
+        if is_client(state[name], name):
+            clients.append(state.pop(name))
+    for name in private:
+        if name in state and _is_unset(state[name]):
+            del state[name]
+    stated = [value.rstrip("/") for value in state.values() if type(value) is str]
     if endpoints := set(map(endpoint, clients)).difference(stated, [""]):
         state["endpoints"] = sorted(endpoints)
     if not is_framework(kind):
@@ -123,6 +126,7 @@ class _Reader:
         self, special: Special | None, steps: int, unread: list[UncacheableError] | None
     ) -> None:
         self._special, self._steps, self._unread = special, steps, unread
+        self._in_framework = False
         self._open: set[int] = set()
         self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
 
@@ -142,7 +146,13 @@ class _Reader:
         if id(value) in self._seen:
             return ["same as", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value
-        return self._object(value)
+        if type(value) is object and self._in_framework:  # Its marker for "not set".
+            return None
+        outer = self._in_framework
+        self._in_framework = is_framework(value if isinstance(value, FunctionType) else type(value))
+        described = self._object(value)
+        self._in_framework = outer
+        return described
 
     def _collection(self, value: Any) -> Any:
         if id(value) in self._open:
@@ -200,12 +210,7 @@ class _Reader:
             return None
         held = _attributes(value)
         if is_framework(kind):
-            held = {
-                key: item
-                for key, item in held.items()
-                # A bare object is a framework's marker for "not set".
-                if key.lstrip("_") not in TRANSPORT and type(item) is not object
-            }
+            held = {key: item for key, item in held.items() if key.lstrip("_") not in TRANSPORT}
         return [module, name, self.read(held)]
 
     def _affords(self, steps: int) -> bool:
@@ -230,8 +235,9 @@ def _attributes(value: object) -> dict[str, Any]:
     for holder in ("__pydantic_private__", "__pydantic_extra__"):
         found |= found.pop(holder, None) or {}
     kind: type = type(value)
-    skipped = _derived(kind)
-    return {name: item for name, item in found.items() if name not in skipped}
+    for name in _derived(kind):
+        found.pop(name, None)
+    return found
 
 
 @lru_cache(1_024)
@@ -241,11 +247,12 @@ def _derived(kind: type) -> frozenset[str]:
     return frozenset(cached | {"__dict__", "__orig_class__", "__pydantic_fields_set__"})
 
 
-@lru_cache(4_096)
-def _is_harmless(model: type, name: str) -> bool:
-    return (
-        name.lstrip("_") in TRANSPORT or bool(SECRET.search(name)) or name in model_tallies(model)
-    )
+@lru_cache(1_024)
+def _sorted_names(model: type, names: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """A model's harmless attributes, and a provider's private ones, which count only when set."""
+    known = TRANSPORT | {f"_{name}" for name in TRANSPORT} | model_tallies(model)
+    harmless = [name for name in names if name in known or SECRET.search(name)]
+    return harmless, [name for name in names if name.startswith("_") and is_framework(model)]
 
 
 def _is_unset(value: object) -> bool:
@@ -281,7 +288,7 @@ def _held_by(function: FunctionType) -> list[Any]:
         with suppress(ValueError):  # The variable has not been assigned yet.
             named[name] = cell.cell_contents
     if not _is_app_code(function):
-        return [{name: value for name, value in named.items() if type(value) is not object}]
+        return [named]
     for name in (name for each in with_nested([code]) for name in each.co_names):
         value = function.__globals__.get(name)
         helper = isinstance(value, FunctionType) and value.__module__ == function.__module__

@@ -5,7 +5,7 @@ bears on curated ones, and what is safe to leave out of a scope.
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
@@ -16,8 +16,8 @@ def _names(text: str) -> frozenset[str]:
 # These change how a reply travels, and not what it says.
 TRANSPORT = _names("""
     async_http_client callback_manager default_request_timeout disable_streaming http_async_client
-    http_client max_retries rate_limiter request_timeout reuse_client stream stream_usage streaming
-    timeout use_async verbose
+    http_client max_retries rate_limiter request_timeout reuse_client stream stream_chunk_timeout
+    stream_usage streaming timeout use_async verbose
 """)
 # These say who pays for a model's reply.
 SECRET = re.compile(
@@ -76,6 +76,13 @@ class Settings(NamedTuple):
     stateful: bool = False
     resumes: bool = False
     acts: bool = False
+
+    @staticmethod
+    def of_a_run(models: "Sequence[Settings]", *, schema: bool) -> "Settings":
+        """The settings of a whole run. Its models' prompts, tools and schemas stay inside it."""
+        held = ("history", "stateful", "resumes", "acts")
+        found: dict[str, Any] = {name: any(getattr(m, name) for m in models) for name in held}
+        return Settings(schema=schema, **found)
 
 
 def read_settings(*described: object) -> Settings:

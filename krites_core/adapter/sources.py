@@ -23,20 +23,25 @@ _USUAL_HOSTS = re.compile(
 
 
 @lru_cache(1_024)
-def is_installed(module: str) -> bool:
+def _is_installed(module: str) -> bool:
     return "-packages" in (getattr(sys.modules.get(module), "__file__", None) or "")
 
 
 def is_framework(named: object) -> bool:
     """Whether a class or a function is LangChain's, LlamaIndex's, or one of their integrations'."""
     module = str(getattr(named, "__module__", ""))
-    return module.startswith(_FRAMEWORKS) and is_installed(module)
+    return module.startswith(_FRAMEWORKS) and _is_installed(module)
 
 
 def is_client(value: object, attribute: str = "") -> bool:
     """Whether this is a connection to a service. An SDK's pydantic models are settings instead."""
-    kind = type(value)
-    if hasattr(kind, "model_fields") or not is_installed(kind.__module__):
+    kind: type = type(value)
+    return _is_client_class(kind, attribute)
+
+
+@lru_cache(1_024)
+def _is_client_class(kind: type, attribute: str) -> bool:
+    if hasattr(kind, "model_fields") or not _is_installed(kind.__module__):
         # botocore makes its clients' classes as it runs.
         return kind.__module__ == "botocore.client"
     named = "client" in attribute or _CLIENT_NAME.search(kind.__name__)
@@ -50,6 +55,10 @@ def endpoint(client: object) -> str:
         for name in path.split("."):
             url = getattr(url, name, None)
         if url is not None:
-            usual = _USUAL_HOSTS.fullmatch(urlsplit(str(url)).netloc)
-            return "" if usual else str(url).rstrip("/")
+            return _unless_usual(str(url))
     return ""
+
+
+@lru_cache(256)
+def _unless_usual(url: str) -> str:
+    return "" if _USUAL_HOSTS.fullmatch(urlsplit(url).netloc) else url.rstrip("/")

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import cast
 
 from krites_core.adapter.sources import is_framework
 
@@ -72,13 +73,18 @@ def with_nested(codes: Iterable[CodeType]) -> list[CodeType]:
 
 def _undecorated(method: FunctionType) -> FunctionType:
     """LlamaIndex's decorators keep the method in a closure, and give their wrapper its name."""
-    method = inspect.unwrap(method, stop=lambda each: not callable(getattr(each, "__wrapped__", 0)))
+    method = cast(FunctionType, inspect.unwrap(method, stop=_is_marked))
     for cell in method.__closure__ or ():
         with suppress(ValueError):  # The variable has not been assigned yet.
-            held = cell.cell_contents
+            held: object = cell.cell_contents
             if isinstance(held, FunctionType) and held.__qualname__ == method.__qualname__:
                 return _undecorated(held)
     return method
+
+
+def _is_marked(method: object) -> bool:
+    """LlamaIndex sets `__wrapped__` to True on a method that it has decorated."""
+    return not callable(getattr(method, "__wrapped__", None))
 
 
 def _is_custom(base: type) -> bool:

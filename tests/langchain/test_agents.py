@@ -53,7 +53,7 @@ def with_middleware(krites, model, tools=(), *, reuse=False, **agent):
 
 def with_wrapper(krites, model, tools=(), *, reuse=False, **agent):
     graph = create_agent(model, list(tools), **agent)
-    return KritesRunnable(graph, krites, version=1, reuse_generated=reuse)
+    return KritesRunnable(graph, krites, version=1, reuse_generated=reuse, replay_tools=reuse)
 
 
 @pytest.fixture(params=[with_middleware, with_wrapper])
@@ -84,6 +84,15 @@ def test_side_effects_are_skipped_only_when_asked(run, agent, checks_stock, reus
     app = agent([stock_tool(looked_up)], reuse=reuse)
     assert [texts(run.invoke(app, says(STOCK)))[-1] for _ in range(2)] == ["Four left."] * 2
     assert looked_up == ["K7"] * runs
+
+
+def test_wrapper_runs_tools_each_time_by_default(run, krites, model, checks_stock):
+    looked_up = []
+    graph = create_agent(model, [stock_tool(looked_up)])
+    run.invoke(KritesRunnable(graph, krites, version=1, replay_tools=True), says(STOCK))
+    app = KritesRunnable(graph, krites, version=1)
+    assert [texts(run.invoke(app, says(STOCK)))[-1] for _ in range(3)] == ["Four left."] * 3
+    assert len(looked_up) == 4
 
 
 def test_run_that_used_tools_is_reused_for_exact_repeats_only(agent, checks_stock, embedder):

@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableLambda
 
+from krites_core import Curated, Verdict
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable, krites_context
 from tests.langchain.support import (
     CURATED,
@@ -141,20 +142,43 @@ def test_completion_llm_takes_its_tenant_from_the_context(run, installed):
     assert answers == ["Completion 1.", "Completion 2.", "Completion 1."]
 
 
-def test_completion_with_a_tenant_in_metadata_is_not_stored_for_everyone(run, installed, warned):
+@pytest.mark.parametrize("in_chain", [False, True])
+def test_completion_llm_takes_its_caller_from_metadata(run, installed, in_chain):
+    llm = RunnableLambda(str) | Completer() if in_chain else Completer()
+    configs = [{}, tenant("north"), {"metadata": {"krites_cache": False}}, {}, tenant("north")]
+    assert [run.invoke(llm, INVOICE, c) for c in configs] == [f"Completion {n}." for n in "12312"]
+
+
+def test_completion_batch_keeps_each_prompts_tenant(installed):
     llm = Completer()
-    run.invoke(llm, INVOICE, tenant("north"))
-    llm.batch([RIVER, INVOICE, INVOICE], [{}, tenant("north"), tenant("north")])
-    assert run.invoke(llm, INVOICE) == "Completion 5."
-    assert ["krites_context" in message for message in warned()] == [True]
+    llm.batch([RIVER, INVOICE, INVOICE], [tenant("north"), {}, tenant("north")])
+    asks = [(RIVER, tenant("north")), (RIVER, {}), (INVOICE, {})]
+    assert [llm.invoke(*ask) for ask in asks] == [f"Completion {n}." for n in "145"]
 
 
-def test_completion_in_a_chain_that_names_a_tenant_gets_no_shared_answer(run, installed, warned):
-    chain = RunnableLambda(str) | Completer()
-    configs = [{}, tenant("north"), {"metadata": {"krites_cache": False}}, {}]
-    answers = [run.invoke(chain, INVOICE, config) for config in configs]
-    assert answers == [f"Completion {n}." for n in "1231"]
-    assert ["krites_context" in message for message in warned()] == [True]
+def test_audience_comes_from_metadata_or_the_context(run, through, model, krites):
+    krites.curate([Curated(FAQ, "Karte sperren.", audience={"locale": "de"})])
+    app, german = through(model, krites), {"metadata": {"krites_audience": {"locale": "de"}}}
+    assert [run.invoke(app, FAQ, c).text for c in (german, {})] == ["Karte sperren.", CURATED]
+    with krites_context(audience={"locale": "de"}):
+        assert run.invoke(app, FAQ).text == "Karte sperren."
+    origins = [origin(run.invoke(app, RIVER, config)) for config in (german, {}, german)]
+    assert origins == [None, None, "generated"]
+
+
+def test_thumbs_down_on_a_hits_id_drops_a_generated_answer(through, model, krites):
+    app = through(model, krites)
+    _, hit = app.invoke(RIVER), app.invoke(RIVER)
+    krites.feedback(hit.response_metadata["krites"]["hit_id"], helpful=False)
+    assert app.invoke(RIVER).text == "Answer number 2."
+
+
+def test_model_that_a_judge_calls_goes_around_the_cache(through, model, krites, judge, embedder):
+    app, seen = through(model, krites), []
+    judge.decide = lambda case: seen.append(origin(app.invoke(FAQ))) or Verdict(None)
+    app.invoke(embedder.place("Can I freeze this card?", near=FAQ, cosine=0.8))
+    assert krites.drain(20)
+    assert seen == [None]
 
 
 OPENINGS = {

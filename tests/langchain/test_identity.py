@@ -10,12 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from langchain.agents import create_agent
+from langchain_core.caches import BaseCache
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
-from langchain_core.runnables import RunnableLambda
+from langchain_core.runnables import RunnableLambda, RunnablePick
 from pydantic import BaseModel, PrivateAttr
 
-from krites_langchain import KritesMiddleware, KritesRunnable
-from tests.langchain.support import RIVER, Echo, origin, tenant
+from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
+from tests.langchain.support import FAQ, RIVER, Completer, Echo, claude, origin, tenant
 
 
 def say(question, setting):
@@ -135,14 +136,86 @@ def test_conversation_that_langchain_cannot_serialise_stays_with_its_tenant(inst
     assert [origin(Echo().invoke(messages, tenant(t))) for t in ("north", "south")] == [None, None]
 
 
-def test_chains_whose_models_cannot_be_compared_share_nothing(krites):
-    class Voiced(Echo):
-        level: int
+class Voiced(Echo):
+    """It declares none of its settings."""
 
-        @property
-        def _identifying_params(self):
-            return {"voices": [recording(self.level)]}
+    voice: object = None
+    format: str = ""
+    _persona: str = PrivateAttr("plain")
 
-    chains = [RunnableLambda(str) | Voiced(level=level) for level in (1, 2)]
-    replies = [KritesRunnable(chain, krites, version=1).invoke(RIVER) for chain in chains]
-    assert [origin(reply) for reply in replies] == [None, None]
+
+def through_cache(model, krites):
+    model.cache = KritesCache(krites)
+    return model
+
+
+def through_wrapper(model, krites):
+    return KritesRunnable(RunnableLambda(str) | model, krites, version=1)
+
+
+@pytest.mark.parametrize("through", [through_cache, through_wrapper])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda model: setattr(model, "voice", "deep"),
+        lambda model: setattr(model, "voice", recording(2)),
+        lambda model: setattr(model, "voice", lambda text: text.upper()),
+        lambda model: setattr(model, "_persona", "pirate"),
+    ],
+    ids=["field", "array", "function", "private attribute"],
+)
+def test_setting_that_a_model_does_not_declare_separates_answers(krites, through, change):
+    model = Voiced()
+    app = through(model, krites)
+    app.invoke(RIVER)
+    change(model)
+    assert [origin(app.invoke(RIVER)) for _ in range(2)] == [None, "generated"]
+    assert origin(through(Voiced(), krites).invoke(RIVER)) == "generated"
+
+
+@pytest.mark.parametrize("through", [through_cache, through_wrapper])
+def test_undeclared_format_gets_no_prose(krites, through):
+    assert not origin(through(Voiced(format="json"), krites).invoke(FAQ))
+    assert origin(through(Voiced(), krites).invoke(FAQ)) == "curated"
+
+
+@pytest.mark.parametrize("through", [through_cache, through_wrapper])
+def test_models_that_cannot_be_read_share_nothing(krites, through, warned):
+    replies = [through(Voiced(voice=object()), krites).invoke(RIVER) for _ in range(3)]
+    assert [origin(reply) for reply in replies] == [None] * 3
+    assert ["cannot be compared" in message for message in warned()] == [True]
+
+
+def test_setting_put_back_to_its_default_is_seen(api, installed):
+    model = claude(api, betas=["context-1m-2025-08-07"])
+    model.invoke(RIVER)
+    model.betas = None
+    assert not origin(model.invoke(RIVER))
+
+
+def test_completion_call_arguments_separate_answers(run, installed):
+    llm = Completer()
+    answers = [run.invoke(llm, RIVER, max_tokens=limit) for limit in (5, 500, 5)]
+    assert answers == [f"Completion {n}." for n in "121"]
+
+
+def test_chains_differ_in_any_setting_of_any_step(krites):
+    def chain(key):
+        return {"a": Echo(), "b": Echo() | (lambda _: "Other.")} | RunnablePick(key)
+
+    outputs = [KritesRunnable(chain(key), krites, version=1).invoke(RIVER) for key in "aba"]
+    assert (outputs[1], origin(outputs[2])) == ("Other.", "generated")
+
+
+async def test_cache_that_cannot_see_its_model_shares_nothing(krites, warned):
+    class Relaying(BaseCache):
+        """LangChain runs these on another thread for an async call."""
+
+        inner = KritesCache(krites)
+        lookup, update, clear = inner.lookup, inner.update, inner.clear
+
+    chat, llm = Echo(cache=Relaying()), Completer(cache=Relaying())
+    assert [origin(await chat.ainvoke(RIVER, tenant(name))) for name in "ab"] == [None, None]
+    assert [await llm.ainvoke(RIVER) for _ in range(2)] == ["Completion 1.", "Completion 2."]
+    assert len(warned()) == 1
+    assert [origin(chat.invoke(RIVER)) for _ in range(2)] == [None, "generated"]

@@ -30,7 +30,12 @@ def test_paraphrase_misses_then_gets_the_curated_answer(run, model, krites, embe
     assert krites.drain(20)
     again = run.invoke(model, paraphrase)
     assert again.text == CURATED
-    assert again.response_metadata["krites"].keys() == {"origin", "similarity", "curated_id"}
+    assert again.response_metadata["krites"].keys() == {
+        "origin",
+        "similarity",
+        "curated_id",
+        "hit_id",
+    }
     assert (origin(again), again.response_metadata["krites"]["curated_id"]) == ("promoted", "lock")
 
 

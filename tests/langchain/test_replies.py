@@ -1,17 +1,21 @@
 """What `KritesCache` stores, and what comes back."""
 
+import json
 import logging
 
 import pytest
 from langchain_core.callbacks import UsageMetadataCallbackHandler
+from langchain_core.exceptions import OutputParserException
 from langchain_core.globals import set_llm_cache
 from langchain_core.language_models import BaseChatModel, GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import JsonOutputParser, StrOutputParser
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import add_messages
+from pydantic import ValidationError
 
 from krites_core import Curated, Policy, Usage
-from krites_langchain import KritesCache
+from krites_langchain import KritesCache, KritesRunnable
 from tests.langchain.support import (
     FAQ,
     RIVER,
@@ -151,7 +155,9 @@ def test_other_providers_bad_endings_are_not_stored(fields):
 def test_reply_that_is_not_plain_data_passes_through_with_one_warning(warned):
     model = scripted(*[AIMessage(text, additional_kwargs={"raw": object()}) for text in "ab"])
     assert [model.invoke(RIVER).text for _ in range(2)] == ["a", "b"]
-    assert warned() == ["Not cached: the output holds <class 'object'>, which is not plain data"]
+    assert warned() == [
+        "Krites: a call was not cached: the output holds <class 'object'>, which is not plain data"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -231,3 +237,61 @@ def test_secrets_are_neither_stored_logged_nor_judged(
     assert b"Answer number 2." in stored
     assert judge.cases
     assert secret.encode() not in stored + f"{caplog.text}{judge.cases}{krites.stats()}".encode()
+
+
+@pytest.mark.parametrize("question", [RIVER, FAQ], ids=["generated", "curated"])
+@pytest.mark.parametrize("parser", [JsonOutputParser(), StrOutputParser() | json.loads])
+def test_retry_after_a_reply_that_does_not_parse_reaches_the_model(
+    run, api, model, parser, question
+):
+    api.script(*["Not JSON."] * (question == RIVER), '{"river": "Sava"}')
+    chain = (model | parser).with_retry(wait_exponential_jitter=False)
+    assert run.invoke(chain, question) == {"river": "Sava"}
+
+
+@pytest.mark.parametrize("include_raw", [False, True])
+def test_reply_that_a_schema_refused_is_dropped(run, api, model, include_raw):
+    api.script(*(reply(tool_use("Order", {"item": "tea", "qty": qty})) for qty in ("many", 2)))
+    chain = model.with_structured_output(Order, method="function_calling", include_raw=include_raw)
+    if include_raw:
+        assert run.invoke(chain, RIVER)["parsing_error"]
+    else:
+        with pytest.raises(ValidationError):
+            run.invoke(chain, RIVER)
+    outputs = [run.invoke(chain, RIVER) for _ in range(2)]
+    assert [o["parsed"] if include_raw else o for o in outputs] == [Order(item="tea", qty=2)] * 2
+    assert len(api.requests) == 2
+
+
+def test_refused_reply_is_dropped_under_the_words_that_stored_it(api, model, embedder):
+    model.invoke(RIVER)
+    with pytest.raises(OutputParserException):
+        (model | JsonOutputParser()).invoke(embedder.place(RIVER_AGAIN, near=RIVER, cosine=0.999))
+    assert model.invoke(RIVER).text == "Answer number 2."
+
+
+def test_later_models_failure_drops_no_earlier_reply(api, model):
+    api.script("The Sava.", error(500))
+    with pytest.raises(Exception, match="scripted failure"):
+        (model | StrOutputParser() | model).invoke(RIVER)
+    assert origin(model.invoke(RIVER)) == "generated"
+
+
+@pytest.mark.parametrize(
+    "key", ["__gemini_function_call_thought_signatures__", "__openai_function_call_ids__"]
+)
+def test_replayed_tool_call_keeps_what_is_filed_under_its_id(key):
+    signed = {key: {"1": "c2ln"}, "raw": b"\xff"}
+    call = {"name": "stock", "args": {}, "id": "1"}
+    model = scripted(AIMessage("", tool_calls=[call], additional_kwargs=signed))
+    _, hit = (model.invoke(RIVER) for _ in range(2))
+    assert list(hit.additional_kwargs.values()) == [{hit.tool_calls[0]["id"]: "c2ln"}, b"\xff"]
+
+
+def test_adapters_own_fault_is_counted(model, krites):
+    def broken(answer, given):
+        raise ZeroDivisionError
+
+    app = KritesRunnable(model, krites, version=1, curated_output=broken)
+    assert app.invoke(FAQ).text == "Answer number 1."
+    assert krites.stats().faults == {"adapter": 1}

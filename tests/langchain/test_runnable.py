@@ -16,7 +16,7 @@ from langchain_core.runnables import (
     RunnablePassthrough,
 )
 
-from krites_core import Curated
+from krites_core import Curated, Policy
 from krites_langchain import KritesRunnable
 from tests.langchain.support import (
     CURATED,
@@ -373,3 +373,44 @@ async def test_hit_reaches_event_streams_as_model_tokens(wrap, model, question, 
 def test_wrapper_streams_inside_a_longer_chain(run, wrap, api, model):
     chain = RunnableLambda(str.strip) | wrap(model) | StrOutputParser()
     assert [total(run.stream(chain, f" {RIVER}")) for _ in range(2)] == ["Answer number 1."] * 2
+
+
+@pytest.mark.parametrize("streams", [False, True])
+def test_fallback_is_stored_only_if_a_model_gave_it(run, wrap, api, model, streams):
+    def ask(app):
+        return total(run.stream(app, RIVER)) if streams else run.invoke(app, RIVER)
+
+    chain = model | StrOutputParser()
+    apologetic = wrap(chain.with_fallbacks([RunnableLambda(lambda _: "Sorry, try later.")]))
+    api.script(error(500), "The Sava.", error(500), "The Drava.")
+    assert [ask(apologetic) for _ in range(3)] == ["Sorry, try later.", "The Sava.", "The Sava."]
+    backed_up = wrap(chain.with_fallbacks([claude(api, max_tokens=9) | StrOutputParser()]))
+    assert [ask(backed_up) for _ in range(2)] == ["The Drava."] * 2
+
+
+def test_apology_is_not_stored_because_another_step_called_a_model(wrap, api, model):
+    def answer(question):
+        try:
+            text = model.invoke(question).text
+        except Exception:
+            text = "Sorry, try later."
+        return {"answer": text, "topic": model.invoke("Name the topic.").text}
+
+    api.script(error(500), "Rivers.", "The Sava.")
+    app = wrap(RunnableLambda(answer))
+    assert [app.invoke(RIVER)["answer"] for _ in range(2)] == ["Sorry, try later.", "The Sava."]
+
+
+def test_model_changed_after_wrapping_is_seen(wrap, model):
+    app = wrap(PROMPT | model)
+    app.invoke(RIVER)
+    model.max_tokens = 7
+    assert [origin(app.invoke(RIVER)) for _ in range(2)] == [None, "generated"]
+
+
+def test_agent_step_in_the_input_gets_no_curated_answer(wrap, make, model, tmp_path):
+    krites = make(tmp_path / "any", curated=[Curated(FAQ, CURATED)], policy=Policy(turns="any"))
+    app = KritesRunnable(PROMPT | model, krites, version=1, curated_for="all")
+    steps = [AIMessage("Let me look."), HumanMessage("Observation: locked")]
+    assert origin(app.invoke({"question": FAQ, "chat_history": steps})) == "curated"
+    assert not origin(app.invoke({"question": FAQ, "agent_scratchpad": steps}))

@@ -100,6 +100,7 @@ def test_texts_that_the_real_embedder_confuses_do_not_share_answers(make, minilm
 def test_entries_outlast_a_restart(tmp_path):
     script = """if True:
         import sys
+        from langchain.agents import create_agent
         from langchain_core.language_models import FakeListChatModel
         from krites_langchain import KritesCache, KritesRunnable
         from tests.langchain.support import RIVER, Shelf, origin, rag
@@ -108,10 +109,12 @@ def test_entries_outlast_a_restart(tmp_path):
         cache = KritesCache(store=sys.argv[1], embedder=PlacedEmbedder(), judge=None)
         model, shelf = FakeListChatModel(responses=["The Danube."], cache=cache), Shelf()
         KritesRunnable(rag(model, shelf), cache.krites, version=1).invoke(RIVER)
-        print(origin(model.invoke(RIVER)), shelf.searches)
+        agent = KritesRunnable(create_agent(model, system_prompt="Hi"), cache.krites, version=1)
+        state = agent.invoke({"messages": [RIVER]})
+        print(origin(model.invoke(RIVER)), origin(state["messages"][-1]), shelf.searches)
     """
     runs = [python("-c", script, tmp_path / "shared") for _ in range(2)]
-    assert runs == ["None 1\n", "generated 0\n"]
+    assert runs == ["None None 1\n", "generated generated 0\n"]
 
 
 def test_missing_extra_is_named():

@@ -1,7 +1,6 @@
 """Works out the output in which a Runnable's caller expects a curated answer, before it has run."""
 
 from enum import Enum, auto
-from inspect import getclosurevars
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -22,12 +21,13 @@ from langchain_core.runnables.passthrough import RunnableAssign, RunnablePick
 from langgraph.graph.state import CompiledStateGraph
 from pydantic import BaseModel
 
-from krites_langchain._faults import UncacheableError
-from krites_langchain._inputs import QUESTION_KEYS
-from krites_langchain._outputs import Field, answer_field
-from krites_langchain._settings import model_settings
+from krites_core.adapter import UncacheableError
+from krites_langchain._common.models import read_model
+from krites_langchain._compat import has_response_format
+from krites_langchain._runnable.inputs import QUESTION_KEYS
+from krites_langchain._runnable.outputs import Field, answer_field
 
-_SOURCE_KEYS = ("context", "docs", "documents", "source_documents", "sources")
+SOURCE_KEYS = ("context", "docs", "documents", "source_documents", "sources")
 
 
 class NoShape(Enum):
@@ -57,7 +57,7 @@ def foresee(runnable: Runnable[Any, Any], answer_keys: tuple[str, ...]) -> Shape
         if field is not answer and field.kind in ("text", "message"):
             field = Field(field.key, "value", "" if field.kind == "text" else None)
         elif isinstance(field.value, NoShape):
-            if field.key in _SOURCE_KEYS:
+            if field.key in SOURCE_KEYS:
                 field = Field(field.key, "value", [])
             elif field.key in QUESTION_KEYS:
                 field = Field(field.key, "question")
@@ -112,10 +112,10 @@ def _after(step: Any, before: Shape, kwargs: dict[str, Any]) -> Shape:
             return before
         case BaseLanguageModel():
             try:
-                settings = model_settings(step, kwargs)
+                _, settings = read_model(step, kwargs)
             except UncacheableError:
                 return NoShape.UNKNOWN
-            if settings.structured or settings.obstacle == "tools":
+            if settings.schema or settings.tools:
                 return NoShape.STRUCTURED
             return [Field(None, "message" if isinstance(step, BaseChatModel) else "text")]
         case StrOutputParser():
@@ -159,7 +159,7 @@ def _of_type(hint: Any) -> Shape:
 
 def _of_graph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Shape:
     """A graph's output holds only what was given or written, so unknown keys can be left out."""
-    if isinstance(graph.output_channels, str) or _has_response_format(graph):
+    if isinstance(graph.output_channels, str) or has_response_format(graph):
         return NoShape.STRUCTURED
     fields = []
     for key in graph.output_channels:
@@ -170,14 +170,6 @@ def _of_graph(graph: CompiledStateGraph[Any, Any, Any, Any]) -> Shape:
             fields += [] if isinstance(typed.value, NoShape) else [typed]
             fields.append(Field(key, "echo"))
     return fields
-
-
-def _has_response_format(graph: CompiledStateGraph[Any, Any, Any, Any]) -> bool:
-    """Every agent has the key. Only its model node knows whether it is ever filled."""
-    if "structured_response" not in graph.output_channels:
-        return False
-    node = getattr(getattr(graph.nodes.get("model"), "bound", None), "func", None)
-    return not node or bool(getclosurevars(node).nonlocals.get("initial_response_format", True))
 
 
 def _empty(kind: type) -> Any:

@@ -7,12 +7,13 @@ words to the next. And a curated answer is only text, so the rest of its output 
 from typing import Any, Literal, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import AddableDict
 from pydantic import BaseModel
 
 from krites_core import Hit
-from krites_langchain._faults import UncacheableError
-from krites_langchain._inputs import Asked
-from krites_langchain._plain import answer_message, pack, unpack
+from krites_core.adapter import SeenModels, UncacheableError, is_framework
+from krites_langchain._common.plain import answer_message, pack, unpack
+from krites_langchain._runnable.inputs import Asked
 
 ANSWER_KEYS = ("answer", "output", "result", "response", "generation", "text")
 
@@ -69,9 +70,30 @@ def answer_field(fields: list[Field], answer_keys: tuple[str, ...]) -> Field | N
     return next((field for field in fields if field.kind == "appended"), None)
 
 
-def reply_in(field: Field) -> str | BaseMessage:
-    reply: str | BaseMessage = field.value[-1] if field.kind == "appended" else field.value
-    return reply
+def reply_in(fields: list[Field], answer_keys: tuple[str, ...]) -> str | BaseMessage | None:
+    field = answer_field(fields, answer_keys)
+    return None if field is None else field.value[-1] if field.kind == "appended" else field.value
+
+
+def join(whole: Any, chunk: Any) -> Any:
+    """As LangChain sums a stream: chunks that cannot be added each replace the last."""
+    if whole is None:
+        # The caller gets this chunk too, and may change it.
+        return type(chunk)(chunk) if type(chunk) in (dict, AddableDict, list) else chunk
+    try:
+        return whole + chunk
+    except TypeError:
+        return chunk
+
+
+def has_text(chunk: Any, answer_keys: tuple[str, ...], *, bare: bool = True) -> bool:
+    """Whether a stream's chunk shows some of the answer. A graph's modes nest it in many ways."""
+    if isinstance(chunk, dict):
+        return any(has_text(v, answer_keys, bare=k in answer_keys) for k, v in chunk.items())
+    if isinstance(chunk, list | tuple):
+        latest = chunk[-1:] if isinstance(chunk, list) else chunk
+        return any(has_text(item, answer_keys, bare=False) for item in latest)
+    return bool(chunk.text if isinstance(chunk, AIMessage) else bare and chunk)
 
 
 def fill(fields: list[Field], hit: Hit) -> list[Field]:
@@ -110,37 +132,24 @@ def put_together(fields: list[Field], asked: Asked) -> Any:
     return output.get(None, output)
 
 
-class Codec:
-    """Stores fields. A pydantic model comes back only as a class that this process saw returned."""
+def pack_fields(fields: list[Field], models: SeenModels) -> Any:
+    def dumped(field: Field) -> Field:
+        own = isinstance(field.value, BaseModel) and not is_framework(type(field.value))
+        model = models.dump(field.value) if own else None
+        return Field(field.key, "model", model) if model else field
 
-    def __init__(self) -> None:
-        self._models: dict[str, type[BaseModel]] = {}
+    return [pack(list(dumped(field))) for field in fields]
 
-    def pack(self, fields: list[Field]) -> Any:
-        return [pack(list(self._dump(field))) for field in fields]
 
-    def unpack(self, hit: Hit) -> list[Field] | None:
-        fields = [Field(*row) for row in unpack(hit.data, hit)]
-        if not fields:
-            raise UncacheableError("a stored entry has no output")
-        for index, (key, kind, value) in enumerate(fields):
-            if kind == "model":
-                name, dumped = value
-                if name not in self._models:
-                    return None
-                fields[index] = Field(key, "value", self._models[name].model_validate_json(dumped))
-        return fields
-
-    def _dump(self, field: Field) -> Field:
-        model = type(field.value)
-        if not issubclass(model, BaseModel) or model.__module__.startswith("langchain_core."):
-            return field
-        dumped = field.value.model_dump_json(by_alias=True)
-        if model.model_validate_json(dumped) != field.value:
-            return field
-        name = f"{model.__module__}.{model.__qualname__}"
-        self._models[name] = model
-        return Field(field.key, "model", [name, dumped])
+def unpack_fields(hit: Hit, models: SeenModels) -> list[Field] | None:
+    """None if it holds a pydantic model whose class this process has not seen returned."""
+    fields = [Field(*row) for row in unpack(hit.data, hit)]
+    for index, (key, kind, value) in enumerate(fields):
+        if kind == "model":
+            if (model := models.load(*value)) is None:
+                return None
+            fields[index] = Field(key, "value", model)
+    return fields or None
 
 
 def _opening(asked: Asked) -> list[BaseMessage]:

@@ -1,0 +1,166 @@
+"""One call's way through the cache: look up, else ask the model in a race, then store."""
+
+import functools
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
+from contextlib import aclosing, contextmanager
+from typing import Any, Generic, NamedTuple, TypeVar, cast
+
+from krites_core.adapter.faults import tolerated
+from krites_core.adapter.racing import Race
+from krites_core.cache import Krites
+from krites_core.context import Caller
+from krites_core.request import Request
+from krites_core.types import Hit, Usage
+
+T = TypeVar("T")
+Chunk = TypeVar("Chunk")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+class Answer(NamedTuple):
+    """What there is to store, as `Krites.finish` takes it."""
+
+    answer: str
+    data: Any
+    usage: Usage | None
+    exact: bool
+
+
+class Call(Generic[T]):
+    """A call that the cache may answer. With no `request` it only passes through.
+
+    serve: turns a hit into what the caller gets. If it raises or gives None, the call is a miss.
+    answer: turns the model's result into what to store, or None.
+
+    After `begin`, and again after the model's run, `served` is the hit as `serve` gave it, if any.
+    """
+
+    def __init__(
+        self,
+        krites: Krites,
+        request: Request | None,
+        serve: Callable[[Hit], T | None],
+        answer: Callable[[Any], Answer | None],
+    ) -> None:
+        self.krites, self.request, self._serve, self._answer = krites, request, serve, answer
+        self.hit: Hit | None = None
+        self.served: T | None = None
+
+    @functools.cached_property
+    def race(self) -> Race:
+        """It is already the model's, unless `begin` started one."""
+        return Race(self.krites, None)
+
+    def begin(self, *, wait: bool = True, race: bool = False) -> T | None:
+        """Look the request up. With `race`, a miss starts the judge beside the model."""
+        hit = self.krites.begin(self.request, wait=wait) if self.request else None
+        return self._take(hit, race=race)
+
+    async def abegin(self, *, wait: bool = True, race: bool = False) -> T | None:
+        hit = await self.krites.abegin(self.request, wait=wait) if self.request else None
+        return self._take(hit, race=race)
+
+    def run(self, ask: Callable[[], T]) -> T | None:
+        """The model's result, or the hit that beat it."""
+        with self._abandoning():
+            result = self.race.run(ask)
+        self.finish(result)
+        return self.served if self.race.hit else result
+
+    async def arun(self, ask: Callable[[], Awaitable[T]]) -> T | None:
+        with self._abandoning():
+            result = await self.race.arun(ask)
+        await self.afinish(result)
+        return self.served if self.race.hit else result
+
+    def stream(
+        self,
+        ask: Callable[[], Iterator[Chunk]],
+        is_text: Callable[[Chunk], bool],
+        join: Callable[[Any, Chunk], Any],
+    ) -> Generator[Chunk, None, None]:
+        """The model's chunks, or none if a hit beats them. Only a whole stream is stored."""
+        whole = None
+        with self._abandoning():
+            for chunk in self.race.stream(ask, is_text):
+                whole = join(whole, chunk)
+                yield chunk
+        self.finish(whole)
+
+    async def astream(
+        self,
+        ask: Callable[[], AsyncIterator[Chunk]],
+        is_text: Callable[[Chunk], bool],
+        join: Callable[[Any, Chunk], Any],
+    ) -> AsyncGenerator[Chunk, None]:
+        whole = None
+        with self._abandoning():
+            async with aclosing(self.race.astream(ask, is_text)) as chunks:
+                async for chunk in chunks:
+                    whole = join(whole, chunk)
+                    yield chunk
+        await self.afinish(whole)
+
+    def finish(self, result: object) -> None:
+        """Store the model's result if it may be, and let identical calls go on."""
+        if self.request and (answer := self._to_store(result)):
+            self.krites.finish(self.request, answer.answer, **_keywords(answer))
+
+    async def afinish(self, result: object) -> None:
+        if self.request and (answer := self._to_store(result)):
+            await self.krites.afinish(self.request, answer.answer, **_keywords(answer))
+
+    def abandon(self) -> None:
+        if self.request:
+            self.krites.abandon(self.request)
+
+    def _take(self, hit: Hit | None, *, race: bool = False) -> T | None:
+        self.hit = hit
+        if hit:
+            with tolerated(self.krites):
+                self.served = self._serve(hit)
+        elif race:
+            self.race = Race(self.krites, self.request)
+        return self.served
+
+    def _to_store(self, result: object) -> Answer | None:
+        if self.race.hit:
+            self._take(self.race.hit)
+            return None
+        with tolerated(self.krites):
+            if answer := self._answer(result):
+                return answer
+        self.abandon()
+        return None
+
+    @contextmanager
+    def _abandoning(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            self.abandon()
+            raise
+
+
+def _keywords(answer: Answer) -> dict[str, Any]:
+    return {"data": answer.data, "usage": answer.usage, "exact": answer.exact}
+
+
+def kept(stream: T, caller: Caller) -> T:
+    """`stream`, run as `caller`. If that says nothing, the block it is read in still counts."""
+    if caller.tenant or caller.audience or not caller.cache:
+        if isinstance(stream, Generator):
+            return cast(T, caller.carry(stream))
+        if isinstance(stream, AsyncGenerator):
+            return cast(T, caller.acarry(stream))
+    return stream
+
+
+def keeping_caller(method: Method) -> Method:
+    """A generator method whose streams keep the `krites_context` that they were opened in."""
+
+    @functools.wraps(method)
+    def opened(*args: Any, **kwargs: Any) -> Any:
+        return kept(method(*args, **kwargs), Caller.current())
+
+    return cast(Method, opened)

@@ -1,0 +1,1 @@
+"""`KritesCache`: a cache for every model call."""

@@ -1,0 +1,1 @@
+"""Translation that more than one of the public pieces needs."""

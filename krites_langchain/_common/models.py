@@ -1,0 +1,56 @@
+"""Reads a LangChain model: all that can shape its reply, and what its settings ask for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.caches import BaseCache
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableLambda
+from langchain_core.stores import BaseStore
+from langchain_core.vectorstores import VectorStore
+
+from krites_core import Request
+from krites_core.adapter import TRANSPORT, Settings, describe, model_state, read_settings
+from krites_langchain._common.messages import stable
+from krites_langchain._compat import DERIVED, declared_settings
+
+# LangChain gives these to every model, and sends none of them to the provider.
+_OF_THE_FRAMEWORK = DERIVED.union(
+    ["cache", "callbacks", "custom_get_token_ids", "metadata", "name", "profile", "tags"]
+)
+_OBSERVERS = (BaseCache, BaseCallbackHandler, BaseCallbackManager)
+_DATA = (BaseChatMessageHistory, BaseStore, VectorStore)
+
+
+def read_model(model: BaseLanguageModel[Any], kwargs: Mapping[str, Any]) -> tuple[str, Settings]:
+    """The digest and the settings that `model` has now, when called with `kwargs`."""
+    described = describe([model, shaping(kwargs)], substitute)
+    return Request.fingerprint(described), read_settings(described)
+
+
+def state_of(model: BaseLanguageModel[Any]) -> dict[str, Any]:
+    return {k: v for k, v in model_state(model).items() if k not in _OF_THE_FRAMEWORK}
+
+
+def shaping(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in TRANSPORT}
+
+
+def substitute(part: Any) -> Any:
+    """What `describe` reads in place of one of LangChain's objects."""
+    name = type(part).__qualname__
+    if isinstance(part, BaseLanguageModel):
+        held = {key: value for key, value in state_of(part).items() if value is not None}
+        return [name, shaping(declared_settings(part)), held]
+    if isinstance(part, _OBSERVERS):
+        return name
+    if isinstance(part, _DATA):  # Known by its names and addresses. `version` stands for its data.
+        return [name, [value for value in vars(part).values() if isinstance(value, str)]]
+    if isinstance(part, BaseMessage):
+        return stable([part])
+    if isinstance(part, RunnableLambda):
+        return [name, [v for k, v in vars(part).items() if k not in DERIVED and k != "deps"]]
+    return part

@@ -1,0 +1,51 @@
+"""What a model's reply says about itself: whether it is whole, and what it cost."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.ai import add_usage
+from langchain_core.outputs import ChatGeneration, Generation
+
+from krites_core import Usage
+from krites_core.adapter import always_gives_reason, finish_reasons, is_whole, usage_in
+
+
+def is_usable(generation: Generation, provider: str | None) -> bool:
+    """False for a reply that is empty, refused, cut off or malformed."""
+    metadata, said = generation.generation_info or {}, bool(generation.text.strip())
+    reported = bool(metadata)  # Some completion LLMs pass on nothing of their provider's.
+    if isinstance(generation, ChatGeneration):
+        message = generation.message
+        if getattr(message, "invalid_tool_calls", None) or message.additional_kwargs.get("refusal"):
+            return False
+        metadata, reported = metadata | message.response_metadata, True
+        said = said or calls_tools(message)
+    expected = reported and "krites" not in metadata and always_gives_reason(provider or "")
+    return said and is_whole(finish_reasons([metadata]), expected=expected)
+
+
+def calls_tools(message: BaseMessage) -> bool:
+    return bool(
+        getattr(message, "tool_calls", None) or "function_call" in message.additional_kwargs
+    )
+
+
+def ran_provider_tools(message: BaseMessage) -> bool:
+    blocks = message.content_blocks if isinstance(message.content, list) else ()
+    return any(block["type"] == "server_tool_call" for block in blocks)
+
+
+def messages_in(generations: Iterable[Generation]) -> list[BaseMessage]:
+    return [each.message for each in generations if isinstance(each, ChatGeneration)]
+
+
+def usage_of(messages: Sequence[BaseMessage], model: str = "") -> Usage | None:
+    """The tokens of these replies. Of several models only the last counts, as prices differ."""
+    spent = [
+        (m.response_metadata.get("model_name") or m.response_metadata.get("model") or model, usage)
+        for m in messages
+        if isinstance(m, AIMessage) and (usage := m.usage_metadata)
+    ]
+    counts = [usage for name, usage in spent if name == spent[-1][0]]
+    return usage_in([reduce(add_usage, counts)], spent[-1][0]) if spent else None

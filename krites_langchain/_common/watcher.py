@@ -1,0 +1,88 @@
+"""Watches a run for what its output does not show, and takes part in its race."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+from langchain_core.messages import BaseMessage
+from langchain_core.outputs import LLMResult
+from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
+
+from krites_core.adapter import Race, RunRecord
+from krites_langchain._common.hits import EVENT, listeners
+from krites_langchain._common.replies import is_usable, messages_in, ran_provider_tools
+
+
+class Watcher(BaseCallbackHandler):
+    """Follows the run that is given `config`.
+
+    If the app listens to the tokens of `models`, their first text ends the race.
+    """
+
+    run_inline = True
+
+    def __init__(self, config: RunnableConfig, race: Race, models: Sequence[Any]) -> None:
+        callbacks = config["callbacks"]
+        assert isinstance(callbacks, BaseCallbackManager)
+        callbacks = callbacks.copy()
+        # It goes first, so that no other handler hears from a run that has lost.
+        callbacks.handlers.insert(0, self)
+        callbacks.inheritable_handlers.insert(0, self)
+        self.config: RunnableConfig = {**config, "callbacks": callbacks}
+        self._parent_run_id = callbacks.parent_run_id
+        self._race, self._spoke = race, race.close if listeners(config, models) else race.check
+        self._providers: dict[UUID, str | None] = {}
+        self.replies: list[BaseMessage] = []
+        self.output: Any = None
+        self.record = RunRecord()
+
+    def on_llm_start(self, *args: Any, run_id: UUID, **run: Any) -> None:
+        self._race.check()
+        self._providers[run_id] = (run.get("metadata") or {}).get("ls_provider")
+
+    on_chat_model_start = on_llm_start
+
+    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
+        (self._spoke if getattr(chunk, "text", token) else self._race.check)()
+
+    def on_stream_event(self, event: Any, **run: Any) -> None:
+        self._spoke()
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
+        self._spoke()
+        for choices in response.generations:
+            self.replies += messages_in(choices[:1])
+            self.record.used_tools |= any(map(ran_provider_tools, messages_in(choices)))
+            for each in choices:
+                self.record.replied(each.text, whole=is_usable(each, self._providers.get(run_id)))
+
+    def on_chain_start(self, *args: Any, **run: Any) -> None:
+        self._race.check()
+
+    def on_chain_end(self, outputs: Any, *, parent_run_id: UUID | None = None, **run: Any) -> None:
+        if parent_run_id == self._parent_run_id:
+            self.output = outputs
+
+    def on_chain_error(self, error: BaseException, **run: Any) -> None:
+        self.record.raised()
+        self.record.spoiled |= isinstance(error, GraphBubbleUp)  # The graph returns as if done.
+
+    on_llm_error = on_chain_error
+
+    def on_tool_start(self, *args: Any, **run: Any) -> None:
+        self._race.close()
+        self.record.used_tools = True
+
+    def on_tool_end(self, output: Any, **run: Any) -> None:
+        self.record.spoiled |= getattr(output, "status", None) == "error"
+
+    def on_tool_error(self, error: BaseException, **run: Any) -> None:
+        self.record.spoiled = True
+
+    on_retriever_error = on_tool_error
+
+    def on_custom_event(self, name: str, data: Any, **run: Any) -> None:
+        # A copy of a curated answer would go on being served after that answer was edited.
+        self.record.spoiled |= name == EVENT and data["origin"] != "generated"

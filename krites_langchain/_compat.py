@@ -1,0 +1,114 @@
+"""Every use of a name that LangChain or LangGraph keeps private.
+
+Each has a canary in tests/langchain/test_compat.py. If a name goes, its function raises or gives
+the cautious answer, so the call is a miss.
+"""
+
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping
+from inspect import getclosurevars
+from typing import Any, NamedTuple
+
+from langchain_core.language_models import BaseChatModel, BaseLanguageModel
+from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+
+Step = Callable[[RunnableConfig], Any]
+
+# Private attributes that only repeat public ones.
+DERIVED = frozenset({"_base_url_from_gateway", "_openai_api_default", "_repr"})
+_FRAMES_TO_SEARCH = 12
+
+
+class ModelCall(NamedTuple):
+    """A model that is consulting its cache.
+
+    managers: a chat model's run manager, or a completion LLM's callback manager for each prompt.
+    """
+
+    model: BaseLanguageModel[Any]
+    kwargs: dict[str, Any]
+    managers: list[Any]
+    prompts: list[str]
+
+    @property
+    def chat(self) -> bool:
+        return isinstance(self.model, BaseChatModel)
+
+
+def model_call() -> ModelCall | None:
+    """The call beneath which this runs. LangChain hands a cache only a partial account of it."""
+    frame = sys._getframe(1)
+    for _ in range(_FRAMES_TO_SEARCH):
+        if frame.f_globals.get("__name__", "").startswith("langchain_core.language_models."):
+            names = frame.f_locals
+            if isinstance(model := names.get("self"), BaseChatModel):
+                return ModelCall(model, names["kwargs"], [names["run_manager"]], [names["prompt"]])
+            if isinstance(model, BaseLanguageModel):
+                managers = names["callback_managers"]
+                return ModelCall(model, names["kwargs"], managers, names["prompts"])
+        if frame.f_back is None:
+            break
+        frame = frame.f_back
+    return None
+
+
+def would_send_tokens(call: ModelCall, *, asynchronous: bool) -> bool:
+    """Whether a miss would reach `on_llm_new_token`. LangChain replays v3 events by itself."""
+    if not isinstance(model := call.model, BaseChatModel):
+        return False
+    asked = {"async_api": asynchronous, "run_manager": call.managers[0], **call.kwargs}
+    replayed = getattr(model, "_should_use_protocol_streaming", lambda **_: False)
+    return model._should_stream(**asked) and not replayed(**asked)
+
+
+def relays_tokens(handler: object) -> bool:
+    """Whether models stream for this handler's sake, as for `astream_events`."""
+    return hasattr(handler, "tap_output_iter")
+
+
+def declared_settings(model: BaseLanguageModel[Any]) -> Mapping[str, Any]:
+    return model._identifying_params
+
+
+def is_bookkeeping(key: str) -> bool:
+    """Whether a key of `config["configurable"]` is LangGraph's own."""
+    return key.startswith(("__", "checkpoint_"))
+
+
+def has_response_format(graph: Any) -> bool:
+    """Every agent's state has the key. Only its model node knows whether it is ever filled."""
+    if "structured_response" not in graph.output_channels:
+        return False
+    node = getattr(getattr(graph.nodes.get("model"), "bound", None), "func", None)
+    return not node or bool(getclosurevars(node).nonlocals.get("initial_response_format", True))
+
+
+def chain_behind_history(keeper: Any) -> Runnable[Any, Any] | None:
+    """What a `RunnableWithMessageHistory` was given to run, if that can be told."""
+    try:
+        listened = getclosurevars(keeper.bound.bound.last.bound.func).nonlocals["runnable_sync"]
+        (_saves_history,) = listened.config_factories
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return None
+    return RunnableBinding(bound=listened.bound, config=listened.config, kwargs=listened.kwargs)
+
+
+def traced(runnable: Any, step: Step, input: Any, config: RunnableConfig | None) -> Any:
+    """Run `step(config)` as the traced run of `runnable`, in a context of its own."""
+    return runnable._call_with_config(lambda _, config: step(config), input, config)
+
+
+def atraced(runnable: Any, step: Step, input: Any, config: RunnableConfig | None) -> Any:
+    return runnable._acall_with_config(lambda _, config: step(config), input, config)
+
+
+def traced_stream(runnable: Any, step: Step, input: Any, config: RunnableConfig | None) -> Any:
+    inputs = iter([input])
+    return runnable._transform_stream_with_config(inputs, lambda _, config: step(config), config)
+
+
+def atraced_stream(runnable: Any, step: Step, input: Any, config: RunnableConfig | None) -> Any:
+    async def inputs() -> AsyncIterator[Any]:
+        yield input
+
+    return runnable._atransform_stream_with_config(inputs(), lambda _, config: step(config), config)

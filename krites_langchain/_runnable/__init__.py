@@ -1,0 +1,1 @@
+"""`KritesRunnable`: a cache in front of a whole chain, model or graph."""
