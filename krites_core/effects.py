@@ -92,7 +92,9 @@ def _submit(
     approved = facts.target(verdict)
     if approved and approves(verdict, approved):
         return None
-    if served and entry:
+    # With no learner to sample hits, one through another question's pointer is a near miss too.
+    borrowed = served is not None and served.rule == "similar promoted question"
+    if served and entry and not (borrowed and facts.prediction is None):
         if served.is_approved:  # The entry's answer was edited after the verdict.
             return Submit("near miss") if verdict else None
         if verdict is None and served.rule != "exact curated question":
