@@ -81,7 +81,7 @@ def entries() -> list[Curated]:
 
 
 def fill(store: str | Path) -> None:
-    """Two weeks of traffic. The judge is off on the last day, which leaves cases to review."""
+    """Two weeks of traffic. The judge is off for the last days, which leaves cases to review."""
     pick, judge = random.Random(0), ListJudge()
     now = time.time() - DAYS * 86_400
     popularity = [1 / (rank + 2) for rank in range(len(TOPICS))]
@@ -101,7 +101,7 @@ def fill(store: str | Path) -> None:
         krites.drain()
 
     def open_store(judge: ListJudge | None) -> Krites:
-        policy = Policy(judge_calls_per_second=None, ttl_seconds=86_400)
+        policy = Policy(judge_calls_per_second=None)
         return Krites(
             store,
             curated=entries(),
@@ -112,10 +112,11 @@ def fill(store: str | Path) -> None:
         )
 
     with open_store(judge) as krites:
-        for day in range(DAYS - 1):
+        for day in range(DAYS - 3):
             live_a_day(krites, day)
     with open_store(None) as krites:
-        live_a_day(krites, DAYS)
+        for day in range(DAYS - 3, DAYS):
+            live_a_day(krites, day)
         if hit := krites.lookup("What is the way to block my card?"):
             krites.feedback(hit.id, helpful=False)
 

@@ -29,6 +29,7 @@ FIELDS = {
     "valid_until": "Last day",
     "status": "Status",
 }
+SOURCES = {"console": "the console", "curated=": "the app's own list", "HTTP API": "the HTTP API"}
 CHANGES = {
     "added": ("New", "good"),
     "changed": ("Changed", "warn"),
@@ -51,7 +52,12 @@ WHY = {
     "near miss": ("Near miss", "", "This came close to a vetted answer, and did not get one."),
 }
 """For each reason that a question waits: its name, its badge's look, and what it means."""
-_NAMES = [("curated entry", "vetted answer"), ("curated", "vetted"), ("similarity", "likeness")]
+_NAMES = [
+    ("curated entry", "vetted answer"),
+    ("curated", "vetted"),
+    ("similarity", "likeness"),
+    ("the guard doubts it", "the two may mean different things"),
+]
 
 
 def in_owners_words(message: str) -> str:

@@ -40,6 +40,14 @@ def test_stats_in_words_name_estimates_and_unpriced_models(run, busy):
     assert HOSTILE_SHOWN in out
 
 
+def test_stats_say_what_was_withheld_and_that_there_is_no_estimate_yet(run, app):
+    app.begin(Request(RESET.question, obstacle="schema"), wait=False)
+    app.close()
+    out = run("stats").out
+    assert "Too few vetted answers have been checked" in out
+    assert "1 vetted answer withheld: schema\n    The call expects structured output" in out
+
+
 def test_stats_of_an_unused_store(run, app):
     assert run("stats").out.startswith("Lookups: 0;")
 

@@ -1,8 +1,9 @@
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import pytest
 
-from krites_core import Curated, KritesError, Request, Usage
+from krites_core import Curated, Estimate, KritesError, Request, Usage
 from krites_core.reporting.periods import periods
 from krites_core.reporting.report import Counted, Report
 
@@ -56,6 +57,26 @@ def test_unanswered_questions_are_summed_over_tenants_until_someone_curates_them
     assert Report.of(krites, top=1).unanswered == [Counted("Mortgages?", 4)]
     krites.curate([Curated("Do you lend?", "No.", phrasings=["Mortgages?"])])
     assert Report.of(krites).unanswered == [Counted("Pensions?", 3)]
+
+
+def test_text_with_no_words_is_no_unanswered_question(make):
+    krites = make()
+    for text, times in (("??", 3), ("0171 555 0100", 2), ("Mortgages?", 1)):
+        ask(krites, text, times)
+    assert Report.of(krites).unanswered == [Counted("Mortgages?", 1)]
+
+
+def test_estimates_come_with_their_intervals_and_withheld_matches_with_the_fix(make):
+    krites = make(curated=[RESET])
+    krites.begin(Request(RESET.question, obstacle="tools"), wait=False)
+    report = Report.of(krites)
+    assert "Too few vetted answers have been checked" in report.html()
+    assert "1 vetted answer withheld: tools" in report.html()
+    assert "KritesMiddleware" in report.html()
+    wrong, judge = Estimate(0.012, 0.004, 0.031, 250), Estimate(0.05, 0.02, 0.09, 80)
+    html = replace(report, stats=replace(report.stats, wrong=wrong, judge_error=judge)).html()
+    assert "1.2% of the vetted answers served were wrong (likely 0.4% to 3.1%" in html
+    assert "5.0% of verdicts by the judge are wrong (likely 2.0% to 9.0%" in html
 
 
 def test_a_store_that_does_not_answer_gives_no_report_of_zeros(make):

@@ -155,10 +155,18 @@ def test_try_it_follows_the_audience_and_counts_nothing(page, krites):
         ("", "", "The question is empty"),
     ]:
         page.get_by_label("Audience").fill(audience)
-        page.get_by_label("Question").fill(question)
+        page.get_by_label("Question", exact=True).fill(question)
         key(page, "Enter")
         expect(page.get_by_role("main")).to_contain_text(shown)
     assert krites.stats().lookups == 0
+
+
+def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
+    page.goto("/try")
+    page.get_by_label("Question").fill("Freeze it?")
+    key(page, "Enter")
+    press(page, f"Add as a phrasing of: {LOCK.question}")
+    assert krites.lookup("Freeze it?").answer == LOCK.answer
 
 
 @pytest.mark.parametrize("width", [360, 1200])

@@ -21,6 +21,7 @@ router = APIRouter(prefix="/gaps")
 _MOST_GROUPS = 200
 _MOST_QUESTIONS = 8
 _GROUPS = 10
+_CLOSE = 0.5
 
 
 @router.get("")
@@ -80,6 +81,7 @@ def _find(krites: Krites, _: Path, progress: Progress) -> list[dict[str, Any]]:
             "others": max(len(proposal.members) - _MOST_QUESTIONS, 0),
             "draft": proposal.draft,
             "nearest": proposal.nearest.id if proposal.nearest else None,
+            "close": (proposal.similarity or 0) >= _CLOSE,
         }
         for proposal in krites.mine(share=1, limit=_MOST_GROUPS, progress=progress).proposals
     ]

@@ -48,7 +48,7 @@ def _concerns(stats: Stats) -> list[Concern]:
     found = []
     if complaints := stats.for_review.get("feedback", 0):
         title = f"{counted(complaints, 'answer')} got a thumbs-down"
-        found.append(Concern(title, "They are first in line for review.", "/review", "Review"))
+        found.append(Concern(title, "These come first in review.", "/review", "Review"))
     if others := sum(stats.for_review.values()) - complaints:
         title = f"{counted(others, 'question')} waiting for a verdict"
         advice = "Each verdict helps similar questions too."

@@ -1,13 +1,13 @@
-"""Try it: what a question would be served, and why. It stores and counts nothing."""
+"""Try it: what a question would be served, and why."""
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from krites_core import ConfigError, Explanation, Krites
 from krites_core.curation.fields import format_audience, parse_audience
-from krites_core.web.console.forms import Posted, typed
+from krites_core.web.console.forms import SOURCE, Posted, done, typed
 from krites_core.web.entries import current
-from krites_core.web.rendering import page
+from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache
 
 router = APIRouter(prefix="/try")
@@ -34,6 +34,12 @@ def explain(request: Request, krites: Cache, posted: Posted) -> Response:
     except ConfigError as error:
         return _page(request, krites, form, problems={"question": str(error)})
     return _page(request, krites, form, found)
+
+
+@router.post("/add")
+def add_phrasing(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
+    krites.add_phrasings(id, [typed(posted, "question").strip()], source=SOURCE)
+    return done(request, link("/answers/edit", id=id), "Added as a phrasing.")
 
 
 def _page(
