@@ -62,11 +62,12 @@ class Client:
 
     def __init__(self, port: int) -> None:
         self._connection = HTTPConnection("127.0.0.1", port, timeout=120)
+        self.last_path = ""
 
     def send(self, path: str, body: bytes | None = None, *, form: bool = False) -> bytes:
         kind = {"Content-Type": "application/x-www-form-urlencoded"} if form else {}
         self._connection.request("POST" if body else "GET", path, body, _HEADERS | kind)
-        reply = self._connection.getresponse()
+        reply, self.last_path = self._connection.getresponse(), path
         if reply.status == 303:
             reply.read()
             return self.send(reply.headers["Location"])
@@ -85,12 +86,20 @@ class Client:
 def server(store: Path, *options: str) -> Iterator[int]:
     command = [sys.executable, "-m", "krites_core", "serve", "--store", str(store), "--port", "0"]
     variables = os.environ | {"KRITES_ADMIN_TOKEN": _TOKEN}
-    with subprocess.Popen([*command, *options], env=variables, stdout=subprocess.PIPE) as process:
+    with (
+        store.with_suffix(".log").open("w+") as log,
+        subprocess.Popen(
+            [*command, *options], env=variables, stdout=subprocess.PIPE, stderr=log
+        ) as process,
+    ):
         try:
             assert process.stdout
             yield int(process.stdout.readline().rpartition(b":")[2])
         finally:
             process.terminate()
+            process.wait()
+            log.seek(0)
+            sys.stderr.writelines(line for line in log if " INFO " not in line)
 
 
 def milliseconds(work: Callable[..., object], *arguments: object) -> float:
@@ -131,7 +140,7 @@ def crowd(folder: Path) -> bool:
 
     def ask(port: int, name: str) -> tuple[list[float], int]:
         client, times, wrong = Client(port), [], 0
-        for at, entry in enumerate(faq * 2):
+        for at, entry in enumerate(faq):
             started = time.perf_counter()
             wrong += client.lookup(entry.question) != entry.answer
             times.append((time.perf_counter() - started) * 1_000)
@@ -139,10 +148,11 @@ def crowd(folder: Path) -> bool:
         return times, wrong
 
     met = True
-    print(f"\n| {CLIENTS} clients | lookups a second | median, ms | p99, ms | wrong or missed |")
-    print("|---|---|---|---|---|")
+    print(f"\n| {CLIENTS} clients | lookups a second | median, ms | p99, ms | wrong | faults |")
+    print("|---|---|---|---|---|---|")
     for workers in (1, 2):
-        with server(folder / "served", "--workers", str(workers)) as port:
+        Krites(store := folder / f"crowd-{workers}", curated=faq, judge=None).close()
+        with server(store, "--workers", str(workers)) as port:
             # Long enough for the last worker to have loaded its embedder.
             time.sleep(3)
             started = time.perf_counter()
@@ -150,12 +160,17 @@ def crowd(folder: Path) -> bool:
                 names = [f"{workers}{number:02}" for number in range(CLIENTS)]
                 results = list(pool.map(functools.partial(ask, port), names))
             seconds = time.perf_counter() - started
+            # A lookup that times out is a miss, and shows only in the workers' saved counters.
+            time.sleep(2)
+            faults = sum(json.loads(Client(port).send("/v1/stats"))["faults"].values())
         times = [each for found, _ in results for each in found]
         wrong = sum(count for _, count in results)
         median, p99 = np.percentile(times, [50, 99])
         rate = len(times) / seconds
-        print(f"| --workers {workers} | {rate:,.0f} | {median:.0f} | {p99:.0f} | {wrong} |")
-        met &= not wrong
+        print(
+            f"| --workers {workers} | {rate:,.0f} | {median:.0f} | {p99:.0f} | {wrong} | {faults} |"
+        )
+        met &= not (wrong or faults)
     return met
 
 
@@ -201,7 +216,6 @@ def pages(folder: Path, entries: int, verdicts: int) -> bool:
         "One answer": "/answers/edit?id=entry-0",
         "Its questions": "/answers/questions?id=entry-0",
         "Its versions": "/answers/versions?id=entry-0",
-        "Gaps": "/gaps",
     }
     print(f"\n| {entries:,} entries, {verdicts:,} verdicts | first, ms | median of 9, ms |")
     print("|---|---|---|")
@@ -227,8 +241,10 @@ def pages(folder: Path, entries: int, verdicts: int) -> bool:
             return post(f"/answers/edit?id=entry-1&base={number}", form)
 
         started = time.perf_counter()
-        while b"<progress" in client.send("/gaps"):
+        client.send("/gaps")
+        while b"<progress" in client.send(client.last_path):
             time.sleep(0.2)
+        paths["Gaps"] = client.last_path
         finding = time.perf_counter() - started
         for name, path in paths.items():
             timed(name, functools.partial(milliseconds, client.send, path))

@@ -166,7 +166,7 @@ def _free_port(host: str, port: int) -> int:
 
 def _warn(krites: Krites, store: str, tokens: Tokens, hosts: Hosts) -> None:
     with suppress(KritesError):
-        if not krites.search(limit=1).total:
+        if not krites.sizes().curated:
             note(f"note: {store_name(store)} holds no vetted answers yet. Is it your app's store?")
     if not hosts.local:
         note("note: this is plain HTTP. Beyond a private network, put an HTTPS proxy in front.")

@@ -29,7 +29,7 @@ Work = Callable[[Path, Progress], Any]
 KEPT_SECONDS = 3_600
 _BEAT_SECONDS = 0.5
 _DEAD_SECONDS = 60
-_MOST_KEPT = 20
+_MOST_KEPT = 10
 _MOST_RUNNING = 4
 _ID = re.compile(r"[a-z]+-[0-9a-f]{16}")
 
@@ -45,6 +45,10 @@ class Job:
     done: int = 0
     total: int = 0
     problem: str = ""
+
+    @property
+    def kind(self) -> str:
+        return self.id.partition("-")[0]
 
 
 class Jobs:
@@ -73,11 +77,11 @@ class Jobs:
 
     def get(self, kind: str, job_id: str) -> Job | None:
         """The job, or None if there is none of that kind or it has expired."""
-        job = self._read(job_id) if job_id.startswith(f"{kind}-") else None
-        return None if job is None or self._expired(job) else job
+        job = self._read(job_id)
+        return job if job and job.kind == kind and not self._expired(job) else None
 
     def latest(self, kind: str) -> Job | None:
-        return next((job for job in self.tidy() if job.id.startswith(f"{kind}-")), None)
+        return next((job for job in self.tidy() if job.kind == kind), None)
 
     def result(self, job: Job) -> Any:
         return json.loads((self.folder(job.id) / "result.json").read_bytes())
@@ -87,7 +91,8 @@ class Jobs:
         found = filter(None, (self._read(path.name) for path in self._folder.glob("*")))
         kept: list[Job] = []
         for job in sorted(found, key=lambda job: -job.started_at):
-            if self._expired(job) or (len(kept) >= _MOST_KEPT and job.state != "running"):
+            crowded = sum(newer.kind == job.kind for newer in kept) >= _MOST_KEPT
+            if self._expired(job) or (crowded and job.state != "running"):
                 shutil.rmtree(self.folder(job.id), ignore_errors=True)
             else:
                 kept.append(job)

@@ -47,10 +47,10 @@ def test_only_krites_own_messages_are_shown(tmp_path, error, shown):
 
 def test_jobs_are_bounded_in_number_and_age(tmp_path, clock, go):
     jobs = Jobs(tmp_path, clock)
-    for _ in range(25):
+    for _ in range(15):
         clock.advance(1)
         jobs.start("gaps", lambda *_: None)
-    assert len(jobs.tidy()) == 20
+    assert len(jobs.tidy()) == 10
     clock.advance(KEPT_SECONDS + 1)
     assert jobs.latest("gaps") is None
     assert not list(tmp_path.glob("gaps-*"))

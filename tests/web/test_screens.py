@@ -141,6 +141,7 @@ def test_gaps_become_phrasings_or_a_new_answer(page, krites, embedder):
     press(page, "Add as its phrasings")
     assert krites.lookup(freeze).answer == LOCK.answer
     press(page, "Look again")
+    expect(page.get_by_role("heading", name="Gaps", exact=True)).to_be_visible()
     expect(page.get_by_label(freeze)).to_have_count(0)
 
 

@@ -97,14 +97,14 @@ class CaseId(Input):
 def waiting(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
     """The cases that wait for a verdict, most useful first."""
     cases = list(islice(krites.waiting(offset=offset), limit))
-    return {"items": cases, "total": sum(krites.stats().for_review.values())}
+    return {"items": cases, "total": krites.sizes().queued}
 
 
 @router.get("/verdicts", response_model=Listing[Case])
 def verdicts(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
     """The cases that have a verdict, newest first."""
     cases = list(islice(krites.verdicts(offset=offset), limit))
-    return {"items": cases, "total": krites.stats().verdicts}
+    return {"items": cases, "total": krites.sizes().verdicts}
 
 
 @router.post("/decide")

@@ -1,5 +1,6 @@
 """Gaps: questions with no vetted answer, in groups, to add as phrasings or as a new answer."""
 
+import time
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,23 +23,29 @@ _MOST_GROUPS = 200
 _MOST_QUESTIONS = 8
 _GROUPS = 10
 _CLOSE = 0.5
+# A list that was slow to make is shown again for this many times as long as it took.
+_REUSE = 60
 
 
 @router.get("")
-def gaps(request: Request, site: TheSite, offset: Offset = 0) -> Response:
-    job = site.jobs.latest("gaps")
-    if job is None:
-        _start(site)
-        return RedirectResponse("/gaps", 303)
-    return _page(request, site, job, offset)
+def gaps(request: Request, site: TheSite, job: str = "", offset: Offset = 0) -> Response:
+    """One list of gaps. With none named, a new one, unless the latest is recent for its cost."""
+    if found := site.jobs.get("gaps", job):
+        return _page(request, site, found, offset)
+    latest = site.jobs.latest("gaps")
+    if latest and latest.state == "done":
+        took, age = latest.seen_at - latest.started_at, time.time() - latest.seen_at
+        if took > 1 and age < _REUSE * took:
+            return RedirectResponse(link("/gaps", job=latest.id), 303)
+    return look_again(site)
 
 
 @router.post("")
 def look_again(site: TheSite) -> Response:
-    job = site.jobs.latest("gaps")
-    if job is None or job.state != "running":
-        _start(site)
-    return RedirectResponse("/gaps", 303)
+    latest = site.jobs.latest("gaps")
+    running = latest.id if latest and latest.state == "running" else None
+    job = running or site.jobs.start("gaps", partial(_find, site.krites))
+    return RedirectResponse(link("/gaps", job=job), 303)
 
 
 @router.post("/add")
@@ -66,11 +73,7 @@ def add(
     (site.jobs.folder(job) / f"added-{group}").touch()
     notice = "Added as phrasings." if "as_phrasings" in form else "Added as a new answer."
     see = ("Open the answer", link("/answers/edit", id=entry))
-    return done(request, link("/gaps", offset=offset), notice, see=see)
-
-
-def _start(site: Site) -> None:
-    site.jobs.start("gaps", partial(_find, site.krites))
+    return done(request, link("/gaps", job=job, offset=offset), notice, see=see)
 
 
 def _find(krites: Krites, _: Path, progress: Progress) -> list[dict[str, Any]]:

@@ -33,7 +33,7 @@ def review(
         found=found,
         q=q,
         skip=skip,
-        waiting=sum(krites.stats().for_review.values()),
+        waiting=krites.sizes().queued,
     )
 
 
@@ -85,5 +85,5 @@ def undo(request: Request, krites: Cache, case: str, back: str = "") -> Response
 @router.get("/verdicts")
 def verdicts(request: Request, krites: Cache, offset: Offset = 0) -> Response:
     cases = list(islice(krites.verdicts(offset=offset), _VERDICTS))
-    total = krites.stats().verdicts
+    total = krites.sizes().verdicts
     return page(request, "verdicts.html", cases=cases, total=total, offset=offset, size=_VERDICTS)

@@ -31,6 +31,11 @@ for (const input of document.querySelectorAll("input[data-max-bytes]")) {
   });
 }
 
+document.querySelector(".dismiss")?.addEventListener("click", (event) => {
+  event.preventDefault();
+  event.target.parentElement.remove();
+});
+
 async function followProgress() {
   try {
     const reply = await fetch(location.href);
