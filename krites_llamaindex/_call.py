@@ -4,7 +4,7 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import aclosing, closing, contextmanager
 from dataclasses import replace
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 from weakref import ref
 
 from cachetools import LRUCache
@@ -84,14 +84,14 @@ class Call(Generic[T]):
         for outer in self._outer.enclosing:
             outer.race.check()
         with self._asking():
-            result: Any = self.outcome.race.run(self._ask)
+            result = self.outcome.race.run(self._ask)
         return self._or_winner(result)
 
     async def aanswer(self) -> T:
         if (hit := await self._abegin()) is not None:
             return hit
         with self._asking():
-            result: Any = await self.outcome.race.arun(self._ask)
+            result = await self.outcome.race.arun(self._ask)
         return self._or_winner(result)
 
     def stream(self) -> Generator[T, None, None]:
@@ -176,8 +176,8 @@ class Call(Generic[T]):
             self.outcome.race = Race(self._krites, self._request)
         return result
 
-    def _or_winner(self, result: Any) -> Any:
-        return self._serve(hit) if (hit := self.outcome.race.hit) else result
+    def _or_winner(self, result: object) -> T:
+        return cast(T, self._serve(hit) if (hit := self.outcome.race.hit) else result)
 
     def _serve(self, hit: Hit | None) -> T | None:
         """The hit as the caller's kind of result. Those who follow the call are told."""

@@ -15,7 +15,6 @@ from llama_index.core import response_synthesizers as synthesizers
 from llama_index.core.agent.workflow import AgentSetup, AgentWorkflow, BaseWorkflowAgent
 from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.chat_engine.types import BaseChatEngine
-from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent, exception, llm, retrieval, synthesis
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
@@ -23,6 +22,7 @@ from llama_index.core.llms import LLM
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
 from llama_index.core.tools import BaseTool, QueryEngineTool, RetrieverTool
 from llama_index.core.types import BaseOutputParser
+from llama_index_instrumentation import get_dispatcher
 
 from krites_core.adapter import RaceLostError, tolerated
 from krites_llamaindex._call import drop_unparsed
@@ -128,5 +128,5 @@ def _leave(span: str) -> None:
 
 
 def _answers_in_prose(agent: BaseWorkflowAgent | AgentWorkflow) -> bool:
-    agents = [agent, *agent.agents.values()] if isinstance(agent, AgentWorkflow) else [agent]
+    agents: list[Any] = [agent, *getattr(agent, "agents", {}).values()]
     return not any(each.output_cls or each.structured_output_fn for each in agents)

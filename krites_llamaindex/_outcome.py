@@ -61,7 +61,7 @@ class Outcome:
     def usage(self) -> Usage | None:
         """The tokens of all the calls, under the name of the last one's model."""
         costs = [usage for _, usage in self._costs]
-        totals = {name: sum(getattr(usage, name) for usage in costs) for name in _COUNTS}
+        totals: Any = {name: sum(getattr(usage, name) for usage in costs) for name in _COUNTS}
         return replace(costs[-1], **totals) if costs else None
 
 

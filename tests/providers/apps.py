@@ -30,7 +30,7 @@ class LangChainCache:
         return model.invoke(question, **options).text
 
     def stream(self, model, question):
-        """LangChain's `stream` goes around its cache, but a graph's models stream inside `invoke`."""
+        """LangChain's `stream` goes around its cache, but in a graph `invoke` streams."""
         listener = StreamMessagesHandler(lambda _: None, False)
         return model.invoke(question, {"callbacks": [listener]}).text
 

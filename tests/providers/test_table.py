@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+import re
 from contextlib import suppress
 from typing import get_args
 
@@ -165,7 +166,8 @@ def test_replayed_tool_call_goes_back_to_the_provider_as_the_first_did(app, api)
     assert len(api.requests) == 3
 
     def sent(request, call_id, result):
-        text = json.dumps(request).replace(call_id, "ID")
+        # A Responses item keeps its own id, which pairs it with its reasoning.
+        text = re.sub(r"fc_\w+", "ITEM", json.dumps(request)).replace(call_id, "ID")
         return text.replace(f'"{result}"', "RESULT").replace(f": {result}}}", ": RESULT}")
 
     assert sent(api.requests[1], first, 4) == sent(api.requests[2], replayed, 0)

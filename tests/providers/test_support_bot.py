@@ -1,0 +1,72 @@
+"""examples/support_bot.py, with no key and with each kind of provider."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.providers.standins import StandIn
+
+ROOT = Path(__file__).parents[2]
+WITHOUT_TORCH = (
+    "import runpy, sys; sys.modules.update(torch=None, transformers=None);"
+    " runpy.run_module('examples.support_bot', run_name='__main__')"
+)
+OPENING = ["model", "curated", "model", "model", "generated", "model", "model", "model"]
+
+
+def run(*arguments, typed="", **variables):
+    inherited = {name: value for name, value in os.environ.items() if "OPENAI" not in name}
+    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
+    done = subprocess.run(
+        command, cwd=ROOT, env=inherited | variables, input=typed, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout, re.findall(r"\[(\w+)\]$", done.stdout, re.MULTILINE)
+
+
+def test_it_runs_with_no_key_and_no_torch():
+    output, origins = run()
+    assert origins == [*OPENING, "model", "model"]
+    assert "nearest page says: Savings accounts pay 2.5%" in output
+    assert output.count("feedback recorded") == 2
+
+
+def test_it_takes_typed_messages():
+    output, origins = run("--chat", typed="hello\n/up\n\nHow do I close my account?\n/down\n")
+    assert origins == ["model", "curated"]
+    assert re.findall(r"\(feedback (\w+)", output) == ["is", "recorded"]
+
+
+def answer_or_judge(request):
+    text = json.dumps(request)
+    if "stands_alone" not in text:
+        return "From the model."
+    asked = re.findall(r"How do I lock my card\?", json.dumps(request["messages"][-1]))
+    # Once as the customer's question, and once as the first candidate's.
+    return json.dumps(
+        {"reason": "Same.", "match": 1 if len(asked) > 1 else None, "stands_alone": True}
+    )
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "ollama"])
+def test_a_providers_model_answers_remembers_and_judges(provider):
+    with StandIn(default=answer_or_judge) as api:
+        arguments, variables = {
+            "anthropic": ([], {"ANTHROPIC_API_KEY": "test", "ANTHROPIC_BASE_URL": api.url}),
+            "openai": ([], {"OPENAI_API_KEY": "test", "OPENAI_BASE_URL": f"{api.url}/v1"}),
+            "ollama": (["--model", "ollama:small"], {"OLLAMA_HOST": api.url}),
+        }[provider]
+        _, origins = run(*arguments, **variables)
+    assert origins[:-1] == [*OPENING, "model"]
+    assert origins[-1] in ("curated", "promoted")
+    [follow_up] = [
+        text
+        for r in api.requests
+        if "And joint" in (text := json.dumps(r)) and "three holders" in text
+    ]
+    assert "How much interest" in follow_up
