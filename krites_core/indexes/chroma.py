@@ -30,7 +30,8 @@ _PREFIX = "krites-index-"
 _GRAPH = {"hnsw": {"space": "cosine", "max_neighbors": 32, "ef_search": 200}}
 _ROWS_PER_CALL = 100
 _SPARE_RESULTS = 4
-_ROWS_PER_GROUP = 10
+_LEADING_ROWS = 16
+_LEAST_REACH = 100
 _MIN_REMOVALS = 1_000
 _REMOVALS_PER_CHECK = 250
 _SAMPLE = 20
@@ -119,19 +120,20 @@ class ChromaIndex:
         return [pair for pair in ours[:count] if pair[1] >= floor]
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        """If a few large groups fill the results, the rest are ranked by their leading rows.
+
+        Chroma's filters take time for each row that they match, so only those few rows are matched.
+        """
         tag, query = digest(partition), _flipped(partition, vector)
+        reach = max(count * _LEADING_ROWS, _LEAST_REACH)
         found: dict[int, tuple[int, float]] = {}
-        where: dict[str, Any] | None = None
-        reach = count * _ROWS_PER_GROUP
-        while True:
+        for where in (None, {"leads": tag}):
             near = self._query(query, reach, where)
             for item, cosine in _within(tag, near):
                 found.setdefault(item >> GROUP_BITS, (item, cosine))
             if len(found) >= count or len(near) < reach:
-                return sorted(found.values(), key=lambda pair: -pair[1])[:count]
-            where = {"partition": tag}
-            if found:
-                where = {"$and": [where, {"group": {"$nin": list(found)}}]}
+                break
+        return sorted(found.values(), key=lambda pair: -pair[1])[:count]
 
     def _query(
         self, query: Vector, count: int, where: dict[str, Any] | None = None
@@ -156,8 +158,7 @@ class ChromaIndex:
         self._added, self._removed = {}, []
         for start in range(0, len(added), _ROWS_PER_CALL):
             keys, vectors = map(list, zip(*added[start : start + _ROWS_PER_CALL], strict=True))
-            parts = (str(key).split(":") for key in keys)
-            tags = [{"partition": tag, "group": int(item) >> GROUP_BITS} for tag, item in parts]
+            tags = [_tags(str(key)) for key in keys]
             self._write("add", ids=keys, embeddings=vectors, metadatas=tags)
         for start in range(0, len(removed), _ROWS_PER_CALL):
             self._write("delete", ids=removed[start : start + _ROWS_PER_CALL])
@@ -199,6 +200,12 @@ def _is_worn(collection: Any, removed: int) -> bool:
     found = collection.query(query_embeddings=oldest, n_results=1, include=["distances"])
     # A sound graph misses the odd row too, and a rebuild would not mend that.
     return sum(not near or near[0] > 1e-4 for near in found["distances"]) > _SAMPLE // 10
+
+
+def _tags(key: str) -> dict[str, str]:
+    tag, item = key.split(":")
+    leads = int(item) % (1 << GROUP_BITS) < _LEADING_ROWS
+    return {"partition": tag, "leads": tag} if leads else {"partition": tag}
 
 
 def _within(tag: str, near: list[tuple[str, float]]) -> list[tuple[int, float]]:

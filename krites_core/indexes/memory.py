@@ -139,7 +139,7 @@ class _Partition:
                         break
             if len(found) == count or len(rows) <= trusted:
                 return sorted(found.values(), key=lambda pair: -pair[1])
-            skipped = np.isin(self._groups[:size], list(found), kind="sort")
+            skipped = np.logical_or.reduce([self._groups[:size] == group for group in found])
 
 
 def _candidates(

@@ -7,7 +7,7 @@ request reads the static tier, so decoded entries are kept until the generation 
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -146,17 +146,22 @@ class StaticReads(ABC):
         return {at: kept.entries[at] for at in ids if at in kept.entries}
 
     def search_curated(self, text: str, *, retired: bool, offset: int, limit: int) -> Page[Version]:
+        ids, total = self._matching(text.casefold(), retired, offset, limit)
+        return Page(rows.sound(self._latest_versions(ids), rows.version, self._on_fault), total)
+
+    def _matching(self, text: str, retired: bool, offset: int, limit: int) -> tuple[list[str], int]:
+        """A page of the ids whose `folded` text holds `text`, and how many there are."""
         ids = self._ids(retired=retired)
         if text:
-            ids = list(self._holding(text.casefold(), ids))
-        page = self._latest_versions(ids[offset : offset + limit])
-        return Page(rows.sound(page, rows.version, self._on_fault), len(ids))
+            versions = (row for batch in batches(ids) for row in self._latest_versions(batch))
+            texts = rows.sound(
+                versions, lambda row: (row["id"], text in folded(row)), self._on_fault
+            )
+            ids = [at for at, holds in texts if holds]
+        return ids[offset : offset + limit], len(ids)
 
-    def _holding(self, text: str, ids: Sequence[str]) -> Iterator[str]:
-        def match(row: rows.Row) -> tuple[str, bool]:
-            texts = (row["id"], row["question"], row["answer"], *json.loads(row["phrasings"]))
-            return row["id"], any(text in part.casefold() for part in texts)
 
-        for batch in batches(ids):
-            matches = rows.sound(self._latest_versions(batch), match, self._on_fault)
-            yield from (at for at, holds in matches if holds)
+def folded(row: rows.Row) -> str:
+    """All the text of an entry's row, in one case."""
+    texts = (row["id"], row["question"], row["answer"], *json.loads(row["phrasings"]))
+    return "\x1f".join(texts).casefold()

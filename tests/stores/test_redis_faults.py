@@ -161,6 +161,20 @@ def test_an_import_cut_short_is_whole_or_absent(
     assert len(list(reader.all_curated())) == len(expected) + 1
 
 
+def test_a_process_that_lags_behind_a_large_import_matches_all_of_it_exactly(open_store, redis_url):
+    writer, reader = open_store(redis_url), open_store(redis_url)
+    curate(writer, faq("edited", phrasings=["was"]))
+    assert probe(reader, "was").curated
+    new = [faq(f"q{n}", audience={"plan": "pro"}) for n in range(2500)]
+    curate(writer, *new, faq("edited", "No."))
+    for _ in ("before upkeep", "after it"):
+        assert probe(reader, "was").curated is probe(reader, "q0").curated is None
+        assert probe(reader, "edited").curated.answer == "No."
+        assert probe(reader, "q2499", audience={"plan": "pro"}).curated == new[-1]
+        reader.maintain(NOW)
+    assert reader.nearest_curated(vector("q2499"), 1)[0].entry == new[-1]
+
+
 def test_deleted_vector_sets_are_rebuilt_from_the_records(open_store, start_redis, faults):
     server = start_redis()
     store = open_store(server.url)

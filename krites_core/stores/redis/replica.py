@@ -2,10 +2,12 @@
 
 Nearly every request searches the static tier, which is small and seldom changes. Searching it here
 spares the server, whose one thread is what limits a fleet. The replica follows the log of writes.
-A request first applies a short backlog; a long one is left to upkeep, and until then a new wording
-may be missed. Whatever is proposed here is checked against the record, so none is served stale.
+A request first applies a short backlog. A long one is left to upkeep; until then the server is
+asked for exact wordings, and a search by meaning may miss a new one. Whatever is proposed here is
+checked against the record, so nothing stale is served.
 """
 
+import json
 import sys
 import threading
 from collections import Counter
@@ -26,8 +28,8 @@ from krites_core.stores.shelves import EVERY_ENTRY, Shapes, filing
 from krites_core.stores.static import Proposal
 from krites_core.types import Vector
 
-_REQUEST_BACKLOG = 1_000
-_REQUEST_STEPS = 12
+_REQUEST_BACKLOG = 2_000
+_REQUEST_STEPS = 14
 
 
 class _Filed(NamedTuple):
@@ -55,8 +57,8 @@ class Replica(ForkAware):
 
     def _reset(self, floor: int = 0) -> None:
         self._era, self._floor, self._position = self._link.era, floor, 0
-        self._checked = -1
-        """The generation for which a request need not look at the log."""
+        self._checked = self._current = -1
+        """The latest generation for which the log was looked at, and was followed to its end."""
         self._index = MemoryIndex()
         self._entries: dict[str, _Filed] = {}
         self._groups: dict[int, _Filed] = {}
@@ -73,9 +75,15 @@ class Replica(ForkAware):
 
     def holders(self, generation: int, key: str, shelves: Sequence[str]) -> list[str]:
         self._refresh(generation)
+        imports = self._link.run("imported_holders", key) if generation > self._current else ()
+        imported = [
+            at
+            for ids in rows.sound(filter(None, imports), json.loads, self._on_fault)
+            for at in ids
+        ]
         with self._lock:
             groups = [group for shelf in shelves for group in self._holders.get(key + shelf, ())]
-            return [self._groups[group].id for group in sorted(groups, reverse=True)]
+            return imported + [self._groups[group].id for group in sorted(groups, reverse=True)]
 
     def propose(self, generation: int, shelf: str, vector: Vector, count: int) -> list[Proposal]:
         self._refresh(generation)
@@ -96,14 +104,11 @@ class Replica(ForkAware):
 
     def catch_up(self) -> None:
         """Apply every change that has been folded."""
-        backlog = 1
-        while backlog:
-            generation, pending, backlog = self._step(sys.maxsize, patient=True)
-        if not pending:
-            self._checked = generation
+        while self._step(sys.maxsize, patient=True)[2]:
+            pass
 
     def _refresh(self, generation: int) -> None:
-        if generation <= self._checked:
+        if generation <= max(self._checked, self._current):
             return
         for _ in range(_REQUEST_STEPS):
             generation, pending, backlog = self._step(_REQUEST_BACKLOG, patient=False)
@@ -121,6 +126,7 @@ class Replica(ForkAware):
             start = self._era, self._floor, self._position
         reply = self._link.run("follow", start[2], most, patient=patient)
         generation, floor, width, pending, backlog, changes = reply
+        generation = self._link.saw_generation(generation)
         decoded = [(change, self._decode(change, width)) for change in changes]
         with self._lock:
             if start != (self._era, self._floor, self._position):
@@ -137,7 +143,9 @@ class Replica(ForkAware):
                     for filed, vectors in found:
                         self._add(filed, vectors)
                 backlog -= len(changes)
-        return self._link.saw_generation(generation), pending, backlog
+                if not pending + backlog:
+                    self._current = generation
+        return generation, pending, backlog
 
     def _decode(self, change: list[Any], width: int) -> list[tuple[_Filed, Vector]]:
         """Nothing for an entry that is retired or damaged."""

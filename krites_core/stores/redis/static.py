@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from krites_core.errors import KritesError, StoreError
-from krites_core.records import revision
+from krites_core.records import revision, wordings
 from krites_core.stores import rows
 from krites_core.stores.base import OnFault, batches, stale_edit
 from krites_core.stores.redis.keyspace import Keyspace
@@ -35,6 +35,7 @@ from krites_core.types import Curated, Vector, Version
 
 _TURN_POLL_SECONDS = 0.05
 _WITH_VECTORS_AT_ONCE = 50
+_LARGE_IMPORT = 40
 
 
 def stamp(now: float, source: str) -> str:
@@ -61,6 +62,15 @@ def _history(versions: Sequence[Version]) -> list[object]:
         "" if latest.retired else revision(latest.entry),
         stored,
     ]
+
+
+def _holders_by_wording(entries: Sequence[Curated]) -> Iterator[tuple[str, str]]:
+    """For a large import, each wording's key and its entries' ids as JSON, the last one first."""
+    holders: dict[str, list[str]] = {}
+    for entry in reversed(entries) if len(entries) >= _LARGE_IMPORT else ():
+        for key in wordings(entry):
+            holders.setdefault(key, []).append(entry.id)
+    return ((key, json.dumps(ids)) for key, ids in holders.items())
 
 
 class StaticTier(Keyspace, StaticReads):
@@ -105,6 +115,8 @@ class StaticTier(Keyspace, StaticReads):
             for batch in batches(changes.items()):
                 lot = ((at, pack_curated(entry, vectors) if entry else "") for at, entry in batch)
                 growth += self._link.run("stage", stage, *flat(lot), patient=True)
+            for pairs in batches(_holders_by_wording(entries)):
+                self._link.run("stage_wordings", stage, *flat(pairs), patient=True)
             for keys in batches(applied):
                 self._link.run("stage_applied", stage, *keys, patient=True)
             sizes = (len(changes), len(applied), growth)

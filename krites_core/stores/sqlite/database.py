@@ -1,9 +1,9 @@
 """Connections, transactions and the format version of one SQLite file.
 
-A process keeps one connection for reads, one for writes and one for checkpoints, each behind a
-lock, so a read never waits for a write. All are closed before a fork: SQLite tracks its file locks
-per process, and a child that inherits that state believes it holds locks that it does not, which
-lets the parent delete the log from under it.
+A process keeps a connection each for short reads, long reads, writes and checkpoints, each behind a
+lock, so a request's read waits for none of the others. All are closed before a fork: SQLite tracks
+its file locks per process, and a child that inherits that state believes it holds locks that it
+does not, which lets the parent delete the log from under it.
 """
 
 import errno
@@ -64,8 +64,8 @@ class Database(ForkAware):
         """Added to the store's counters, so that they still rise when a lost store starts again."""
         self._may_be_read_only = may_be_read_only
         self._timeout_seconds = timeout_seconds
-        self._slots = [_Slot() for _ in range(3 if folder else 1)]
-        self._reader, self._writer, self._upkeep = (self._slots * 3)[:3]
+        self._slots = [_Slot() for _ in range(4 if folder else 1)]
+        self._reader, self._browser, self._writer, self._upkeep = (self._slots * 4)[:4]
         self._address = ":memory:"
         self._file: tuple[int, int] | None = None
         self._blocked = False
@@ -145,7 +145,7 @@ class Database(ForkAware):
             db.backup(slot.connection)
         self.close()
         self._slots = [slot]
-        self._reader = self._writer = self._upkeep = slot
+        self._reader = self._browser = self._writer = self._upkeep = slot
 
     def is_lost(self) -> bool:
         """Whether the file that was opened has been deleted or replaced."""
@@ -207,6 +207,11 @@ class Database(ForkAware):
         with self._use(self._reader, self._timeout_seconds) as db:
             return db.execute(sql, parameters).fetchall()
 
+    def browse(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
+        """`read` for a query that may pass over a whole table."""
+        with self._use(self._browser, _PATIENT_SECONDS) as db:
+            return db.execute(sql, parameters).fetchall()
+
     def scan(
         self, sql: str, on_fault: OnFault, *, after: int = 0, page_rows: int = _PAGE_ROWS
     ) -> Iterator[list[sqlite3.Row]]:
@@ -217,7 +222,7 @@ class Database(ForkAware):
         size = page_rows
         while True:
             try:
-                rows = self.read(f"{sql} LIMIT ?", after, size)
+                rows = self.browse(f"{sql} LIMIT ?", after, size)
             except DamagedError as error:
                 if size == 1:
                     on_fault(error)

@@ -77,7 +77,7 @@ def _move_curated(db: sqlite3.Connection) -> dict[str, str]:
     # Rows take their places in the order first written, and are then filled in the order last
     # written, which decides who wins a shared wording.
     db.executemany(
-        "INSERT INTO curated VALUES (?, 0, '', '', '', '', '', '')", [(at,) for at in entries]
+        "INSERT INTO curated VALUES (?, 0, '', '', '', '', '', '', '')", [(at,) for at in entries]
     )
     last = dict(db.execute("SELECT curated_id, max(id) FROM old_wordings GROUP BY 1").fetchall())
     db.execute("CREATE INDEX old_wordings_by_entry ON old_wordings (curated_id)")

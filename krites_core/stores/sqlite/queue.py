@@ -98,7 +98,7 @@ class Queue(Tables):
         only = "" if key is None else " AND key = ?4"
         # An idle worker polls, and should not take the write lock to do so.
         any_due = f"SELECT 1 FROM cases WHERE {_DUE}{only} LIMIT 1"
-        if self._bumped or self._database.read(any_due, *wanted):
+        if self._bumped or self._database.browse(any_due, *wanted):
             with self._database.write() as db:
                 self._apply_bumps(db)
                 _start_day(db, day_of(now))
@@ -108,7 +108,7 @@ class Queue(Tables):
                         return wait
                     if claim := self._lease(db, rowid, lease_until, day_of(now)):
                         return claim
-        [(backoff, lease)] = self._database.read(
+        [(backoff, lease)] = self._database.browse(
             "SELECT min(due) FILTER (WHERE token IS NULL), min(due) FILTER (WHERE token NOT NULL)"
             f" FROM cases WHERE state = 'open' AND {_FOR_JUDGE}{only}",
             *wanted,
@@ -165,7 +165,7 @@ class Queue(Tables):
             with self._database.write(patient=True) as db:
                 self._apply_bumps(db)
         order = f"ORDER BY {_PEOPLE_FIRST}, asks DESC, rank DESC, queued_at, rowid"
-        ids = self._database.read(f"SELECT rowid FROM cases {order} LIMIT -1 OFFSET ?", offset)
+        ids = self._database.browse(f"SELECT rowid FROM cases {order} LIMIT -1 OFFSET ?", offset)
         for batch in batches(row[0] for row in ids):
             query = f"SELECT * FROM cases WHERE rowid {AMONG} {order}"
             yield from self._select(rows.case, query, listed(batch))

@@ -10,9 +10,11 @@ INSERT INTO state VALUES
 -- The static tier
 
 -- `written` counts writes. It is the group of the entry's wordings: see indexes/base.py.
+-- `folded` is all its text in one case, for people's searches.
 CREATE TABLE curated (
     id TEXT NOT NULL UNIQUE, written INTEGER NOT NULL, shape TEXT NOT NULL, revision TEXT NOT NULL,
-    conditions TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL, phrasings TEXT NOT NULL
+    folded TEXT NOT NULL, conditions TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL,
+    phrasings TEXT NOT NULL
 );
 CREATE INDEX curated_by_shape ON curated (shape) WHERE shape != '';
 
@@ -27,6 +29,7 @@ CREATE TABLE filings (
     item INTEGER, shelf TEXT, key TEXT NOT NULL, PRIMARY KEY (item, shelf)
 ) WITHOUT ROWID;
 CREATE INDEX filings_by_key ON filings (key, shelf);
+CREATE INDEX filings_by_shelf ON filings (shelf);
 
 CREATE TABLE versions (
     id TEXT NOT NULL, number INTEGER NOT NULL, retired INTEGER NOT NULL, saved_at REAL NOT NULL,
@@ -49,7 +52,8 @@ CREATE TABLE IF NOT EXISTS entries (
 CREATE INDEX entries_by_use ON entries (tenant, used);
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX pointers_by_entry ON entries (curated_id) WHERE curated_id IS NOT NULL;
-CREATE INDEX answers_by_question ON entries (substr(question, -40), tenant) WHERE curated_id IS NULL;
+CREATE INDEX answers_by_question
+    ON entries (substr(question, -40), tenant) WHERE curated_id IS NULL;
 
 -- The queue and the verdicts
 

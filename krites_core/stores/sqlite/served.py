@@ -27,7 +27,7 @@ class Served(Tables):
 
     def served(self, curated_id: str | None, offset: int, limit: int) -> Page[ServedRow]:
         where, which = ("", []) if curated_id is None else ("WHERE curated_id = ?", [curated_id])
-        [(total,)] = self._database.read(f"SELECT count(*) FROM served {where}", *which)
+        [(total,)] = self._database.browse(f"SELECT count(*) FROM served {where}", *which)
         page = f"SELECT id FROM served {where} ORDER BY id DESC LIMIT ? OFFSET ?"
         query = f"{_SERVED} WHERE served.id IN ({page}) ORDER BY served.id DESC"
         return Page(self._select(codec.served, query, *which, limit, offset), total)

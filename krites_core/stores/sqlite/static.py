@@ -1,5 +1,6 @@
 """The static tier in SQLite."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,20 +22,22 @@ from krites_core.stores.sqlite.sql import (
     state,
 )
 from krites_core.stores.sqlite.tables import Tables
-from krites_core.stores.static import Proposal, StaticReads
+from krites_core.stores.static import Proposal, StaticReads, folded
 from krites_core.types import Curated, Vector, Version
 
 _KEPT_ITEMS = 4_000
+_SMALL_SHELF = 256
 _WHOLE_VECTOR = """
     typeof(vector) = 'blob' AND length(vector) = 4 * (SELECT value FROM state WHERE name = 'width')
 """
 _UPSERT = """
     INSERT INTO curated
-    VALUES (:id, :written, :shape, :revision, :conditions, :question, :answer, :phrasings)
+    VALUES (:id, :written, :shape, :revision, :folded, :conditions, :question, :answer, :phrasings)
     ON CONFLICT (id) DO UPDATE
-    SET (written, shape, revision, conditions, question, answer, phrasings)
-        = (:written, :shape, :revision, :conditions, :question, :answer, :phrasings)
+    SET (written, shape, revision, folded, conditions, question, answer, phrasings)
+        = (:written, :shape, :revision, :folded, :conditions, :question, :answer, :phrasings)
 """
+_WORDINGS = f"SELECT id, curated_id, text, vector FROM wordings WHERE {_WHOLE_VECTOR} AND id"
 _ADD_VERSION = """
     INSERT INTO versions
     SELECT id, ?2, ?3, ?4, ?5, revision, conditions, question, answer, phrasings
@@ -49,6 +52,8 @@ class _Found:
     generation: int | None = None
     shapes: Shapes | None = None
     wordings: dict[int, sqlite3.Row] = field(default_factory=dict)
+    shelves: dict[str, list[int] | None] = field(default_factory=dict)
+    """The items of each small shelf, and None for a large one."""
     holders: dict[tuple[str, ...], list[str]] = field(default_factory=dict)
     searches: dict[tuple[str, bytes, int], tuple[list[Proposal], bool]] = field(
         default_factory=dict
@@ -72,7 +77,7 @@ class StaticTier(Tables, StaticReads):
         return [row["id"] for row in sorted(found, key=lambda row: row["written"])]
 
     def wording_vectors(self, keys: Collection[str]) -> dict[str, Vector]:
-        found = self._database.read(
+        found = self._database.browse(
             "SELECT value, vector FROM json_each(?) AS wanted JOIN wordings ON wordings.id = ("
             " SELECT item FROM filings JOIN wordings ON id = item"
             f" WHERE filings.key = wanted.value AND {_WHOLE_VECTOR})",
@@ -107,7 +112,7 @@ class StaticTier(Tables, StaticReads):
 
     def applied(self, keys: Collection[str]) -> set[str]:
         query = f"SELECT key FROM applied WHERE key {AMONG}"
-        return {key for (key,) in self._database.read(query, listed(keys))}
+        return {key for (key,) in self._database.browse(query, listed(keys))}
 
     def all_applied(self) -> list[str]:
         query = "SELECT position, key FROM applied WHERE position > ? ORDER BY 1"
@@ -129,7 +134,18 @@ class StaticTier(Tables, StaticReads):
 
     def _ids(self, *, retired: bool) -> list[str]:
         where = "retired ORDER BY position DESC" if retired else "curated ORDER BY rowid"
-        return [at for (at,) in self._database.read(f"SELECT id FROM {where}")]
+        return [at for (at,) in self._database.browse(f"SELECT id FROM {where}")]
+
+    def _matching(self, text: str, retired: bool, offset: int, limit: int) -> tuple[list[str], int]:
+        if retired:
+            return super()._matching(text, retired, offset, limit)
+        # One pass, and only the page's rows are made into objects.
+        found = "SELECT rowid FROM curated" + " WHERE instr(folded, ?)" * bool(text)
+        query = f"SELECT json_group_array(rowid) FROM ({found})"
+        places = sorted(json.loads(self._database.browse(query, *filter(None, [text]))[0][0]))
+        query = f"SELECT id FROM curated WHERE rowid {AMONG} ORDER BY rowid"
+        page = self._database.read(query, listed(places[offset : offset + limit]))
+        return [at for (at,) in page], len(places)
 
     def _latest_versions(self, ids: Sequence[str]) -> Iterable[rows.Row]:
         return self._database.read(
@@ -145,7 +161,10 @@ class StaticTier(Tables, StaticReads):
         found = self._found
         if found.generation != generation:
             self._found = found = _Found(generation)
-        elif len(found.wordings) + len(found.holders) + len(found.searches) > _KEPT_ITEMS:
+        elif (
+            sum(map(len, (found.wordings, found.shelves, found.holders, found.searches)))
+            > _KEPT_ITEMS
+        ):
             self._found = found = _Found(generation, found.shapes)
         return found
 
@@ -174,18 +193,40 @@ class StaticTier(Tables, StaticReads):
         found, search = self._found_in(generation), (shelf, vector.tobytes(), count)
         if known := found.searches.get(search):
             return known
-        items, kept = self._mirror.search_groups(STATIC + shelf, vector, count), found.wordings
+        # An index in Chroma is slow to find a small shelf among the rest, and can overlook it.
+        items = self._small_shelf(found, shelf) if self._has_outside_index else None
+        searched = items is None
+        if items is None:
+            items = self._mirror.search_groups(STATIC + shelf, vector, count)
+        kept = found.wordings
         if missing := [item for item in items if item not in kept]:
-            query = f"SELECT id, curated_id, text, vector FROM wordings WHERE id {AMONG}"
-            read = self._database.read(f"{query} AND {_WHOLE_VECTOR}", listed(missing))
+            read = self._database.read(f"{_WORDINGS} {AMONG}", listed(missing))
             kept.update((row[0], row) for row in read)
         proposals = [
             Proposal(curated_id, text, rows.cosine(raw, vector), item >> GROUP_BITS)
             for item, curated_id, text, raw in filter(None, map(kept.get, items))
         ]
+        if searched:
+            result = proposals, len(items) == count
+        else:
+            result = _nearest_of_each(proposals, count)
         if proposals:
-            found.searches[search] = proposals, len(items) == count
-        return proposals, len(items) == count
+            found.searches[search] = result
+        return result
+
+    def _small_shelf(self, found: _Found, shelf: str) -> list[int] | None:
+        if shelf not in found.shelves:
+            query = f"SELECT item FROM filings WHERE shelf = ? LIMIT {_SMALL_SHELF + 1}"
+            items = [item for (item,) in self._database.read(query, shelf)]
+            found.shelves[shelf] = items if len(items) <= _SMALL_SHELF else None
+        return found.shelves[shelf]
+
+
+def _nearest_of_each(proposals: list[Proposal], count: int) -> tuple[list[Proposal], bool]:
+    nearest: dict[str, Proposal] = {}
+    for near in sorted(proposals, key=lambda near: (-near.cosine, -near.written)):
+        nearest.setdefault(near.curated_id, near)
+    return list(nearest.values())[:count], len(nearest) > count
 
 
 def write_entries(
@@ -199,7 +240,8 @@ def write_entries(
     for entry in entries:
         written += 1
         shape, shelves = filing(entry)
-        db.execute(_UPSERT, rows.from_curated(entry) | {"written": written, "shape": shape})
+        row = rows.from_curated(entry)
+        db.execute(_UPSERT, row | {"written": written, "shape": shape, "folded": folded(row)})
         db.execute("DELETE FROM wordings WHERE curated_id = ?", (entry.id,))
         for item, (key, text) in enumerate(wordings(entry).items(), written << GROUP_BITS):
             wording = (item, key, entry.id, text, rows.blob(vectors.get(key)))

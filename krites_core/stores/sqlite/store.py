@@ -189,11 +189,11 @@ class SqliteStore(StaticTier, Verdicts, Served):
             )
 
     def counts(self) -> Counts:
-        found = self._database.read("SELECT period, name, value FROM counts")
+        found = self._database.browse("SELECT period, name, value FROM counts")
         return {(period, name): value for period, name, value in found}
 
     def sizes(self, now: float) -> Sizes:
-        [(curated, dynamic, verdicts)] = self._database.read(
+        [(curated, dynamic, verdicts)] = self._database.browse(
             """SELECT
                 (SELECT count(*) FROM curated),
                 (SELECT value FROM state WHERE name = 'entries')
@@ -201,7 +201,9 @@ class SqliteStore(StaticTier, Verdicts, Served):
                 (SELECT value FROM state WHERE name = 'verdicts')""",
             now,
         )
-        cases = self._database.read("SELECT why, count(*), min(queued_at) FROM cases GROUP BY why")
+        cases = self._database.browse(
+            "SELECT why, count(*), min(queued_at) FROM cases GROUP BY why"
+        )
         by_why = {why: count for why, count, _ in cases}
         oldest = min((queued_at for _, _, queued_at in cases), default=None)
         return Sizes(curated, dynamic, verdicts, sum(by_why.values()), oldest, by_why)

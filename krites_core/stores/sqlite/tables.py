@@ -33,6 +33,7 @@ class Tables:
         self._mirror = Mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
         self._damage = DamageCount(on_fault)
         self._on_fault: OnFault = self._damage
+        self._has_outside_index = not isinstance(index, MemoryIndex | None)
         self._touched = AskBuffer()
         self._bumped = AskBuffer()
 

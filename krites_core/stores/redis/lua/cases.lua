@@ -169,8 +169,9 @@ end
 
 local function wake_due_cases(now)
   for name, set in pairs(WAITING_SETS) do
-    local due, furthest = scored(set, '-inf', now, LOT), string.format('(%f', now + FURTHEST_DUE_SECONDS)
-    for _, keys in ipairs({ due, name ~= 'revived' and scored(set, furthest, '+inf', LOT) or nil }) do
+    local furthest = string.format('(%f', now + FURTHEST_DUE_SECONDS)
+    local too_far = name ~= 'revived' and scored(set, furthest, '+inf', LOT) or {}
+    for _, keys in ipairs({ scored(set, '-inf', now, LOT), too_far }) do
       for _, key in ipairs(keys) do
         local case = load_case(key)
         call('ZREM', set, key)
@@ -210,7 +211,8 @@ local function best_case(now, judge, wanted)
   for _, lane in ipairs(call('SMEMBERS', 'cases:lanes')) do
     local lane_id = redis.sha1hex(lane)
     local case = not string.find(lane, judge, 1, true) and best_in_lane(lane_id, now, wanted)
-    local order = case and sortable(calls_for(case.tenant)) .. reversed(rank_digits(case)) .. case.since
+    local order = case
+      and sortable(calls_for(case.tenant)) .. reversed(rank_digits(case)) .. case.since
     if case and not (first and first < order) then best, first = case, order end
     if not exists('cases:turns:' .. lane_id) then call('SREM', 'cases:lanes', lane) end
   end
@@ -244,7 +246,8 @@ function always.peek(now, day, judge, least_rank, key)
   for _, part in ipairs(PARTS) do tenants = math.max(tenants, call('ZCARD', part .. ':holders')) end
   local charges, next_call_at = unpack(call('HMGET', 'meta', 'charges', 'next_call_at'))
   local calls = tonumber(call('HGET', 'budget', day))
-  return { 'due', case.key, charges or '', tenants, calls, calls_for(case.tenant), next_call_at or 0 }
+  local own_calls = calls_for(case.tenant)
+  return { 'due', case.key, charges or '', tenants, calls, own_calls, next_call_at or 0 }
 end
 
 -- The second half. It returns nothing if another process has been charged since the first. A full

@@ -7,6 +7,8 @@
 --   curated:versions   hash: "number:id" -> a line about the version, then the entry's line
 --   curated:retired, curated:applied   sorted sets, oldest first
 --   staged:<token>*    an import on its way in
+--   imports            list of the latest large ones. For a while each keeps the hash
+--                      staged:<token>:wordings, of wording -> its entries, for replicas that lag.
 --   pending*           one that is committed. It overrides `curated`, and "" stands for retired.
 
 local IMPORT_KEYS = { '', ':order', ':applied' }
@@ -16,6 +18,7 @@ local STATIC_KEYS = {
 }
 local LOT_BYTES = 1000000
 local ABANDONED_SECONDS = 600
+local IMPORTS_KEPT = 50
 
 local function line_of(record)
   return string.sub(record, 1, string.find(record, '\n', 1, true) or -1)
@@ -142,6 +145,7 @@ end
 
 local function keep_staged(stage)
   for _, suffix in ipairs(IMPORT_KEYS) do call('EXPIRE', stage .. suffix, ABANDONED_SECONDS) end
+  call('EXPIRE', stage .. ':wordings', ABANDONED_SECONDS)
 end
 
 -- Takes ids and their records in turn, and returns how many entries the tier gains.
@@ -162,8 +166,14 @@ function writes.stage_applied(stage, ...)
   keep_staged(stage)
 end
 
+function writes.stage_wordings(stage, ...)
+  call('HSET', stage .. ':wordings', ...)
+  keep_staged(stage)
+end
+
 function always.unstage(stage)
   drop_import(stage)
+  if not call('LPOS', 'imports', stage) then call('UNLINK', stage .. ':wordings') end
 end
 
 -- Returns nothing if an earlier import has to be folded first, the id and number of an entry that
@@ -173,7 +183,9 @@ function writes.commit(stage, size, applied, growth, stamp, bases)
   for id, base in pairs(cjson.decode(bases)) do
     if latest(id) ~= base then return { id, (latest(id)) } end
   end
-  local sizes = { call('HLEN', stage), call('LLEN', stage .. ':order'), call('LLEN', stage .. ':applied') }
+  local sizes = {
+    call('HLEN', stage), call('LLEN', stage .. ':order'), call('LLEN', stage .. ':applied'),
+  }
   if table.concat(sizes, ' ') ~= table.concat({ size, size, applied }, ' ') then
     return redis.error_reply('ERR part of the import expired or was evicted, so none was written')
   end
@@ -181,6 +193,10 @@ function writes.commit(stage, size, applied, growth, stamp, bases)
     if call('PERSIST', stage .. suffix) == 1 then
       call('RENAME', stage .. suffix, ROOT .. 'pending' .. suffix)
     end
+  end
+  if exists(stage .. ':wordings') then
+    call('LPUSH', 'imports', stage)
+    call('LTRIM', 'imports', 0, IMPORTS_KEPT - 1)
   end
   call('HSET', 'meta', 'pending_size', call('HLEN', 'curated') + growth, 'pending_stamp', stamp)
   fold()
@@ -209,9 +225,11 @@ end
 -- how many are past `position`, and a lot of those, unless there are more than `most` in all.
 function reads.follow(position, most)
   local after, changes, bytes = '(' .. position, {}, 0
-  local pending, backlog = call('LLEN', 'pending:order'), call('ZCOUNT', 'curated:log', after, '+inf')
+  local pending = call('LLEN', 'pending:order')
+  local backlog = call('ZCOUNT', 'curated:log', after, '+inf')
   if pending + backlog <= tonumber(most) then
-    local log = call('ZRANGE', 'curated:log', after, '+inf', 'BYSCORE', 'LIMIT', 0, LOT, 'WITHSCORES')
+    local range = { after, '+inf', 'BYSCORE', 'LIMIT', 0, LOT, 'WITHSCORES' }
+    local log = call('ZRANGE', 'curated:log', unpack(range))
     for at = 1, #log, 2 do
       if bytes >= LOT_BYTES then break end
       local record = call('HGET', 'curated', log[at]) or ''
@@ -221,6 +239,15 @@ function reads.follow(position, most)
   end
   local floor, width = unpack(call('HMGET', 'meta', 'log_floor', 'width'))
   return { GENERATION, tonumber(floor) or 0, tonumber(width) or 0, pending, backlog, changes }
+end
+
+-- From each of the latest large imports, newest first, the entries that have a wording.
+function reads.imported_holders(wording)
+  local found = {}
+  for at, stage in ipairs(call('LRANGE', 'imports', 0, -1)) do
+    found[at] = call('HGET', stage .. ':wordings', wording)
+  end
+  return found
 end
 
 -- These return nothing while an import is pending, and the caller folds it first.
@@ -255,7 +282,9 @@ function writes.put_versions(histories)
   for _, history in ipairs(cjson.decode(histories)) do
     local id, number, revision, versions = unpack(history)
     drop_versions(id)
-    for _, one in ipairs(versions) do call('HSET', 'curated:versions', one[1] .. ':' .. id, one[2]) end
+    for _, one in ipairs(versions) do
+      call('HSET', 'curated:versions', one[1] .. ':' .. id, one[2])
+    end
     call('HSET', 'curated:numbers', id, number .. ':' .. revision)
     if revision == '' then call('ZADD', 'curated:retired', increase('writes'), id) end
   end

@@ -53,7 +53,8 @@ local function use_entry(key, tenant)
   hold('entries', key, tenant, sortable(use), use)
 end
 
-local function put_entry(key, record, partition, tenant, question, target, expires_at, asks, capacity, now)
+local function put_entry(key, record, partition, tenant, question, target, ...)
+  local expires_at, asks, capacity, now = ...
   local asked_before = call('HGET', 'entries:asks', key)
   if asked_before or call('HEXISTS', 'entries', key) == 1 then remove_entry(key) end
   call('HSET', 'entries', key, record)

@@ -35,7 +35,8 @@ end
 local function keep_latest(order, capacity, remove)
   local excess = call('ZCARD', order) - capacity
   if excess > 0 then
-    for _, hit_id in ipairs(call('ZRANGE', order, 0, math.min(excess, LOT) - 1)) do remove(hit_id) end
+    local oldest = call('ZRANGE', order, 0, math.min(excess, LOT) - 1)
+    for _, hit_id in ipairs(oldest) do remove(hit_id) end
   end
   return excess > LOT
 end

@@ -92,8 +92,9 @@ function always.new_hour(hour)
 end
 
 function reads.sizes(now)
+  local pending_size = exists('pending:order') and tonumber(call('HGET', 'meta', 'pending_size'))
   return {
-    exists('pending:order') and tonumber(call('HGET', 'meta', 'pending_size')) or call('HLEN', 'curated'),
+    pending_size or call('HLEN', 'curated'),
     held_in('entries') - call('ZCOUNT', 'entries:expiry', '-inf', now),
     call('HLEN', 'verdicts'),
     call('HLEN', 'cases:state'),

@@ -42,7 +42,9 @@ function writes.settle(key, record, tenant, part, form, capacity, token, revisio
   local excess = evict('judged', call('ZCARD', 'verdicts:order') - capacity, remove_verdict)
   if part == 'decided' then
     if held_in('judged') == 0 then evict('decided', excess, remove_verdict) end
-    for _, member in ipairs(filed('complaints', key, -1)) do unfile('complaints', key_of(member)) end
+    for _, member in ipairs(filed('complaints', key, -1)) do
+      unfile('complaints', key_of(member))
+    end
   end
   if ARGV[12] then
     if case then remove_entry(case.replaces) end

@@ -1,0 +1,88 @@
+"""How a search of the curated entries changes with audiences and with phrasings.
+
+    python -m benchmarks.static_tier [sqlite] [chroma] [redis]
+
+Every row has 10,000 wordings, with random vectors 384 wide that cluster by entry. The time is the
+store's alone: an exact probe and a search for the five nearest entries, with no embedding.
+"""
+
+import statistics
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import numpy as np
+
+from krites_core import Curated
+from krites_core.audiences import Viewer, labels
+from krites_core.indexes.chroma import ChromaIndex
+from krites_core.records import Keys, wordings
+from krites_core.stores import store_at
+from krites_core.stores.base import Store
+from krites_core.types import Vector
+from tests.redis_server import RedisServer
+
+WORDINGS, WIDTH, LOOKUPS = 10_000, 384, 100
+_random = np.random.default_rng(0)
+
+
+def _near(centre: Vector | float) -> Vector:
+    row = centre + 0.5 * _random.standard_normal(WIDTH) / WIDTH**0.5
+    return np.asarray(row / np.linalg.norm(row), np.float32)
+
+
+def _phrased(each: int) -> list[Curated]:
+    return [
+        Curated(f"q{n}", "Yes.", phrasings=[f"q{n} way {way}" for way in range(each - 1)])
+        for n in range(WORDINGS // each)
+    ]
+
+
+def _for_audiences(count: int) -> list[Curated]:
+    return [
+        Curated(f"q{n // count}", "Yes.", audience={"locale": "de", "product": str(n % count)})
+        for n in range(WORDINGS)
+    ]
+
+
+def _median_ms(store: Store, entries: list[Curated]) -> float:
+    centres = {entry.question: _near(0.0) for entry in entries}
+    vectors = {key: _near(centres[one.question]) for one in entries for key in wordings(one)}
+    store.put_setting("width", str(WIDTH), overwrite=False)
+    store.write_curated(entries, vectors, ())
+    times = []
+    for at in _random.integers(len(entries), size=LOOKUPS):
+        entry = entries[at]
+        viewer, vector = Viewer(labels(entry.audience), 0.0), _near(centres[entry.question])
+        keys = Keys(next(iter(wordings(entry))), "case", "answer", "", "")
+        start = time.perf_counter()
+        exact = store.probe(keys, viewer.now, viewer.audience).curated
+        nearest = store.nearest_curated(vector, 5, viewer)
+        times.append(time.perf_counter() - start)
+        if not exact == nearest[0].entry == entry:
+            raise SystemExit("a lookup found the wrong entry")
+    return 1000 * statistics.median(times)
+
+
+def _fail(error: Exception) -> None:
+    raise error
+
+
+def main() -> None:
+    rows = {f"{each:,} wordings an entry": _phrased(each) for each in (1, 130, 1_000)}
+    rows |= {f"{count:,} audiences a question": _for_audiences(count) for count in (1, 100, 10_000)}
+    for kind in sys.argv[1:] or ("sqlite", "chroma", "redis"):
+        for name, entries in rows.items():
+            with ExitStack() as stack:
+                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                at = stack.enter_context(RedisServer(folder)).url if kind == "redis" else folder
+                index = ChromaIndex(folder / "index") if kind == "chroma" else None
+                store = store_at(at, index=index, timeout_seconds=60, on_fault=_fail)
+                stack.enter_context(closing(store)).open()
+                print(f"{kind:7} {name:28} {_median_ms(store, entries):6.2f} ms", flush=True)
+
+
+if __name__ == "__main__":
+    main()
