@@ -9,7 +9,7 @@ from krites_core.indexes.base import GROUP_BITS
 from krites_core.records import revision, wordings
 from krites_core.stores import rows
 from krites_core.stores.base import MAX_RETIRED, MAX_VERSIONS, SPARE_APPLIED, stale_edit
-from krites_core.stores.shelves import Shapes, filing
+from krites_core.stores.shelves import RESTRICTED, Shapes, filing
 from krites_core.stores.sqlite.mirror import STATIC
 from krites_core.stores.sqlite.sql import (
     AMONG,
@@ -193,8 +193,9 @@ class StaticTier(Tables, StaticReads):
         found, search = self._found_in(generation), (shelf, vector.tobytes(), count)
         if known := found.searches.get(search):
             return known
-        # An index in Chroma is slow to find a small shelf among the rest, and can overlook it.
-        items = self._small_shelf(found, shelf) if self._has_outside_index else None
+        # An index in Chroma is slow to find a small shelf among other shelves, and can overlook it.
+        among_others = self._has_outside_index and self._small_shelf(found, RESTRICTED) != []
+        items = self._small_shelf(found, shelf) if among_others else None
         searched = items is None
         if items is None:
             items = self._mirror.search_groups(STATIC + shelf, vector, count)

@@ -7,7 +7,7 @@ INSERT INTO state VALUES('embedder','dial');
 INSERT INTO state VALUES('entries',3);
 INSERT INTO state VALUES('erasures',0);
 INSERT INTO state VALUES('generation',5);
-INSERT INTO state VALUES('id','587ba748a801ad2107532836884b6f00');
+INSERT INTO state VALUES('id','1e31787dd2066ccd0ff51a9504c2d02e');
 INSERT INTO state VALUES('next_call_at',1800000000.0);
 INSERT INTO state VALUES('policy','{"static_threshold": 0.9, "dynamic_threshold": 0.85, "grey_floor": 0.5, "shortlist": 5, "guard": false, "max_error": null, "first_ask": "background", "wait_seconds": 2.0, "turns": "verified", "share_verdicts": false, "served_capacity": 100000, "capacity": 100000, "ttl_seconds": null, "judge_calls_per_day": 5000, "judge_calls_per_second": null, "judge_concurrency": 4, "queue_capacity": 10000, "verdict_capacity": 100000}');
 INSERT INTO state VALUES('uses',7);
@@ -16,12 +16,13 @@ INSERT INTO state VALUES('width','2');
 INSERT INTO state VALUES('writes',7);
 CREATE TABLE curated (
     id TEXT NOT NULL UNIQUE, written INTEGER NOT NULL, shape TEXT NOT NULL, revision TEXT NOT NULL,
-    conditions TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL, phrasings TEXT NOT NULL
+    folded TEXT NOT NULL, conditions TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL,
+    phrasings TEXT NOT NULL
 );
-INSERT INTO curated VALUES('pay',1,'','95ed82b3d8bf58403c5a57007b72412d','','How do I pay?','By card.','["Ways to pay"]');
-INSERT INTO curated VALUES('open',5,'','7221bffbff4d59f4cfd3f873e06588c0','','When do you open?','At eight.','["Opening times"]');
-INSERT INTO curated VALUES('de',6,'["locale"]','6dcd8ed9837fbc501c9a45c9c9c576dc','{"audience": {"locale": ["at", "de"]}, "valid_until": "2099-01-31"}','How do I pay?','Per Karte.','[]');
-INSERT INTO curated VALUES('draft',7,'','6af79f6bcbf5db9d80ae552b549e719b','{"draft": true}','Is it free?','TODO','[]');
+INSERT INTO curated VALUES('pay',1,'','95ed82b3d8bf58403c5a57007b72412d','payhow do i pay?by card.ways to pay','','How do I pay?','By card.','["Ways to pay"]');
+INSERT INTO curated VALUES('open',5,'','7221bffbff4d59f4cfd3f873e06588c0','openwhen do you open?at eight.opening times','','When do you open?','At eight.','["Opening times"]');
+INSERT INTO curated VALUES('de',6,'["locale"]','6dcd8ed9837fbc501c9a45c9c9c576dc','dehow do i pay?per karte.','{"audience": {"locale": ["at", "de"]}, "valid_until": "2099-01-31"}','How do I pay?','Per Karte.','[]');
+INSERT INTO curated VALUES('draft',7,'','6af79f6bcbf5db9d80ae552b549e719b','draftis it free?todo','{"draft": true}','Is it free?','TODO','[]');
 CREATE TABLE wordings (
     id INTEGER PRIMARY KEY, key TEXT NOT NULL, curated_id TEXT NOT NULL, text TEXT NOT NULL,
     vector BLOB
@@ -109,13 +110,13 @@ CREATE TABLE served (
     origin TEXT NOT NULL, served_at REAL NOT NULL, key TEXT NOT NULL, tenant TEXT NOT NULL,
     audience TEXT NOT NULL, question TEXT NOT NULL, instructions TEXT NOT NULL
 );
-INSERT INTO served VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44fe09a6c6c2b6','de','curated',1800000000.0,'72f6f660c65eb29edc8a62ec27ae1646','north','[["locale", "de"]]','How do I pay?','');
+INSERT INTO served VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44865fea3f592e','de','curated',1800000000.0,'72f6f660c65eb29edc8a62ec27ae1646','north','[["locale", "de"]]','How do I pay?','');
 CREATE TABLE feedback (
     id INTEGER PRIMARY KEY, hit_id TEXT NOT NULL UNIQUE, "case" TEXT NOT NULL, owner TEXT NOT NULL,
     entry TEXT NOT NULL, helpful INTEGER NOT NULL, given_at REAL NOT NULL,
     complaint INTEGER NOT NULL
 );
-INSERT INTO feedback VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44fe09a6c6c2b6','72f6f660c65eb29edc8a62ec27ae1646','cdb831e9a6a01573','4b4e556dfd44',1,1800000000.0,0);
+INSERT INTO feedback VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44865fea3f592e','72f6f660c65eb29edc8a62ec27ae1646','cdb831e9a6a01573','4b4e556dfd44',1,1800000000.0,0);
 CREATE TABLE sightings (
     id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL,
     origin TEXT NOT NULL, similarity REAL NOT NULL, curated_id TEXT, seen_at REAL NOT NULL
@@ -126,10 +127,10 @@ CREATE TABLE counts (
 INSERT INTO counts VALUES(0,'feedback:helpful',1.0);
 INSERT INTO counts VALUES(0,'hit:curated',1.0);
 INSERT INTO counts VALUES(0,'judge:approved',2.0);
-INSERT INTO counts VALUES(0,'latency:104',1.0);
-INSERT INTO counts VALUES(0,'latency:73',1.0);
-INSERT INTO counts VALUES(0,'latency:80',1.0);
-INSERT INTO counts VALUES(0,'latency:97',1.0);
+INSERT INTO counts VALUES(0,'latency:101',1.0);
+INSERT INTO counts VALUES(0,'latency:72',1.0);
+INSERT INTO counts VALUES(0,'latency:86',1.0);
+INSERT INTO counts VALUES(0,'latency:98',1.0);
 INSERT INTO counts VALUES(0,'miss',3.0);
 INSERT INTO counts VALUES(0,'used:de',1.0);
 INSERT INTO counts VALUES(1800000000,'hit:curated',1.0);
@@ -160,10 +161,12 @@ INSERT INTO journal VALUES(19,'static*',117440512,1);
 CREATE INDEX curated_by_shape ON curated (shape) WHERE shape != '';
 CREATE INDEX wordings_by_entry ON wordings (curated_id);
 CREATE INDEX filings_by_key ON filings (key, shelf);
+CREATE INDEX filings_by_shelf ON filings (shelf);
 CREATE INDEX entries_by_use ON entries (tenant, used);
 CREATE INDEX entries_by_expiry ON entries (expires_at) WHERE expires_at IS NOT NULL;
 CREATE INDEX pointers_by_entry ON entries (curated_id) WHERE curated_id IS NOT NULL;
-CREATE INDEX answers_by_question ON entries (substr(question, -40), tenant) WHERE curated_id IS NULL;
+CREATE INDEX answers_by_question
+    ON entries (substr(question, -40), tenant) WHERE curated_id IS NULL;
 CREATE INDEX cases_by_rank
     ON cases (for_people, rank DESC, queued_at, state, due, token, abstained, asks, tenant);
 CREATE INDEX cases_by_tenant ON cases (tenant, for_people, rank, queued_at DESC);
