@@ -27,8 +27,9 @@ from krites_core.cli.common import (
     store_name,
 )
 from krites_core.cli.figures import PriceOption, parse_prices
-from krites_core.cli.judges import load_judge
+from krites_core.cli.judges import JUDGE_NAMES, load_judge
 from krites_core.errors import require
+from krites_core.reporting.prices import money
 from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, Tokens
 
 if TYPE_CHECKING:
@@ -88,7 +89,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Server processes.")] = 1,
     judge: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Also judge waiting cases, as `krites worker` does."),
+        typer.Option(metavar="NAME", help=f"Also judge waiting cases: {JUDGE_NAMES}."),
     ] = None,
     embedder: EmbedderOption = None,
     price: PriceOption = None,
@@ -112,15 +113,17 @@ def serve(
     if made_token:
         os.environ[ADMIN_TOKEN] = secrets.token_urlsafe(24)
     tokens, hosts = _tokens(), Hosts(host, tuple(allow_host or ()))
-    parse_prices(price)
+    prices = parse_prices(price)
     port = _free_port(host, port)
     # Uvicorn raises the signal again once it has stopped, and the default action would end the
     # process with uploads still in the temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with tempfile.TemporaryDirectory(prefix="krites-serve-", ignore_cleanup_errors=True) as folder:
         settings = _Settings(store, judge, embedder, host, allow_host or [], price or [], folder)
-        # Opened here even for several workers, so that a bad setting is one clear error.
+        # Opened here even for several workers, so that a bad setting or price is one clear error.
         with settings.attach() as krites:
+            if prices:
+                money(krites.stats(), prices)
             _warn(krites, store, tokens, hosts)
             if workers > 1:
                 krites.close()

@@ -44,6 +44,7 @@ def create_app(
             tidying = asyncio.create_task(keep_tidy())
             yield
             tidying.cancel()
+            await asyncio.to_thread(jobs.stop)
 
     sessions = Middleware(
         SessionMiddleware,

@@ -16,6 +16,7 @@ from concurrent.futures import Future, wait
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
+from weakref import WeakSet
 
 from krites_core import ConfigError, KritesError
 from krites_core.errors import describe
@@ -29,6 +30,8 @@ Work = Callable[[Path, Progress], Any]
 KEPT_SECONDS = 3_600
 _BEAT_SECONDS = 0.5
 _DEAD_SECONDS = 60
+_STOP_SECONDS = 10
+_STOPPED = "the server stopped before this was finished"
 _MOST_KEPT = 10
 _MOST_RUNNING = 4
 _ID = re.compile(r"[a-z]+-[0-9a-f]{16}")
@@ -54,6 +57,8 @@ class Job:
 class Jobs:
     def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
         self._folder, self._clock = folder, clock
+        self._stopping = threading.Event()
+        self._watchers: WeakSet[threading.Thread] = WeakSet()
 
     def start(self, kind: str, work: Work, prepare: Callable[[Path], None] | None = None) -> str:
         """Start `work` and return the job's id. `prepare` first fills its folder, on this thread.
@@ -69,8 +74,18 @@ class Jobs:
             prepare(self.folder(job.id))
         watcher = threading.Thread(target=self._run, args=(job, work), daemon=True)
         watcher.start()
+        self._watchers.add(watcher)
         watcher.join(_BEAT_SECONDS)
         return job.id
+
+    def stop(self) -> None:
+        """End this worker's jobs at their next report of progress, and wait for that.
+
+        A process that exits with a thread still inside the embedder aborts.
+        """
+        self._stopping.set()
+        for watcher in list(self._watchers):
+            watcher.join(_STOP_SECONDS)
 
     def folder(self, job_id: str) -> Path:
         return self._folder / job_id
@@ -109,7 +124,7 @@ class Jobs:
         except FileNotFoundError:
             return None
         if job.state == "running" and self._clock() - job.seen_at > _DEAD_SECONDS:
-            job.state, job.problem = "failed", "the server stopped before this was finished"
+            job.state, job.problem = "failed", _STOPPED
         return job
 
     def _save(self, job: Job) -> None:
@@ -122,6 +137,8 @@ class Jobs:
         folder, outcome = self.folder(job.id), Future[None]()
 
         def progress(done: int, total: int) -> None:
+            if self._stopping.is_set():
+                raise KritesError(_STOPPED)
             job.done, job.total = done, total
 
         def perform() -> None:

@@ -1,6 +1,9 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from krites_core import Curated
+from krites_core import Curated, Krites
 from tests.redis_server import wait_until
 from tests.web.sample import LOCK, RESET, on_every_store
 
@@ -115,6 +118,17 @@ def test_without_its_store_a_lookup_misses_and_the_rest_says_so(admin, krites):
     assert hit(admin, RESET.question) is None
     for path in ("/healthz", "/v1/curated", "/v1/stats", "/", "/answers"):
         assert admin.get(path).status_code == 503, path
+
+
+def test_a_health_check_that_waits_for_the_store_holds_up_no_lookup(anyone, app, monkeypatch):
+    asked, go = threading.Event(), threading.Event()
+    monkeypatch.setattr(Krites, "ready", property(lambda _: asked.set() or go.wait(30)))
+    with ThreadPoolExecutor() as pool:
+        health = pool.submit(anyone.get, "/healthz")
+        asked.wait(30)
+        assert hit(app, RESET.question)
+        go.set()
+    assert health.result().status_code == 200
 
 
 def test_the_description_names_the_token_and_the_shapes(app):

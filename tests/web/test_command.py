@@ -119,6 +119,12 @@ def test_a_port_in_use_is_one_line(start):
     assert process.wait() == 1
 
 
+def test_a_bad_price_stops_the_start(start):
+    process = start(*SERVE, "--port", 0, "--price", "m=-1,2")
+    assert printed(process, "the price of 'm'")
+    assert process.wait() == 1
+
+
 def test_the_demonstration_has_something_on_every_screen(start):
     process = start("examples.console", "--port", 0)
     link = printed(process, r"http://\S+/sign-in\S+")

@@ -29,6 +29,17 @@ def test_another_worker_sees_the_progress_and_the_result(tmp_path, go):
     assert other.result(other.latest("gaps")) == ["found"]
 
 
+def test_stopping_ends_a_job_at_its_next_step(tmp_path, go):
+    def work(folder, progress):
+        while not go.wait(0.01):
+            progress(1, 2)
+
+    jobs = Jobs(tmp_path)
+    job = jobs.start("import", work)
+    jobs.stop()
+    assert "server stopped" in jobs.get("import", job).problem
+
+
 def test_a_job_that_has_gone_quiet_has_failed(tmp_path, clock, go):
     job = Jobs(tmp_path, clock).start("gaps", lambda *_: go.wait())
     assert "server stopped" in Jobs(tmp_path, Clock(clock() + 61)).get("gaps", job).problem

@@ -24,10 +24,10 @@ class Feedback(Input):
 
 
 @health.get("/healthz", responses={503: {"model": Problem}}, openapi_extra={"security": []})
-async def healthz(krites: Cache) -> Done:
-    """200 once the server can serve, and 503 until then."""
+def healthz(krites: Cache) -> Done:
+    """200 when the server can serve, and 503 while its store does not answer."""
     if not krites.ready:
-        raise HTTPException(503, "The store or the embedder is not ready.")
+        raise HTTPException(503, "The store does not answer.")
     return Done()
 
 
