@@ -91,7 +91,7 @@ _SYNONYMS = """
     broken faulty defective damaged, someone somebody anyone anybody person people,
     get buy order, make book, until till, under below, over above, another different other,
     rent hire, refund reimburse, eligible qualify, promo coupon voucher, wrong incorrect,
-    differ vs compare, max maximum
+    differ vs compare, max maximum, day daily, week weekly, month monthly, year yearly
 """
 # A semicolon or a line ends a scale. Words on one side of a bar contradict those on any other.
 _OPPOSITES = """
