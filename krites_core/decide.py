@@ -72,16 +72,11 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
     # The static tier: near enough by the threshold, or by what the learner knows.
     if facts.nearest is None:
         yield Read.STATIC_TIER
-    strong = [near for near in facts.nearest or () if near.similarity >= policy.static_threshold]
-    for near in strong:
-        yield Match("similar curated question", near.similarity, [near.wording], near.entry)
+    for near in facts.nearest or ():
+        if near.similarity >= policy.static_threshold:
+            yield Match("similar curated question", near.similarity, [near.wording], near.entry)
     guess = facts.prediction
-    if (
-        guess
-        and guess.entry
-        and not verdict
-        and all(at.entry.id != guess.entry.id for at in strong)
-    ):
+    if guess and guess.entry and not verdict:
         yield Match("learned from verdicts", guess.similarity, guess.wordings, guess.entry)
 
     # The dynamic tier: the model's own answers, and other questions' pointers.
