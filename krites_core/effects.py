@@ -61,10 +61,13 @@ def effects_of(
     """`held` is a curated match that was withheld from the call."""
     effects: list[Effect | None] = [Touch(served.row.asked.key)] if served and served.row else []
     if may_get_curated(facts, policy):
-        effects += [_mend_pointer(facts), _submit(facts, policy, served, held)]
-        confident = held or served
+        submit, check, confident = _submit(facts, policy, served, held), None, held or served
         if facts.checks_prompt and confident and confident.entry:
-            effects.append(CheckPrompt(confident.entry.id))
+            check = CheckPrompt(confident.entry.id)
+            # Until the prompt is known to suit, the two are one case, and only the check teaches.
+            if not (facts.suits_prompt or (submit and submit.why == "feedback")):
+                submit = None
+        effects += [_mend_pointer(facts), submit, check]
     return [effect for effect in effects if effect]
 
 
