@@ -1,31 +1,40 @@
 """The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
 
-import ctypes
 import functools
 import hashlib
 import os
 import re
-import sys
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from krites_core.embedders.preparation import fastest_model
+from krites_core.embedders.sessions import Model
 from krites_core.errors import ConfigError
+from krites_core.guard.tokens import COURTESY_EMOJI
+from krites_core.text import has_words
 from krites_core.types import Vector
 
 MODEL = "all-MiniLM-L6-v2"
 _REPOSITORY = f"Xenova/{MODEL}"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+_CHECKSUM = "759c3cd2b7fe7e93"
 _FOLDER_VARIABLE = "KRITES_MODEL_DIR"
 _WIDTH = 384
 _WINDOW_TOKENS = 256
-_BATCH_TOKENS = 1_024
-_MAX_THREADS = 4
+_WINDOW_CHARS = 30 * _WINDOW_TOKENS
+_BATCH_TOKENS = 256
 # Letters past the Latin blocks. The vocabulary has single characters of several other scripts,
 # so they are not unknown tokens, yet the model makes nothing of them.
 _OTHER_SCRIPT = re.compile(r"[^\W\d_\x00-\u02ff\u1e00-\u1eff]")
+_COURTESY = re.compile(rf"[{COURTESY_EMOJI}][\ufe0f\U0001f3fb-\U0001f3ff]?")
+# "What does 🙏 mean?" and "How do I send a ❤?" are about the emoji.
+_ABOUT_EMOJI = re.compile(
+    rf"\b(?:emo[jt]i|mean(?:s|ing)?\b|(?:an?|the|of|does|with|to) [{COURTESY_EMOJI}])", re.I
+)
 
 
 class DownloadError(ConfigError):
@@ -36,16 +45,24 @@ class OnnxEmbedder:
     """all-MiniLM-L6-v2, for English. The constructor downloads it if need be, and loads it.
 
     `folder`, or the variable KRITES_MODEL_DIR, names a local copy of the Xenova/all-MiniLM-L6-v2
-    repository to use instead. `int8` picks the quantised model, which is faster and gives slightly
-    different vectors. Raises `ConfigError` if the model cannot be had.
+    repository to use instead. The model runs in the form that is fastest on this processor, which
+    the first start prepares; `stock` runs it as published. Both have one id and can share a store.
+    `int8` picks the published quantised model, whose vectors differ more, and which has an id of
+    its own. Raises `ConfigError` if the model cannot be had.
     """
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None, *, int8: bool = False) -> None:
+    def __init__(
+        self,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        int8: bool = False,
+        stock: bool = False,
+    ) -> None:
         folder = folder or os.environ.get(_FOLDER_VARIABLE)
         weights = "onnx/model_quantized.onnx" if int8 else "onnx/model.onnx"
         try:
-            paths = [_locate(name, folder) for name in ("tokenizer.json", weights)]
-            self._tokenizer, self._session, checksum = _load(*paths)
+            vocabulary, model = (_locate(name, folder) for name in ("tokenizer.json", weights))
+            self._tokenizer, self._model, checksum = _load(vocabulary, model, stock)
         except Exception as error:
             raise (ConfigError if folder else DownloadError)(
                 f"cannot load {MODEL} from {folder or 'huggingface.co'} ({error}). Point"
@@ -60,37 +77,40 @@ class OnnxEmbedder:
         self.embed(["The first run is the slow one."])
 
     def can_read(self, text: str) -> bool:
-        """False for text with another script, an unknown symbol, or more than 256 tokens."""
-        if len(text) > 30 * _WINDOW_TOKENS or _OTHER_SCRIPT.search(text):
+        """False for text with another script, an unknown symbol, or more than 256 tokens.
+
+        A courtesy emoji beside words is left out of the text, and is no unknown symbol.
+        """
+        if len(text) > _WINDOW_CHARS or (not text.isascii() and _OTHER_SCRIPT.search(text)):
             return False
-        encoding = self._tokenizer.encode(text)
-        return not encoding.overflowing and self._unknown not in encoding.ids and len(encoding) > 2
+        tokens, whole = _tokens(self._tokenizer, text)
+        return whole and self._unknown not in tokens and len(tokens) > 2
 
     def embed(self, texts: Sequence[str]) -> Vector:
-        tokens = [self._tokenizer.encode(text).ids for text in texts]
+        tokens = [_tokens(self._tokenizer, text[:_WINDOW_CHARS])[0] for text in texts]
         if len(tokens) == 1:
-            return self._run(tokens)
+            return self._model.vectors(tokens)
+        # Only texts of one length share a batch. Padding changes the last digits of a sum, and
+        # rounding to 8 bits would magnify that.
+        by_length = defaultdict(list)
+        for at, ids in enumerate(tokens):
+            by_length[len(ids)].append(at)
         vectors = np.empty((len(texts), _WIDTH), np.float32)
-        # Longest first, in batches of like length, so that little of the work is padding.
-        order = sorted(range(len(texts)), key=lambda at: -len(tokens[at]))
-        while order:
-            longest = len(tokens[order[0]])
-            fitting = order[: max(1, self._batch_tokens // longest)]
-            batch = [at for at in fitting if len(tokens[at]) >= 0.7 * longest]
-            vectors[batch] = self._run([tokens[at] for at in batch])
-            del order[: len(batch)]
+        for length, places in by_length.items():
+            step = max(1, self._batch_tokens // length)
+            for start in range(0, len(places), step):
+                batch = places[start : start + step]
+                vectors[batch] = self._model.vectors([tokens[at] for at in batch])
         return vectors
 
-    def _run(self, batch: list[list[int]]) -> Vector:
-        """The longest text comes first."""
-        ids, mask, types = np.zeros((3, len(batch), len(batch[0])), np.int64)
-        for row, tokens in enumerate(batch):
-            ids[row, : len(tokens)], mask[row, : len(tokens)] = tokens, 1
-        inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": types}
-        states = self._session.run(None, inputs)[0]
-        pooled: Vector = (mask.astype(np.float32)[:, None] @ states)[:, 0]
-        pooled /= np.sqrt(np.vecdot(pooled, pooled))[:, None]
-        return pooled
+
+@functools.lru_cache(maxsize=64)
+def _tokens(tokenizer: Any, text: str) -> tuple[list[int], bool]:
+    """A text's tokens, and whether all fit the window. It is asked once to check, once to embed."""
+    if not text.isascii() and has_words(text) and not _ABOUT_EMOJI.search(text):
+        text = _COURTESY.sub(" ", text)
+    encoding = tokenizer.encode(text)
+    return encoding.ids, not encoding.overflowing
 
 
 def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
@@ -103,23 +123,14 @@ def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
 
 
 @functools.cache
-def _load(tokenizer_path: str, weights_path: str) -> tuple[Any, Any, str]:
-    # ONNX Runtime reads this as it starts, and otherwise reports usage to its maker.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnxruntime
+def _load(tokenizer_path: str, weights_path: str, stock: bool) -> tuple[Any, Model, str]:
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(tokenizer_path)
     tokenizer.no_padding()
     tokenizer.enable_truncation(_WINDOW_TOKENS)
-    options = onnxruntime.SessionOptions()
-    # Left to choose, it pins a thread to each core, and a caller there has to take turns with it.
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    options.intra_op_num_threads = min(cores, _MAX_THREADS)
-    # Its threads would otherwise spin on after each run, on cores that the app needs.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(weights_path, options, ["CPUExecutionProvider"])
-    # Never freed: in a forked child its destructor would wait for threads that are not there.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     with open(weights_path, "rb") as weights:
-        return tokenizer, session, hashlib.file_digest(weights, "sha256").hexdigest()
+        checksum = hashlib.file_digest(weights, "sha256").hexdigest()
+    if stock or not checksum.startswith(_CHECKSUM):
+        return tokenizer, Model(weights_path, weights_path), checksum
+    return tokenizer, fastest_model(weights_path, lambda text: tokenizer.encode(text).ids), checksum

@@ -1,11 +1,14 @@
+import multiprocessing
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
+from krites_core.embedders import onnx, preparation
 from krites_core.serving.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
 
@@ -26,10 +29,15 @@ def minilm():
         ("Когда открывается библиотека?", "Когда закрывается библиотека?"),
         ("🍕🍕", "🚀"),
         ("Is 🍕 sold here?", "Is 🍺 sold here?"),
+        ("👍", "🙏"),
+        ("👍?", "🙏?"),
+        ("What does 👍 mean?", "What does 🙏 mean?"),
+        ("How do I send a 👍?", "How do I send a 🙏?"),
+        ("Rate my order 👍", "Rate my order 👎"),
         (TEMPLATE + "When does the pool open?", TEMPLATE + "Can I bring a parrot?"),
         (TEMPLATE[:1800] + "When does the pool open?", TEMPLATE[:1800] + "Can I bring a parrot?"),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_unreadable_text_is_matched_exactly_even_with_no_guard(make, minilm, stored, asked):
     krites = make(embedder=minilm, policy=Policy.paper(0.9))
@@ -38,11 +46,17 @@ def test_unreadable_text_is_matched_exactly_even_with_no_guard(make, minilm, sto
     assert krites.lookup(stored).answer == "answer"
 
 
+@pytest.mark.parametrize("asked", ["{} 🙏", "👋🏽 {}", "{}❤️❤️"])
+def test_a_courtesy_emoji_does_not_stop_a_hit(make, minilm, asked):
+    krites = make(embedder=minilm, curated=[HONEY])
+    assert krites.lookup(asked.format(HONEY.question)).answer == HONEY.answer
+
+
 def test_a_vector_does_not_depend_on_its_batch(minilm):
-    texts = [LOOSE, "Hi", TEMPLATE[:500], HONEY.question, "Où est le café ?"]
+    texts = [LOOSE, "Hi", TEMPLATE[:500], HONEY.question, "Où est le café ?", "No", "Go"]
     alone = np.concatenate([minilm.embed([text]) for text in texts])
     assert all(map(minilm.can_read, texts))
-    np.testing.assert_allclose(minilm.embed(texts), alone, atol=1e-5)
+    np.testing.assert_allclose(minilm.embed(texts), alone, atol=1e-6)
 
 
 def test_callers_alone_and_in_a_crowd_each_get_their_own_vector(minilm):
@@ -64,10 +78,12 @@ def test_the_model_can_come_from_a_folder(minilm, tmp_path, monkeypatch):
 
 
 @pytest.mark.models
-def test_sentence_transformers_gives_the_same_vectors_for_the_same_model(minilm):
+def test_sentence_transformers_gives_the_same_vectors_for_the_same_model():
     reference = SentenceTransformerEmbedder("sentence-transformers/all-MiniLM-L6-v2")
     texts = [LOOSE, HONEY.question, TEMPLATE[:900]]
-    np.testing.assert_allclose(minilm.embed(texts), reference.embed(texts), atol=1e-4)
+    np.testing.assert_allclose(
+        OnnxEmbedder(stock=True).embed(texts), reference.embed(texts), atol=1e-4
+    )
     assert [reference.can_read(text) for text in (LOOSE, TEMPLATE, "🍕")] == [True, False, False]
 
 
@@ -85,3 +101,96 @@ def test_re_embedding_with_a_frameworks_long_vectors_keeps_similarity_a_cosine(m
     one, other = np.array(unscaled.embed_documents([HONEY.question, LOOSE]))
     cosine = one @ other / np.linalg.norm(one) / np.linalg.norm(other)
     assert near.similarity == pytest.approx(cosine, abs=1e-4)
+
+
+def test_a_store_made_with_the_stock_model_serves_with_the_prepared_one(make, minilm):
+    make(embedder=OnnxEmbedder(stock=True), curated=[HONEY]).close()
+    [near] = make(embedder=minilm).explain(HONEY.question + "?").static
+    assert near.similarity > 0.97
+
+
+def test_each_prepared_form_stays_close_to_the_stock_model(monkeypatch, tmp_path):
+    forms = []
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path)
+    monkeypatch.setattr(preparation, "_is_better", lambda model, *_: forms.append(model))
+    texts = [LOOSE, HONEY.question, TEMPLATE[:900]]
+    stock = _started().embed(texts)
+    np.testing.assert_array_equal(stock, OnnxEmbedder(stock=True).embed(texts))
+    for form, least in zip(forms, (0.995, 0.99999), strict=True):
+        next(tmp_path.glob("krites/*.onnx")).write_bytes(form)
+        assert np.vecdot(_started().embed(texts), stock).min() > least
+
+
+def _started():
+    """The default embedder as a new process would load it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(onnx, "_load", onnx._load.__wrapped__)
+        return OnnxEmbedder()
+
+
+@pytest.fixture
+def preparations(monkeypatch, tmp_path):
+    """One item for each preparation, in an empty cache folder. The stock model always wins."""
+    calls = []
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path / "assets")
+    monkeypatch.setattr(preparation, "_fastest", lambda *_: calls.append(1) or b"")
+    return calls
+
+
+def test_starts_together_prepare_once(preparations):
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: preparation.fastest_model(_stock_file(), list), range(3)))
+    assert len(preparations) == 1
+
+
+def _stock_file():
+    return onnx._locate("onnx/model.onnx", None)
+
+
+def test_a_damaged_or_half_written_file_is_prepared_again(preparations, tmp_path):
+    _started()
+    [kept] = tmp_path.glob("assets/krites/*.onnx")
+    kept.write_bytes(b"damaged")
+    kept.with_suffix(".partial").write_bytes(b"half")
+    assert _started().embed([LOOSE]).any()
+    assert len(preparations) == 2
+    assert not kept.with_suffix(".partial").exists()
+
+
+@pytest.mark.parametrize("fault", ["no folder", "full disk", "no memory"])
+def test_a_failed_preparation_does_not_stop_a_start(
+    preparations, tmp_path, monkeypatch, caplog, fault
+):
+    def fail(*_):
+        raise MemoryError if fault == "no memory" else OSError(28, "No space left on device")
+
+    if fault == "no folder":
+        (tmp_path / "assets").touch()
+    else:
+        monkeypatch.setattr(preparation, "_write" if fault == "full disk" else "_fastest", fail)
+    assert _started().embed([LOOSE]).any()
+    assert "the embedder" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_forked_while_threads_embed_gets_the_same_vector(minilm):
+    expected, stop = minilm.embed([LOOSE]), threading.Event()
+
+    def keep_embedding():
+        while not stop.is_set():
+            minilm.embed([HONEY.question])
+
+    def check():
+        np.testing.assert_array_equal(minilm.embed([LOOSE]), expected)
+
+    children = [multiprocessing.get_context("fork").Process(target=check) for _ in range(4)]
+    with ThreadPoolExecutor(2) as pool:
+        busy = [pool.submit(keep_embedding) for _ in range(2)]
+        for child in children:
+            child.start()
+        stop.set()
+    for child in children:
+        child.join(30)
+        child.kill()
+    assert [child.exitcode for child in children] == [0] * 4
+    assert [work.result() for work in busy] == [None, None]

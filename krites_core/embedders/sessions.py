@@ -1,0 +1,98 @@
+"""Runs a model on ONNX Runtime, in this process and in its forked children."""
+
+import ctypes
+import os
+import sys
+import threading
+from typing import Any
+
+import numpy as np
+
+from krites_core.forks import ForkAware
+from krites_core.types import Vector
+
+_MAX_THREADS = 4
+
+Source = str | bytes
+"""A model's path, or the model itself."""
+
+
+def runtime() -> Any:
+    # ONNX Runtime reads this as it starts, and otherwise reports usage to its maker.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    return onnxruntime
+
+
+def open_session(source: Source, threads: int) -> Any:
+    options = runtime().SessionOptions()
+    # Left to choose, it pins a thread to each core, and a caller there has to take turns with it.
+    options.intra_op_num_threads = threads
+    # Its threads would otherwise spin on after each run, on cores that the app needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return runtime().InferenceSession(source, options, ["CPUExecutionProvider"])
+
+
+def outputs_of(session: Any, batch: list[list[int]]) -> list[Vector]:
+    """The model's outputs for texts that have the same number of tokens."""
+    ids = np.array(batch, np.int64)
+    zeros = np.zeros(ids.shape, np.int64)
+    inputs = {"input_ids": ids, "attention_mask": zeros + 1, "token_type_ids": zeros}
+    outputs: list[Vector] = session.run(None, inputs)
+    return outputs
+
+
+def vectors_of(session: Any, batch: list[list[int]]) -> Vector:
+    pooled: Vector = np.add.reduce(outputs_of(session, batch)[0], axis=1)
+    pooled /= np.sqrt(np.vecdot(pooled, pooled))[:, None]
+    return pooled
+
+
+class Model(ForkAware):
+    """A loaded model that any thread may run.
+
+    A fork waits for the runs under way, which hold locks inside ONNX Runtime. The child then loads
+    a session of its own, since the parent's would wait for threads that the child does not have.
+    If `source` is gone by then, it loads `stock`.
+    """
+
+    def __init__(self, source: Source, stock: str) -> None:
+        self._source, self._stock = source, stock
+        self.after_fork_in_child()
+        self._session = _lasting_session(source)
+        self.watch_forks()
+
+    def vectors(self, batch: list[list[int]]) -> Vector:
+        with self._entry:
+            if self._session is None:
+                gone = isinstance(self._source, str) and not os.path.exists(self._source)
+                self._session = _lasting_session(self._stock if gone else self._source)
+            with self._finished:
+                self._running += 1
+        try:
+            return vectors_of(self._session, batch)
+        finally:
+            with self._finished:
+                self._running -= 1
+                self._finished.notify()
+
+    def before_fork(self) -> None:
+        self._entry.acquire()
+        with self._finished:
+            self._finished.wait_for(lambda: not self._running)
+
+    def after_fork_in_parent(self) -> None:
+        self._entry.release()
+
+    def after_fork_in_child(self) -> None:
+        self._entry, self._finished = threading.Lock(), threading.Condition(threading.Lock())
+        self._running, self._session = 0, None
+
+
+def _lasting_session(source: Source) -> Any:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    session = open_session(source, min(cores, _MAX_THREADS))
+    # Never freed: in a forked child its destructor would wait for threads that are not there.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+    return session
