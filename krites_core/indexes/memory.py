@@ -1,59 +1,20 @@
 """The default index: vectors in memory, narrowed by bit sketches once a partition is large.
 
-A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. Two vectors at
-angle t differ in each bit with probability t / pi, whatever the embedder, so counting differing
-bits finds the few rows worth an exact cosine. Unlike a graph this needs no build, no snapshot and
-no repair after removals. Searches avoid matrix products, whose threads would fight the embedder's.
+Unlike a graph this needs no build, no snapshot and no repair after removals. Searches avoid matrix
+products, whose threads would fight the embedder's.
 """
 
-import functools
-import math
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from krites_core.indexes.base import GROUP_BITS
+from krites_core.indexes.sketches import Sketches
 from krites_core.types import Vector
 
 _EXACT_UP_TO = 1024
-_WORDS = 8
 _RESCORED = 128
-_SECOND_PASS = 2048
-_DEVIATIONS = 4.0
-
-
-@functools.cache
-def _planes(width: int) -> Vector:
-    return np.random.default_rng(0).standard_normal((_WORDS * 64, width), dtype=np.float32)
-
-
-def _sketch(vectors: Vector) -> NDArray[np.uint64]:
-    if len(vectors) == 1:
-        return _sketch_of_one(vectors.astype(np.float32, copy=False).tobytes())
-    return _sides(vectors)
-
-
-def _sides(vectors: Vector) -> NDArray[np.uint64]:
-    planes = _planes(vectors.shape[1])
-    sides = vectors @ planes.T if len(vectors) > 64 else np.vecdot(vectors[:, None], planes)
-    return np.packbits(sides > 0, axis=1).view(np.uint64)
-
-
-@functools.lru_cache(maxsize=16)
-def _sketch_of_one(raw: bytes) -> NDArray[np.uint64]:
-    """A question is searched for in each partition, and then added to one."""
-    return _sides(np.frombuffer(raw, np.float32)[None])
-
-
-def _bit_limit(floor: float, bits: int) -> float:
-    """The differing bits that a vector at cosine `floor` passes about once in 10,000 times."""
-    chance = math.acos(max(floor, -1.0)) / math.pi
-    return bits * chance + _DEVIATIONS * math.sqrt(bits * chance * (1 - chance)) + 1
-
-
-def _smallest(distances: NDArray[np.integer], count: int) -> NDArray[np.intp]:
-    return np.argpartition(distances.astype(np.int32), count)[:count]
 
 
 class _Partition:
@@ -64,8 +25,7 @@ class _Partition:
         self._rows: dict[int, int] = {}
         self._vectors: Vector = np.empty((0, width), np.float32)
         self._groups: NDArray[np.int64] = np.empty(0, np.int64)
-        # One array row per sketch word, so that a pass over a word reads memory in order.
-        self._sketches: NDArray[np.uint64] | None = None
+        self._sketches: Sketches | None = None
 
     def add(self, ids: Sequence[int], vectors: Vector) -> None:
         new = [at for at, item in enumerate(ids) if item not in self._rows]
@@ -78,9 +38,9 @@ class _Partition:
             self._rows[ids[at]] = len(self.ids)
             self.ids.append(ids[at])
         if self._sketches is None and end > _EXACT_UP_TO:
-            self._sketches, start = np.empty((_WORDS, len(self._vectors)), np.uint64), 0
+            self._sketches, start = Sketches(len(self._vectors)), 0
         if self._sketches is not None:
-            self._sketches[:, start:end] = _sketch(self._vectors[start:end]).T
+            self._sketches.put(start, self._vectors[start:end])
 
     def remove(self, item: int) -> None:
         row = self._rows.pop(item, None)
@@ -91,7 +51,7 @@ class _Partition:
             self.ids[row], self._rows[moved] = moved, row
             self._vectors[row], self._groups[row] = self._vectors[last], self._groups[last]
             if self._sketches is not None:
-                self._sketches[:, row] = self._sketches[:, last]
+                self._sketches.move(last, row)
         if last < len(self._vectors) // 4:
             self._resize(last * 2)
 
@@ -100,9 +60,7 @@ class _Partition:
         self._vectors.resize((capacity, self._vectors.shape[1]), refcheck=False)
         self._groups.resize(capacity, refcheck=False)
         if self._sketches is not None:
-            kept = self._sketches[:, : len(self.ids)]
-            self._sketches = np.empty((_WORDS, capacity), np.uint64)
-            self._sketches[:, : len(self.ids)] = kept
+            self._sketches.resize(capacity)
 
     def search(self, vector: Vector, floor: float, count: int) -> list[tuple[int, float]]:
         size = len(self.ids)
@@ -110,7 +68,7 @@ class _Partition:
         if self._sketches is None or size <= _EXACT_UP_TO:
             rows, vectors = range(size), self._vectors[:size]
         else:
-            rows = _candidates(self._sketches[:, :size], vector, floor, max(_RESCORED, count))
+            rows = self._sketches.candidates(size, vector, floor, max(_RESCORED, count))
             vectors = self._vectors.take(rows, axis=0)
         cosines = np.vecdot(vectors, vector)
         best = (-cosines).argsort(kind="stable")[:count]
@@ -126,7 +84,7 @@ class _Partition:
             if self._sketches is None or size <= max(_EXACT_UP_TO, reach):
                 rows, vectors, trusted = np.arange(size), self._vectors[:size], size
             else:
-                rows = _candidates(self._sketches[:, :size], vector, -1.0, reach, skipped)
+                rows = self._sketches.candidates(size, vector, -1.0, reach, skipped)
                 # Past the nearer half, rows that the sketches left out may be nearer.
                 vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
             cosines = np.vecdot(vectors, vector)
@@ -140,36 +98,6 @@ class _Partition:
             if len(found) == count or len(rows) <= trusted:
                 return sorted(found.values(), key=lambda pair: -pair[1])
             skipped = np.logical_or.reduce([self._groups[:size] == group for group in found])
-
-
-def _candidates(
-    sketches: NDArray[np.uint64],
-    vector: Vector,
-    floor: float,
-    count: int,
-    skipped: NDArray[np.bool_] | None = None,
-) -> NDArray[np.intp]:
-    """A pass over part of every sketch, then over the whole sketches of the nearest."""
-    query = _sketch(vector[None])[0]
-    # Near neighbours stand out after fewer bits than distant ones.
-    words = 2 if floor >= 0.8 else 3
-    rough = np.bitwise_count(sketches[0] ^ query[0])
-    for word in range(1, words):
-        rough += np.bitwise_count(sketches[word] ^ query[word])
-    if skipped is not None:
-        rough[skipped] = 255
-    limit = min(int(_bit_limit(floor, words * 64)), 254)
-    near = rough <= limit
-    if np.count_nonzero(near) > _SECOND_PASS:
-        # A sample tells where about _SECOND_PASS rows end, far faster than a full selection.
-        step = len(rough) // _SECOND_PASS
-        sample = np.sort(rough[::step], kind="stable")
-        near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
-    rows: NDArray[np.intp] = near.nonzero()[0]
-    if len(rows) <= count:
-        return rows
-    rest = np.bitwise_count(sketches[words:].take(rows, axis=1) ^ query[words:, None])
-    return rows[_smallest(rest.sum(axis=0, dtype=np.uint16) + rough[rows], count)]
 
 
 class MemoryIndex:

@@ -25,3 +25,19 @@ def test_a_large_partition_finds_what_exact_search_finds_after_churn(floor, shar
         assert all(live[at] for at, _ in found)
         if live[item]:
             assert found == [(item, pytest.approx(vectors[item] @ query, abs=1e-5))]
+
+
+@pytest.mark.parametrize("floor", [0.85, 0.9, 0.97])
+def test_rows_just_over_the_floor_are_found_as_a_partition_grows_and_shrinks(floor):
+    random = np.random.default_rng(3)
+    vectors, index = unit(random.standard_normal((40_003, 32))), MemoryIndex()
+    for part in np.array_split(np.arange(len(vectors)), 7):
+        index.add("p", part.tolist(), vectors[part])
+    for first_live in (0, len(vectors) - 2_000):
+        index.remove("p", range(first_live))
+        items = random.integers(first_live, len(vectors), 300)
+        aside, stored = random.standard_normal((300, 32)), vectors[items]
+        aside = unit(aside - np.vecdot(aside, stored)[:, None] * stored)
+        queries = unit((floor + 1e-4) * stored + np.sqrt(1 - floor**2) * aside)
+        found = [dict(index.search("p", query, floor, 4)) for query in queries]
+        assert sum(item in near for item, near in zip(items, found, strict=True)) >= 297

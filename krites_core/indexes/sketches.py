@@ -1,0 +1,170 @@
+"""Bit sketches, which find the few rows of a large partition that are worth an exact cosine.
+
+A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. It narrows a search
+in two ways, whatever the embedder:
+
+- Where a question lies far from a plane, anything at a high cosine lies on the same side. So a
+  search with a high floor reads one bit a row for about 45 such planes, and drops each row that is
+  on the wrong side of any.
+- Two vectors at angle t differ in each bit with probability t / pi, so the rows that are left, or
+  all of them under a low floor, are ranked by counting differing bits.
+"""
+
+import functools
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from krites_core.types import Vector
+
+_WORDS = 8
+_PLANES = 64 * _WORDS
+_SECOND_PASS = 2048
+_DEVIATIONS = 4.0
+# A row right at the floor is then dropped in about one search in 400, and a nearer one less often.
+_SURE_DEVIATIONS = 3.5
+_FEWEST_SURE, _MOST_SURE = 12, 64
+_GATHERED_BYTES = 1 << 18
+_BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
+
+Rows = NDArray[np.intp]
+
+
+@functools.cache
+def _planes(width: int) -> Vector:
+    return np.random.default_rng(0).standard_normal((_PLANES, width), dtype=np.float32)
+
+
+def _heights(vectors: Vector) -> Vector:
+    """How far each vector lies above each plane, in standard deviations."""
+    if len(vectors) == 1:
+        return _heights_of_one(vectors.astype(np.float32, copy=False).tobytes())
+    planes = _planes(vectors.shape[1])
+    return vectors @ planes.T if len(vectors) > 64 else np.vecdot(vectors[:, None], planes)
+
+
+@functools.lru_cache(maxsize=16)
+def _heights_of_one(raw: bytes) -> Vector:
+    """A question is searched for in each partition, and then added to one."""
+    vector = np.frombuffer(raw, np.float32)
+    heights: Vector = np.vecdot(_planes(len(vector)), vector)[None]
+    return heights
+
+
+def _packed(heights: Vector) -> NDArray[np.uint64]:
+    return np.packbits(heights > 0, axis=1).view(np.uint64)
+
+
+class Sketches:
+    """A sketch for each row. The bits are kept twice, so that each pass reads memory in order."""
+
+    def __init__(self, capacity: int) -> None:
+        self._by_word = np.zeros((_WORDS, _rounded(capacity)), np.uint64)
+        self._by_plane = np.zeros((_PLANES, _rounded(capacity) // 8), np.uint8)
+
+    def resize(self, capacity: int) -> None:
+        resized = Sketches(capacity)
+        for old, new in (self._by_word, resized._by_word), (self._by_plane, resized._by_plane):
+            new[:, : old.shape[1]] = old[:, : new.shape[1]]
+        self._by_word, self._by_plane = resized._by_word, resized._by_plane
+
+    def put(self, start: int, vectors: Vector) -> None:
+        end = start + len(vectors)
+        self._by_word[:, start:end] = _packed(_heights(vectors)).T
+        self._copy_to_planes(start, end)
+
+    def move(self, source: int, target: int) -> None:
+        self._by_word[:, target] = self._by_word[:, source]
+        self._copy_to_planes(target, target + 1)
+
+    def _copy_to_planes(self, start: int, end: int) -> None:
+        first, last = start // 8, -(-end // 8)
+        sketches = self._by_word[:, 8 * first : 8 * last].T.copy().view(np.uint8)
+        bits = np.unpackbits(sketches, axis=1).reshape(last - first, 8, _PLANES)
+        # `packbits` is slow along any axis but the last.
+        self._by_plane[:, first:last] = np.einsum("rbp,b->rp", bits, _BIT_VALUES).T
+
+    def candidates(
+        self,
+        size: int,
+        vector: Vector,
+        floor: float,
+        count: int,
+        skipped: NDArray[np.bool_] | None = None,
+    ) -> Rows:
+        """Up to `count` of the first `size` rows: the likeliest to be nearest and over `floor`."""
+        heights = _heights(vector[None])
+        rows = self._on_the_sure_sides(size, heights[0], floor) if skipped is None else None
+        if rows is not None and len(rows) <= count:
+            return rows
+        query = _packed(heights)[0]
+        if rows is None:
+            rows = self._roughly_near(size, query, floor, skipped)
+            if len(rows) <= count:
+                return rows
+        differing = np.bitwise_count(self._by_word.take(rows, axis=1) ^ query[:, None])
+        distances = differing.sum(axis=0, dtype=np.uint16).astype(np.int32)
+        return rows[distances.argpartition(count)[:count]]
+
+    def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
+        """The rows that may be at `floor` or more, or None if the planes rule out too few."""
+        if floor <= 0:
+            return None
+        # At cosine c, a row's height is c times the question's, give or take sqrt(1 - c²).
+        least = _SURE_DEVIATIONS * math.sqrt(max(1 - floor * floor, 0)) / floor
+        distances = np.abs(heights)
+        sure = (distances > least).nonzero()[0]
+        if len(sure) < _FEWEST_SURE:
+            return None
+        if len(sure) > _MOST_SURE:
+            sure = distances.argpartition(-_MOST_SURE)[-_MOST_SURE:]
+        above = heights[sure] > 0
+        planes = self._by_plane.view(np.uint64)
+        left = _folded(np.bitwise_and, planes, sure[above])
+        left &= ~_folded(np.bitwise_or, planes, sure[~above])
+        words = (left != 0).nonzero()[0]
+        bits = np.unpackbits(left[words].view(np.uint8)).view(np.bool_).nonzero()[0]
+        if len(bits) > max(_SECOND_PASS, size // 16):
+            return None
+        rows: Rows = (words[bits >> 6] << 6) + (bits & 63)
+        return rows[: rows.searchsorted(size)]
+
+    def _roughly_near(
+        self, size: int, query: NDArray[np.uint64], floor: float, skipped: NDArray[np.bool_] | None
+    ) -> Rows:
+        """The nearest rows by a part of every sketch."""
+        # Near neighbours stand out after fewer bits than distant ones.
+        words = 2 if floor >= 0.8 else 3
+        rough = np.bitwise_count(self._by_word[0, :size] ^ query[0])
+        for word in range(1, words):
+            rough += np.bitwise_count(self._by_word[word, :size] ^ query[word])
+        if skipped is not None:
+            rough[skipped] = 255
+        limit = min(int(_bit_limit(floor, words * 64)), 254)
+        near = rough <= limit
+        if np.count_nonzero(near) > _SECOND_PASS:
+            # A sample tells where about _SECOND_PASS rows end, far faster than a full selection.
+            step = size // _SECOND_PASS
+            sample = np.sort(rough[::step], kind="stable")
+            near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
+        return near.nonzero()[0]
+
+
+def _rounded(capacity: int) -> int:
+    return -(-capacity // 64) * 64
+
+
+def _folded(operator: np.ufunc, planes: NDArray[np.uint64], chosen: Rows) -> NDArray[np.uint64]:
+    """Combines the planes. Short ones are gathered for one call, long ones read in place."""
+    gathered = _GATHERED_BYTES // planes[0].nbytes
+    result: NDArray[np.uint64] = operator.reduce(planes.take(chosen[:gathered], axis=0), axis=0)
+    for plane in chosen[gathered:].tolist():
+        operator(result, planes[plane], out=result)
+    return result
+
+
+def _bit_limit(floor: float, bits: int) -> float:
+    """The differing bits that a vector at cosine `floor` passes about once in 10,000 times."""
+    chance = math.acos(max(floor, -1.0)) / math.pi
+    return bits * chance + _DEVIATIONS * math.sqrt(bits * chance * (1 - chance)) + 1
