@@ -60,7 +60,7 @@ class _Partition:
         self._vectors.resize((capacity, self._vectors.shape[1]), refcheck=False)
         self._groups.resize(capacity, refcheck=False)
         if self._sketches is not None:
-            self._sketches.resize(capacity)
+            self._sketches = self._sketches.resized(capacity)
 
     def search(self, vector: Vector, floor: float, count: int) -> list[tuple[int, float]]:
         size = len(self.ids)

@@ -4,7 +4,7 @@ A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. 
 in two ways, whatever the embedder:
 
 - Where a question lies far from a plane, anything at a high cosine lies on the same side. So a
-  search with a high floor reads one bit a row for about 45 such planes, and drops each row that is
+  search with a high floor reads one bit a row for about 30 such planes, and drops each row that is
   on the wrong side of any.
 - Two vectors at angle t differ in each bit with probability t / pi, so the rows that are left, or
   all of them under a low floor, are ranked by counting differing bits.
@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 
 from krites_core.types import Vector
 
-_WORDS = 8
+_WORDS, _ROUGH_WORDS = 8, 3
 _PLANES = 64 * _WORDS
 _SECOND_PASS = 2048
 _DEVIATIONS = 4.0
-# A row right at the floor is then dropped in about one search in 400, and a nearer one less often.
-_SURE_DEVIATIONS = 3.5
-_FEWEST_SURE, _MOST_SURE = 12, 64
+# A row right at the floor is then dropped in about one search in 100, a nearer one far less often.
+_SURE_DEVIATIONS = 3.0
+_FEWEST_SURE, _MOST_SURE = 12, 48
 _GATHERED_BYTES = 1 << 18
 _BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
 
@@ -57,31 +57,34 @@ def _packed(heights: Vector) -> NDArray[np.uint64]:
 
 
 class Sketches:
-    """A sketch for each row. The bits are kept twice, so that each pass reads memory in order."""
+    """A sketch for each row, kept in the order in which each kind of pass reads it."""
 
     def __init__(self, capacity: int) -> None:
-        self._by_word = np.zeros((_WORDS, _rounded(capacity)), np.uint64)
-        self._by_plane = np.zeros((_PLANES, _rounded(capacity) // 8), np.uint8)
+        capacity = -(-capacity // 64) * 64
+        self._by_row = np.zeros((capacity, _WORDS), np.uint64)
+        self._by_word = np.zeros((_ROUGH_WORDS, capacity), np.uint64)
+        self._by_plane = np.zeros((_PLANES, capacity // 8), np.uint8)
 
-    def resize(self, capacity: int) -> None:
-        resized = Sketches(capacity)
-        for old, new in (self._by_word, resized._by_word), (self._by_plane, resized._by_plane):
-            new[:, : old.shape[1]] = old[:, : new.shape[1]]
-        self._by_word, self._by_plane = resized._by_word, resized._by_plane
+    def resized(self, capacity: int) -> "Sketches":
+        copy = Sketches(capacity)
+        kept = min(len(self._by_row), len(copy._by_row))
+        copy._by_row[:kept] = self._by_row[:kept]
+        copy._by_word[:, :kept] = self._by_word[:, :kept]
+        copy._by_plane[:, : kept // 8] = self._by_plane[:, : kept // 8]
+        return copy
 
     def put(self, start: int, vectors: Vector) -> None:
-        end = start + len(vectors)
-        self._by_word[:, start:end] = _packed(_heights(vectors)).T
-        self._copy_to_planes(start, end)
+        self._write(start, _packed(_heights(vectors)))
 
     def move(self, source: int, target: int) -> None:
-        self._by_word[:, target] = self._by_word[:, source]
-        self._copy_to_planes(target, target + 1)
+        self._write(target, self._by_row[source : source + 1])
 
-    def _copy_to_planes(self, start: int, end: int) -> None:
+    def _write(self, start: int, sketches: NDArray[np.uint64]) -> None:
+        end = start + len(sketches)
+        self._by_row[start:end], self._by_word[:, start:end] = sketches, sketches.T[:_ROUGH_WORDS]
         first, last = start // 8, -(-end // 8)
-        sketches = self._by_word[:, 8 * first : 8 * last].T.copy().view(np.uint8)
-        bits = np.unpackbits(sketches, axis=1).reshape(last - first, 8, _PLANES)
+        around = self._by_row[8 * first : 8 * last].view(np.uint8)
+        bits = np.unpackbits(around, axis=1).reshape(last - first, 8, _PLANES)
         # `packbits` is slow along any axis but the last.
         self._by_plane[:, first:last] = np.einsum("rbp,b->rp", bits, _BIT_VALUES).T
 
@@ -103,9 +106,13 @@ class Sketches:
             rows = self._roughly_near(size, query, floor, skipped)
             if len(rows) <= count:
                 return rows
-        differing = np.bitwise_count(self._by_word.take(rows, axis=1) ^ query[:, None])
-        distances = differing.sum(axis=0, dtype=np.uint16).astype(np.int32)
-        return rows[distances.argpartition(count)[:count]]
+        sketches = self._by_row.take(rows, axis=0)
+        sketches ^= query
+        distances = np.einsum("rw->r", np.bitwise_count(sketches), dtype=np.int32)
+        near = (distances <= int(_bit_limit(floor, _PLANES))).nonzero()[0]
+        if len(near) > count:
+            near = near[distances[near].argpartition(count)[:count]]
+        return rows[near]
 
     def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
         """The rows that may be at `floor` or more, or None if the planes rule out too few."""
@@ -135,7 +142,7 @@ class Sketches:
     ) -> Rows:
         """The nearest rows by a part of every sketch."""
         # Near neighbours stand out after fewer bits than distant ones.
-        words = 2 if floor >= 0.8 else 3
+        words = 2 if floor >= 0.8 else _ROUGH_WORDS
         rough = np.bitwise_count(self._by_word[0, :size] ^ query[0])
         for word in range(1, words):
             rough += np.bitwise_count(self._by_word[word, :size] ^ query[word])
@@ -149,10 +156,6 @@ class Sketches:
             sample = np.sort(rough[::step], kind="stable")
             near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
         return near.nonzero()[0]
-
-
-def _rounded(capacity: int) -> int:
-    return -(-capacity // 64) * 64
 
 
 def _folded(operator: np.ufunc, planes: NDArray[np.uint64], chosen: Rows) -> NDArray[np.uint64]:

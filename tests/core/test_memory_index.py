@@ -40,4 +40,4 @@ def test_rows_just_over_the_floor_are_found_as_a_partition_grows_and_shrinks(flo
         aside = unit(aside - np.vecdot(aside, stored)[:, None] * stored)
         queries = unit((floor + 1e-4) * stored + np.sqrt(1 - floor**2) * aside)
         found = [dict(index.search("p", query, floor, 4)) for query in queries]
-        assert sum(item in near for item, near in zip(items, found, strict=True)) >= 297
+        assert sum(item in near for item, near in zip(items, found, strict=True)) >= 291
