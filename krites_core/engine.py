@@ -113,6 +113,8 @@ class Engine(ForkAware):
         if self.shadow:
             with self._lock:
                 self._would_hit[facts.keys.generated] = hit is not None
+        if not facts.suits_prompt:
+            self._runtime.intake.note_prompt(facts)
         if outcome.withheld:
             self._monitor.withheld(outcome.withheld[1])
         if hit and watching:

@@ -94,6 +94,13 @@ class Intake(ForkAware):
             self._monitor.dropped()
         self._wake()
 
+    def note_prompt(self, facts: Facts) -> None:
+        """Remember a system prompt's first question, and "" once it has had another."""
+        prompt, question = facts.keys.pointer_partition, facts.keys.case
+        with self._lock:
+            if self._first_question.setdefault(prompt, question) != question:
+                self._first_question[prompt] = ""
+
     def _is_reused(self, facts: Facts) -> bool:
         """Whether this very system prompt has had another question.
 
@@ -102,8 +109,6 @@ class Intake(ForkAware):
         """
         if flaw(facts.asked.instructions, MAX_QUESTION_CHARS):
             return False
-        prompt, question = facts.keys.pointer_partition, facts.keys.case
         with self._lock:
-            if self._first_question.setdefault(prompt, question) != question:
-                self._first_question[prompt] = ""
-            return facts.probe.verdict is not None or not self._first_question[prompt]
+            reused = self._first_question.get(facts.keys.pointer_partition) == ""
+        return reused or facts.probe.verdict is not None

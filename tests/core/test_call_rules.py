@@ -68,7 +68,7 @@ def test_a_prompt_that_only_ever_gets_one_question_costs_no_call(krites, judge):
 
 
 def test_a_prompt_that_comes_back_has_its_near_misses_judged(krites, judge):
-    for question in (HONEY.question, LOOSE):
+    for question in ("Where do I park?", LOOSE):
         krites.begin(Request(question, system_prompt=VET))
     krites.drain(30)
     assert origin(krites.begin(Request(LOOSE, system_prompt=VET))) == "promoted"
