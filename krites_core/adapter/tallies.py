@@ -18,7 +18,9 @@ from krites_core.adapter.sources import is_framework
 
 # Over bytecode written as "LOAD:self ATTR:calls ATTR:append", whatever Python's version.
 _COUNTED = re.compile(
-    r"(?:COPY:1 ATTR|VAR):(\w+) CONST:1 BINARY_OP:\+=|:(\w+) ATTR:(?:popleft|pop CONST:0) "
+    r"(?:COPY:1 ATTR|VAR):(\w+) CONST:1 BINARY_OP:\+="
+    r"|ATTR:(\w+) CONST:1 BINARY_OP:\+ \S+ STORE_ATTR:\2 "
+    r"|:(\w+) ATTR:(?:popleft|pop CONST:0) "
 )
 _WRITTEN = re.compile(
     r"STORE_ATTR:(\w+)|COPY:1 ATTR:(\w+)"

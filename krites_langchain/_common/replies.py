@@ -43,9 +43,14 @@ def messages_in(generations: Iterable[Generation]) -> list[BaseMessage]:
 def usage_of(messages: Sequence[BaseMessage], model: str = "") -> Usage | None:
     """The tokens of these replies. Of several models only the last counts, as prices differ."""
     spent = [
-        (m.response_metadata.get("model_name") or m.response_metadata.get("model") or model, usage)
+        (told.get("model_name") or told.get("model") or model, told.get("model_provider"), usage)
         for m in messages
         if isinstance(m, AIMessage) and (usage := m.usage_metadata)
+        for told in [m.response_metadata]
     ]
-    counts = [usage for name, usage in spent if name == spent[-1][0]]
-    return usage_in([reduce(add_usage, counts)], spent[-1][0]) if spent else None
+    if not spent:
+        return None
+    name, provider, _ = spent[-1]
+    total = reduce(add_usage, [usage for each, _, usage in spent if each == name])
+    # Other hosts answer through these two classes too, so there the model's name says more.
+    return usage_in([total], name, "" if provider in (None, "anthropic", "openai") else provider)

@@ -120,6 +120,7 @@ class Custom(LLM):
     timeout: int = 1
     calls: int = 0
     tokens: int = 0
+    turn: int = 0
     log: list = []  # noqa: RUF012 (pydantic copies it)
     last_prompt: str = ""
     _persona: str = PrivateAttr("plain")
@@ -133,6 +134,7 @@ class Custom(LLM):
 
     def _call(self, prompt, stop=None, **kwargs):
         self.calls += 1
+        self.turn = self.turn + 1
         self.tokens += len(prompt)
         self.last_prompt = prompt
         self.log.append(prompt)
