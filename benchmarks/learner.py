@@ -1,4 +1,4 @@
-"""The learner's memory and time with 100,000 verdicts and 5,000 curated entries.
+"""The learner's time and memory: to start, to predict, and to estimate its errors.
 
 Vectors are synthetic, 384 wide, and scattered around one direction for each entry.
 """
@@ -7,6 +7,7 @@ import argparse
 import resource
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -14,19 +15,21 @@ from pathlib import Path
 import numpy as np
 
 from krites_core import Curated, Policy
-from krites_core.learning import Learner
-from krites_core.records import Asked, StoredVerdict, revision, wordings
+from krites_core.learning import Learner, estimate_errors
+from krites_core.learning.forecast import Forecast
+from krites_core.learning.learner import SLICE_VERDICTS
+from krites_core.records import Asked, StoredVerdict, answer_mark, wordings
 from krites_core.stores import store_at
 from krites_core.stores.base import Store
 from krites_core.types import Vector
 
-POLICY = Policy(max_error=0.02)
-ENTRIES, WIDTH, NOW = 5_000, 384, 1e9
-CENTRES = np.random.default_rng(0).standard_normal((ENTRIES, WIDTH))
+POLICY = Policy()
+WIDTH, NOW = 384, 1e9
 
 
 def near(entry: int, random: np.random.Generator) -> Vector:
-    row = CENTRES[entry] + 0.8 * random.standard_normal(WIDTH)
+    centre = np.random.default_rng([1, entry]).standard_normal(WIDTH)
+    row = centre + 0.6 * random.standard_normal(WIDTH)
     return np.asarray(row / np.linalg.norm(row), np.float32)
 
 
@@ -40,50 +43,71 @@ def opened(folder: Path) -> Store:
     return store
 
 
-def fill(folder: Path, verdicts: int) -> None:
-    random = np.random.default_rng(1)
-    entries = [Curated(f"Entry {at}?", "An answer.", str(at)) for at in range(ENTRIES)]
+def fill(folder: Path, given: argparse.Namespace) -> None:
+    random, entries = np.random.default_rng(1), []
+    for at in range(given.entries):
+        question, *others = (f"Entry {at}, wording {each}?" for each in range(given.wordings))
+        entries.append(Curated(question, "An answer.", str(at), phrasings=others))
     vectors = {key: near(at, random) for at, e in enumerate(entries) for key in wordings(e)}
     with closing(opened(folder)) as store:
         store.put_setting("width", str(WIDTH), overwrite=False)
         store.write_curated(entries, vectors, [])
-        for at, chosen in enumerate(random.integers(ENTRIES, size=verdicts).tolist()):
-            entry, asked = entries[chosen], Asked(str(at), "", f"{at}?", "", near(chosen, random))
-            ruling = StoredVerdict(
-                asked, entry.id, {entry.id: revision(entry)}, "synthetic", "", NOW
+        for at, chosen in enumerate(random.integers(given.entries, size=given.verdicts).tolist()):
+            entry, tenant = entries[chosen], str(at % given.tenants)
+            asked = Asked(str(at), tenant, f"Question {at}?", "", near(chosen, random))
+            forecast = Forecast(entry.id, random.random(), 0.1, words=("question", str(at)))
+            marks = {entry.id: answer_mark(entry)}
+            verdict = StoredVerdict(
+                asked, entry.id, marks, "synthetic", "", NOW, forecast=forecast.encode()
             )
-            store.settle(ruling, None, POLICY, claim=None, revisions={})
+            store.settle(verdict, None, POLICY, claim=None, revisions={})
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    started = time.thread_time()
+    work()
+    return time.thread_time() - started
+
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure(store: Store, given: argparse.Namespace) -> None:
+    learner, random = Learner(store, POLICY), np.random.default_rng(2)
+    store.nearest_curated(near(0, random), 1)
+    before = peak_mb()
+    rounds = range(2 + given.verdicts // SLICE_VERDICTS)
+    start, *rest = (cpu_seconds(lambda: learner.catch_up(NOW)) for _ in rounds)
+    print(f"start: {start:.2f} s of CPU, then {sum(rest):.1f} s in the background")
+    costs, right, wrong = [], 0, 0
+    for chosen in random.integers(given.entries, size=2_000).tolist():
+        asked = Asked("new", "0", "New?", "", near(chosen, random))
+        assert asked.vector is not None
+        neighbours = store.nearest_curated(asked.vector, POLICY.shortlist)
+        started = time.thread_time()
+        entry = learner.predict(asked, neighbours, NOW).entry
+        costs.append(1_000 * (time.thread_time() - started))
+        right += bool(entry and entry.id == str(chosen))
+        wrong += bool(entry and entry.id != str(chosen))
+    median, p99 = np.percentile(costs, [50, 99])
+    print(f"a prediction: median {median:.2f} ms, p99 {p99:.2f} ms of CPU")
+    print(f"of {len(costs):,} new questions: {right:,} right, {wrong:,} wrong")
+    print(f"estimates: {1_000 * cpu_seconds(lambda: estimate_errors(store, POLICY, {})):.0f} ms")
+    print(f"peak memory: {peak_mb():.0f} MB, of which the learner added {peak_mb() - before:.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--verdicts", type=int, default=100_000)
+    for name, default in (("entries", 200), ("wordings", 10), ("verdicts", 2_000), ("tenants", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         # In another process, so that the peak below is that of a restart.
         with ProcessPoolExecutor(1) as pool:
-            pool.submit(fill, Path(name), parser.parse_args().verdicts).result()
+            pool.submit(fill, Path(name), given).result()
         with closing(opened(Path(name))) as store:
-            measure(store)
-
-
-def measure(store: Store) -> None:
-    learner, random = Learner(store, POLICY), np.random.default_rng(2)
-    started = time.process_time()
-    learner.catch_up(NOW)
-    print(f"restart: {time.process_time() - started:.1f} s of CPU")
-    costs, right, wrong = [], 0, 0
-    for chosen in random.integers(ENTRIES, size=2_000).tolist():
-        vector = near(chosen, random)
-        neighbours = store.nearest_curated(vector, POLICY.shortlist)
-        started = time.thread_time()
-        guess = learner.guess(Asked("new", "", "New?", "", vector), neighbours, NOW)
-        costs.append(1_000 * (time.thread_time() - started))
-        right += bool(guess and guess.entry.id == str(chosen))
-        wrong += bool(guess and guess.entry.id != str(chosen))
-    median, p99 = np.percentile(costs, [50, 99])
-    print(f"added to a lookup: median {median:.2f} ms, p99 {p99:.2f} ms of CPU")
-    print(f"of {len(costs):,} new questions: {right:,} right, {wrong:,} wrong")
-    print(f"peak memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
+            measure(store, given)
 
 
 if __name__ == "__main__":

@@ -16,11 +16,11 @@ import numpy as np
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.curation.neighbours import near_pairs
 from krites_core.errors import ConfigError, JudgeError, describe
+from krites_core.evaluation.bounds import loosest_cut
 from krites_core.evaluation.replay import MAX_FAILURES_IN_A_ROW
 from krites_core.evaluation.vectors import Progress, Remembering
 from krites_core.evaluation.workload import NO_ANSWER, Workload, class_of
 from krites_core.guard import doubt
-from krites_core.evaluation.bounds import loosest_cut
 from krites_core.policy import Policy
 from krites_core.text import normalise
 from krites_core.types import Case, Curated, Judge

@@ -1,8 +1,9 @@
 """What the learner knows of the static tier: entries, their wordings' vectors, and the scale."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from krites_core.learning.scale import Scale, measure
 from krites_core.records import answer_mark, topic, wordings
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector
+
+SLICE_ENTRIES = 2_000
 
 _MAX_FLOATS = 20_000 * 384
 _SAMPLED_ENTRIES, _SAMPLED_WORDINGS = 100, 20
@@ -42,6 +45,14 @@ class Wordings(NamedTuple):
     vectors: Vector
 
 
+class _Reading(NamedTuple):
+    """A pass over the entries that is under way."""
+
+    generation: int
+    rest: Iterator[Curated]
+    listings: dict[str, Listing]
+
+
 class Catalogue:
     """One thread calls `refresh`, and any may read. It has no lock: a race only repeats a read."""
 
@@ -49,6 +60,7 @@ class Catalogue:
         self.scale = Scale()
         self._store = store
         self._generation: int | None = None
+        self._reading: _Reading | None = None
         self._listings: dict[str, Listing] = {}
         self._variants: dict[str, list[Curated]] = {}
         self._sample: list[Curated] = []
@@ -56,26 +68,39 @@ class Catalogue:
         self._floats = 0
 
     def refresh(self) -> None:
-        """Read the entries again if any has changed."""
-        generation = self._store.generation()
-        if generation == self._generation:
+        """Read the entries again if any has changed. After the first time, a slice at each call."""
+        reading, self._reading = self._reading, None
+        if reading is None:
+            generation = self._store.generation()
+            if generation == self._generation:
+                return
+            reading = _Reading(generation, self._store.all_curated(), {})
+        limit = None if self._generation is None else SLICE_ENTRIES
+        read = list(islice(reading.rest, limit))
+        reading.listings.update((entry.id, self._known(entry) or Listing(entry)) for entry in read)
+        if len(read) == limit:
+            self._reading = reading
             return
-        entries = list(self._store.all_curated())
-        self._listings = {entry.id: self.listing(entry) for entry in entries}
-        self._variants = _variants(entries)
+        entries = [listing.entry for listing in reading.listings.values()]
+        self._listings, self._variants = reading.listings, _variants(entries)
         if (sample := _sample(entries)) != self._sample:
-            read = (self.wordings(self.listing(entry)).vectors for entry in sample)
-            self.scale = measure([rows[:_SAMPLED_WORDINGS] for rows in read if len(rows)])
+            vectors = (self.wordings(self.listing(entry)).vectors for entry in sample)
+            self.scale = measure([rows[:_SAMPLED_WORDINGS] for rows in vectors if len(rows)])
             self._sample = sample
-        self._generation = generation
+        self._generation = reading.generation
 
     def get(self, curated_id: str) -> Listing | None:
         return self._listings.get(curated_id)
 
     def listing(self, entry: Curated) -> Listing:
         """The listing of this very version, which may be newer than the last `refresh`."""
+        if (listing := self._known(entry)) is None:
+            listing = self._listings[entry.id] = Listing(entry)
+        return listing
+
+    def _known(self, entry: Curated) -> Listing | None:
         known = self._listings.get(entry.id)
-        return known if known and (known.entry is entry or known.entry == entry) else Listing(entry)
+        return known if known and (known.entry is entry or known.entry == entry) else None
 
     def variant_for(self, entry: Curated, viewer: Viewer) -> Curated | None:
         """The entry that answers this one's question for `viewer`: itself, a variant, or none."""

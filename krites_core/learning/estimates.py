@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from krites_core.learning.curve import JUDGE_ERRORS, Fit, bin_of, curves
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.policy import Policy
-from krites_core.records import PERSON
+from krites_core.records import PERSON, StoredVerdict
 from krites_core.stores.base import Store
 from krites_core.types import Estimate, Origin
 
@@ -43,11 +44,33 @@ class _Audit(NamedTuple):
     rejected: bool
 
 
+class _Findings(NamedTuple):
+    """What the newest verdicts show. `state` changes when they do."""
+
+    state: object
+    audits: Mapping[Origin, Sequence[_Audit]]
+    fit: Fit
+    judge: Estimate | None
+
+
+_latest: WeakKeyDictionary[Store, _Findings] = WeakKeyDictionary()
+
+
 def estimate_errors(store: Store, policy: Policy, hits: Mapping[Origin, int]) -> ErrorEstimates:
     """Estimate from the newest verdicts. `hits` says how much each origin counts in the total."""
+    state = store.erasures(), [(at, v.decided_at) for at, v in store.verdicts_before(None, 1)]
+    found = _latest.get(store)
+    if found is None or found.state != state:
+        newest = store.verdicts_before(None, min(_VERDICTS, policy.verdict_capacity))
+        found = _latest[store] = _findings(state, [verdict for _, verdict in newest])
+    by_origin = {origin: _wrong(own, found.fit) for origin, own in found.audits.items()}
+    return ErrorEstimates(_overall(found.audits, hits, found.fit), by_origin, found.judge)
+
+
+def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
     trials, overruled = [], []
     audits: dict[str, list[_Audit]] = defaultdict(list)
-    for _, verdict in store.verdicts_before(None, min(_VERDICTS, policy.verdict_capacity)):
+    for verdict in verdicts:
         if verdict.overrules:
             overruled.append(verdict.overrules.match != verdict.match)
         forecast = Forecast.decode(verdict.forecast)
@@ -58,9 +81,7 @@ def estimate_errors(store: Store, policy: Policy, hits: Mapping[Origin, int]) ->
             audits[forecast.origin].append(_Audit(trial, rejected))
     fit = Fit(trials)
     checked = {origin: audits[origin] for origin in _ORIGINS if audits[origin]}
-    by_origin = {origin: _wrong(own, fit) for origin, own in checked.items()}
-    judge = _judge(trials, overruled, fit)
-    return ErrorEstimates(_overall(checked, hits, fit), by_origin, judge)
+    return _Findings(state, checked, fit, _judge(trials, overruled, fit))
 
 
 def _overall(

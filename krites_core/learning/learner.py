@@ -112,6 +112,7 @@ class Learner(ForkAware):
                 and not (known.whole and known.erasures == erasures)
             ):
                 self._next = Knowledge(self._policy, erasures)
+                self._foresee_the_newest()
             if self._next and self._read(self._next, now):
                 self._known, self._next = self._next, None
             else:
@@ -120,10 +121,14 @@ class Learner(ForkAware):
 
     def _newest(self, erasures: int) -> Knowledge:
         """Empty knowledge, placed so that one slice brings it up to date."""
-        newest = self._store.verdicts_before(None, 1)
-        self._foresee_from = newest[0][0] - _FORESEEN_VERDICTS if newest else 0
+        self._foresee_the_newest()
         skipped = self._store.verdicts_before(None, 1, SLICE_VERDICTS)
         return Knowledge(self._policy, erasures, skipped[0][0] if skipped else 0)
+
+    def _foresee_the_newest(self) -> None:
+        """Few verdicts come without a forecast, but all of an older release's do."""
+        newest = self._store.verdicts_before(None, 1)
+        self._foresee_from = newest[0][0] - _FORESEEN_VERDICTS if newest else 0
 
     def _read(self, known: Knowledge, now: float) -> bool:
         """Teach it the next slice of verdicts, and say whether that was the last."""
@@ -137,7 +142,6 @@ class Learner(ForkAware):
             if rows:
                 known.learn(rows, foresee, self._foresee_from)
             if len(rows) < _PAGE:
-                self._foresee_from = known.position - _FORESEEN_VERDICTS
                 return True
         return False
 

@@ -1,0 +1,129 @@
+"""The judge's errors, the learner's, and telling them apart."""
+
+import functools
+import math
+import random
+
+import pytest
+
+from krites_core import Verdict
+from krites_core.learning.curve import Fit
+from krites_core.learning.forecast import Forecast, Result, Trial
+from tests.learning.topics import ask, by_topic, entries, explained, questions, topic_of
+
+
+def rejecting(share):
+    return lambda case: (
+        Verdict(None) if random.Random(case.question).random() < share else by_topic(case)
+    )
+
+
+def trials(judge_error, *, results=(Result.AGREED, Result.DISAGREED), count=1_500):
+    dice = random.Random(0)
+    for _ in range(count):
+        margin = dice.random()
+        wrong = dice.random() < 1 / (1 + math.exp(8 * margin))
+        yield Trial(margin, results[wrong or dice.random() < judge_error], 1.0, None)
+
+
+@pytest.mark.parametrize("judge_error", [0, 0.05, 0.2])
+def test_the_floor_of_disagreement_is_put_down_to_the_judge(judge_error):
+    fit = Fit(list(trials(judge_error)))
+    assert fit.judge_error == pytest.approx(judge_error, abs=0.025)
+    too_low, enough = fit.margins(0.02)
+    assert 0.1 < too_low <= enough < 0.55
+
+
+def test_the_same_floor_in_peoples_verdicts_is_the_learners():
+    fit = Fit(list(trials(0.2, results=(Result.RIGHT, Result.WRONG))))
+    assert fit.margins(0.02)[0] > 1
+
+
+def test_no_trials_show_nothing():
+    assert Fit([]).margins(0.02) == (0.0, math.inf)
+
+
+@pytest.mark.parametrize("text", ["", "[]", "null", '{"entry": "a"}', "{"])
+def test_an_unreadable_forecast_is_none(text):
+    assert Forecast.decode(text) is None
+
+
+def test_a_judge_that_errs_does_not_stop_serving(open_cache, judge):
+    judge.decide = rejecting(0.15)
+    krites = open_cache(curated=entries())
+    ask(krites, 300)
+    assert len(explained(krites)) >= 11
+    stats = krites.stats()
+    assert stats.judge_error.low <= 0.15 <= stats.judge_error.high
+    assert stats.wrong.share < 0.1
+
+
+def test_serving_stops_when_the_judge_rejects_everything(trained, judge):
+    judge.decide = rejecting(1)
+    assert len(ask(trained, 100)) <= 40
+    assert explained(trained) == []
+    assert trained.stats().wrong.share > 0.1
+
+
+def test_two_entries_that_swap_meaning_are_dropped_and_learned_again(trained, judge):
+    swap = {"cards": "loans", "loans": "cards"}
+    judge.decide = functools.partial(by_topic, meanings=swap)
+    assert sum(topic in swap and topic == got for topic, got in ask(trained, 200)) <= 20
+    served = ask(trained, 40)
+    assert any(topic in swap for topic, _ in served)
+    assert all(got == swap.get(topic, topic) for topic, got in served)
+
+
+def test_rejections_with_a_pattern_are_learned_though_the_vectors_hide_it(trained, judge):
+    judge.decide = lambda case: Verdict(None) if "French" in case.question else by_topic(case)
+
+    def served(count):
+        hits = []
+        for question in questions(count):
+            hits.append(trained.lookup(f"{question} in French"))
+            ask(trained, 1)
+        return sum(hit is not None for hit in hits)
+
+    assert 0 < served(30) <= 15
+    assert served(20) == 0
+    assert len(explained(trained)) >= 8
+
+
+def test_an_approval_against_the_evidence_waits_for_a_person(open_cache, judge):
+    judge.decide = functools.partial(by_topic, meanings={"cards": "loans"})
+    krites = open_cache(curated=entries(phrasings=8))
+    for _ in range(2):
+        krites.lookup("cards odd one")
+    krites.drain()
+    [case] = krites.waiting()
+    assert (case.question, case.why) == ("cards odd one", "disagreement")
+    assert krites.lookup("cards odd one") is None
+
+
+def test_nothing_is_estimated_before_anything_is_checked(open_cache):
+    krites = open_cache(curated=entries(phrasings=8), judge=None)
+    assert ask(krites, 20)
+    assert (krites.stats().wrong, krites.stats().judge_error) == (None, None)
+
+
+def test_peoples_verdicts_on_sampled_hits_are_taken_as_they_are(open_cache):
+    krites = open_cache(curated=entries(phrasings=8), judge=None)
+    ask(krites, 100)
+    samples = [case for case in krites.waiting() if case.why == "sample"][:20]
+    for at, case in enumerate(samples):
+        krites.decide(case.id, None if at < 5 else case.served)
+    wrong = krites.stats().wrong
+    assert (wrong.share, wrong.checked) == (pytest.approx(0.25), 20)
+    assert (wrong.low, wrong.high) == pytest.approx((0.112, 0.469), abs=0.001)
+
+
+def test_people_measure_the_judge(open_cache, judge):
+    judge.decide = rejecting(0.5)
+    krites = open_cache(curated=entries())
+    ask(krites, 20)
+    cases = list(krites.verdicts())
+    for case in cases:
+        krites.decide(case.id, topic_of(case.question))
+    erred = sum(case.verdict.match is None for case in cases)
+    estimate = krites.stats().judge_error
+    assert (estimate.share, estimate.checked) == (erred / len(cases), len(cases))
