@@ -28,7 +28,7 @@ _MIDPOINTS = np.arange(-0.3, 1.55, 0.05)
 _SLOPES = np.array([3, 4, 5.2, 6.5, 8, 10, 13, 18])
 _CONFIDENCE = 0.8
 # A good average must not excuse the least certain hits: none may pass this many times the limit.
-_WORST = 8
+_WORST = 5
 # Questions assumed at each margin, so that the margins not seen yet count for something.
 _ASSUMED_TRAFFIC = 0.2
 

@@ -20,6 +20,7 @@ AUDIT_LEVEL, HOLD_LEVEL, _VOID_LEVEL = 3.0, 5.0, 10.0
 _FEARED = 0.9
 _MAX_ALARMS = 2_000
 _REFIT_SHARE = 0.02
+_MARGIN_PER_JUDGE_ERROR = 1.5
 # What is assumed until there are trials to fit.
 _JUDGE_ERROR, _MIDPOINT, _SLOPE = 0.05, 0.2, 6.0
 
@@ -59,7 +60,9 @@ class Evidence:
     def needed_margin(self, scale: Scale) -> float:
         """The starting margin, unless trials show that it is too low, or that less is enough."""
         start = scale.margin if scale.proven or self._right >= ENOUGH_CHECKS else math.inf
-        return min(max(start, self._too_low), self._enough)
+        # The more a judge errs, the better its errors hide the learner's at low margins.
+        enough = max(self._enough, _MARGIN_PER_JUDGE_ERROR * self.judge_error)
+        return min(max(start, self._too_low), enough)
 
     def disagreement(self, margin: float) -> float:
         """The chance that the judge turns down a prediction with this margin."""

@@ -14,7 +14,7 @@ from krites_core.types import Vector
 
 NEAREST_ENTRIES = 5
 """How many entries lend their wordings to a fit."""
-NEAREST_EXAMPLES = 24
+NEAREST_EXAMPLES = 32
 RIDGE = 0.1
 """How loosely the fit follows an example whose label is certain."""
 
