@@ -42,7 +42,8 @@ def curves() -> Floats:
     """The chance of a wrong prediction, by curve and margin bin."""
     margins = _STEP * (np.arange(_BINS) + 0.5)
     exponents = _SLOPES[:, None, None] * (margins - _MIDPOINTS[:, None])
-    return np.clip(1 / (1 + np.exp(exponents)), 1e-6, 1 - 1e-6).reshape(-1, _BINS)
+    chances: Floats = np.clip(1 / (1 + np.exp(exponents)), 1e-6, 1 - 1e-6)
+    return chances.reshape(-1, _BINS)
 
 
 @functools.cache
@@ -51,7 +52,7 @@ def _log_chances() -> NDArray[np.float32]:
     wrong = curves()[:, None]
     disagreed = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
     results = np.broadcast_arrays(1 - disagreed, disagreed, 1 - wrong, wrong)
-    return np.log(np.concatenate(results, axis=2)).astype(np.float32)
+    return np.asarray(np.log(np.concatenate(results, axis=2)), np.float32)
 
 
 class Fit:

@@ -1,7 +1,7 @@
 """Kernel ridge regression on the few examples nearest to a question.
 
 One model of all examples would take cubic time, and would need fitting again for every edit,
-tenant and audience. This local fit predicts as well, and its cost does not grow with any of them.
+tenant and audience. This local fit predicts about as well, and leaves nothing to retrain.
 """
 
 from collections.abc import Hashable, Sequence

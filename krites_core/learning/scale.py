@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from krites_core.learning.kernel import NEAREST_ENTRIES, RIDGE, Kernel, lead, nearest
 from krites_core.types import Vector
@@ -41,14 +42,14 @@ def measure(entries: Sequence[Vector]) -> Scale:
     owners = np.repeat(np.arange(len(entries)), [len(rows) for rows in entries])
     # Some embedders put every cosine above 0.7, so distances count relative to their spread.
     sharpness = _SHARPNESS * _USUAL_SPREAD / np.clip(_spread(entries), _LEAST_SPREAD, _USUAL_SPREAD)
-    probes = np.flatnonzero(np.bincount(owners)[owners] > 1)
+    probes = np.flatnonzero(np.bincount(owners)[owners] > 1).tolist()
     if len(probes) < ENOUGH_CHECKS:
         return Scale(float(sharpness), STARTING_MARGIN)
     probes = probes[:: math.ceil(len(probes) / _PROBES)]
 
-    def ask(probe: int, hidden: object) -> tuple[int, float]:
+    def ask(probe: int, hidden: int | NDArray[np.bool_]) -> tuple[int, float]:
         cosines = np.vecdot(vectors, vectors[probe])
-        rows = np.delete(np.arange(len(vectors)), hidden)  # type: ignore[call-overload]
+        rows = np.delete(np.arange(len(vectors)), hidden)
         ranked = dict.fromkeys(owners[rows[(-cosines[rows]).argsort()]].tolist())
         rows = rows[np.isin(owners[rows], list(ranked)[:NEAREST_ENTRIES])]
         rows = rows[nearest(cosines[rows])]

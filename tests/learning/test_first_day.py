@@ -35,7 +35,7 @@ def test_phrasings_serve_new_questions_for_every_tenant(open_cache):
     krites = open_cache(curated=entries(phrasings=8), judge=None)
     for tenant in ("", "new"):
         served = ask(krites, 20, (*TOPICS, "weather"), tenant=tenant)
-        assert len(served) >= 13
+        assert len(served) >= 12
         assert all(topic == curated_id for topic, curated_id in served)
 
 

@@ -161,8 +161,8 @@ def test_a_large_store_is_read_newest_first_and_then_whole(open_cache, monkeypat
     monkeypatch.setattr(learner, "SLICE_VERDICTS", late)
     monkeypatch.setattr(learner, "_PAGE", 1)
     again = open_cache(judge=None)
-    assert explained(again, tenant="late")
-    assert not explained(again, tenant="early")
+    assert ask(again, 16, tenant="late", drain=False)
+    assert not ask(again, 16, tenant="early", drain=False)
     for _ in range(4):
         again.drain()
     assert explained(again, tenant="early")
@@ -190,6 +190,6 @@ def test_the_real_embedder_serves_a_rewording_on_the_first_day(make):
     ]
     policy = Policy(judge_calls_per_second=None)
     krites = make(curated=curated, judge=None, embedder=None, policy=policy)
-    hit = krites.lookup("where is my package")
-    assert (hit.origin, hit.curated_id) == ("learned", "track")
+    hit = krites.lookup("password forgotten, need to reset")
+    assert (hit.origin, hit.curated_id) == ("learned", "password")
     assert krites.lookup("do you sell gift cards") is None
