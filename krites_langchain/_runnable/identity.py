@@ -5,6 +5,7 @@ from uuid import uuid4
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
+from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.cache.base import BaseCache
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -20,11 +21,13 @@ class Identity:
     """What a Runnable is built from, read once.
 
     digest: covers all but `models`, which are read at every call.
+    configurable: the steps that a call's config can change.
     hides_history: a step other than `core` keeps conversations, where Krites cannot see them.
     """
 
     def __init__(self, runnable: Runnable[Any, Any], core: object, krites: Krites) -> None:
         self.models: list[BaseLanguageModel[Any]] = []
+        self.configurable: list[DynamicRunnable[Any, Any]] = []
         self.hides_history = False
         self._core = core
         unread: list[UncacheableError] = []
@@ -49,6 +52,8 @@ class Identity:
             return ["model", next(n for n, model in enumerate(self.models) if model is part)]
         if isinstance(part, BaseCache | BaseCheckpointSaver | BaseStore):
             return type(part).__qualname__
+        if isinstance(part, DynamicRunnable) and not any(part is at for at in self.configurable):
+            self.configurable.append(part)
         keeps_threads = isinstance(part, Pregel) and part.checkpointer and part is not self._core
         self.hides_history |= bool(keeps_threads) or isinstance(part, RunnableWithMessageHistory)
         return substitute(part)

@@ -11,9 +11,18 @@ from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
 from krites_core import Caller, CuratedFor, Hit, Krites, Request
-from krites_core.adapter import Answer, Race, SeenModels, Settings, UncacheableError, exactly
+from krites_core.adapter import (
+    Answer,
+    Race,
+    SeenModels,
+    Settings,
+    UncacheableError,
+    describe,
+    exactly,
+    read_settings,
+)
 from krites_langchain._common.config import caller_of, configuration, runtimes
-from krites_langchain._common.models import read_model
+from krites_langchain._common.models import read_model, substitute
 from krites_langchain._common.replies import calls_tools, usage_of
 from krites_langchain._common.watcher import Watcher
 from krites_langchain._runnable import outputs
@@ -93,7 +102,7 @@ class Target:
             raise UncacheableError(_HISTORY)
         return True
 
-    def settings(self, kwargs: dict[str, Any]) -> tuple[object, Settings]:
+    def settings(self, kwargs: dict[str, Any], config: RunnableConfig) -> tuple[object, Settings]:
         """What its models are set to now and it is called with, and what that asks for."""
         kwargs = self.kwargs | kwargs
         if isinstance(self.core, BaseLanguageModel):
@@ -101,9 +110,18 @@ class Target:
         ignored = REPORTING + PARTIAL if self.stand_in else ()
         models = [read_model(model, {}) for model in self.identity.models]
         shaping = exactly({key: value for key, value in kwargs.items() if key not in ignored})
-        prose = self.shape is not NoShape.STRUCTURED or self.options.curated_output
+        structured = self.shape is NoShape.STRUCTURED or self._configures_format(config)
+        prose = not structured or self.options.curated_output
         settings = Settings.of_a_run([settings for _, settings in models], schema=not prose)
         return [shaping, [digest for digest, _ in models]], settings
+
+    def _configures_format(self, config: RunnableConfig) -> bool:
+        """Whether the call's configurable fields give some step an output format."""
+        for step in self.identity.configurable if config.get("configurable") else ():
+            chosen = step.prepare(config)[0]
+            if chosen is not step.default and read_settings(describe(chosen, substitute)).schema:
+                return True
+        return False
 
 
 class Turn:
@@ -120,7 +138,7 @@ class Turn:
         self._target, options = target, target.options
         self._thread: Mapping[str, Any] = past.values if past else {}
         self._asked = read_input(input, options.question_key, self._thread)
-        called, settings = target.settings(kwargs)
+        called, settings = target.settings(kwargs, config)
         wrapper = [target.identity.digest, str(options.version), options.replay_tools]
         # A thread can hold state that its snapshot does not show.
         hidden = (past and past.created_at) or (target.stand_in and target.stand_in.pauses)

@@ -227,6 +227,13 @@ def test_wrapped_model_follows_the_rules_for_curated_answers(wrap, model):
     assert not origin(wrap(model).invoke(FAQ, tools=[{"name": "stock", "input_schema": {}}]))
 
 
+def test_a_format_that_a_call_configures_gets_no_curated_prose(wrap, model):
+    app = wrap(model.configurable_fields(model_kwargs=ConfigurableField(id="extra")))
+    as_json = {"extra_body": {"response_format": {"type": "json_object"}}}
+    origins = [origin(app.invoke(FAQ, {"configurable": {"extra": at}})) for at in ({}, as_json)]
+    assert origins == ["curated", None]
+
+
 def test_configurable_fields_and_call_arguments_are_exact(wrap, model):
     app = wrap(model.configurable_fields(max_tokens=ConfigurableField(id="limit")))
     origins = [origin(app.invoke(RIVER, {"configurable": {"limit": n}})) for n in (5, 6, 5)]
