@@ -86,7 +86,9 @@ class KritesCallbackHandler(BaseCallbackHandler):
         elif isinstance(question, str) and context.cache and context.watch is None:
             watch = Watch(question)
             if context.enclosing:
-                watch.taken_by, watch.hit = context.enclosing[-1].krites, context.enclosing[-1].hit
+                call = context.enclosing[-1].call
+                watch.taken_by = call.krites
+                watch.hit = call.hit if call.served is not None or call.krites.shadow else None
             context = replace(context, watch=watch)
             block = ExitStack()
             block.enter_context(context.entered())
@@ -129,7 +131,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
     def _conclude(self, context: Context, metadata: dict[str, Any]) -> None:
         watch = context.watch
         assert watch
-        if not watch.hit and any(outer.race.hit for outer in context.enclosing):
+        if not watch.hit and any(outer.call.race.hit for outer in context.enclosing):
             return  # The run lost its race, and the wrapper reports the hit.
         if watch.hit and watch.served:
             metadata["krites"] = watch.hit.provenance

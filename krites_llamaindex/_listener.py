@@ -60,7 +60,7 @@ class _Events(BaseEventHandler):
                 case llm.LLMChatEndEvent() | llm.LLMCompletionEndEvent():
                     outcome.end(event.response, event.span_id)
                 case exception.ExceptionEvent():
-                    outcome.failed = True
+                    outcome.raised()
                 case retrieval.RetrievalEndEvent(nodes=[]):
                     outcome.found_nothing = True
                 case synthesis.SynthesizeEndEvent() if not event.response.source_nodes:
@@ -80,13 +80,13 @@ class _Spans(NullSpanHandler):
         context, inside = current(), None
         for outcome in context.enclosing:
             if isinstance(instance, LLM):
-                with tolerated(outcome.krites):
+                with tolerated(outcome.call.krites):
                     reveal_stop_reasons(instance)
                     outcome.start(instance, id_)
             elif isinstance(instance, BaseTool) and not isinstance(instance, _READING):
-                outcome.ran_tool = True
+                outcome.used_tools = True
                 with suppress(RaceLostError):
-                    outcome.race.close()
+                    outcome.call.race.close()
 
         if isinstance(instance, BaseChatEngine):
             inside = replace(context, chat_metadata={})
@@ -117,7 +117,7 @@ class _Spans(NullSpanHandler):
     ) -> None:
         _leave(id_)
         for outcome in current().enclosing:
-            outcome.failed = True
+            outcome.raised()
         if isinstance(instance, BaseOutputParser):
             drop_unparsed(next(iter(bound_args.arguments.values())))
 

@@ -8,26 +8,28 @@ from typing import Any
 
 from llama_index.core.llms import LLM, ChatResponse, CompletionResponse
 
-from krites_core import Hit, Krites, Usage
-from krites_core.adapter import Race, always_gives_reason, finish_reasons, is_whole, usage_in
+from krites_core import Usage
+from krites_core.adapter import (
+    Call,
+    RunRecord,
+    always_gives_reason,
+    finish_reasons,
+    is_whole,
+    usage_in,
+)
 
 Reply = ChatResponse | CompletionResponse
 _COUNTS = ("input_tokens", "output_tokens", "cached_tokens")
 
 
-class Outcome:
-    """Gathers the model calls behind one answer, each under the id of its span.
+class Outcome(RunRecord):
+    """Gathers the model calls behind one answer, each under the id of its span."""
 
-    whole: no reply was refused or cut off.
-    failed: a step raised, and no model has been asked since.
-    """
-
-    def __init__(self, krites: Krites) -> None:
-        self.krites = krites
-        self.race = Race(krites, None)
-        self.hit: Hit | None = None
-        self.whole = True
-        self.failed = self.ran_tool = self.found_nothing = False
+    def __init__(self, call: Call[Any]) -> None:
+        super().__init__()
+        self.call = call
+        self.found_nothing = False
+        self._started_since_error: set[str | None] = set()
         self._models: dict[str | None, tuple[str, list[str]]] = {}
         self._reasons: defaultdict[str | None, set[str]] = defaultdict(set)
         self._costs: list[tuple[object, Usage]] = []
@@ -36,13 +38,17 @@ class Outcome:
         # A class built on another's, as Groq's is on OpenAI's, speaks that one's protocol.
         packages = re.findall(r"llama_index\.llms\.(\w+)", str(type(llm).__mro__)) or [""]
         self._models[span] = llm.metadata.model_name, packages
-        self.failed = False
+        self._started_since_error.add(span)
+
+    def raised(self) -> None:
+        super().raised()
+        self._started_since_error.clear()
 
     def see(self, reply: object, span: str | None = None) -> None:
         """Take in one chunk of a stream."""
         if isinstance(reply, Reply):
             self._reasons[span] |= finish_reasons(_places(reply))
-            self.whole &= not _is_flawed(reply)
+            self.spoiled |= _is_flawed(reply)
 
     def end(self, reply: object, span: str | None = None) -> None:
         """Take in a reply, or the last chunk of a stream."""
@@ -51,11 +57,20 @@ class Outcome:
         self.see(reply, span)
         model, packages = self._models.get(span) or next(iter(self._models.values()), ("", [""]))
         expected = any(map(always_gives_reason, packages))
-        self.whole &= is_whole(self._reasons[span], expected=expected)
+        self.spoiled |= not is_whole(self._reasons[span], expected=expected)
+        # An LLM that catches the error of one inside it may reply with an apology.
+        if span in self._started_since_error:
+            self.replied(
+                _get(_get(reply, "message"), "content") or _get(reply, "text") or "", whole=True
+            )
         usage = usage_in(_places(reply), model, packages[0])
         # One call is seen again when `complete` is built on `chat`, or the other way round.
         if usage and not any(raw is reply.raw and seen == usage for raw, seen in self._costs):
             self._costs.append((reply.raw, usage))
+
+    def is_unfounded(self, result: object) -> bool:
+        """Whether a query's response has no sources, after a retrieval that found none."""
+        return self.found_nothing and not getattr(result, "source_nodes", True)
 
     @property
     def usage(self) -> Usage | None:

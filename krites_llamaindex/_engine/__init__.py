@@ -1,35 +1,22 @@
 """`KritesQueryEngine`: a query engine whose hits skip retrieval as well as the model."""
 
-import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import aclosing
 from typing import Any
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
-from llama_index.core.base.response.schema import (
-    RESPONSE_TYPE,
-    AsyncStreamingResponse,
-    PydanticResponse,
-    Response,
-    StreamingResponse,
-)
+from llama_index.core.base.response.schema import RESPONSE_TYPE, PydanticResponse
 from llama_index.core.callbacks import CBEventType, EventPayload
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from krites_core import ConfigError, Krites, Request
 from krites_core.adapter import Conversation, Settings
-from krites_llamaindex._call import Call
 from krites_llamaindex._compat import EngineWrapper, output_of, unwrapped
 from krites_llamaindex._context import Context, resolve
-from krites_llamaindex._engine.responses import Responses, Streamed, astarted, started
+from krites_llamaindex._engine.responses import Responses, Streamed
+from krites_llamaindex._engine.streams import Query, astarted, started
 from krites_llamaindex._identity import Identity, parts
 from krites_llamaindex._listener import listen
 from krites_llamaindex._llm.requests import FRAMEWORK, file_digest
-
-# Identical queries wait for a stream only while someone reads it. Its reader may be waiting for
-# them, as when several are gathered before any is read.
-_UNREAD_SECONDS = 0.5
 
 
 class KritesQueryEngine(EngineWrapper):
@@ -94,34 +81,20 @@ class KritesQueryEngine(EngineWrapper):
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         def ask() -> RESPONSE_TYPE:
             response: RESPONSE_TYPE = self._engine.query(_as_given(query_bundle))
-            return started(response) if outcome.race.open else response
+            return started(response) if call.race.open else response
 
-        call = self._call(query_bundle, ask, asynchronous=False)
-        outcome = call.outcome
-        response = call.answer()
-        if call.served:
-            self._announce(call, query_bundle, response)
-        elif self._is_ready_to_store(call, response):
-            call.finish(response)
-        return response
+        call = self._call(query_bundle, asynchronous=False)
+        return self._note(call, query_bundle, call.result(ask))
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         async def ask() -> RESPONSE_TYPE:
             response: RESPONSE_TYPE = await self._engine.aquery(_as_given(query_bundle))
-            return await astarted(response) if outcome.race.open else response
+            return await astarted(response) if call.race.open else response
 
-        call = self._call(query_bundle, ask, asynchronous=True)
-        outcome = call.outcome
-        response = await call.aanswer()
-        if call.served:
-            self._announce(call, query_bundle, response)
-        elif self._is_ready_to_store(call, response):
-            await call.afinish(response)
-        return response
+        call = self._call(query_bundle, asynchronous=True)
+        return self._note(call, query_bundle, await call.aresult(ask))
 
-    def _call(
-        self, query: QueryBundle, ask: Callable[[], Any], *, asynchronous: bool
-    ) -> Call[RESPONSE_TYPE]:
+    def _call(self, query: QueryBundle, *, asynchronous: bool) -> Query:
         def describe(context: Context, _: object) -> tuple[Request, Responses]:
             image = query.image_path and file_digest(query.image_path)
             search = image, query.custom_embedding_strs, query.embedding
@@ -131,53 +104,20 @@ class KritesQueryEngine(EngineWrapper):
             codec = Responses(self._streaming, asynchronous, self._output_cls)
             return conversation.request(scope, settings, context, None), codec
 
-        return Call(self._krites, describe, ask, replay_tools=self._replay_tools)
+        return Query(self._krites, describe, replay_tools=self._replay_tools)
 
-    def _announce(
-        self, call: Call[RESPONSE_TYPE], query: QueryBundle, response: RESPONSE_TYPE
-    ) -> None:
-        """On a miss the wrapped engine fires this event."""
+    def _note(self, call: Query, query: QueryBundle, response: RESPONSE_TYPE) -> RESPONSE_TYPE:
+        """Learn the type of a miss. For a hit, fire the event that the wrapped engine would."""
+        if call.served is None:
+            self._streaming = isinstance(response, Streamed)
+            if isinstance(response, PydanticResponse) and response.response is not None:
+                self._output_cls = type(response.response)
+            return response
         payload: dict[str, Any] = {EventPayload.QUERY_STR: query.query_str}
-        with (
-            call.context.entered(),
-            self.callback_manager.event(CBEventType.QUERY, payload) as event,
-        ):
+        events = self.callback_manager
+        with call.context.entered(), events.event(CBEventType.QUERY, payload) as event:
             event.on_end({EventPayload.RESPONSE: response})
-
-    def _is_ready_to_store(self, call: Call[RESPONSE_TYPE], response: RESPONSE_TYPE) -> bool:
-        """Learn the response's type. A stream is set to store itself once it has been read."""
-        if not isinstance(response, Response | PydanticResponse | Streamed) or (
-            call.outcome.found_nothing and not response.source_nodes
-        ):
-            call.close()
-            return False
-        self._streaming = isinstance(response, Streamed)
-        if isinstance(response, PydanticResponse) and response.response is not None:
-            self._output_cls = type(response.response)
-        if isinstance(response, Response | PydanticResponse):
-            return True
-
-        unread = threading.Timer(_UNREAD_SECONDS, call.close)
-        unread.daemon = True
-        unread.start()
-        # Not the response itself: a cycle would keep a dropped stream from closing at once.
-        result = Response(None, response.source_nodes, response.metadata)
-
-        def record(tokens: Iterator[str]) -> Generator[str, None, None]:
-            unread.cancel()
-            yield from call.record(tokens, lambda _: result)
-
-        async def arecord(tokens: AsyncIterator[str]) -> AsyncGenerator[str, None]:
-            unread.cancel()
-            async with aclosing(call.arecord(tokens, lambda _: result)) as recorded:
-                async for token in recorded:
-                    yield token
-
-        if isinstance(response, StreamingResponse):
-            response.response_gen = record(response.response_gen)
-        elif isinstance(response, AsyncStreamingResponse):
-            response.response_gen = arecord(response.response_gen)
-        return False
+        return response
 
 
 def _as_given(query: QueryBundle) -> QueryBundle | str:

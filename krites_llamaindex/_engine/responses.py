@@ -1,7 +1,7 @@
 """A query engine's responses to plain data and back."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterable
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Generator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from llama_index.core.base.base_selector import SelectorResult
@@ -17,7 +17,7 @@ from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 from pydantic import BaseModel
 
 from krites_core import Hit
-from krites_llamaindex._call import Stored
+from krites_core.adapter import Answer
 from krites_llamaindex._llm.replies import Objects, packed, unpacked
 
 Streamed = StreamingResponse | AsyncStreamingResponse
@@ -33,22 +33,24 @@ class Responses:
     asynchronous: bool
     output_cls: type[BaseModel] | None
 
-    def save(self, result: RESPONSE_TYPE, streamed: str) -> Stored | None:
+    def save(self, result: RESPONSE_TYPE, streamed: str) -> Answer | None:
+        if not isinstance(result, Response | PydanticResponse):
+            return None
         metadata = {key: value for key, value in (result.metadata or {}).items() if key != "krites"}
         if isinstance(choice := metadata.get("selector_result"), SelectorResult):
             metadata["selector_result"] = choice.model_dump()
         nodes = [[doc_to_json(found.node), found.score] for found in result.source_nodes]
-        data = packed({"nodes": nodes, "metadata": metadata})
+        data = {"nodes": nodes, "metadata": metadata}
         if isinstance(result, PydanticResponse):
             if result.response is None:
                 return None
             stored = Objects(type(result.response)).save(result.response)
-            return Stored(stored.answer, data | stored.data, exact=True)
-        text = streamed or getattr(result, "response", None) or ""
+            return stored._replace(data=packed(data | stored.data))
+        text = streamed or result.response or ""
         # Where an object was asked for, text means that the model failed to make one.
         if text.strip() in _NO_ANSWER or self.output_cls:
             return None
-        return Stored(text, data)
+        return Answer(text, packed(data), None, False)
 
     def load(self, hit: Hit) -> RESPONSE_TYPE:
         data: dict[str, Any] = {"nodes": [], "metadata": {}}
@@ -59,41 +61,21 @@ class Responses:
         if isinstance(choice := metadata.get("selector_result"), dict):
             metadata["selector_result"] = SelectorResult.model_validate(choice)
         if self.output_cls:
-            return PydanticResponse(Objects(self.output_cls).load(hit), nodes, metadata)
+            return PydanticResponse(
+                Objects(self.output_cls).load(replace(hit, data=data)), nodes, metadata
+            )
         if "object" in data:
             raise TypeError("the object's class is not known yet")
         if not self.streaming:
             return Response(hit.answer, nodes, metadata)
         if self.asynchronous:
-            return AsyncStreamingResponse(_atokens(hit.answer), nodes, metadata)
-        return StreamingResponse(_tokens(hit.answer), nodes, metadata)
+            return AsyncStreamingResponse(_aonce(hit.answer), nodes, metadata)
+        return StreamingResponse(_once(hit.answer), nodes, metadata)
 
 
-def started(response: RESPONSE_TYPE) -> RESPONSE_TYPE:
-    """The response, once its first text has come. Until then the judge can still win a race."""
-    if isinstance(response, StreamingResponse):
-        tokens = response.response_gen
-        response.response_gen = _tokens(next(filter(None, tokens), ""), tokens)
-    return response
+def _once(text: str) -> Generator[str, None, None]:
+    yield text
 
 
-async def astarted(response: RESPONSE_TYPE) -> RESPONSE_TYPE:
-    if isinstance(response, AsyncStreamingResponse):
-        tokens, first = response.response_gen, ""
-        async for first in tokens:
-            if first:
-                break
-        response.response_gen = _atokens(first, tokens)
-    return response
-
-
-def _tokens(first: str, rest: Iterable[str] = ()) -> Generator[str, None, None]:
-    yield first
-    yield from rest
-
-
-async def _atokens(first: str, rest: AsyncIterator[str] | None = None) -> AsyncGenerator[str, None]:
-    yield first
-    if rest:
-        async for token in rest:
-            yield token
+async def _aonce(text: str) -> AsyncGenerator[str, None]:
+    yield text

@@ -37,12 +37,12 @@ def _cached(inherited: Method) -> Method:
     name, streams = inherited.__name__, "stream" in inherited.__name__
 
     def method(self: "KritesLLM", /, *args: Any, **kwargs: Any) -> Any:
-        call = self._call(name, args, kwargs)
-        return call.stream() if streams else call.run()
+        call, ask = self._call(name, args, kwargs)
+        return call.chunks(ask) if streams else call.result(ask)
 
     async def amethod(self: "KritesLLM", /, *args: Any, **kwargs: Any) -> Any:
-        call = self._call(name, args, kwargs)
-        return call.astream() if streams else await call.arun()
+        call, ask = self._call(name, args, kwargs)
+        return call.achunks(ask) if streams else await call.aresult(ask)
 
     chosen = amethod if inspect.iscoroutinefunction(inherited) else method
     return cast(Method, wraps(inherited, updated=())(chosen))
@@ -168,7 +168,9 @@ class KritesLLM(LLMWrapper):
             step = read_step(self._llm, prompt, arguments)
         return replace(current(), step=step).entered()
 
-    def _call(self, method: str, given: Sequence[Any], kwargs: dict[str, Any]) -> Call[Any]:
+    def _call(
+        self, method: str, given: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Call[Any], Callable[[], Any]]:
         # A stream starts later, and by then the caller may have added to its list of messages.
         llm, args = self._llm, [list(each) if isinstance(each, list) else each for each in given]
 
@@ -178,7 +180,7 @@ class KritesLLM(LLMWrapper):
             state = self._identity.read()
             return llm_request(llm, state, self._curated_for, context, prompt, options), codec
 
-        return Call(self._krites, describe, lambda: getattr(llm, method)(*args, **kwargs))
+        return Call(self._krites, describe), lambda: getattr(llm, method)(*args, **kwargs)
 
 
 def _inside(wrapper: KritesLLM) -> LLM | None:

@@ -1,10 +1,9 @@
 """An LLM's replies to plain data and back."""
 
-import base64
-import json
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar
 
@@ -12,8 +11,7 @@ from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
 from pydantic import AnyUrl, BaseModel, ConfigDict
 
 from krites_core import Hit
-from krites_core.adapter import UncacheableError
-from krites_llamaindex._call import Stored
+from krites_core.adapter import Answer, UncacheableError, pack, unpack
 
 Model = TypeVar("Model", bound=BaseModel)
 Reply = TypeVar("Reply", bound=ChatResponse | CompletionResponse)
@@ -24,8 +22,6 @@ _ACCOUNTING = frozenset(
     | {"cache_creation_input_tokens", "cache_read_input_tokens"}
     | {"stop_reason", "thinking_delta", "krites"}
 )
-_BYTES = "krites:bytes"
-NOT_PLAIN = "its answer cannot be stored as plain data"
 
 
 # Providers subclass the responses to add fields, such as `citations`. These carry them back.
@@ -45,7 +41,7 @@ class Chats:
     opening: str = ""
     in_agent: bool = False
 
-    def save(self, result: ChatResponse, streamed: str) -> Stored | None:
+    def save(self, result: ChatResponse, streamed: str) -> Answer | None:
         message = plain_message(result.message)
         text = "".join(b["text"] for b in message["blocks"] if b["block_type"] == "text")
         if len(streamed) > len(text):
@@ -55,7 +51,7 @@ class Chats:
         acts = calls_tools(result.message)
         if not (acts or text.strip()):
             return None
-        return Stored(text, {"chat": packed(_fields(result) | {"message": message})}, exact=acts)
+        return Answer(text, {"chat": packed(_fields(result) | {"message": message})}, None, acts)
 
     def load(self, hit: Hit) -> ChatResponse:
         if hit.origin == "generated":
@@ -73,9 +69,13 @@ class Chats:
 class Completions:
     streaming: bool
 
-    def save(self, result: CompletionResponse, streamed: str) -> Stored | None:
+    def save(self, result: CompletionResponse, streamed: str) -> Answer | None:
         text = streamed or result.text
-        return Stored(text, {"completion": packed(_fields(result))}) if text.strip() else None
+        return (
+            Answer(text, {"completion": packed(_fields(result))}, None, False)
+            if text.strip()
+            else None
+        )
 
     def load(self, hit: Hit) -> CompletionResponse:
         fields = unpacked(hit.data["completion"]) if hit.origin == "generated" else {}
@@ -89,12 +89,12 @@ class Objects(Generic[Model]):
 
     output_cls: type[Model]
 
-    def save(self, result: Any, streamed: str = "") -> Stored:
+    def save(self, result: Any, streamed: str = "") -> Answer:
         # A stream's last item is of a looser class with the same fields.
         text = result.model_dump_json(by_alias=True)
         if self.output_cls.model_validate_json(text).model_dump() != result.model_dump():
-            raise UncacheableError(NOT_PLAIN)
-        return Stored(text, {"object": True}, exact=True)
+            raise UncacheableError("its answer cannot be stored as plain data")
+        return Answer(text, {"object": True}, None, True)
 
     def load(self, hit: Hit) -> Model:
         if not hit.data["object"]:
@@ -137,23 +137,17 @@ def renumber_tool_calls(messages: list[dict[str, Any]], new_id: Callable[[int, s
 
 
 def packed(value: object) -> Any:
-    """As JSON's own values, with bytes, such as Gemini's thought signatures, in base 64."""
+    def as_text(odd: Any) -> tuple[str, Any] | None:
+        is_text = isinstance(odd, PurePath | AnyUrl) or (
+            isinstance(odd, str) and isinstance(odd, Enum)
+        )
+        return ("text", str(getattr(odd, "value", odd))) if is_text else None
 
-    def pack(odd: object) -> object:
-        if isinstance(odd, bytes):
-            return {_BYTES: base64.b64encode(odd).decode()}
-        if isinstance(odd, PurePath | AnyUrl):
-            return str(odd)
-        raise UncacheableError(NOT_PLAIN)
-
-    return json.loads(json.dumps(value, default=pack))
+    return pack(value, as_text)
 
 
-def unpacked(value: object) -> Any:
-    def unpack(held: dict[str, Any]) -> object:
-        return base64.b64decode(held[_BYTES]) if _BYTES in held else held
-
-    return json.loads(json.dumps(value), object_hook=unpack)
+def unpacked(data: object) -> Any:
+    return unpack(data, {"text": str})
 
 
 def _fresh_id(_: int, old: str) -> str:

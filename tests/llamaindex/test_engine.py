@@ -176,7 +176,9 @@ def test_output_that_is_not_plain_passes_through_with_one_warning(krites, caplog
 def test_stored_node_of_an_unknown_class_is_a_miss(wrap, krites, monkeypatch):
     engine, finish = wrap(), krites.finish
     data = {"nodes": [[{"__type__": "os.system", "__data__": {}}, 1.0]], "metadata": {}}
-    monkeypatch.setattr(krites, "finish", lambda **given: finish(**given | {"data": data}))
+    monkeypatch.setattr(
+        krites, "finish", lambda *args, **given: finish(*args, **given | {"data": data})
+    )
     assert [str(engine.query(RETURNS)) for _ in "12"] == ["Answer number 1.", "Answer number 2."]
 
 

@@ -316,7 +316,9 @@ def test_expired_cleared_and_retired_answers_are_not_served(make, model, clock):
 def test_unknown_stored_data_is_a_miss_and_is_replaced(llm, model, krites, monkeypatch, data):
     finish = krites.finish
     with monkeypatch.context() as patch:
-        patch.setattr(krites, "finish", lambda **given: finish(**given | {"data": data}))
+        patch.setattr(
+            krites, "finish", lambda *args, **given: finish(*args, **given | {"data": data})
+        )
         llm.chat(turns(RIVER))
     assert [llm.chat(turns(RIVER)).message.content for _ in range(2)] == ["Answer number 2."] * 2
 
