@@ -12,8 +12,6 @@ from llama_index.core.llms.function_calling import FunctionCallingLLM
 from llama_index.core.response_synthesizers import BaseSynthesizer
 from pydantic import BaseModel
 
-from krites_llamaindex._context import current
-
 # How an LLM turns a template into a prompt, and its reply into a result.
 PROMPT_METHODS = frozenset({"_get_messages", "_get_prompt", "_parse_output"})
 
@@ -74,5 +72,5 @@ def _repeat_stop_reason(parsed: dict[str, Any], **_: Any) -> None:
             ending = event.get("messageStop", ending)
             yield event | ending if "metadata" in event else event
 
-    if "stream" in parsed and current().enclosing:
+    if "stream" in parsed:
         parsed["stream"] = repeating(parsed["stream"])

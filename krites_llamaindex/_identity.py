@@ -47,9 +47,9 @@ class Identity:
                     if not any(parts(value)):
                         self._note_if_data(value, f"{type(part).__name__}.{name}", krites)
 
-    def read(self) -> Any:
-        """Plain values. Raises `UncacheableError` if a setting cannot be read."""
-        return self._describe(self._whole)
+    def read(self, models: list[object] | None = None) -> Any:
+        """Plain values, or `UncacheableError`. Each LLM's settings are added to `models`."""
+        return self._describe(self._whole, models)
 
     def _note_if_data(self, value: object, name: str, krites: Krites) -> None:
         try:
@@ -65,7 +65,9 @@ class Identity:
             if is_corpus or len(repr(described)) > _MAX_SETTING_CHARS:
                 self._data[id(value)] = value, Request.fingerprint(described)
 
-    def _describe(self, whole: object, *, once: bool = False) -> Any:
+    def _describe(
+        self, whole: object, models: list[object] | None = None, *, once: bool = False
+    ) -> Any:
         seen: dict[int, int] = {}
 
         def known(value: object) -> object:
@@ -79,6 +81,8 @@ class Identity:
                     return ["same part as", seen[id(value)]]
                 seen[id(value)] = len(seen)
                 state = {name: known(item) for name, item in _state(value).items()}
+                if isinstance(value, LLM) and models is not None:
+                    models.append(state)
                 return [kind.__module__, kind.__qualname__, state]
             # Ids are random, and change each time the same documents are indexed.
             if isinstance(value, BaseDocumentStore):

@@ -9,7 +9,7 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from krites_core import ConfigError, Krites, Request
-from krites_core.adapter import Conversation, Settings
+from krites_core.adapter import Conversation, Settings, read_settings
 from krites_llamaindex._compat import EngineWrapper, output_of, unwrapped
 from krites_llamaindex._context import Context, resolve
 from krites_llamaindex._engine.responses import Responses, Streamed
@@ -98,9 +98,18 @@ class KritesQueryEngine(EngineWrapper):
         def describe(context: Context, _: object) -> tuple[Request, Responses]:
             image = query.image_path and file_digest(query.image_path)
             search = image, query.custom_embedding_strs, query.embedding
-            scope = Request.fingerprint(FRAMEWORK, self._identity.read(), str(self.version), search)
+            models: list[object] = []
+            engine = self._identity.read(models), str(self.version)
+            scope = Request.fingerprint(FRAMEWORK, engine, search)
             conversation = Conversation(query.query_str, attachments=bool(image))
-            settings = Settings(schema=self._output_cls is not None)
+            # Prompts and tools inside an engine are its own way to an answer.
+            inside = read_settings(models)
+            settings = Settings(
+                schema=inside.schema or self._output_cls is not None,
+                history=inside.history,
+                stateful=inside.stateful,
+                acts=inside.acts and not self._replay_tools,
+            )
             codec = Responses(self._streaming, asynchronous, self._output_cls)
             return conversation.request(scope, settings, context, None), codec
 
