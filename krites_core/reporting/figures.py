@@ -15,7 +15,7 @@ Row = tuple[str, str]
 ORIGINS = {
     "curated": "matched a curated question",
     "promoted": "a verdict approved a curated answer",
-    "learned": "a curated answer, predicted from phrasings and verdicts",
+    "learned": "a predicted curated answer",
     "generated": "the model's earlier answer",
 }
 _MONEY = {
