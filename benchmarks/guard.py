@@ -9,6 +9,7 @@ is a look-alike. DATA adds questions that people wrote: covid-qa/, banking77/ an
 import argparse
 import csv
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,12 +18,13 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks import datasets
-from krites_core import Krites, Policy
+from krites_core import Curated, Krites, Policy
 from krites_core.evaluation.workload import by_protocol, class_of
 from krites_core.guard import contradiction, doubt
 from krites_core.text import MAX_QUESTION_CHARS
 
 PAIR_FILES = sorted(Path(__file__).with_name("guard_pairs").glob("*.tsv"))
+PHRASINGS = ("Hi, {}", "{} Thanks", "Quick question. {}", "{} Please help")
 NEAR = 0.6
 WORDINGS = 5
 
@@ -57,6 +59,22 @@ def served(pairs: list[Pair], policy: Policy) -> list[Pair]:
             if cache.lookup(pair.asked, scope=str(number)):
                 hits.append(pair)
     return hits
+
+
+def served_with_phrasings(pairs: list[Pair]) -> str:
+    """Makes one FAQ of the stored questions, with phrasings, so that matches can be learned."""
+    pairs = [pair for pair in pairs if pair.kind != "paraphrase"]
+    faq = {
+        pair.stored: Curated(
+            pair.stored, pair.stored, phrasings=[form.format(pair.stored) for form in PHRASINGS]
+        )
+        for pair in pairs
+    }
+    with Krites(":memory:", curated=faq.values(), judge=None, timeout_seconds=60) as cache:
+        cache.drain()
+        hits = [(pair, cache.lookup(pair.asked)) for pair in pairs]
+    origins = Counter(hit.origin for pair, hit in hits if hit and hit.answer == pair.stored)
+    return f"{origins.total()} of {len(pairs)} look-alikes served {dict(origins)}"
 
 
 def compare(sets: dict[str, list[Pair]], console: Console) -> None:
@@ -116,6 +134,8 @@ def main() -> None:
     text = "word " * (MAX_QUESTION_CHARS // 5 - 1)
     seconds = cpu_seconds_per_pair([Pair("length", f"{text}a", f"{text}b")])
     console.print(f"CPU time at {MAX_QUESTION_CHARS:,} characters: {seconds * 1e3:.0f} ms")
+    for name in ("held_out", "loose_held_out"):
+        console.print(f"{name}, as entries with phrasings: {served_with_phrasings(sets[name])}")
     if arguments.data:
         sets["covid-qa"] = covid_pairs(arguments.data)
         for name in datasets.NAMES:

@@ -31,11 +31,19 @@ STOPS = frozenset(".,;:?!…")
 
 def tokenize(text: str) -> list[str]:
     """Words, numbers, stops and symbols as typed, without courtesy emoji."""
-    if not text.isascii() or ")" in text or "\r" in text:
-        text = normalize("NFC", text).translate(_ASCII_MARKS)
-        plain = _DECORATION.sub(" ", text)
-        text = plain if plain.strip() else text
-    return _TOKEN.findall(text)
+    return _TOKEN.findall(_plain(text))
+
+
+def _plain(text: str) -> str:
+    if text.isascii() and ")" not in text and "\r" not in text:
+        return text
+    return _undecorated(normalize("NFC", text).translate(_ASCII_MARKS))
+
+
+def _undecorated(text: str) -> str:
+    """Without courtesy emoji, unless they are all there is."""
+    plain = _DECORATION.sub(" ", text)
+    return plain if plain.strip() else text
 
 
 def is_word(token: str) -> bool:
@@ -65,7 +73,7 @@ def _caseless(token: str) -> str:
 
 def differing_parts(one: str, other: str) -> tuple[str, str]:
     """Both texts without the template that they share, so that it cannot outweigh the rest."""
-    left, right = _SENTENCE_END.split(one.strip()), _SENTENCE_END.split(other.strip())
+    left, right = (_SENTENCE_END.split(_undecorated(text).strip()) for text in (one, other))
     start, end = shared_ends(left, right, keep=1)
     one, other = ("\n".join(["", *side[start : len(side) - end]]) for side in (left, right))
     if max(len(one), len(other)) > LONGEST:

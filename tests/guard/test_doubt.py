@@ -111,6 +111,8 @@ SAME = [
     ("Is cash on delivery available?", "cash on delivery available"),
     ("What is your return policy?", "return policy pls 🙏"),
     ("How do I reset my password?", "password reset"),
+    ("Can my dog have honey?", "Can my dog have honey? 🙏"),
+    ("Can my dog have honey?", "👋🏽 Can my dog have honey?"),
     ("What is the daily ATM limit?", "what is the atm limit per day"),
     ("Wo ist mein Paket?", "wo ist mein paket 🙂"),
     ("What is the source of the leak?", "Where does the leak come from?"),
