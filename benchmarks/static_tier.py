@@ -2,8 +2,8 @@
 
     python -m benchmarks.static_tier [sqlite] [chroma] [redis]
 
-Every row has 10,000 wordings, with random vectors 384 wide that cluster by entry. The time is the
-store's alone: an exact probe and a search for the five nearest entries, with no embedding.
+Every row has 10,000 wordings, with random vectors 384 wide that cluster by entry. The time is this
+process's CPU time for an exact probe and a search for the five nearest entries, with no embedding.
 """
 
 import statistics
@@ -57,10 +57,10 @@ def _median_ms(store: Store, entries: list[Curated]) -> float:
         entry = entries[at]
         viewer, vector = Viewer(labels(entry.audience), 0.0), _near(centres[entry.question])
         keys = Keys(next(iter(wordings(entry))), "case", "answer", "", "")
-        start = time.perf_counter()
+        start = time.process_time()
         exact = store.probe(keys, viewer.now, viewer.audience).curated
         nearest = store.nearest_curated(vector, 5, viewer)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
         if not exact == nearest[0].entry == entry:
             raise SystemExit("a lookup found the wrong entry")
     return 1000 * statistics.median(times)
