@@ -74,20 +74,28 @@ class Mirror(ForkAware):
         self, partitions: Sequence[str], vector: Vector, floor: float, count: int
     ) -> list[int]:
         """The ids found."""
-        with self._locked(self._timeout_seconds):
-            self._require_current()
+        with self._current():
             found = (self._index.search(name, vector, floor, count) for name in partitions)
             return [item for pairs in found for item, _ in pairs]
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[int]:
         """The ids found."""
-        with self._locked(self._timeout_seconds):
-            self._require_current()
+        with self._current():
             return [item for item, _ in self._index.search_groups(partition, vector, count)]
 
-    def _require_current(self) -> None:
-        if not self._attached or self._step() != "current":
-            raise UnavailableError("the index is catching up with the record")
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        """Holds the index, once it has every change that was made before this call."""
+        # Read before the lock. Under it, each search would queue for the database while all the
+        # others queued behind it, and the wait would grow with the square of the threads.
+        try:
+            needed: int | None = self._last_change()
+        except DamagedError:
+            needed = None
+        with self._locked(self._timeout_seconds):
+            if not self._attached or self._step(needed) != "current":
+                raise UnavailableError("the index is catching up with the record")
+            yield
 
     def catch_up(self) -> None:
         """Apply every change, and rebuild if the journal no longer reaches back far enough."""
@@ -116,10 +124,12 @@ class Mirror(ForkAware):
         finally:
             self._lock.release()
 
-    def _step(self) -> str:
+    def _step(self, needed: int | None = None) -> str:
         position = self._index.position()
         if position is None:
             return "lost"
+        if needed is not None and position >= needed:
+            return "current"
         try:
             changes = self._database.read(_CHANGES, position)
         except DamagedError:
