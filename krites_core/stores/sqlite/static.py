@@ -59,6 +59,9 @@ class _Found:
         default_factory=dict
     )
 
+    def size(self) -> int:
+        return len(self.wordings) + len(self.shelves) + len(self.holders) + len(self.searches)
+
 
 class StaticTier(Tables, StaticReads):
     _found = _Found()
@@ -161,10 +164,7 @@ class StaticTier(Tables, StaticReads):
         found = self._found
         if found.generation != generation:
             self._found = found = _Found(generation)
-        elif (
-            sum(map(len, (found.wordings, found.shelves, found.holders, found.searches)))
-            > _KEPT_ITEMS
-        ):
+        elif found.size() > _KEPT_ITEMS:
             self._found = found = _Found(generation, found.shapes)
         return found
 
