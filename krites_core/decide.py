@@ -5,13 +5,15 @@ there. The engine reads that part and calls it again.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from krites_core.effects import Effect, effects_of
 from krites_core.facts import Facts, Match
 from krites_core.objections import Withheld, objection, withheld
 from krites_core.policy import Policy
+from krites_core.records import PERSON
+from krites_core.text import plain_form
 from krites_core.verdicts import approves, leads_to
 
 
@@ -38,7 +40,7 @@ class Outcome:
 
 def decide(facts: Facts, policy: Policy) -> Outcome | Read:
     """Serve the first match that nothing speaks against."""
-    served, doubted, held = None, [], None
+    found, served, doubted, held = None, None, [], None
     for match in _matches(facts, policy):
         if isinstance(match, Read):
             return match
@@ -48,10 +50,39 @@ def decide(facts: Facts, policy: Policy) -> Outcome | Read:
             if obstacle == "history" and facts.nearest is None:
                 return Read.STATIC_TIER  # The learner may know that the question stands alone.
             held = held or (match, obstacle)
+        elif isinstance(tailored := _for_audience(match, facts), Read):
+            return tailored
+        elif tailored is not match and (
+            reason := objection(tailored, replace(facts, prediction=None), policy)
+        ):
+            doubted.append((tailored, reason))
         else:
-            served, held = match, None if match.entry else held
+            found, served, held = match, tailored, None if match.entry else held
             break
-    return Outcome(served, doubted, held, effects_of(facts, policy, served, held and held[0]))
+    return Outcome(served, doubted, held, effects_of(facts, policy, found, held and held[0]))
+
+
+def _for_audience(match: Match, facts: Facts) -> Match | Read:
+    """The match, with the audience's own version of its entry if there is one.
+
+    Verdicts and phrasings say which question was asked, and a judge knows nothing of audiences.
+    So an entry gives way to one with the same question that names more keys.
+    """
+    entry, audience = match.entry, facts.asked.audience
+    if entry is None or len(entry.audience) >= len(dict(audience)):
+        return match
+    if match.rule == "exact curated question" and facts.asked.question == entry.question:
+        return match
+    verdict = facts.verdict
+    by_person = verdict and verdict.judge == PERSON and verdict.asked.audience == audience
+    if by_person and approves(verdict, entry):
+        return match
+    if facts.nearest is None:
+        return Read.STATIC_TIER
+    subject = plain_form(entry.question)
+    versions = [near.entry for near in facts.nearest if plain_form(near.entry.question) == subject]
+    narrowest = max([entry, *versions], key=lambda version: len(version.audience))
+    return match if narrowest is entry else replace(match, entry=narrowest)
 
 
 def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
