@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from krites_core.audiences import as_audience
+from krites_core.errors import UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.hit_ids import entry_digest, read_hit_id
 from krites_core.policy import Policy
@@ -50,7 +51,7 @@ class History(ForkAware):
     ) -> None:
         self._store, self._policy, self._embedding = store, policy, embedding
         self._monitor, self._submit = monitor, submit
-        self._erasures: int | None = None
+        self._erasures = 0
         self.after_fork_in_child()
         self.watch_forks()
 
@@ -78,7 +79,12 @@ class History(ForkAware):
             if not rows:
                 return
             capacity = self._policy.served_capacity
-            for hit_id in self._store.add_served([*rows.values()], capacity, erasures=erasures):
+            try:
+                disliked = self._store.add_served([*rows.values()], capacity, erasures=erasures)
+            except UnavailableError:
+                self._unsaved.extendleft(reversed(noted))
+                raise
+            for hit_id in disliked:
                 self._send_to_review(
                     rows[hit_id].asked, rows[hit_id].curated_id, rows[hit_id].served_at
                 )
