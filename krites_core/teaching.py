@@ -92,7 +92,9 @@ class Teacher:
         for effect in outcome.effects:
             if isinstance(effect, Submit):
                 hit, queued = hit_of(facts, outcome), facts.probe.queued
-                return runtime.intake.case_for(facts, effect, hit, now, asks=asks, insist=queued)
+                return runtime.intake.case_for(
+                    facts, effect, hit, now, asks=asks, insist=queued, live=False
+                )
         self._tally["known"] += bool(facts.verdict or facts.probe.curated)
         return None
 

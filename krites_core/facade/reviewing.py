@@ -76,6 +76,7 @@ class Reviewing(Facade):
             raise ConfigError("questions is one string; pass a list of them, or read_log(path)")
         if (chosen := as_judge(judge) or runtime.judge) is None:
             raise ConfigError("teaching needs a judge; pass judge=, such as the app's chat model")
+        checked_name(tenant, "tenant")
         budget = None if max_calls is None else _count(max_calls, "max_calls")
         texts = (each.question if isinstance(each, LoggedQuestion) else each for each in questions)
         requests = [

@@ -11,6 +11,7 @@ from krites_core.facts import Facts
 from krites_core.forks import ForkAware
 from krites_core.keys import keys_of
 from krites_core.learning import Learner
+from krites_core.learning.selection import select
 from krites_core.policy import Policy
 from krites_core.records import QueuedCase
 from krites_core.reporting.monitor import Monitor
@@ -51,13 +52,17 @@ class Intake(ForkAware):
         *,
         asks: int = 1,
         insist: bool = False,
+        live: bool = True,
     ) -> QueuedCase | None:
         """The case to queue, or None if it is not worth a verdict.
 
-        `insist` takes it even if it would teach the learner nothing.
+        `insist` takes it even if it would teach the learner nothing, or its prompt never returns.
+        `live` is false for a line of a log, which is not asked again by being read again.
         """
-        if not (facts.suits_prompt or effect.why == "feedback" or self._is_reused(facts)):
-            return None
+        if not (facts.suits_prompt or effect.why == "feedback"):
+            unreadable = flaw(facts.asked.instructions, MAX_QUESTION_CHARS)
+            if unreadable or not (insist or self._is_reused(facts)):
+                return None
         # A case that was skipped or dropped comes back with all the asks its answer has had.
         asks += facts.probe.generated.asks if facts.probe.generated else 0
         nearest = facts.nearest[0].similarity if facts.nearest else 1.0
@@ -75,7 +80,10 @@ class Intake(ForkAware):
         if self._learner is None or facts.prediction is None:
             return case if effect.why == "near miss" else None
         served = hit if effect.why == "sample" else None
-        chosen = self._learner.select(facts.asked, facts.prediction, served, asks, now)
+        if live:
+            chosen = self._learner.select(facts.asked, facts.prediction, served, asks, now)
+        else:
+            chosen = select(facts.asked, facts.prediction, served, repeated=asks > 1)
         if chosen is None:
             return case if insist else None
         return replace(case, weight=chosen.weight, forecast=chosen.forecast)
@@ -107,8 +115,6 @@ class Intake(ForkAware):
         Until curated answers are known to suit a prompt, an approval holds under that prompt
         alone. One with retrieved text in it never comes back, so the call would be wasted.
         """
-        if flaw(facts.asked.instructions, MAX_QUESTION_CHARS):
-            return False
         with self._lock:
             reused = self._first_question.get(facts.keys.pointer_partition) == ""
         return reused or facts.probe.verdict is not None

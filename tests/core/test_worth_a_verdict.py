@@ -1,0 +1,30 @@
+"""Which questions go to the judge: for a first asker under a system prompt, and from a log."""
+
+import pytest
+
+from krites_core import ConfigError, Request
+from tests.core.faq import HONEY, LOOSE, origin, policy
+
+
+def test_a_first_asker_gets_a_verdict_under_a_prompt_that_never_returns(make, embedder, judge):
+    embedder.place(LOOSE, near=HONEY.question, cosine=0.7)
+    krites = make(curated=[HONEY], policy=policy(first_ask="wait", wait_seconds=30, max_error=None))
+    prompt = "You are a vet. The customer's dog is called Rex."
+    assert origin(krites.begin(Request(LOOSE, system_prompt=prompt))) == "promoted"
+    assert [case.instructions for case in judge.cases] == [prompt]
+
+
+def test_reading_a_log_again_is_not_asking_again(make, embedder, judge):
+    log = [
+        embedder.place(HONEY.question.lower() + "?" * n, near=HONEY.question, cosine=0.99)
+        for n in range(12)
+    ]
+    krites = make(curated=[HONEY], judge=None)
+    first = krites.teach(log, judge=judge)
+    assert 0 < first.judge_calls < len(log)
+    assert krites.teach(log, judge=judge).judge_calls == 0
+
+
+def test_teaching_names_a_bad_tenant(make):
+    with pytest.raises(ConfigError, match="tenant"):
+        make(curated=[HONEY]).teach([LOOSE], tenant=None)
