@@ -39,8 +39,13 @@ class Learner(ForkAware):
     """For a policy with `max_error`. Its methods raise what the store raises."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
-        self.floor = policy.grey_floor
-        """The similarity from which a miss may go to `select`."""
+        self.floor = policy.grey_floor / 2
+        """The similarity to a wording from which a miss may go to `select`.
+
+        Approved questions reach far beyond an entry's wordings, so `select` applies the policy's
+        own floor to the nearest of either.
+        """
+        self._grey_floor = min(policy.grey_floor, policy.static_threshold)
         self._store, self._policy = store, policy
         self._following = threading.Lock()
         self.start_over()
@@ -66,7 +71,8 @@ class Learner(ForkAware):
         """Predict from the nearest entries that the request may see. It changes nothing."""
         known = self._known
         if known is None or asked.vector is None or not neighbours:
-            return Prediction()
+            near = not neighbours or neighbours[0].similarity >= self._grey_floor
+            return Prediction(promising=near, in_reach=near)
         if len(neighbours) == self._policy.shortlist < NEAREST_ENTRIES:
             neighbours = self._neighbours(asked, now)
         prediction = self._predict(known, asked, neighbours, now, checked=False)
@@ -161,7 +167,8 @@ class Learner(ForkAware):
         checked: bool,
     ) -> Prediction:
         assessment = self._assess(known, asked, neighbours, now, checked=checked)
-        return predict(assessment, assessment.evidence.needed_margin(self._catalogue.scale))
+        needed = assessment.evidence.needed_margin(self._catalogue.scale)
+        return predict(assessment, needed, self._grey_floor)
 
     def _assess_offline(
         self, known: Knowledge | None, asked: Asked, now: float
@@ -197,7 +204,7 @@ class Learner(ForkAware):
             self._catalogue,
             pool.evidence,
         )
-        return Assessment(asked, around, pool.evidence)
+        return Assessment(asked, around, pool.evidence, neighbours[0].similarity)
 
     def _is_stored(self, example: Example) -> bool:
         verdict = self._store.verdict(example.key)

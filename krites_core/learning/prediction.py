@@ -21,8 +21,13 @@ _WORDINGS, _WITNESSES, _WATCHED_WORDS = 8, 3, 24
 class Assessment:
     """Judges any entry as an answer to one question, by its neighbourhood and the evidence."""
 
-    def __init__(self, asked: Asked, around: Neighbourhood, evidence: Evidence) -> None:
+    def __init__(
+        self, asked: Asked, around: Neighbourhood, evidence: Evidence, similarity: float
+    ) -> None:
+        """`similarity` is that of the nearest wording."""
         self.around = around
+        answered = (around.cosines[at] for at, label in enumerate(around.labels) if label)
+        self.nearest_answered = max(similarity, float(next(answered, -1.0)))
         self.best = next(iter(around.ranking), None)
         self._asked, self.evidence = asked, evidence
         self._new_words: dict[str, tuple[str, ...]] = {}
@@ -128,6 +133,7 @@ class Prediction:
     reason: why it is confident or is not, in plain words.
     stands_alone: verdicts predict that the likeliest entry is right whatever was said before.
     promising: the judge may well approve an entry, so that its verdict is worth waiting for.
+    in_reach: a wording or an approved question is at least as similar as the grey floor.
     """
 
     entry: Curated | None = None
@@ -136,6 +142,7 @@ class Prediction:
     reason: str = "no wording or verdict is near enough to learn from"
     stands_alone: bool = False
     promising: bool = True
+    in_reach: bool = True
     assessment: Assessment | None = field(default=None, repr=False, compare=False)
 
     def opposes(self, curated_id: str) -> bool:
@@ -143,11 +150,12 @@ class Prediction:
         return self.assessment is not None and self.assessment.opposes(curated_id)
 
 
-def predict(assessment: Assessment, needed: float) -> Prediction:
-    """`needed` is the margin from which an entry may be served."""
+def predict(assessment: Assessment, needed: float, floor: float) -> Prediction:
+    """`needed` is the margin from which an entry may be served, and `floor` the grey floor."""
     best, around = assessment.best, assessment.around
+    in_reach = max(assessment.nearest_answered, 0.0) >= floor
     if best is None:
-        return Prediction(promising=not around.labels, assessment=assessment)
+        return Prediction(promising=not around.labels, in_reach=in_reach, assessment=assessment)
     margin, doubt = around.margin(best), assessment.doubt(best, needed)
     listing = None if doubt else around.listing(best)
     return Prediction(
@@ -156,6 +164,7 @@ def predict(assessment: Assessment, needed: float) -> Prediction:
         assessment.wordings(best) if listing else (),
         doubt or f"entry {best!r} leads by {margin:.2f} and needs {needed:.2f}",
         assessment.stands_alone(best),
-        margin > HOPELESS_MARGIN,
+        in_reach and margin > HOPELESS_MARGIN,
+        in_reach,
         assessment,
     )

@@ -26,6 +26,8 @@ def select(
 ) -> Selection | None:
     assessment = prediction.assessment
     audited = served.curated_id if served else None
+    if not (audited or prediction.in_reach):
+        return None
     if assessment is None:
         return None if audited else Selection(_LEAST_WEIGHT, "")
     if audited:

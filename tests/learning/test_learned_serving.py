@@ -193,3 +193,14 @@ def test_the_real_embedder_serves_a_rewording_on_the_first_day(make):
     hit = krites.lookup("password forgotten, need to reset")
     assert (hit.origin, hit.curated_id) == ("learned", "password")
     assert krites.lookup("do you sell gift cards") is None
+
+
+def test_the_grey_floor_counts_from_approved_questions_too(make, embedder, judge):
+    krites = make(curated=[Curated("curated", "The answer.")], policy=POLICY)
+    embedder.place("approved", near="curated", cosine=0.4)
+    embedder.place("far", near="curated", cosine=0.2)
+    embedder.place("far, but near the approved", near="approved", cosine=0.6)
+    for question in ("far", "far", "approved", "far, but near the approved"):
+        krites.lookup(question)
+        krites.drain()
+    assert [case.question for case in judge.cases] == ["approved", "far, but near the approved"]
