@@ -16,11 +16,11 @@ from krites_core.facade.operating import Traffic
 from krites_core.indexes.chroma import ChromaIndex
 from krites_core.judges import ClaudeJudge, LocalJudge, ModelJudge
 from krites_core.judging.review import Review
+from krites_core.monitoring.events import Event
+from krites_core.monitoring.stats import Stats
 from krites_core.policy import Policy
 from krites_core.records import Sighting, Sizes
-from krites_core.reporting.events import Event
 from krites_core.reporting.report import Report
-from krites_core.reporting.stats import Stats
 from krites_core.request import CuratedFor, Obstacle, Request
 from krites_core.serving.history import Served
 from krites_core.teaching import Lesson

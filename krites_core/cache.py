@@ -17,9 +17,9 @@ from krites_core.facade.requests import Requests
 from krites_core.facade.reviewing import Reviewing
 from krites_core.indexes.base import Index
 from krites_core.judges import as_judge
+from krites_core.monitoring.events import Event
+from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
-from krites_core.reporting.events import Event
-from krites_core.reporting.monitor import Monitor
 from krites_core.runtime import Runtime
 from krites_core.stores import Location, is_address
 from krites_core.types import Embedder, Judge

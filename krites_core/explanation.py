@@ -7,7 +7,7 @@ from krites_core.decide import Outcome
 from krites_core.effects import CheckPrompt, Submit
 from krites_core.facts import Facts
 from krites_core.judging.review import VerdictSummary, summary
-from krites_core.reporting.stats import FIXES
+from krites_core.monitoring.stats import FIXES
 from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.serving.hits import hit_of

@@ -18,9 +18,9 @@ from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
 from krites_core.learning import Learner
+from krites_core.monitoring.monitor import Monitor
 from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
-from krites_core.reporting.monitor import Monitor
 from krites_core.serving.embedding import Embedding
 from krites_core.serving.history import History
 from krites_core.serving.intake import Intake

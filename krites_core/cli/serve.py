@@ -29,7 +29,7 @@ from krites_core.cli.common import (
 from krites_core.cli.figures import PriceOption, parse_prices
 from krites_core.cli.judges import JUDGE_NAMES, load_judge
 from krites_core.errors import require
-from krites_core.reporting.prices import money
+from krites_core.monitoring.prices import money
 from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, Tokens
 
 if TYPE_CHECKING:

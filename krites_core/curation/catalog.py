@@ -15,8 +15,8 @@ from krites_core.curation.conflicts import find_conflicts
 from krites_core.curation.faq import Faq
 from krites_core.errors import ConfigError, StaleEditError
 from krites_core.files.table import listing
+from krites_core.monitoring.monitor import log
 from krites_core.records import QueuedCase, applied_key, wordings
-from krites_core.reporting.monitor import log
 from krites_core.serving.embedding import Embedding
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector, Version

@@ -13,8 +13,8 @@ from krites_core.errors import KritesError
 from krites_core.evaluation.vectors import Progress
 from krites_core.evaluation.workload import Workload, class_of
 from krites_core.judging.worker import Worker
+from krites_core.monitoring.stats import Stats
 from krites_core.policy import Policy
-from krites_core.reporting.stats import Stats
 from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
 
 _PROGRESS_EVERY = 50

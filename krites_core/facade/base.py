@@ -5,7 +5,7 @@ import functools
 from krites_core.conditions import Audience
 from krites_core.errors import ConfigError
 from krites_core.indexes.base import Index
-from krites_core.reporting.monitor import Monitor
+from krites_core.monitoring.monitor import Monitor
 from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.stores import Location, store_at

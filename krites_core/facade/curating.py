@@ -11,7 +11,7 @@ from krites_core.curation.expanding import WORDINGS, Drafts, Expander
 from krites_core.curation.faq import Faq, read_faq
 from krites_core.errors import ConfigError, StoreError
 from krites_core.facade.base import Facade
-from krites_core.reporting.monitor import log
+from krites_core.monitoring.monitor import log
 from krites_core.text import checked_name
 from krites_core.types import Curated, Page, Version
 

@@ -19,8 +19,8 @@ from krites_core.facade.base import (
 )
 from krites_core.keys import keys_of
 from krites_core.learning import estimate_errors
+from krites_core.monitoring.stats import Stats, summarise
 from krites_core.records import Sighting, Sizes
-from krites_core.reporting.stats import Stats, summarise
 from krites_core.request import Request
 from krites_core.stores import Location
 from krites_core.text import checked_name, normalise

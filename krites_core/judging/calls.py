@@ -10,8 +10,8 @@ from krites_core.judges.failures import FutileError, RefusalError
 from krites_core.judging.asking import ask
 from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, retry_delay
 from krites_core.judging.shortlist import Shortlist
+from krites_core.monitoring.monitor import Monitor
 from krites_core.records import Claim
-from krites_core.reporting.monitor import Monitor
 from krites_core.types import Case, Judge
 
 _STORE_RETRY_SECONDS = 1.0

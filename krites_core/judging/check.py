@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from krites_core.errors import AbstentionError, JudgeError, describe
 from krites_core.judging.asking import ask
 from krites_core.judging.trials import KINDS, Trial
-from krites_core.reporting.prices import Prices, cost
+from krites_core.monitoring.prices import Prices, cost
 from krites_core.types import Estimate, Judge, Usage
 
 _Z = 1.96

@@ -1,6 +1,6 @@
 """The error estimates, in the words that every command and page uses."""
 
-from krites_core.reporting.stats import Stats
+from krites_core.monitoring.stats import Stats
 from krites_core.types import Estimate
 
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
+from krites_core.monitoring.prices import Money
+from krites_core.monitoring.stats import Stats
 from krites_core.reporting.estimates import judge_error_in_words, wrong_in_words
-from krites_core.reporting.prices import Money
-from krites_core.reporting.stats import Stats
 from krites_core.types import Estimate
 
 Row = tuple[str, str]

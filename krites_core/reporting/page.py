@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 
+from krites_core.monitoring.prices import Money
+from krites_core.monitoring.stats import Stats
 from krites_core.reporting import figures
 from krites_core.reporting.periods import periods
-from krites_core.reporting.prices import Money
-from krites_core.reporting.stats import Stats
 
 _MOST_BARS = 92
 

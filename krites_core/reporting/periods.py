@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from krites_core.reporting.stats import Hour
+from krites_core.monitoring.stats import Hour
 
 _HOURS = (1, 24, 7 * 24)
 

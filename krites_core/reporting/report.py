@@ -6,9 +6,9 @@ from itertools import islice
 from typing import TYPE_CHECKING, Self
 
 from krites_core.errors import UnavailableError
+from krites_core.monitoring.prices import Money, Prices, money
+from krites_core.monitoring.stats import Stats
 from krites_core.records import Sighting
-from krites_core.reporting.prices import Money, Prices, money
-from krites_core.reporting.stats import Stats
 from krites_core.text import has_words, normalise
 
 if TYPE_CHECKING:

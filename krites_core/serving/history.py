@@ -9,9 +9,9 @@ from krites_core.audiences import as_audience
 from krites_core.errors import UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.hit_ids import entry_digest, read_hit_id
+from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.records import PERSON, Asked, Feedback, QueuedCase, ServedRow
-from krites_core.reporting.monitor import Monitor
 from krites_core.serving.embedding import Embedding
 from krites_core.stores.base import Store
 from krites_core.types import Origin, Page

@@ -12,9 +12,9 @@ from krites_core.forks import ForkAware
 from krites_core.keys import keys_of
 from krites_core.learning import Learner
 from krites_core.learning.selection import select
+from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.records import QueuedCase
-from krites_core.reporting.monitor import Monitor
 from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, flaw
 from krites_core.types import Hit

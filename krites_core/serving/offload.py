@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from krites_core.errors import UnavailableError
 from krites_core.forks import ForkAware
-from krites_core.reporting.monitor import Monitor
+from krites_core.monitoring.monitor import Monitor
 
 T = TypeVar("T")
 

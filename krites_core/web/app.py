@@ -13,7 +13,7 @@ from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
 
 from krites_core import Krites
-from krites_core.reporting.prices import Prices
+from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
 from krites_core.web.access import Hosts, Tokens
 from krites_core.web.gate import Envelope, Gate

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Depends, Request
 
 from krites_core import Krites
-from krites_core.reporting.prices import Prices
+from krites_core.monitoring.prices import Prices
 from krites_core.web.access import Tokens
 from krites_core.web.jobs import Jobs
 

@@ -2,7 +2,7 @@ import genai_prices
 import pytest
 
 from krites_core import Curated, Request, Usage, Verdict
-from krites_core.reporting.prices import cost, money
+from krites_core.monitoring.prices import cost, money
 
 HOUSE = {"house": (2.0, 10.0)}
 RESET = Curated("How do I reset my password?", "Use the link.")

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from krites_core import Stats
+from krites_core.monitoring.prices import money
 from krites_core.reporting import figures
 from krites_core.reporting.figures import counted
 from krites_core.reporting.page import shared_figures
-from krites_core.reporting.prices import money
 from krites_core.reporting.report import most_used, read_stats
 from krites_core.web import words
 from krites_core.web.rendering import page

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from krites_core.errors import ConfigError
-from krites_core.reporting.stats import Stats, Tokens
+from krites_core.monitoring.stats import Stats, Tokens
 from krites_core.types import Usage
 
 Prices = Mapping[str, tuple[float, float]]

@@ -1,0 +1,1 @@
+"""Counters, prices, logs and events: what a running cache says about itself."""
