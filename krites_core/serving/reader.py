@@ -60,9 +60,13 @@ class Reader:
             judged = bool(probe.verdict or probe.by_person)
             suits, check = standing.suits, standing.check and not (judged or probe.queued)
             # A verdict on this question under this very prompt outranks what is known in general.
-            if suits and not judged:
-                instructions, keys = "", keys_of(request, "")
-                probe = self.store.probe(keys, now, audience)
+            # But a judge's approval outranks neither a person nor a thumbs-down.
+            approved = probe.verdict is not None and probe.verdict.match is not None
+            if suits and not (probe.by_person or probe.complaints) and (approved or not judged):
+                plain_keys = keys_of(request, "")
+                plain = self.store.probe(plain_keys, now, audience)
+                if not judged or plain.by_person or plain.complaints:
+                    instructions, keys, probe = "", plain_keys, plain
         named = [verdict.match for verdict in (probe.verdict, probe.by_person) if verdict]
         named += [probe.pointer.curated_id] if probe.pointer else []
         known = probe.pointer or probe.generated
