@@ -6,15 +6,16 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import venv
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parents[2]
 _REQUIREMENTS = {
-    "gptcache": ["gptcache==0.1.44", "faiss-cpu", "sqlalchemy", "transformers<5"],
-    "chroma": ["torch==2.13.0", "chromadb==1.5.9", "sentence-transformers"],
+    "gptcache": ["gptcache==0.1.44", "faiss-cpu", "sqlalchemy"],
     "langchain": ["langchain-community==0.4.2"],
 }
 
@@ -25,13 +26,19 @@ class NotRunError(Exception):
 
 @dataclass(frozen=True)
 class Entrant:
-    """`store` names its filled store, which entrants that only differ in how they run it share."""
+    """A contender in one set-up.
+
+    store: names its filled store, which entrants that only differ in how they run it share.
+    asks: how many requests of each kind it is timed on in one turn.
+    environment: names the packages that it needs on top of the project's.
+    """
 
     name: str
     kind: str
     store: str
+    asks: Mapping[str, int]
+    size: int = 10_000
     environment: str | None = None
-    asks: tuple[str, ...] = ("exact", "semantic", "miss")
 
 
 def _python(environment: str | None, work: Path) -> str:
@@ -40,8 +47,10 @@ def _python(environment: str | None, work: Path) -> str:
     folder = work / "environments" / environment
     python = str(folder / "bin" / "python")
     if not (folder / "ready").exists():
-        venv.create(folder, clear=True, with_pip=True)
-        install = [python, "-m", "pip", "install", "--quiet", "--editable", str(ROOT)]
+        venv.create(folder, clear=True)
+        [packages] = folder.glob("lib/*/site-packages")
+        (packages / "project.pth").write_text(sysconfig.get_path("purelib"))
+        install = [python, "-m", "pip", "install", "--quiet"]
         subprocess.run([*install, *_REQUIREMENTS[environment]], check=True)
         (folder / "ready").touch()
     return python
@@ -80,19 +89,16 @@ class Process:
         self._process.communicate()
 
 
-def filled(entrant: Entrant, size: int, work: Path) -> tuple[Path, float]:
-    """A fresh copy of the entrant's store, and the seconds that it took to fill."""
-    master = work / "stores" / f"{entrant.store}-{size}"
-    stamp = master / "seconds"
-    if not stamp.exists():
+def filled(entrant: Entrant, work: Path) -> Path:
+    """The entrant's store, which is filled once and kept."""
+    master = work / "stores" / f"{entrant.store}-{entrant.size}"
+    if not (master / "filled").exists():
         shutil.rmtree(master, ignore_errors=True)
         master.mkdir(parents=True)
         process = Process(entrant, master, work)
         try:
-            seconds = process.call("fill", size)
+            process.call("fill", entrant.size)
         finally:
             process.close()
-        stamp.write_text(str(seconds))
-    copy = work / "runs" / f"{entrant.kind.replace(':', '-')}-{size}"
-    shutil.rmtree(copy, ignore_errors=True)
-    return shutil.copytree(master, copy), float(stamp.read_text())
+        (master / "filled").touch()
+    return master

@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-from krites_core.types import Vector
-
 
 class Contender:
     """`scope` only matters to the one contender that gives each question a scope of its own."""
 
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
         """Make a store in `folder`, from vectors that are already computed."""
 
     def __init__(self, folder: Path, work: Path) -> None:
@@ -17,6 +15,10 @@ class Contender:
 
     def lookup(self, question: str, scope: str) -> bool:
         raise NotImplementedError
+
+    def lookup_learned(self, question: str, scope: str) -> bool:
+        """Look up, and say whether the learner served it."""
+        return self.lookup(question, scope)
 
     def lookup_or_write(self, question: str, scope: str) -> bool:
         """Look up, store an answer on a miss, and say whether it was a hit."""

@@ -1,8 +1,8 @@
 """Krites in each of the set-ups that are measured, and the floor."""
 
 import os
+import shutil
 import time
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
@@ -10,33 +10,64 @@ from typing import ClassVar
 import numpy as np
 
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.workload import ANSWER, Workload
-from krites_core import Case, Curated, Krites, OnnxEmbedder, Policy, Verdict
+from benchmarks.speed.workload import ANSWER, Workload, entry
+from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
+from krites_core.keys import keys_of
+from krites_core.records import Asked, Entry
+from krites_core.request import Request
+from krites_core.stores import store_at
+from krites_core.stores.sqlite import SqliteStore
 from krites_core.types import Vector
 
+_UNLIMITED = Policy(judge_calls_per_second=None, judge_calls_per_day=None)
+_ROOM_FOR_ALL = Policy(capacity=2_000_000)
+FEW_ENTRIES = 10
 
-class SleepingJudge:
-    """Waits as a remote judge does, then approves the nearest candidate for half the questions."""
 
-    id = "sleeping"
+class SleepingOracle:
+    """Waits as a remote judge does, then approves the entry of the question's class."""
 
-    def __init__(self, seconds: float) -> None:
+    id = "sleeping oracle"
+
+    def __init__(self, work: Path, seconds: float) -> None:
+        self._classes = {text.lower(): name for text, name in Workload.load(work).classes.items()}
         self._seconds = seconds
 
     def judge(self, case: Case) -> Verdict:
         time.sleep(self._seconds)
-        return Verdict(case.candidates[0].id if zlib.crc32(case.question.encode()) % 2 else None)
+        question = case.question.lower()
+        wanted = self._classes.get(question) or self._classes.get(question.partition(", ")[2])
+        return Verdict(next((each.id for each in case.candidates if each.id == wanted), None))
 
 
 class Precomputed(OnnxEmbedder):
-    def __init__(self, questions: list[str], vectors: Vector) -> None:
-        self._known = dict(zip(questions, vectors, strict=True))
+    def __init__(self, work: Path) -> None:
+        self._known = Workload.load(work).vectors(work)
         super().__init__()
 
     def embed(self, texts: Sequence[str]) -> Vector:
         if all(text in self._known for text in texts):
             return np.array([self._known[text] for text in texts])
         return super().embed(texts)
+
+
+def copy_trained_store(folder: Path, work: Path) -> None:
+    """Curated entries, the verdicts that train the learner, and a queue with a backlog."""
+    trained = work / "stores" / "trained"
+    if not (trained / "ready").exists():
+        shutil.rmtree(trained, ignore_errors=True)
+        workload, embedder = Workload.load(work), Precomputed(work)
+        with Krites(trained, judge=None, embedder=embedder, policy=_UNLIMITED) as krites:
+            krites.curate(workload.entries())
+            krites.teach(workload.taught, judge=SleepingOracle(work, 0))
+            for question in workload.backlog:
+                krites.lookup(question)
+        (trained / "ready").touch()
+    shutil.copytree(trained, folder, dirs_exist_ok=True)
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 class Counting(OnnxEmbedder):
@@ -48,29 +79,34 @@ class Counting(OnnxEmbedder):
 
 
 class Busy(Contender):
-    """The default policy on disk, with 200 curated entries and a backlog for a 0.5 s judge."""
+    """The default policy on disk, with a trained learner and a backlog for a 0.5 s judge."""
 
     policy: ClassVar[Policy] = Policy()
     judge_seconds: ClassVar[float | None] = 0.5
     scoped: ClassVar[bool] = False
-    int8: ClassVar[bool] = False
+    audience: ClassVar[dict[str, str] | None] = None
 
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
-        workload = Workload.load(work)
-        backlog = np.load(work / "backlog.npy")
-        known = questions + workload.backlog, np.concatenate([vectors, backlog])
-        embedder = OnnxEmbedder(int8=True) if cls.int8 else Precomputed(*known)
-        curated = [Curated(question, ANSWER) for question in workload.curated]
-        with Krites(folder, curated=curated, judge=None, embedder=embedder) as krites:
-            for question in workload.backlog:
-                krites.lookup(question)
-            for question in questions:
-                krites.update(question, ANSWER, scope=question * cls.scoped)
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
+        """Writes what `update` would, but many entries to a transaction."""
+        copy_trained_store(folder, work)
+        store = store_at(folder, index=None, timeout_seconds=600, on_fault=_raise)
+        assert isinstance(store, SqliteStore)
+        store.open()
+        for questions, vectors in Workload.load(work).generated(size, work):
+            with store._database.write() as db:
+                for question, vector in zip(questions, vectors, strict=True):
+                    keys = keys_of(Request(question, scope=question * cls.scoped), "")
+                    asked = Asked(keys.generated, "", question, vector=vector)
+                    row = Entry(asked, keys.generated_partition, None, ANSWER)
+                    store._put(db, row, _ROOM_FOR_ALL, 0)
+            store._database.checkpoint()
+        store._tidy(time.time())
+        store.close()
 
     def __init__(self, folder: Path, work: Path) -> None:
-        judge = None if self.judge_seconds is None else SleepingJudge(self.judge_seconds)
-        self._embedder = Counting(int8=self.int8)
+        judge = None if self.judge_seconds is None else SleepingOracle(work, self.judge_seconds)
+        self._embedder = Counting()
         self._embedder.texts = self._embedded_twice = 0
         # The process is stopped between blocks, perhaps while one thread waits for another.
         self._krites = Krites(
@@ -79,7 +115,12 @@ class Busy(Contender):
         self._embedded_to_open = self._embedder.texts
 
     def lookup(self, question: str, scope: str) -> bool:
-        return self._krites.lookup(question, scope=scope * self.scoped) is not None
+        hit = self._krites.lookup(question, scope=scope * self.scoped, audience=self.audience)
+        return hit is not None
+
+    def lookup_learned(self, question: str, scope: str) -> bool:
+        hit = self._krites.lookup(question)
+        return hit is not None and hit.origin == "learned"
 
     def lookup_or_write(self, question: str, scope: str) -> bool:
         before = self._embedder.texts
@@ -100,8 +141,8 @@ class Busy(Contender):
         }
 
 
-class Int8(Busy):
-    int8 = True
+class Large(Busy):
+    policy = _ROOM_FOR_ALL
 
 
 class Scoped(Busy):
@@ -112,16 +153,45 @@ class Idle(Busy):
     judge_seconds = None
 
 
-class SlowJudge(Busy):
-    policy = Policy(judge_calls_per_second=None)
-    judge_seconds = 2.0
-
-
 class Saturated(Busy):
     """Every slot of the verifier is full, at 40 verdicts a second, and the learner trains."""
 
-    policy = Policy(judge_calls_per_second=None, judge_calls_per_day=None, max_error=0.02)
+    policy = _UNLIMITED
     judge_seconds = 0.1
+
+
+class Phrased(Idle):
+    """10,000 curated wordings, of which each entry has `size`."""
+
+    @classmethod
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
+        texts = Workload.load(work).stored_by_class(10_000)
+        with Krites(folder, judge=None, embedder=Precomputed(work)) as krites:
+            krites.curate(entry(texts[n : n + size], str(n)) for n in range(0, len(texts), size))
+
+
+class ForAudiences(Idle):
+    """A few entries of ten wordings, each in a variant for every one of `size` audiences."""
+
+    audience: ClassVar[dict[str, str] | None] = {"product": "0"}
+
+    @classmethod
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
+        few = list(Workload.load(work).curated.items())[:FEW_ENTRIES]
+        with Krites(folder, judge=None, embedder=Precomputed(work)) as krites:
+            krites.curate(
+                entry(wordings, f"{name}-{n}", product=str(n))
+                for name, wordings in few
+                for n in range(size)
+            )
+
+
+class EmbedderAlone(Contender):
+    def __init__(self, folder: Path, work: Path) -> None:
+        self._embedder = OnnxEmbedder()
+
+    def lookup(self, question: str, scope: str) -> bool:
+        return bool(self._embedder.embed([question]).any())
 
 
 class Floor(Contender):

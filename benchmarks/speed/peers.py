@@ -1,4 +1,4 @@
-"""The other semantic caches. Each imports its library only in its own environment."""
+"""The other semantic caches. Each imports its library only in its own process."""
 
 import uuid
 from importlib import import_module
@@ -6,11 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.workload import ANSWER, THRESHOLD
+from benchmarks.speed.workload import ANSWER, THRESHOLD, Workload
 from krites_core import OnnxEmbedder
-from krites_core.types import Vector
-
-_BATCH = 5_000
 
 
 class _MiniLM:
@@ -29,41 +26,29 @@ class GptCacheOnMiniLM(Contender):
     """`init_similar_cache` on FAISS and SQLite, with room for every entry."""
 
     @staticmethod
-    def _embedding() -> Any:
-        return _MiniLM()
-
-    @classmethod
-    def _vectors(cls, embedding: Any, questions: list[str], vectors: Vector) -> list[Any]:
-        return list(vectors)
-
-    @staticmethod
-    def _manager(folder: Path, embedding: Any) -> Any:
+    def _manager(folder: Path) -> Any:
         return import_module("gptcache.manager").manager_factory(
             "sqlite,faiss",
             data_dir=str(folder),
             eviction_params={"max_size": 10**6},
-            vector_params={"dimension": embedding.dimension},
+            vector_params={"dimension": _MiniLM.dimension},
         )
 
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
-        embedding = cls._embedding()
-        manager, rows = cls._manager(folder, embedding), cls._vectors(embedding, questions, vectors)
-        for start in range(0, len(questions), _BATCH):
-            batch = questions[start : start + _BATCH]
-            count = len(batch)
-            manager.import_data(
-                batch, [ANSWER] * count, rows[start : start + count], [None] * count
-            )
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
+        manager = cls._manager(folder)
+        for questions, vectors in Workload.load(work).generated(size, work):
+            count = len(questions)
+            manager.import_data(questions, [ANSWER] * count, list(vectors), [None] * count)
         manager.flush()
 
     def __init__(self, folder: Path, work: Path) -> None:
-        self._api, embedding = import_module("gptcache.adapter.api"), self._embedding()
+        self._api, embedding = import_module("gptcache.adapter.api"), _MiniLM()
         # Its score is 1 - d / 4 for a squared distance d, which is (1 + cosine) / 2.
         config = import_module("gptcache").Config(
             similarity_threshold=(1 + THRESHOLD) / 2, enable_token_counter=False
         )
-        manager = self._manager(folder, embedding)
+        manager = self._manager(folder)
         self._api.init_similar_cache(embedding=embedding, data_manager=manager, config=config)
 
     def lookup(self, question: str, scope: str) -> bool:
@@ -73,18 +58,6 @@ class GptCacheOnMiniLM(Contender):
         if not (hit := self.lookup(question, scope)):
             self._api.put(question, ANSWER)
         return hit
-
-
-class GptCache(GptCacheOnMiniLM):
-    """With the ONNX model that it ships with."""
-
-    @staticmethod
-    def _embedding() -> Any:
-        return import_module("gptcache.embedding").Onnx()
-
-    @classmethod
-    def _vectors(cls, embedding: Any, questions: list[str], vectors: Vector) -> list[Any]:
-        return [embedding.to_embeddings(question) for question in questions]
 
 
 def _collection(folder: Path) -> Any:
@@ -99,11 +72,10 @@ class ChromaOnMiniLM(Contender):
     """An embedded collection with the answer in its metadata. A miss embeds once."""
 
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
         collection = _collection(folder)
-        for start in range(0, len(questions), _BATCH):
-            end = start + _BATCH
-            cls._add(collection, questions[start:end], vectors[start:end])
+        for questions, vectors in Workload.load(work).generated(size, work):
+            cls._add(collection, questions, vectors)
 
     @staticmethod
     def _add(collection: Any, questions: list[str], vectors: Any) -> None:

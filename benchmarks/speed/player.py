@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.workload import Workload, vectors
+from benchmarks.speed.ours import FEW_ENTRIES
+from benchmarks.speed.workload import REPEATED, Workload, greeted
 
 _MACOS_SCALE = 1024 if sys.platform == "darwin" else 1
 
@@ -19,18 +20,18 @@ class Player:
     def __init__(self, kind: type[Contender], folder: Path, work: Path) -> None:
         self._kind, self._folder, self._work = kind, folder, work
         workload = Workload.load(work)
-        repeats = workload.stored[:1_000]
+        repeats, fresh = workload.stored[:REPEATED], workload.fresh
+        few = itertools.chain(*list(workload.curated.values())[:FEW_ENTRIES])
         self._asks = {
             "exact": itertools.cycle(zip(repeats, repeats, strict=True)),
-            "semantic": iter(list(workload.rephrased())),
-            "miss": zip(workload.fresh, itertools.cycle(repeats), strict=False),
+            "semantic": greeted(repeats),
+            "curated": greeted(list(few)),
+            "learned": zip(fresh[::2], itertools.repeat("")),
+            "miss": zip(fresh[1::2], itertools.repeat("")),
         }
 
-    def fill(self, size: int) -> float:
-        questions, rows = Workload.load(self._work).stored[:size], vectors(self._work, "stored")
-        started = time.perf_counter()
-        self._kind.fill(self._folder, questions, rows[:size], self._work)
-        return time.perf_counter() - started
+    def fill(self, size: int) -> None:
+        self._kind.fill(self._folder, size, self._work)
 
     def open(self) -> float:
         """To the first answer, since some caches load only when they are asked."""
@@ -39,9 +40,10 @@ class Player:
         self._cache.lookup("Is anybody there?", "")
         return time.perf_counter() - started
 
-    def time(self, ask: str, count: int, pause_seconds: float) -> list[float]:
-        """The seconds that each request took, for those that ended as `ask` intends."""
-        call = self._cache.lookup_or_write if ask == "miss" else self._cache.lookup
+    def time(self, ask: str, count: int, pause_seconds: float) -> list[float | None]:
+        """The seconds that each request took, or None if it did not end as `ask` intends."""
+        special = {"miss": self._cache.lookup_or_write, "learned": self._cache.lookup_learned}
+        call = special.get(ask, self._cache.lookup)
         seconds = []
         for question, scope in itertools.islice(self._asks[ask], count):
             if pause_seconds:
@@ -49,8 +51,7 @@ class Player:
             started = time.perf_counter()
             hit = call(question, scope)
             took = time.perf_counter() - started
-            if hit != (ask == "miss"):
-                seconds.append(took)
+            seconds.append(took if hit != (ask == "miss") else None)
         return seconds
 
     def throughput(self, callers: int, count: int) -> float:

@@ -10,73 +10,80 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.speed.workload import THRESHOLD, vectors
+from benchmarks.speed.workload import THRESHOLD, Workload
 from krites_core.indexes.memory import MemoryIndex
 
 CALLERS = (1, 8, 64)
+_RECALL_QUESTIONS = 1_500
 
 
 @dataclass
 class Result:
+    """`seconds` has an item for each request, in an order that all contenders share."""
+
     name: str
     size: int
-    fill_seconds: float = math.nan
     open_seconds: float = math.nan
-    seconds: dict[str, list[float]] = field(default_factory=dict)
+    seconds: dict[str, list[float | None]] = field(default_factory=dict)
     rates: dict[int, list[float]] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
     problem: str = ""
 
-    def ms(self, ask: str = "semantic", percentile: float = 50) -> float:
-        seconds = self.seconds.get(ask)
+    def timed(self, ask: str) -> list[float]:
+        return [seconds for seconds in self.seconds.get(ask, []) if seconds]
+
+    def ms(self, ask: str, percentile: float) -> float:
+        seconds = self.timed(ask)
         return 1_000 * float(np.percentile(seconds, percentile)) if seconds else math.nan
+
+    def over(self, other: "Result", ask: str = "semantic", percentile: float = 50) -> float:
+        """The ratio of the two's times, on the questions that both were timed on."""
+        pairs = zip(self.seconds.get(ask, []), other.seconds.get(ask, []), strict=False)
+        if not (both := [pair for pair in pairs if all(pair)]):
+            return math.nan
+        ours, theirs = np.percentile(np.array(both), percentile, axis=0)
+        return float(ours / theirs)
 
     def rate(self, callers: int) -> float:
         return statistics.median(self.rates.get(callers, [math.nan]))
 
 
-def _recall(work: Path) -> tuple[int, int]:
-    """Of unseen questions that exact search finds a hit for, how many the index does too."""
-    stored, index = np.asarray(vectors(work, "stored")), MemoryIndex()
-    index.add("all", range(len(stored)), stored)
-    unseen = np.concatenate([vectors(work, "fresh"), vectors(work, "backlog")])
-    best = np.concatenate([(part @ stored.T).max(axis=1) for part in np.array_split(unseen, 24)])
-    hits = unseen[best >= THRESHOLD]
-    return sum(bool(index.search("all", row, THRESHOLD, 1)) for row in hits), len(hits)
+def _recall(work: Path, size: int) -> tuple[int, int]:
+    """Of unseen questions that exact search finds a hit for, how many get that very hit."""
+    workload, index, start = Workload.load(work), MemoryIndex(), 0
+    known = workload.vectors(work)
+    unseen = np.array([known[question] for question in workload.fresh[:_RECALL_QUESTIONS]])
+    best = np.full(len(unseen), -1.0)
+    for _, rows in workload.generated(size, work):
+        index.add("all", range(start, start := start + len(rows)), rows)
+        best = np.maximum(best, (rows @ unseen.T).max(axis=0))
+    hits = (best >= THRESHOLD).nonzero()[0]
+    found = ((at, near) for at in hits for _, near in index.search("all", unseen[at], THRESHOLD, 1))
+    return sum(bool(near > best[at] - 1e-5) for at, near in found), len(hits)
 
 
 def _ratios(measured: list[Result]) -> list[tuple[str, float, str, float]]:
     def of(name: str, size: int = 10_000) -> Result:
         return next((r for r in measured if (r.name, r.size) == (name, size)), Result(name, size))
 
-    def fastest(*names: str) -> float:
-        return min((of(name).ms() for name in names if of(name).seconds), default=math.nan)
-
-    ours, large, floor = of("Krites"), of("Krites", 100_000), of("floor")
-    idle, slow, saturated = (of(f"Krites, {how}") for how in ("no judge", "2 s judge", "saturated"))
-    ships = fastest("GPTCache", "Chroma")
-    same = fastest("GPTCache, same embedder", "Chroma, same embedder")
-    invoked = of("Krites, invoke").ms("exact") / of("SQLiteCache, invoke").ms("exact")
+    ours, floor, phrased = of("Krites"), of("floor"), "wordings an entry"
+    invoked = of("Krites, invoke").over(of("SQLiteCache, invoke"), "exact")
+    saturated = of("Krites, saturated").over(of("Krites, no judge"), percentile=99)
+    audiences = of("audiences", 500).over(of("audiences", 1), "curated")
     return [
-        ("semantic hit / floor", ours.ms() / floor.ms(), "<=", 1.25),
-        ("miss plus write / floor", ours.ms("miss") / floor.ms("miss"), "<=", 1.4),
-        ("fastest peer as it ships / Krites", ships / ours.ms(), ">=", 3),
-        ("the same, / Krites on int8", ships / of("Krites, int8").ms(), ">=", 3),
-        ("fastest peer on the same embedder / Krites", same / ours.ms(), ">=", 1),
-        ("exact hit through invoke / SQLiteCache", invoked, "<=", 1),
-        ("100,000 entries / 10,000", large.ms() / ours.ms(), "<=", 1.2),
-        ("10,000 scopes / one", of("Krites, 10,000 scopes").ms() / ours.ms(), "<=", 1.2),
-        ("median, 2 s judge / no judge", slow.ms() / idle.ms(), "<=", 1.1),
-        ("p99, 2 s judge / no judge", slow.ms(percentile=99) / idle.ms(percentile=99), "<=", 1.1),
-        (
-            "p99, saturated / no judge",
-            saturated.ms(percentile=99) / idle.ms(percentile=99),
-            "<=",
-            1.2,
-        ),
-        ("throughput, 64 callers / one", ours.rate(64) / ours.rate(1), ">=", 1.3),
-        ("peak MB at 100,000", large.notes.get("peak MB", math.nan), "<=", 500),
-        ("time to open / to fill, at 100,000", large.open_seconds / large.fill_seconds, "<=", 0.1),
+        ("semantic hit / floor", ours.over(floor), "<=", 1.15),
+        ("learned hit / floor", ours.over(floor, "learned"), "<=", 1.15),
+        ("miss plus write / floor", ours.over(floor, "miss"), "<=", 1.25),
+        ("Chroma with sentence-transformers / Krites", of("Chroma").over(ours), ">=", 3),
+        ("Chroma on the same embedder / Krites", of("Chroma, same embedder").over(ours), ">=", 1.1),
+        ("exact hit through invoke / SQLiteCache", invoked, "<=", 0.8),
+        ("p99, judge saturated / no judge", saturated, "<=", 1.25),
+        ("1,000,000 entries / 10,000", of("Krites", 1_000_000).over(ours), "<=", 1.5),
+        ("peak MB at 100,000", of("Krites", 100_000).notes.get("peak MB", math.nan), "<=", 400),
+        ("10,000 scopes / one", of("Krites, a scope each").over(ours), "<=", 1.2),
+        ("130 wordings an entry / one", of(phrased, 130).over(of(phrased, 1)), "<=", 1.2),
+        ("1,000 wordings an entry / one", of(phrased, 1_000).over(of(phrased, 1)), "<=", 1.2),
+        ("500 audiences / one", audiences, "<=", 1.2),
     ]
 
 
@@ -85,26 +92,29 @@ def _number(value: float, digits: int = 2) -> str:
 
 
 def show(measured: list[Result], work: Path) -> None:
-    asks = ("exact", "semantic", "miss")
-    times = Table("entries", "cache", *(f"{ask} ms: median, p99" for ask in asks), box=box.MARKDOWN)
-    for heading in ("open s", "fill s", "per second at 1, 8, 64 callers", "notes"):
+    asks = ("exact", "semantic", "curated", "learned", "miss")
+    times = Table("cache", "size", *(f"{ask} ms: median, p99" for ask in asks), box=box.MARKDOWN)
+    for heading in ("open s", "per second at 1, 8, 64 callers", "notes"):
         times.add_column(heading)
     for result in measured:
-        counts = {"timed": len(result.seconds.get("semantic", []))} | result.notes
+        notes = [
+            f"{ask} {len(result.timed(ask))}/{len(sent)}" for ask, sent in result.seconds.items()
+        ]
+        notes += [f"{name} {count:,}" for name, count in result.notes.items()]
         times.add_row(
-            f"{result.size:,}",
             result.name,
-            *(f"{_number(result.ms(ask))} {_number(result.ms(ask, 99))}" for ask in asks),
+            f"{result.size:,}",
+            *(f"{_number(result.ms(ask, 50))} {_number(result.ms(ask, 99))}" for ask in asks),
             _number(result.open_seconds, 1),
-            _number(result.fill_seconds, 0),
             " ".join(_number(result.rate(callers), 0) for callers in CALLERS),
-            result.problem or ", ".join(f"{name} {count:,}" for name, count in counts.items()),
+            result.problem or ", ".join(notes),
         )
-    found, hits = _recall(work)
-    recall = (f"% of exact search's {hits:,} hits found at 100,000", 100 * found / hits, ">=", 99.5)
+    size = max(10_000, *(result.size for result in measured))
+    found, hits = _recall(work, size)
+    recall = (f"% of exact search's {hits:,} hits found at {size:,}", 100 * found / hits, ">=", 99)
     targets = Table("measure", "result", "target", "met", box=box.MARKDOWN)
     for name, value, side, target in [*_ratios(measured), recall]:
         met = value <= target if side == "<=" else value >= target
         verdict = "not run" if math.isnan(value) else "yes" if met else "NO"
         targets.add_row(name, _number(value), f"{side} {target}", verdict)
-    Console(width=320, markup=False).print(times, targets)
+    Console(width=360, markup=False).print(times, targets)

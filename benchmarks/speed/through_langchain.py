@@ -9,10 +9,9 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.ours import Precomputed, SleepingJudge
+from benchmarks.speed.ours import Precomputed, SleepingOracle, copy_trained_store
 from benchmarks.speed.workload import ANSWER, Workload
-from krites_core import Curated
-from krites_core.types import Vector
+from krites_core import Policy
 
 
 class _Model(BaseChatModel):
@@ -42,14 +41,14 @@ class SqliteCache(_Invoked):
         return import_module("langchain_community.cache").SQLiteCache(str(folder / "cache.db"))
 
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
         cache = cls._cache(folder)
         # Only while filling, which would otherwise wait for the disk at every entry.
         import_module("sqlalchemy").event.listen(
             cache.engine, "checkout", lambda db, *_: db.execute("PRAGMA synchronous = OFF")
         )
         model = _Model(cache=cache)
-        for question in questions:
+        for question in Workload.load(work).stored[:size]:
             model.invoke(question)
 
     def __init__(self, folder: Path, work: Path) -> None:
@@ -58,22 +57,23 @@ class SqliteCache(_Invoked):
 
 class KritesCache(_Invoked):
     @classmethod
-    def fill(cls, folder: Path, questions: list[str], vectors: Vector, work: Path) -> None:
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
         import krites_langchain
 
-        curated = [Curated(question, ANSWER) for question in Workload.load(work).curated]
-        embedder = Precomputed(questions, vectors)
+        copy_trained_store(folder, work)
         cache = krites_langchain.KritesCache(
-            store=folder, curated=curated, judge=None, embedder=embedder
+            store=folder, judge=None, embedder=Precomputed(work), policy=Policy(ttl_seconds=None)
         )
         model = _Model(cache=cache)
         with cache.krites:
-            for question in questions:
+            for question in Workload.load(work).stored[:size]:
                 model.invoke(question)
 
     def __init__(self, folder: Path, work: Path) -> None:
         import krites_langchain
 
         self._model = _Model(
-            cache=krites_langchain.KritesCache(store=folder, judge=SleepingJudge(0.5))
+            cache=krites_langchain.KritesCache(
+                store=folder, judge=SleepingOracle(work, 0.5), timeout_seconds=600
+            )
         )
