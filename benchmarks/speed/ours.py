@@ -93,6 +93,8 @@ class Busy(Contender):
         store = store_at(folder, index=None, timeout_seconds=600, on_fault=_raise)
         assert isinstance(store, SqliteStore)
         store.open()
+        with store._database.write() as db:
+            db.execute("PRAGMA cache_size = -1000000")
         for questions, vectors in Workload.load(work).generated(size, work):
             with store._database.write() as db:
                 for question, vector in zip(questions, vectors, strict=True):

@@ -23,7 +23,7 @@ class Player:
         repeats, fresh = workload.stored[:REPEATED], workload.fresh
         few = itertools.chain(*list(workload.curated.values())[:FEW_ENTRIES])
         self._asks = {
-            "exact": itertools.cycle(zip(repeats, repeats, strict=True)),
+            "exact": itertools.cycle((text, "") for text in workload.repeated()),
             "semantic": greeted(repeats),
             "curated": greeted(list(few)),
             "learned": zip(fresh[::2], itertools.repeat("")),

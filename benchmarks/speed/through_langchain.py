@@ -9,8 +9,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from benchmarks.speed.contender import Contender
-from benchmarks.speed.ours import Precomputed, SleepingOracle, copy_trained_store
-from benchmarks.speed.workload import ANSWER, Workload
+from benchmarks.speed.ours import Busy, Precomputed, SleepingOracle
+from benchmarks.speed.workload import ANSWER, REPEATED, Workload
 from krites_core import Policy
 
 
@@ -48,7 +48,8 @@ class SqliteCache(_Invoked):
             cache.engine, "checkout", lambda db, *_: db.execute("PRAGMA synchronous = OFF")
         )
         model = _Model(cache=cache)
-        for question in Workload.load(work).stored[:size]:
+        workload = Workload.load(work)
+        for question in workload.repeated() + workload.stored[REPEATED - size :]:
             model.invoke(question)
 
     def __init__(self, folder: Path, work: Path) -> None:
@@ -60,13 +61,15 @@ class KritesCache(_Invoked):
     def fill(cls, folder: Path, size: int, work: Path) -> None:
         import krites_langchain
 
-        copy_trained_store(folder, work)
+        Busy.fill(folder, size - REPEATED, work)
+        # Each repeated question is to get an answer of its own.
+        policy = Policy(ttl_seconds=None, dynamic_threshold=1.0, max_error=None, queue_capacity=0)
         cache = krites_langchain.KritesCache(
-            store=folder, judge=None, embedder=Precomputed(work), policy=Policy(ttl_seconds=None)
+            store=folder, judge=None, embedder=Precomputed(work), policy=policy
         )
         model = _Model(cache=cache)
         with cache.krites:
-            for question in Workload.load(work).stored[:size]:
+            for question in Workload.load(work).repeated():
                 model.invoke(question)
 
     def __init__(self, folder: Path, work: Path) -> None:
@@ -74,6 +77,6 @@ class KritesCache(_Invoked):
 
         self._model = _Model(
             cache=krites_langchain.KritesCache(
-                store=folder, judge=SleepingOracle(work, 0.5), timeout_seconds=600
+                store=folder, judge=SleepingOracle(work, 0.5), timeout_seconds=600, policy=Policy()
             )
         )

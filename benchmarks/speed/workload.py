@@ -65,6 +65,10 @@ class Workload:
     def entries(self) -> list[Curated]:
         return [entry(wordings, name) for name, wordings in self.curated.items()]
 
+    def repeated(self) -> list[str]:
+        """Stored questions that no curated entry answers, so a repeat gets a generated answer."""
+        return [text for text in self.stored if self.classes[text] not in self.curated][:REPEATED]
+
     def stored_by_class(self, count: int) -> list[str]:
         """The first stored questions, with those of one class together."""
         grouped = defaultdict(list)
