@@ -25,7 +25,7 @@ from krites_core.stores.sqlite.tables import Tables
 from krites_core.stores.static import Proposal, StaticReads, folded
 from krites_core.types import Curated, Vector, Version
 
-_KEPT_ITEMS = 4_000
+_KEPT_ITEMS, _KEPT_SEARCHES = 10_000, 2_000
 _SMALL_SHELF = 256
 _WHOLE_VECTOR = """
     typeof(vector) = 'blob' AND length(vector) = 4 * (SELECT value FROM state WHERE name = 'width')
@@ -60,7 +60,7 @@ class _Found:
     )
 
     def size(self) -> int:
-        return len(self.wordings) + len(self.shelves) + len(self.holders) + len(self.searches)
+        return len(self.wordings) + len(self.shelves) + len(self.holders)
 
 
 class StaticTier(Tables, StaticReads):
@@ -166,6 +166,8 @@ class StaticTier(Tables, StaticReads):
             self._found = found = _Found(generation)
         elif found.size() > _KEPT_ITEMS:
             self._found = found = _Found(generation, found.shapes)
+        elif len(found.searches) > _KEPT_SEARCHES:
+            found.searches = {}
         return found
 
     def _shapes(self, generation: int) -> Shapes:
