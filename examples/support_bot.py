@@ -75,7 +75,8 @@ class Chat:
     def _answer(self, question: str) -> None:
         found = "\n".join(page.page_content for page in self._pages.similarity_search(question, 2))
         self._memory.append(HumanMessage(question))
-        answer, hit = "", {}
+        answer = ""
+        hit: dict[str, Any] = {}
         print("bot: ", end="")
         for chunk in self._model.stream([SystemMessage(PROMPT + found), *self._memory]):
             print(chunk.text, end="", flush=True)
