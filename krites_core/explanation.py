@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from krites_core.audiences import Viewer, admits, labels, may_see
+from krites_core.chat import leans_on_earlier_turns
 from krites_core.decide import Outcome
 from krites_core.effects import CheckPrompt, Submit
 from krites_core.facts import Facts
@@ -117,6 +118,9 @@ def _why_missed(
     for near in runtime.store.nearest_curated(vector, 1):
         if near.similarity >= threshold and not may_see(near.entry, viewer):
             return "not for this request", f"The answer that matches {_hidden(near.entry, viewer)}."
+    later_turn = facts.request.obstacle == "history" and runtime.policy.turns == "verified"
+    if later_turn and leans_on_earlier_turns(facts.asked.question):
+        return "withheld", "It reads as a follow-up, so its answer depends on the earlier turns."
     verdict, approved = facts.verdict, facts.target(facts.verdict)
     if verdict and verdict.disputed:
         return "waiting for review", "The judge's approval is in doubt, and waits for review."

@@ -61,7 +61,8 @@ class Intake(ForkAware):
         """
         if not (facts.suits_prompt or effect.why == "feedback"):
             unreadable = flaw(facts.asked.instructions, MAX_QUESTION_CHARS)
-            if unreadable or not (insist or self._is_reused(facts)):
+            # Nobody is kept waiting under a prompt that is known to set another task.
+            if unreadable or not ((insist and facts.checks_prompt) or self._is_reused(facts)):
                 return None
         # A case that was skipped or dropped comes back with all the asks its answer has had.
         asks += facts.probe.generated.asks if facts.probe.generated else 0
