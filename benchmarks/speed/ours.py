@@ -1,9 +1,12 @@
 """Krites in each of the set-ups that are measured, and the floor."""
 
+import itertools
 import os
 import shutil
+import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import ClassVar
 
@@ -15,8 +18,9 @@ from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
 from krites_core.keys import keys_of
 from krites_core.records import Asked, Entry
 from krites_core.request import Request
-from krites_core.stores import store_at
-from krites_core.stores.sqlite import SqliteStore
+from krites_core.stores import rows
+from krites_core.stores.sqlite.database import FILE_NAME
+from krites_core.stores.sqlite.sql import insert, state
 from krites_core.types import Vector
 
 _UNLIMITED = Policy(judge_calls_per_second=None, judge_calls_per_day=None)
@@ -66,10 +70,6 @@ def copy_trained_store(folder: Path, work: Path) -> None:
     shutil.copytree(trained, folder, dirs_exist_ok=True)
 
 
-def _raise(error: Exception) -> None:
-    raise error
-
-
 class Counting(OnnxEmbedder):
     texts = 0
 
@@ -88,23 +88,22 @@ class Busy(Contender):
 
     @classmethod
     def fill(cls, folder: Path, size: int, work: Path) -> None:
-        """Writes what `update` would, but many entries to a transaction."""
+        """Writes what `update` would, but in one transaction."""
         copy_trained_store(folder, work)
-        store = store_at(folder, index=None, timeout_seconds=600, on_fault=_raise)
-        assert isinstance(store, SqliteStore)
-        store.open()
-        with store._database.write() as db:
-            db.execute("PRAGMA cache_size = -1000000")
-        for questions, vectors in Workload.load(work).generated(size, work):
-            with store._database.write() as db:
+        with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+            db.executescript(
+                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000"
+            )
+            used = itertools.count(state(db, "uses") + 1)
+            for questions, vectors in Workload.load(work).generated(size, work):
                 for question, vector in zip(questions, vectors, strict=True):
                     keys = keys_of(Request(question, scope=question * cls.scoped), "")
                     asked = Asked(keys.generated, "", question, vector=vector)
-                    row = Entry(asked, keys.generated_partition, None, ANSWER)
-                    store._put(db, row, _ROOM_FOR_ALL, 0)
-            store._database.checkpoint()
-        store._tidy(time.time())
-        store.close()
+                    row = rows.from_entry(Entry(asked, keys.generated_partition, None, ANSWER))
+                    insert(db, "entries", row | {"used": next(used)})
+            db.execute("DELETE FROM journal WHERE seq < (SELECT max(seq) FROM journal)")
+            db.commit()
+            db.execute("PRAGMA journal_mode = WAL")
 
     def __init__(self, folder: Path, work: Path) -> None:
         judge = None if self.judge_seconds is None else SleepingOracle(work, self.judge_seconds)

@@ -102,17 +102,14 @@ class Sketches:
         if rows is not None and len(rows) <= count:
             return rows
         query = _packed(heights)[0]
-        if rows is None:
+        if rows is None and (size > _SECOND_PASS or skipped is not None):
             rows = self._roughly_near(size, query, floor, skipped)
-            if len(rows) <= count:
-                return rows
-        sketches = self._by_row.take(rows, axis=0)
-        sketches ^= query
-        distances = np.einsum("rw->r", np.bitwise_count(sketches), dtype=np.int32)
+        sketches = self._by_row[:size] if rows is None else self._by_row.take(rows, axis=0)
+        distances = _differing_bits(sketches, query)
         near = (distances <= int(_bit_limit(floor, _PLANES))).nonzero()[0]
         if len(near) > count:
             near = near[distances[near].argpartition(count)[:count]]
-        return rows[near]
+        return near if rows is None else rows[near]
 
     def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
         """The rows that may be at `floor` or more, or None if the planes rule out too few."""
@@ -156,6 +153,18 @@ class Sketches:
             sample = np.sort(rough[::step], kind="stable")
             near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
         return near.nonzero()[0]
+
+
+def _differing_bits(sketches: NDArray[np.uint64], query: NDArray[np.uint64]) -> NDArray[np.int64]:
+    # NumPy is slow along a short last axis, so each step here works on one long row. A sketch's
+    # eight counts fill one word, and are added in pairs, then all at once by a multiplication.
+    differing = query[None].repeat(len(sketches), axis=0)
+    differing ^= sketches
+    counts: NDArray[np.int64] = np.bitwise_count(differing).view(np.int64)[:, 0]
+    counts += counts >> 8
+    counts &= 0x00FF00FF00FF00FF
+    counts *= 0x0001000100010001
+    return counts >> 48
 
 
 def _folded(operator: np.ufunc, planes: NDArray[np.uint64], chosen: Rows) -> NDArray[np.uint64]:
