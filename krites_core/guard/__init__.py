@@ -53,8 +53,16 @@ def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
     return reason and reason.value
 
 
-@lru_cache(maxsize=1024)
 def _read(text: str) -> Reading:
+    return (_read_short if len(text) <= _SHORT else _read_long)(text)
+
+
+def _read_anew(text: str) -> Reading:
     tokens = tokenize(text)
     read = any_language.read if english.is_foreign(tokens) else english.read
     return read(text, tokens)
+
+
+# A learned hit reads up to eight wordings, so those of a whole FAQ have to fit.
+_SHORT = 200
+_read_short, _read_long = lru_cache(8192)(_read_anew), lru_cache(256)(_read_anew)
