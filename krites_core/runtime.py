@@ -73,7 +73,7 @@ class Runtime(ForkAware):
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
         self._state: Literal["down", "open", "closed"] = "down"
         self._curated: Iterable[Curated] | None = None
-        self._stores_policy = self._learning = False
+        self._stores_policy = self._learning = self._reopening = False
         self._forget_what_was_written()
         self._generation = self._erasures = 0
         self._pause_notice: tuple[str | None, float] = (None, -math.inf)
@@ -180,6 +180,8 @@ class Runtime(ForkAware):
     def check_serving(self) -> None:
         """`check_ready` for a lookup, after which upkeep loads the learner if it has not."""
         self.check_ready()
+        if self._reopening:
+            raise UnavailableError("the store is back, and curated= is being applied to it")
         self._learning = True
 
     def is_ready(self) -> bool:
@@ -232,9 +234,12 @@ class Runtime(ForkAware):
             if self._state == "open":
                 self._notice_lost_data()
             if self._state == "down":
+                # What is there now may hold answers that `curated=` has since corrected.
+                self._reopening = True
                 self._open()
                 self._start_threads()
             self._write_what_is_missing()
+        self._reopening = False
         if self._state == "open":
             self.flush_if_possible()
             with self.monitor.surviving("learning"):

@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from krites_core import ConfigError, Curated, Krites, KritesError, Request
+from krites_core.curation.catalog import Catalog
 from krites_core.errors import StoreError, UnavailableError
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.stores.sqlite.database import FILE_NAME
@@ -132,6 +133,25 @@ def test_curated_entries_are_applied_again_after_a_restart_from_an_older_snapsho
     make(server.url, curated=[OPEN])
     wait_until(lambda: answer(app) == CASH.answer, "curated= to be applied again")
     assert answer(app, OPEN.question) == OPEN.answer
+
+
+def test_an_older_snapshot_is_not_served_before_curated_entries_are_applied_again(
+    make, start_redis, monkeypatch
+):
+    server = start_redis("--appendonly", "no")
+    make(server.url, curated=[PAY]).close()
+    server.admin.save()
+    app, meanwhile, apply_once = make(server.url, curated=[CASH]), [], Catalog.apply_once
+
+    def ask_and_apply(*arguments):
+        meanwhile.append(answer(app))
+        apply_once(*arguments)
+
+    monkeypatch.setattr(Catalog, "apply_once", ask_and_apply)
+    server.kill()
+    server.start()
+    wait_until(lambda: answer(app) == CASH.answer, "curated= to be applied again")
+    assert set(meanwhile) == {None}
 
 
 @pytest.mark.parametrize("key", ["", ":order", ":log", ":numbers", ":versions", ":applied"])
