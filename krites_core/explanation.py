@@ -89,7 +89,7 @@ def explain(runtime: Runtime, request: Request) -> Explanation:
         rule,
         static,
         dynamic,
-        facts.verdict and summary(facts.verdict),
+        summary(facts.verdict) if facts.verdict else None,
         needs_verdict=any(map(_asks_for_verdict, outcome.effects)),
         queued=facts.probe.queued,
         case_id=facts.keys.case,
