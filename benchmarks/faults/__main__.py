@@ -1,6 +1,6 @@
 """Puts the stores under faults and load, and exits with 1 if a guarantee does not hold.
 
-    python -m benchmarks.faults [ROW ...]
+    python -m benchmarks.faults [--scale SHARE] [ROW ...]
 
 A row is a name or name:store, such as churn or churn:redis. It needs redis-server 8 on PATH and the
 development environment, and uses only loopback and a temporary folder.
@@ -9,6 +9,7 @@ development environment, and uses only loopback and a temporary folder.
 import argparse
 import importlib
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -20,9 +21,17 @@ from tests.redis_server import NO_SERVER, have_server
 _BOTH = ("sqlite", "redis")
 ROWS = {
     "kills": _BOTH,
+    "migration": _BOTH,
     "crowd": _BOTH,
+    "tenants": _BOTH,
+    "forks": _BOTH,
     "outages": ("redis",),
     "damage": _BOTH,
+    "boots": _BOTH,
+    "losses": _BOTH,
+    "serve": _BOTH,
+    "text": ("sqlite",),
+    "phrasings": _BOTH,
     "backlog": _BOTH,
     "churn": _BOTH,
     "bulk": ("redis",),
@@ -31,23 +40,30 @@ ROWS = {
 }
 
 
-def _run(name: str, kind: str) -> None:
+def _run(name: str, kind: str, scale: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         try:
-            for line in importlib.import_module(f"{__package__}.{name}").run(kind, Path(folder)):
+            row = importlib.import_module(f"{__package__}.{name}")
+            for line in row.run(kind, Path(folder), scale):
                 print(f"  {line}", flush=True)
         except RowFailedError as error:
             sys.exit(f"  {error}")
 
 
-def _passes(name: str, kind: str) -> bool:
+def _cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _passes(name: str, kind: str, scale: float) -> bool:
     """In a process of its own, so that a row's memory and limits are its alone."""
     print(f"{name}:{kind}", flush=True)
-    start = time.monotonic()
-    process = multiprocessing.get_context("fork").Process(target=_run, args=(name, kind))
+    start, cpu = time.monotonic(), _cpu_seconds()
+    process = multiprocessing.get_context("fork").Process(target=_run, args=(name, kind, scale))
     process.start()
     process.join()
-    print(f"  {'FAILED' if process.exitcode else 'passed'} in {time.monotonic() - start:.0f} s")
+    taken = f"{time.monotonic() - start:.0f} s ({_cpu_seconds() - cpu:.0f} CPU s)"
+    print(f"  {'FAILED' if process.exitcode else 'passed'} in {taken}", flush=True)
     return not process.exitcode
 
 
@@ -56,14 +72,20 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
-    wanted = set(parser.parse_args().rows or ROWS)
+    parser.add_argument(
+        "--scale", type=float, default=1.0, metavar="SHARE", help="shrinks the long rows: 0.1 to 1"
+    )
+    arguments = parser.parse_args()
+    if not 0.1 <= arguments.scale <= 1:
+        parser.error(f"--scale {arguments.scale} is out of range; use 0.1 to 1")
+    wanted = set(arguments.rows or ROWS)
     known = {f"{name}:{kind}": (name, kind) for name in ROWS for kind in ROWS[name]}
     if unknown := wanted - {*ROWS, *known}:
         parser.error(f"no row {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
     chosen = [row for label, row in known.items() if wanted & {label, row[0]}]
     if any(kind == "redis" for _, kind in chosen) and not have_server():
         parser.error(NO_SERVER)
-    failures = sum(not _passes(*row) for row in chosen)
+    failures = sum(not _passes(*row, arguments.scale) for row in chosen)
     sys.exit(bool(failures))
 
 

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import (
-    FAQ,
+    BARE_FAQ,
     POLICY,
     Approver,
     Warnings,
@@ -23,17 +24,21 @@ _STAGES = 4
 _GROWTH_ALLOWED = 1.1
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     back, warnings = threading.Event(), Warnings()
 
     def answer(case: Case) -> None:
         if not back.is_set():
             raise JudgeError("the judge is down")
 
-    with site(kind, folder) as at, cache(at.store, curated=FAQ, judge=Approver(answer)) as krites:
+    policy = replace(POLICY, queue_capacity=round(POLICY.queue_capacity * scale))
+    with (
+        site(kind, folder) as at,
+        cache(at.store, curated=BARE_FAQ, judge=Approver(answer), policy=policy) as krites,
+    ):
         depths, megabytes = [], []
         for stage in range(_STAGES):
-            for number in range(stage, REQUESTS, _STAGES):
+            for number in range(stage, round(REQUESTS * scale), _STAGES):
                 krites.lookup(near_miss(number))
             depths.append(krites.stats().queue_depth)
             megabytes.append(peak_megabytes() + at.server_megabytes())
@@ -43,7 +48,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             f" dropped, {down.judge_calls['failed']} failed calls, {warnings.count} log lines"
         )
         yield "MB after each quarter: " + ", ".join(f"{size:.0f}" for size in megabytes)
-        expect(max(depths) == POLICY.queue_capacity, "the queue to stop at its capacity")
+        expect(max(depths) == policy.queue_capacity, "the queue to stop at its capacity")
         expect(megabytes[-1] <= megabytes[0] * _GROWTH_ALLOWED, "memory to stay bounded")
         expect(not down.verdicts and set(down.faults) == {"judge"}, "only the judge to fail")
         back.set()

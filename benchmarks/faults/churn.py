@@ -1,13 +1,12 @@
 """A million writes through a small dynamic tier."""
 
-import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
-from benchmarks.faults.rig import POLICY, Site, cache, expect, near, peak_megabytes, site
+from benchmarks.faults.rig import FAQ, POLICY, cache, expect, near, peak_megabytes, site
 
 WRITES = 1_000_000
 CAPACITY = 10_000
@@ -16,17 +15,13 @@ _LOOKUPS = 100
 _GROWTH_ALLOWED = 1.25
 
 
-def _cpu_seconds(at: Site) -> float:
-    """Of the app and its server, since wall time would measure whatever else the machine does."""
-    return time.process_time() + at.server_cpu_seconds()
-
-
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     samples: dict[str, list[float]] = {}
-    policy = replace(POLICY, capacity=CAPACITY)
+    capacity = round(CAPACITY * scale)
+    writes, policy = WRITES // CAPACITY * capacity, replace(POLICY, capacity=capacity)
     with (
         site(kind, folder) as at,
-        cache(at.store, policy=policy) as krites,
+        cache(at.store, curated=FAQ, policy=policy) as krites,
         ThreadPoolExecutor(_WRITERS) as pool,
     ):
 
@@ -34,14 +29,14 @@ def run(kind: str, folder: Path) -> Iterator[str]:
             for number in numbers:
                 krites.update(f"q{number}", f"answer {number}")
 
-        for done in range(CAPACITY, WRITES + 1, CAPACITY):
-            latest = range(done - CAPACITY, done)
+        for done in range(capacity, writes + 1, capacity):
+            latest = range(done - capacity, done)
             list(pool.map(write, (latest[start::_WRITERS] for start in range(_WRITERS))))
-            start = _cpu_seconds(at)
+            start = at.cpu_seconds()
             for number in latest[-_LOOKUPS:]:
                 krites.lookup(near(f"q{number}", 0.95))
             sample = {
-                "lookup CPU ms": (_cpu_seconds(at) - start) / _LOOKUPS * 1e3,
+                "lookup CPU ms": (at.cpu_seconds() - start) / _LOOKUPS * 1e3,
                 "app MB": peak_megabytes(),
                 "disk MB": at.disk_megabytes(),
             }
@@ -49,7 +44,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
                 sample["server MB"] = at.server_megabytes()
             for name, value in sample.items():
                 samples.setdefault(name, []).append(value)
-            if done % (WRITES // 10) == 0:
+            if done % (writes // 10) == 0:
                 yield f"{done:,}: " + ", ".join(f"{name} {sample[name]:.2f}" for name in sample)
         hits = {n: krites.lookup(near(f"q{n}", 0.92)) for n in latest}
         found = sum(hit is not None and hit.answer == f"answer {n}" for n, hit in hits.items())
@@ -60,5 +55,5 @@ def run(kind: str, folder: Path) -> Iterator[str]:
         first, second = level(values[: len(values) // 2]), level(values[len(values) // 2 :])
         yield f"{name}: {first:.2f} in the first half, {second:.2f} in the second"
         expect(second <= first * _GROWTH_ALLOWED, f"{name} to level off")
-    expect(found == stats.dynamic_entries == CAPACITY, "every live entry to be found")
+    expect(found == stats.dynamic_entries == capacity, "every live entry to be found")
     expect(not stats.faults, f"no faults, not {stats.faults}")

@@ -10,7 +10,7 @@ from benchmarks.faults.rig import expect
 _TESTS = Path(__file__).parents[2] / "tests" / "stores"
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     command = [sys.executable, "-m", "pytest", "-q", "-k", "cluster", str(_TESTS)]
     result = subprocess.run(command, capture_output=True, text=True)
     summary = result.stdout.splitlines()[-1]

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, Approver, cache, expect, near, near_miss, site
@@ -20,32 +21,40 @@ Ask = tuple[str, str, str | None]
 """A tenant, a question, and whose generated answer it got, if any."""
 
 
-def _thread(krites: Krites, seed: int) -> list[Ask]:
+def _thread(krites: Krites, seed: int, requests: int) -> list[Ask]:
+    """Asks each question twice: the learner may skip a case once, but never one that repeats."""
     dice, asks = random.Random(seed), []
-    for _ in range(_REQUESTS):
+    for _ in range(requests // 2):
         tenant, number = f"tenant {dice.randrange(_TENANTS)}", dice.randrange(_QUESTIONS)
         question = dice.choice([near_miss(number), near(f"q{number}", 0.98, dice.randrange(5))])
-        hit = krites.lookup(question, tenant=tenant)
-        if hit is None:
-            krites.update(question, tenant, tenant=tenant)
-        asks.append((tenant, question, hit.answer if hit and not hit.curated_id else None))
+        for _ in range(2):
+            hit = krites.lookup(question, tenant=tenant)
+            if hit is None:
+                krites.update(question, tenant, tenant=tenant)
+            elif hit.curated_id:
+                meant = FAQ[number % len(FAQ)]
+                expect(question.startswith("faq") and hit.curated_id == meant.id, "the right entry")
+            asks.append((tenant, question, hit.answer if hit and not hit.curated_id else None))
     return asks
 
 
-def _process(store: str, number: int) -> tuple[list[Ask], list[str]]:
+def _process(store: str, number: int, requests: int) -> tuple[list[Ask], list[str]]:
     judged: list[str] = []
     judge = Approver(lambda case: judged.append(case.question))
     with cache(store, curated=FAQ, judge=judge) as krites, ThreadPoolExecutor(THREADS) as pool:
-        threads = [pool.submit(_thread, krites, number * THREADS + n) for n in range(THREADS)]
+        threads = [
+            pool.submit(_thread, krites, number * THREADS + n, requests) for n in range(THREADS)
+        ]
         asks = [ask for thread in threads for ask in thread.result()]
         expect(krites.drain(300), "the queue to drain")
     return asks, judged
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     with site(kind, folder) as at:
         with ProcessPoolExecutor(PROCESSES, multiprocessing.get_context("fork")) as pool:
-            results = list(pool.map(_process, [at.store] * PROCESSES, range(PROCESSES)))
+            process = partial(_process, at.store, requests=round(_REQUESTS * scale))
+            results = list(pool.map(process, range(PROCESSES)))
         with cache(at.store) as krites:
             stats = krites.stats()
     asks = [ask for asked, _ in results for ask in asked]
@@ -53,10 +62,11 @@ def run(kind: str, folder: Path) -> Iterator[str]:
     owners = [(tenant, owner) for tenant, _, owner in asks if owner]
     crossed = sum(tenant != owner for tenant, owner in owners)
     cases = {(tenant, question) for tenant, question, _ in asks if question.startswith("faq")}
-    yield f"{stats.lookups:,} lookups, {sum(stats.faults.values())} faults"
+    yield f"{stats.lookups:,} lookups, {stats.hits.get('learned', 0):,} learned hits, {sum(stats.faults.values())} faults"
     yield f"{crossed} of {len(owners):,} generated hits crossed tenants"
     yield f"{calls.total():,} judge calls, and {len(cases):,} near misses"
     expect(stats.lookups == len(asks) and not stats.faults, "every lookup counted, and no faults")
+    expect(stats.hits.get("learned"), "the learner to serve")
     expect(owners and not crossed, "hits that stay with their tenant")
     expect(not Counter(question for _, question in cases) - calls, "every near miss to be judged")
     expect(calls.total() == stats.verdicts, "one call for each verdict")

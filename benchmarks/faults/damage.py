@@ -7,11 +7,21 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 
-from benchmarks.faults.rig import FAQ, Site, Warnings, cache, expect, near, seconds, site
+from benchmarks.faults.rig import (
+    FAQ,
+    Site,
+    Warnings,
+    cache,
+    expect,
+    near,
+    seconds,
+    site,
+    wait_for,
+    works,
+)
 from krites_core import Krites
 from krites_core.indexes.chroma import ChromaIndex
 from krites_core.stores.sqlite.database import FILE_NAME
-from tests.redis_server import wait_until
 
 _REQUESTS = 200
 _KEPT = "kept from before"
@@ -63,14 +73,9 @@ _DAMAGE: dict[str, list[Damage]] = {
 
 def _request(krites: Krites, number: int) -> None:
     entry = FAQ[number % len(FAQ)]
-    hit = krites.lookup(near(entry.question, 0.95))
+    hit = krites.lookup(near(entry.question, 0.85 if number % 3 else 0.95))
     expect(hit is None or hit.answer == entry.answer, "the right answer or a miss")
     krites.update(f"q{number}", "generated")
-
-
-def _works(krites: Krites) -> bool:
-    krites.update("afterwards", "generated")
-    return all(krites.lookup(near(asked, 0.95)) for asked in ("afterwards", _KEPT, "faq0"))
 
 
 def _survive(at: Site, damage: Damage) -> str:
@@ -80,8 +85,10 @@ def _survive(at: Site, damage: Damage) -> str:
         krites.update(_KEPT, "generated")
         with damage(at):
             taken = sum(seconds(_request, krites, number) for number in range(_REQUESTS))
-        recovery = seconds(wait_until, lambda: _works(krites), "recovery")
-        wait_until(lambda: krites.stats().faults, "the fault to be counted", 5)
+        recovery = wait_for(
+            lambda: works(krites, "afterwards") and krites.lookup(near(_KEPT, 0.95)), "recovery"
+        )
+        wait_for(lambda: krites.stats().faults, "the fault to be counted", 5)
         faults = sum(krites.stats().faults.values())
     expect(warnings.count, "the fault to be logged")
     return (
@@ -90,7 +97,7 @@ def _survive(at: Site, damage: Damage) -> str:
     )
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     for damage in _DAMAGE[kind]:
         name = damage.__name__.strip("_").replace("_", " ")
         with site(kind, folder / name) as at:

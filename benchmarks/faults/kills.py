@@ -46,8 +46,10 @@ def _victim(store: str, life: int, pipe: Connection) -> None:
         pipe.send(("doing", "writing and judging"))
         for number in range(12):
             question = near_miss(life * 1_000_000 + step * 100 + number)
-            hit = krites.lookup(question)
-            if not (hit or faults):
+            # Asked twice, it is queued whether the learner serves it or not.
+            krites.lookup(question)
+            krites.lookup(question)
+            if not faults:
                 pipe.send(("queued", question))
             krites.update(question, "generated")
         pipe.send(("doing", "importing"))
@@ -103,7 +105,7 @@ def _audit(location: str, reports: Reports) -> None:
             expect(found or name not in reports["imported"], f"{name} to survive")
             whole += [_batch(name)[-1].question] if found else []
         queued = {case.asked.question for case in store.all_queued()}
-        judged = {ruling.asked.question for _, ruling in store.verdicts_after(0, 10**9)}
+        judged = {verdict.asked.question for _, verdict in store.verdicts_after(0, 10**9)}
         expect(reports["judged"] <= judged, "every acknowledged verdict to survive")
         expect(reports["queued"] <= queued | judged, "every queued case to survive")
         count = sum(entry.answer == "imported" for entry in store.all_curated())
@@ -114,18 +116,20 @@ def _audit(location: str, reports: Reports) -> None:
     expect(not faults, f"no damage, but found {faults}")
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     moments: Counter[str] = Counter()
     checked: Counter[str] = Counter()
     lengths: dict[str, float] = {}
-    for first in range(0, KILLS, _KILLS_PER_STORE):
+    for first in range(0, round(KILLS * scale), _KILLS_PER_STORE):
         reports: Reports = defaultdict(set)
         with site(kind, folder / str(first), "--appendfsync", "always") as at:
             for life in range(first, first + _KILLS_PER_STORE):
                 moments[_live_and_die(at, life, reports, lengths)] += 1
                 _audit(at.store, reports)
         checked.update({what: len(names) for what, names in reports.items()})
-    yield f"{KILLS} kills: " + ", ".join(f"{count} {doing}" for doing, count in moments.items())
+    yield f"{moments.total()} kills: " + ", ".join(
+        f"{count} {doing}" for doing, count in moments.items()
+    )
     yield (
         f"none lost of {checked['imported']:,} imports, {checked['judged']:,} verdicts and"
         f" {checked['queued']:,} queued cases; {checked['began'] - checked['imported']} imports"

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.faults.rig import FAQ, Warnings, cache, expect, near, seconds
+from benchmarks.faults.rig import FAQ, Warnings, cache, expect, seconds, wait_for, works
 from krites_core import Krites
-from tests.redis_server import RedisServer, wait_until
+from tests.redis_server import RedisServer
 
 TIMEOUT_SECONDS = 0.5
 _SLACK_SECONDS = 0.25
@@ -34,12 +35,7 @@ def _request(krites: Krites, question: str) -> float:
     return max(seconds(krites.lookup, question), seconds(krites.update, question, "generated"))
 
 
-def _works(krites: Krites, question: str) -> bool:
-    krites.update(question, "generated")
-    return all(krites.lookup(near(asked, 0.95)) for asked in (question, FAQ[0].question))
-
-
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     warnings = Warnings()
     with (
         RedisServer(folder) as server,
@@ -56,7 +52,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
                 times = [_request(krites, f"{name} {number}") for number in range(200)]
                 time.sleep(2)
                 times += [_request(krites, f"{name} {number}") for number in range(200, 400)]
-            recovery = seconds(wait_until, lambda at=name: _works(krites, at), "recovery")
+            recovery = wait_for(partial(works, krites, name), "recovery")
             yield (
                 f"{name}: slowest call {max(times) * 1e3:.0f} ms, median"
                 f" {median(times) * 1e3:.2f} ms (healthy: {healthy * 1e3:.2f}),"

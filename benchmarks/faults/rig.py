@@ -15,9 +15,15 @@ import numpy as np
 
 from krites_core import Case, Curated, Krites, Policy, Verdict
 from krites_core.types import Vector
-from tests.redis_server import RedisServer
+from tests.redis_server import RedisServer, wait_until
 
-FAQ = [Curated(f"faq{n}", f"curated {n}") for n in range(20)]
+FAQ = [
+    Curated(f"faq{n}", f"curated {n}", phrasings=[f"faq{n} ~ 0.8 ~ {way}" for way in "abcd"])
+    for n in range(20)
+]
+"""With phrasings, from which the learner serves near misses before there is any verdict."""
+BARE_FAQ = [Curated(entry.question, entry.answer) for entry in FAQ]
+"""With none, so that a near miss is a miss until verdicts come."""
 # The made-up questions are not English, so the guard would doubt every match.
 POLICY = Policy(guard=False, judge_calls_per_day=None, judge_calls_per_second=None)
 
@@ -46,7 +52,7 @@ class HashEmbedder:
     id: str = "hash"
 
     def embed(self, texts: Sequence[str]) -> Vector:
-        return np.array([self._vector(text) for text in texts], np.float32)
+        return np.array([self._vector(text.lower()) for text in texts], np.float32)
 
     def _direction(self, text: str) -> Vector:
         noise = hashlib.shake_128(text.encode()).digest(self.width)
@@ -68,7 +74,7 @@ class HashEmbedder:
 class Approver:
     """Approves the nearest candidate, after `before` has had its say."""
 
-    before: Callable[[Case], None]
+    before: Callable[[Case], None] = lambda case: None
     id: str = "approver"
 
     def judge(self, case: Case) -> Verdict:
@@ -86,6 +92,33 @@ def cache(store: str, **arguments: Any) -> Krites:
     return Krites(store, **defaults | arguments)
 
 
+def works(krites: Krites, question: str) -> bool:
+    """Whether a write, a similar hit on it, a similar curated hit and a learned hit all succeed."""
+    krites.update(question, "generated")
+    asked = near(question, 0.95), near(FAQ[0].question, 0.95), near(FAQ[0].question, 0.85)
+    origins = [hit and hit.origin for hit in map(krites.lookup, asked)]
+    return origins == ["generated", "curated", "learned"]
+
+
+def expect_no_wrong_answer(krites: Krites, faq: Sequence[Curated] = FAQ) -> int:
+    """Ask for each entry exactly, nearly and loosely, and count the hits."""
+    hits = 0
+    for entry in faq:
+        for asked in (entry.question, near(entry.question, 0.95), near(entry.question, 0.85)):
+            hit = krites.lookup(asked)
+            expect(hit is None or hit.answer == entry.answer, "the right answer or a miss")
+            hits += hit is not None
+    return hits
+
+
+def wait_for(ready: Callable[[], object], what: str, limit_seconds: float = 60) -> float:
+    """How long it took."""
+    try:
+        return seconds(wait_until, ready, what, limit_seconds)
+    except TimeoutError:
+        raise RowFailedError(f"expected {what} within {limit_seconds:.0f} s") from None
+
+
 @dataclass(frozen=True)
 class Site:
     """An empty store, the folder that holds its files, and its server if it has one."""
@@ -97,6 +130,10 @@ class Site:
     def server_cpu_seconds(self) -> float:
         used = self.server.admin.info("cpu") if self.server else {}
         return float(used.get("used_cpu_sys", 0) + used.get("used_cpu_user", 0))
+
+    def cpu_seconds(self) -> float:
+        """Of the app and its server, since wall time would measure the machine's other work."""
+        return time.process_time() + self.server_cpu_seconds()
 
     def server_megabytes(self) -> float:
         return self.server.admin.info("memory")["used_memory"] / 1e6 if self.server else 0.0
@@ -119,15 +156,19 @@ def site(kind: str, folder: Path, *options: str) -> Iterator[Site]:
 
 
 class Warnings(logging.Handler):
-    """Counts what Krites logs, and keeps it off the screen."""
+    """Collects what Krites logs, and keeps it off the screen."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)
-        self.count = 0
+        self.lines: list[str] = []
         logging.getLogger("krites").addHandler(self)
 
+    @property
+    def count(self) -> int:
+        return len(self.lines)
+
     def emit(self, record: logging.LogRecord) -> None:
-        self.count += 1
+        self.lines.append(record.getMessage())
 
 
 def peak_megabytes() -> float:

@@ -13,7 +13,7 @@ _CALLS = 500
 _ANSWER = "word " * 200
 
 
-def run(kind: str, folder: Path) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     curated = [Curated(f"faq{number}", _ANSWER) for number in range(_CURATED)]
     with site(kind, folder) as at:
         with cache(at.store, curated=curated, embedder=HashEmbedder(384)) as krites:
@@ -38,6 +38,7 @@ def run(kind: str, folder: Path) -> Iterator[str]:
                     f" {server / _CALLS * 1e3:.2f} in the server"
                 )
                 expect(served == _CALLS * hits, f"each {name} to be one, but {served} were served")
+            expect(krites.stats().queue_depth >= _CALLS, "each near miss to be queued")
             if at.server:
                 before = at.server_megabytes()
                 for number in range(_CALLS):

@@ -1,0 +1,134 @@
+"""An app starts on a full Redis, on a file with a zeroed page, and with no model to download."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks.faults.rig import (
+    FAQ,
+    POLICY,
+    Approver,
+    Warnings,
+    cache,
+    expect,
+    expect_no_wrong_answer,
+    near,
+    wait_for,
+    works,
+)
+from krites_core import Curated, Krites, KritesError, Request
+from krites_core.stores.sqlite.database import FILE_NAME
+from tests.redis_server import RedisServer
+
+_VERDICTS = 40
+_ALL_HITS = 3 * len(FAQ)
+_DOWNLOAD = (
+    "import huggingface_hub, krites_core; krites_core.OnnxEmbedder();"
+    " print(huggingface_hub.constants.HF_HUB_CACHE)"
+)
+
+
+def _full_redis(folder: Path) -> Iterator[str]:
+    warnings, added = Warnings(), Curated("added", "new answer")
+    policy = replace(POLICY, capacity=77)
+    with RedisServer(folder) as server:
+        cache(server.url, curated=FAQ).close()
+        server.admin.config_set("maxmemory", 1)
+        with cache(server.url, curated=[*FAQ, added], policy=policy) as krites:
+            hits = expect_no_wrong_answer(krites)
+            expect(any("out of memory" in line for line in warnings.lines), "the cause in the log")
+            server.admin.config_set("maxmemory", 0)
+            taken = wait_for(lambda: krites.lookup(near("added", 0.95)), "the new FAQ")
+            wait_for(lambda: works(krites, "afterwards"), "recovery")
+        with Krites.attach(server.url) as tool:
+            expect(tool.policy == policy, "the new policy to be stored")
+    yield (
+        f"full Redis: {hits} of {_ALL_HITS} served, and the changed FAQ {taken:.1f} s after there"
+        " was room"
+    )
+    expect(hits == _ALL_HITS, "the stored entries to be served")
+
+
+def _fill(folder: Path) -> None:
+    with cache(str(folder), curated=FAQ) as krites:
+        for number in range(200):
+            krites.update(f"q{number}", "word " * 40)
+        for number in range(_VERDICTS):
+            entry = FAQ[number % len(FAQ)]
+            krites.decide(Request(near(entry.question, 0.7, number)), entry.id)
+        expect_no_wrong_answer(krites)
+
+
+def _pages(file: Path) -> list[tuple[str, int, int]]:
+    """The first and last page of each table and index: its table, its offset and its size."""
+    with closing(sqlite3.connect(file)) as db:
+        return db.execute(
+            """SELECT DISTINCT tbl_name, pgoffset, pgsize FROM dbstat JOIN sqlite_schema USING (name)
+            WHERE pageno = rootpage OR pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)"""
+        ).fetchall()
+
+
+def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool]:
+    """How many questions were served, and whether a backup has every entry and verdict."""
+    with cache(str(store), curated=FAQ, judge=Approver()) as krites:
+        hits = expect_no_wrong_answer(krites)
+        krites.update("afterwards", "generated")
+    with suppress(KritesError), Krites.attach(store) as tool:
+        tool.backup(rescued)
+    with suppress(KritesError), Krites.attach(rescued) as tool:
+        by_people = sum(at.verdict.judge == "person" for at in tool.verdicts() if at.verdict)
+        return hits, list(tool.curated()) == FAQ and by_people == _VERDICTS
+    return hits, False
+
+
+def _zeroed_pages(folder: Path) -> Iterator[str]:
+    Warnings()
+    _fill(folder / "sound")
+    pages = _pages(folder / "sound" / FILE_NAME)
+    fewer_hits: Counter[str] = Counter()
+    not_rescued: Counter[str] = Counter()
+    for table, offset, size in pages:
+        store = shutil.copytree(folder / "sound", folder / str(offset))
+        with (store / FILE_NAME).open("r+b") as file:
+            file.seek(offset)
+            file.write(bytes(size))
+        hits, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
+        fewer_hits[table] += hits < _ALL_HITS
+        not_rescued[table] += not rescued
+    yield f"zeroed page: booted and gave no wrong answer with each of {len(pages)} pages"
+    yield f"fewer hits, by table: {dict(+fewer_hits)}"
+    yield f"a backup lacked entries or verdicts, by table: {dict(+not_rescued)}"
+    expect(not fewer_hits["entries"], "damage among generated answers to cost no curated hit")
+    expect({*+not_rescued} <= {"curated", "verdicts"}, "a backup to rescue what is not damaged")
+
+
+def _no_model(folder: Path) -> Iterator[str]:
+    """The hub's client is told that it is offline, and its cache is empty until the model comes."""
+    downloaded = subprocess.check_output([sys.executable, "-c", _DOWNLOAD], text=True).strip()
+    entry, warnings = Curated("How do I lock my card?", "Open Cards."), Warnings()
+    os.environ.pop("KRITES_MODEL_DIR", None)
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(folder / "hub"))
+    with Krites(folder / "store", curated=[entry], judge=None) as krites:
+        expect(any("KRITES_MODEL_DIR" in line for line in warnings.lines), "the fix in the log")
+        expect(not krites.lookup(entry.question.lower()), "no match by meaning without a model")
+        exact = krites.lookup(entry.question)
+        shutil.rmtree(folder / "hub", ignore_errors=True)
+        (folder / "hub").symlink_to(downloaded)
+        taken = wait_for(lambda: krites.lookup(entry.question.lower()), "a match by meaning", 120)
+    yield f"no model: booted, and matched by meaning {taken:.0f} s after the model came"
+    expect(exact, "an exact question to be served without a model")
+
+
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+    if kind == "redis":
+        yield from _full_redis(folder)
+    else:
+        yield from _zeroed_pages(folder)
+        yield from _no_model(folder)

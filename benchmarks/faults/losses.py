@@ -1,0 +1,113 @@
+"""The data goes from under a running app: a deleted folder, FLUSHALL, an old snapshot, an eviction."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from benchmarks.faults.rig import (
+    FAQ,
+    Site,
+    Warnings,
+    cache,
+    expect,
+    expect_no_wrong_answer,
+    near,
+    site,
+    wait_for,
+    works,
+)
+from krites_core import Curated, Krites, KritesError, Request
+from tests.redis_server import RedisServer
+
+_EDITED = Curated("edited", "only in the store")
+_REJECTED = near(FAQ[1].question, 0.95, 1)
+
+
+def _use(krites: Krites) -> None:
+    krites.curate([_EDITED])
+    krites.decide(Request(_REJECTED), None)
+    expect(works(krites, "before"), "the cache to work at first")
+
+
+def _wiped(at: Site, backup: Path) -> str:
+    late = Curated("late", "written after the loss")
+    with cache(at.store, curated=FAQ) as krites:
+        _use(krites)
+        krites.backup(backup)
+
+        def wipe() -> None:
+            at.server.admin.flushall() if at.server else shutil.rmtree(at.folder)
+
+        wipe()
+        recovery = wait_for(partial(works, krites, "afterwards"), "the FAQ to be applied again")
+        expect(not krites.lookup(_EDITED.question), "nothing to be served from the lost store")
+        with Krites.attach(backup) as tool:
+            tool.copy_to(at.store)
+        wait_for(lambda: krites.lookup(near(_EDITED.question, 0.95)), "the backup to be served")
+        expect(not krites.lookup(_REJECTED), "a person's verdict to come back with the backup")
+
+        wipe()
+        acknowledged = False
+        with suppress(KritesError):
+            krites.curate([late])
+            acknowledged = True
+        wait_for(partial(works, krites, "again"), "the FAQ to be applied again")
+    with Krites.attach(at.store) as tool:
+        expect(acknowledged == (late in tool.curated()), "a write to be kept, or else refused")
+    return (
+        f"serving again after {recovery:.1f} s, and the backup was restored under the app;"
+        f" a write just after the loss was {'kept' if acknowledged else 'refused'}"
+    )
+
+
+def _older_snapshot(folder: Path) -> str:
+    changed = [Curated(at.question, f"new {at.answer}", phrasings=at.phrasings) for at in FAQ]
+    with RedisServer(folder, "--appendonly", "no") as server:
+        cache(server.url, curated=FAQ).close()
+        server.admin.save()
+        with cache(server.url, curated=changed) as krites:
+            _use(krites)
+            server.kill()
+            server.start()
+
+            def recovered() -> bool:
+                return expect_no_wrong_answer(krites, changed) == 3 * len(changed)
+
+            recovery = wait_for(recovered, "the app's FAQ to be applied again")
+    return f"no old answer was served, and the new ones were after {recovery:.1f} s"
+
+
+def _evictions(folder: Path) -> str:
+    """Each of a store's keys in turn, and each from a store of its own."""
+    with RedisServer(folder) as server:
+        with cache(server.url, curated=FAQ) as krites:
+            _use(krites)
+        keys = sorted(key.partition(":")[2] for key in server.admin.scan_iter())
+        slowest = 0.0
+        for number, key in enumerate(keys):
+            store = f"{server.url}?prefix=s{number}"
+            with cache(store, curated=FAQ) as running:
+                _use(running)
+                running.stats()
+                expect(server.admin.delete(f"{{s{number}}}:{key}"), f"{key} to be there")
+                with cache(store, curated=FAQ) as started:
+                    for krites in (started, running):
+                        taken = wait_for(partial(_whole, krites), f"recovery from {key}", 15)
+                        slowest = max(slowest, taken)
+    return f"an old app and a new one served within {slowest:.1f} s, for each of {len(keys)} keys"
+
+
+def _whole(krites: Krites) -> bool:
+    return expect_no_wrong_answer(krites) == 3 * len(FAQ) and works(krites, "afterwards")
+
+
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+    warnings = Warnings()
+    with site(kind, folder / "store") as at:
+        yield f"{'FLUSHALL' if at.server else 'deleted folder'}: {_wiped(at, folder / 'backup')}"
+    expect(warnings.count, "the loss to be logged")
+    if kind == "redis":
+        yield f"older snapshot: {_older_snapshot(folder / 'snapshot')}"
+        yield f"evicted key: {_evictions(folder / 'evictions')}"
