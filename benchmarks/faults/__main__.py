@@ -23,6 +23,7 @@ ROWS = {
     "kills": _BOTH,
     "migration": _BOTH,
     "crowd": _BOTH,
+    "starved": _BOTH,
     "tenants": _BOTH,
     "forks": _BOTH,
     "outages": ("redis",),

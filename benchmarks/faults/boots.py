@@ -29,10 +29,15 @@ from tests.redis_server import RedisServer
 
 _VERDICTS = 40
 _ALL_HITS = 3 * len(FAQ)
-_DOWNLOAD = (
-    "import huggingface_hub, krites_core; krites_core.OnnxEmbedder();"
-    " print(huggingface_hub.constants.HF_HUB_CACHE)"
-)
+_STORED = Curated("How do I lock my card?", "Open Cards.")
+_EARLIER_APP = f"""
+import sys
+from huggingface_hub.constants import HF_HUB_CACHE
+from krites_core import Curated, Krites
+
+Krites(sys.argv[1], curated=[Curated{_STORED.question, _STORED.answer}], judge=None).close()
+print(HF_HUB_CACHE)
+"""
 
 
 def _full_redis(folder: Path) -> Iterator[str]:
@@ -70,7 +75,8 @@ def _pages(file: Path) -> list[tuple[str, int, int]]:
     """The first and last page of each table and index: its table, its offset and its size."""
     with closing(sqlite3.connect(file)) as db:
         return db.execute(
-            """SELECT DISTINCT tbl_name, pgoffset, pgsize FROM dbstat JOIN sqlite_schema USING (name)
+            """SELECT DISTINCT tbl_name, pgoffset, pgsize FROM dbstat
+            JOIN sqlite_schema USING (name)
             WHERE pageno = rootpage OR pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)"""
         ).fetchall()
 
@@ -111,19 +117,19 @@ def _zeroed_pages(folder: Path) -> Iterator[str]:
 
 def _no_model(folder: Path) -> Iterator[str]:
     """The hub's client is told that it is offline, and its cache is empty until the model comes."""
-    downloaded = subprocess.check_output([sys.executable, "-c", _DOWNLOAD], text=True).strip()
-    entry, warnings = Curated("How do I lock my card?", "Open Cards."), Warnings()
+    command = [sys.executable, "-c", _EARLIER_APP, str(folder / "store")]
+    downloaded = subprocess.check_output(command, text=True).strip()
+    added, warnings = Curated("When do you open?", "At eight."), Warnings()
     os.environ.pop("KRITES_MODEL_DIR", None)
     os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(folder / "hub"))
-    with Krites(folder / "store", curated=[entry], judge=None) as krites:
+    with Krites(folder / "store", curated=[_STORED, added], judge=None) as krites:
         expect(any("KRITES_MODEL_DIR" in line for line in warnings.lines), "the fix in the log")
-        expect(not krites.lookup(entry.question.lower()), "no match by meaning without a model")
-        exact = krites.lookup(entry.question)
+        expect(not krites.lookup(_STORED.question.lower()), "no match by meaning without a model")
+        expect(krites.lookup(_STORED.question), "a stored question to be served without a model")
         shutil.rmtree(folder / "hub", ignore_errors=True)
         (folder / "hub").symlink_to(downloaded)
-        taken = wait_for(lambda: krites.lookup(entry.question.lower()), "a match by meaning", 120)
-    yield f"no model: booted, and matched by meaning {taken:.0f} s after the model came"
-    expect(exact, "an exact question to be served without a model")
+        taken = wait_for(lambda: krites.lookup(added.question.lower()), "a match by meaning", 120)
+    yield f"no model: exact hits, and the changed FAQ {taken:.0f} s after the model came"
 
 
 def run(kind: str, folder: Path, scale: float) -> Iterator[str]:

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks.faults.rig import FAQ, Approver, cache, expect, near, near_miss, site
+from benchmarks.faults.rig import FAQ, LEARNED, Approver, cache, expect, near, near_miss, site
 from krites_core import Krites
 
 PROCESSES = 4
@@ -26,13 +26,14 @@ def _thread(krites: Krites, seed: int, requests: int) -> list[Ask]:
     dice, asks = random.Random(seed), []
     for _ in range(requests // 2):
         tenant, number = f"tenant {dice.randrange(_TENANTS)}", dice.randrange(_QUESTIONS)
-        question = dice.choice([near_miss(number), near(f"q{number}", 0.98, dice.randrange(5))])
+        meant = FAQ[number % len(FAQ)]
+        loose = near(meant.question, LEARNED, number) if number % 3 else near_miss(number)
+        question = dice.choice([loose, near(f"q{number}", 0.98, dice.randrange(5))])
         for _ in range(2):
             hit = krites.lookup(question, tenant=tenant)
             if hit is None:
                 krites.update(question, tenant, tenant=tenant)
             elif hit.curated_id:
-                meant = FAQ[number % len(FAQ)]
                 expect(question.startswith("faq") and hit.curated_id == meant.id, "the right entry")
             asks.append((tenant, question, hit.answer if hit and not hit.curated_id else None))
     return asks
@@ -62,11 +63,12 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     owners = [(tenant, owner) for tenant, _, owner in asks if owner]
     crossed = sum(tenant != owner for tenant, owner in owners)
     cases = {(tenant, question) for tenant, question, _ in asks if question.startswith("faq")}
-    yield f"{stats.lookups:,} lookups, {stats.hits.get('learned', 0):,} learned hits, {sum(stats.faults.values())} faults"
+    learned, faults = stats.hits.get("learned", 0), sum(stats.faults.values())
+    yield f"{stats.lookups:,} lookups, {learned:,} learned hits, {faults} faults"
     yield f"{crossed} of {len(owners):,} generated hits crossed tenants"
     yield f"{calls.total():,} judge calls, and {len(cases):,} near misses"
     expect(stats.lookups == len(asks) and not stats.faults, "every lookup counted, and no faults")
-    expect(stats.hits.get("learned"), "the learner to serve")
+    expect(learned, "the learner to serve")
     expect(owners and not crossed, "hits that stay with their tenant")
     expect(not Counter(question for _, question in cases) - calls, "every near miss to be judged")
     expect(calls.total() == stats.verdicts, "one call for each verdict")

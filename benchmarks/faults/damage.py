@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.faults.rig import (
     FAQ,
+    LEARNED,
     Site,
     Warnings,
     cache,
@@ -73,7 +74,7 @@ _DAMAGE: dict[str, list[Damage]] = {
 
 def _request(krites: Krites, number: int) -> None:
     entry = FAQ[number % len(FAQ)]
-    hit = krites.lookup(near(entry.question, 0.85 if number % 3 else 0.95))
+    hit = krites.lookup(near(entry.question, LEARNED if number % 3 else 0.95))
     expect(hit is None or hit.answer == entry.answer, "the right answer or a miss")
     krites.update(f"q{number}", "generated")
 

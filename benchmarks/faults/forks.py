@@ -55,8 +55,8 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
             thread.result()
         faults = krites.stats().faults
     yield (
-        f"{endings.total()} forks beside {next(numbers):,} lookups: {endings['hung']} children hung,"
-        f" and {endings['failed']} failed"
+        f"{endings.total()} forks beside {next(numbers):,} lookups:"
+        f" {endings['hung']} children hung, and {endings['failed']} failed"
     )
     expect(set(endings) == {"served"}, "every child to serve")
     expect(not faults, f"no faults, not {faults}")

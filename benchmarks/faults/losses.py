@@ -1,4 +1,4 @@
-"""The data goes from under a running app: a deleted folder, FLUSHALL, an old snapshot, an eviction."""
+"""A running app loses its data: a deleted folder, FLUSHALL, an old snapshot, an evicted key."""
 
 import shutil
 from collections.abc import Iterator

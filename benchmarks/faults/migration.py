@@ -94,6 +94,6 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 endings[victim.exitcode] += 1
             _audit(at.store)
     killed = endings.total() - endings[0]
-    yield f"{_SIZE:,} each of entries, verdicts, pointers, answers and cases migrate in {whole:.1f} s"
+    yield f"{_SIZE:,} each of entries, verdicts, pointers, answers and cases in {whole:.1f} s"
     yield f"{killed} kills in {rounds} migrations, and nothing was lost"
     expect(killed >= rounds and not endings[1], "the victims to be killed, and not to fail")

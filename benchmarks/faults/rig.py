@@ -18,12 +18,14 @@ from krites_core.types import Vector
 from tests.redis_server import RedisServer, wait_until
 
 FAQ = [
-    Curated(f"faq{n}", f"curated {n}", phrasings=[f"faq{n} ~ 0.8 ~ {way}" for way in "abcd"])
+    Curated(f"faq{n}", f"curated {n}", phrasings=[f"faq{n} ~ 0.8 ~ {way}" for way in "abcdefghi"])
     for n in range(20)
 ]
 """With phrasings, from which the learner serves near misses before there is any verdict."""
 BARE_FAQ = [Curated(entry.question, entry.answer) for entry in FAQ]
 """With none, so that a near miss is a miss until verdicts come."""
+LEARNED = 0.89
+"""A cosine to an entry of `FAQ` that is under the threshold, and at which the learner serves."""
 # The made-up questions are not English, so the guard would doubt every match.
 POLICY = Policy(guard=False, judge_calls_per_day=None, judge_calls_per_second=None)
 
@@ -95,7 +97,7 @@ def cache(store: str, **arguments: Any) -> Krites:
 def works(krites: Krites, question: str) -> bool:
     """Whether a write, a similar hit on it, a similar curated hit and a learned hit all succeed."""
     krites.update(question, "generated")
-    asked = near(question, 0.95), near(FAQ[0].question, 0.95), near(FAQ[0].question, 0.85)
+    asked = near(question, 0.95), near(FAQ[0].question, 0.95), near(FAQ[0].question, LEARNED)
     origins = [hit and hit.origin for hit in map(krites.lookup, asked)]
     return origins == ["generated", "curated", "learned"]
 
@@ -104,7 +106,7 @@ def expect_no_wrong_answer(krites: Krites, faq: Sequence[Curated] = FAQ) -> int:
     """Ask for each entry exactly, nearly and loosely, and count the hits."""
     hits = 0
     for entry in faq:
-        for asked in (entry.question, near(entry.question, 0.95), near(entry.question, 0.85)):
+        for asked in (entry.question, near(entry.question, 0.95), near(entry.question, LEARNED)):
             hit = krites.lookup(asked)
             expect(hit is None or hit.answer == entry.answer, "the right answer or a miss")
             hits += hit is not None

@@ -19,7 +19,17 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from benchmarks.faults.rig import FAQ, HashEmbedder, Site, cache, expect, near, site, wait_for
+from benchmarks.faults.rig import (
+    FAQ,
+    LEARNED,
+    HashEmbedder,
+    Site,
+    cache,
+    expect,
+    near,
+    site,
+    wait_for,
+)
 from krites_core.stores.sqlite.database import FILE_NAME
 
 WORKERS = 3
@@ -77,7 +87,7 @@ def server(store: str, folder: Path, *options: str) -> Iterator[Server]:
 def _ask(running: Server, number: int) -> str:
     """Asks for a learned hit and writes an answer, and names the outcome."""
     entry = FAQ[number % len(FAQ)]
-    question = {"question": near(entry.question, 0.85, number)}
+    question = {"question": near(entry.question, LEARNED, number)}
     answer = {"question": f"q{number}", "answer": "generated"}
     try:
         hit = running.post("/v1/lookup", json.dumps(question))["hit"]

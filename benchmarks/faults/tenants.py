@@ -77,5 +77,5 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
             _ask(krites, "quiet", range(20, 20 + _OWN))
             krites.drain(60)
             (waiting, _), (noisy, _) = _count(krites, "quiet"), _count(krites, "noisy")
-        yield f"with 40 calls a day, {waiting} of its later cases waited, and {noisy} of the other's"
+        yield f"at 40 calls a day, {waiting} of its later cases waited, and {noisy} of the other's"
         expect(noisy and not waiting, "calls to be left for the quiet tenant")

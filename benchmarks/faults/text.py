@@ -17,7 +17,7 @@ from krites_langchain import KritesCache
 
 CPU_SECONDS_ALLOWED = 0.5
 _HTTP_SECONDS_ALLOWED = 2.0
-# Just under the limits of the guard, of the check for follow-ups, of the embedder, and of the cache.
+# Just under the limits of the guard, the check for follow-ups, the embedder and the cache.
 _LENGTHS = (990, 1_990, 7_600, MAX_QUESTION_CHARS - 10)
 _ENTRY = Curated("How do I lock my card?", "Open Cards.", phrasings=["Can I freeze my card?"])
 _POLICY = replace(POLICY, guard=True)
