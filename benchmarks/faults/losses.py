@@ -40,9 +40,12 @@ def _wiped(at: Site, backup: Path) -> str:
         def wipe() -> None:
             at.server.admin.flushall() if at.server else shutil.rmtree(at.folder)
 
+        def on_a_new_store() -> bool:
+            """A deleted file can still be read, until the app notices."""
+            return works(krites, "afterwards") and not krites.lookup(_EDITED.question)
+
         wipe()
-        recovery = wait_for(partial(works, krites, "afterwards"), "the FAQ to be applied again")
-        expect(not krites.lookup(_EDITED.question), "nothing to be served from the lost store")
+        recovery = wait_for(on_a_new_store, "the FAQ to be applied again")
         with Krites.attach(backup) as tool:
             tool.copy_to(at.store)
         wait_for(lambda: krites.lookup(near(_EDITED.question, 0.95)), "the backup to be served")
@@ -53,7 +56,7 @@ def _wiped(at: Site, backup: Path) -> str:
         with suppress(KritesError):
             krites.curate([late])
             acknowledged = True
-        wait_for(partial(works, krites, "again"), "the FAQ to be applied again")
+        wait_for(on_a_new_store, "the FAQ to be applied again")
     with Krites.attach(at.store) as tool:
         expect(acknowledged == (late in tool.curated()), "a write to be kept, or else refused")
     return (
