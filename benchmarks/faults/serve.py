@@ -120,7 +120,8 @@ def _under_load(running: Server, numbers: Iterator[int], fault: Callable[[], Non
 def _kill_a_worker(running: Server) -> None:
     before = running.workers()
     os.kill(min(before), signal.SIGKILL)
-    wait_for(lambda: running.workers() - before, "a new worker")
+    # If it died with a health check unanswered, the supervisor waits a minute for the answer.
+    wait_for(lambda: running.workers() - before, "a new worker", 90)
     time.sleep(_OUTAGE_SECONDS)
 
 
