@@ -18,10 +18,11 @@ _FAQ = Path(__file__).parents[2] / "examples" / "faq.csv"
 
 
 def _child(krites: Krites, number: int) -> None:
-    question = f"What is the fee for transfer {number}?"
-    krites.update(question, "generated", scope="child")
+    """As a tenant of its own, so that no verdict on another child's question answers this one."""
+    question, tenant = f"What is the fee for transfer {number}?", f"child {number}"
+    krites.update(question, "generated", tenant=tenant)
     for asked, answer in ((question.lower(), "generated"), ("how do i lock my card", "Open Cards")):
-        hit = krites.lookup(asked, scope="child")
+        hit = krites.lookup(asked, tenant=tenant)
         expect(hit and hit.answer.startswith(answer), "the child to get its answers")
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from langchain_core.language_models import FakeListChatModel
 
 from benchmarks.faults.rig import POLICY, Approver, HashEmbedder, cache, expect, near, seconds
+from benchmarks.faults.rig import Warnings
 from benchmarks.faults.serve import server
 from krites_core import Curated, Krites, OnnxEmbedder, Request
 from krites_core.text import MAX_QUESTION_CHARS
@@ -89,6 +90,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
         for length in _LENGTHS
         for name, text in _texts(length).items()
     }
+    Warnings()
     slowest: dict[str, tuple[float, str]] = {}
     for embedder in (OnnxEmbedder(), _Alike()):
         store = str(folder / type(embedder).__name__)
