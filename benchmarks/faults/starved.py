@@ -30,7 +30,9 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
         def ask(thread: int) -> None:
             while not over.is_set():
                 number, start = len(times) * THREADS + thread, time.perf_counter()
-                hits.append(bool(krites.lookup(near(FAQ[thread % len(FAQ)].question, 0.95, number))))
+                hits.append(
+                    bool(krites.lookup(near(FAQ[thread % len(FAQ)].question, 0.95, number)))
+                )
                 times.append(time.perf_counter() - start)
                 if thread % 4 == 0:
                     krites.update(f"q{number}", "generated")

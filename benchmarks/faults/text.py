@@ -8,8 +8,16 @@ from pathlib import Path
 
 from langchain_core.language_models import FakeListChatModel
 
-from benchmarks.faults.rig import POLICY, Approver, HashEmbedder, cache, expect, near, seconds
-from benchmarks.faults.rig import Warnings
+from benchmarks.faults.rig import (
+    POLICY,
+    Approver,
+    HashEmbedder,
+    Warnings,
+    cache,
+    expect,
+    near,
+    seconds,
+)
 from benchmarks.faults.serve import server
 from krites_core import Curated, Krites, OnnxEmbedder, Request
 from krites_core.text import MAX_QUESTION_CHARS
