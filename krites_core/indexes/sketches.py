@@ -152,7 +152,8 @@ class Sketches:
             step = size // _SECOND_PASS
             sample = np.sort(rough[::step], kind="stable")
             near = rough <= min(limit, int(sample[_SECOND_PASS // step - 1]))
-        return near.nonzero()[0]
+        rows: Rows = near.nonzero()[0]
+        return rows
 
 
 def _differing_bits(sketches: NDArray[np.uint64], query: NDArray[np.uint64]) -> NDArray[np.int64]:

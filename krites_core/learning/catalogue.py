@@ -1,6 +1,7 @@
 """What the learner knows of the static tier: entries, their wordings' vectors, and the scale."""
 
-from collections import defaultdict
+import math
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice
@@ -11,6 +12,7 @@ import numpy as np
 from krites_core.audiences import Viewer, may_see
 from krites_core.learning.forecast import words_of
 from krites_core.learning.scale import Scale, measure
+from krites_core.learning.variants import Variants, variants_by_id
 from krites_core.records import answer_mark, topic, wordings
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector
@@ -18,6 +20,7 @@ from krites_core.types import Curated, Vector
 SLICE_ENTRIES = 2_000
 
 _MAX_FLOATS = 20_000 * 384
+_WEIGHED_WORDINGS = 64
 _SAMPLED_ENTRIES, _SAMPLED_WORDINGS = 100, 20
 
 
@@ -43,6 +46,16 @@ class Wordings(NamedTuple):
     listing: Listing
     texts: list[str]
     vectors: Vector
+    places: dict[str, int]
+
+    def around(self, nearest: str) -> tuple[list[str], Vector]:
+        """All of them or, for an entry with very many, an even sample and the `nearest`."""
+        if len(self.texts) <= _WEIGHED_WORDINGS:
+            return self.texts, self.vectors
+        sample = range(0, len(self.texts), -(-len(self.texts) // _WEIGHED_WORDINGS))
+        place = self.places.get(nearest, 0)
+        kept = [*sample] if place in sample else [*sample, place]
+        return [self.texts[at] for at in kept], self.vectors.take(kept, axis=0)
 
 
 class _Reading(NamedTuple):
@@ -62,7 +75,8 @@ class Catalogue:
         self._generation: int | None = None
         self._reading: _Reading | None = None
         self._listings: dict[str, Listing] = {}
-        self._variants: dict[str, list[Curated]] = {}
+        self._variants: dict[str, Variants] = {}
+        self._dates: list[float] = []
         self._sample: list[Curated] = []
         self._wordings: dict[str, Wordings] = {}
         self._floats = 0
@@ -82,7 +96,9 @@ class Catalogue:
             self._reading = reading
             return
         entries = [listing.entry for listing in reading.listings.values()]
-        self._listings, self._variants = reading.listings, _variants(entries)
+        self._listings, self._variants = reading.listings, variants_by_id(entries)
+        dates = {at for entry in entries for at in (entry.starts_at, entry.ends_at)}
+        self._dates = sorted(filter(math.isfinite, dates))
         if (sample := _sample(entries)) != self._sample:
             vectors = (self.wordings(self.listing(entry)).vectors for entry in sample)
             self.scale = measure([rows[:_SAMPLED_WORDINGS] for rows in vectors if len(rows)])
@@ -104,11 +120,13 @@ class Catalogue:
 
     def variant_for(self, entry: Curated, viewer: Viewer) -> Curated | None:
         """The entry that answers this one's question for `viewer`: itself, a variant, or none."""
-        variants = self._variants.get(entry.id)
-        if not variants:
-            return entry if may_see(entry, viewer) else None
-        visible = (each for each in (entry, *variants) if may_see(each, viewer))
-        return max(visible, key=lambda each: len(each.audience), default=None)
+        if variants := self._variants.get(entry.id):
+            return variants.best(entry, viewer)
+        return entry if may_see(entry, viewer) else None
+
+    def dates_passed(self, generation: int, now: float) -> int | None:
+        """How many starts and ends of entries have come, or None if `generation` is unread."""
+        return bisect_right(self._dates, now) if generation == self._generation else None
 
     def wordings(self, listing: Listing) -> Wordings:
         """Reads the store unless they were needed lately."""
@@ -121,19 +139,10 @@ class Catalogue:
         rows = np.array([vectors[key] for key in keys], np.float32)
         if self._floats > _MAX_FLOATS:
             self._wordings, self._floats = {}, 0
-        read = self._wordings[listing.entry.id] = Wordings(listing, [texts[k] for k in keys], rows)
+        places = {texts[key]: place for place, key in enumerate(keys)}
+        read = self._wordings[listing.entry.id] = Wordings(listing, [*places], rows, places)
         self._floats += rows.size
         return read
-
-
-def _variants(entries: list[Curated]) -> dict[str, list[Curated]]:
-    """By id, the entries that answer the same question for other audiences or dates."""
-    if not any(e.audience or e.valid_from or e.valid_until or e.draft for e in entries):
-        return {}
-    by_topic = defaultdict(list)
-    for entry in entries:
-        by_topic[topic(entry)].append(entry)
-    return {entry.id: group for group in by_topic.values() if len(group) > 1 for entry in group}
 
 
 def _sample(entries: Iterable[Curated]) -> list[Curated]:

@@ -6,8 +6,9 @@ offers an entry. A large store is read in slices: at a start the newest verdicts
 are read again behind them, and after an erasure what was known serves until that is done.
 """
 
+import math
 import threading
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from cachetools import LRUCache
 
@@ -83,6 +84,19 @@ class Learner(ForkAware):
         if entry and not is_fresh and self._store.curated([entry.id]).get(entry.id) != entry:
             return Prediction(reason="the likeliest entry has just been edited")
         return prediction
+
+    def state(self, tenant: str, generation: int, now: float) -> Hashable | None:
+        """A value that stays equal while this tenant's predictions stay much the same, or None.
+
+        It changes with any edit, as an entry starts or ends, as the verdicts grow by 1%, and once
+        an hour.
+        """
+        known, dates = self._known, self._catalogue.dates_passed(generation, now)
+        if known is None or dates is None:
+            return None
+        examples = known.pool(tenant).examples
+        growth = int(100 * math.log1p(len(examples)))
+        return generation, dates, id(examples), growth, now // 3600
 
     def select(
         self, asked: Asked, prediction: Prediction, served: Hit | None, asks: int, now: float

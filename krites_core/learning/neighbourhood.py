@@ -42,21 +42,30 @@ class Neighbourhood:
         self._answering = _outranked(neighbours)
         self.sources: list[Example | str] = []
         self.labels: list[str | None] = []
-        vectors, self.cosines, ridges = self._gather(question, *judged, evidence.judge_error)
+        vectors, self.cosines, ridges = self._gather(
+            question, neighbours, *judged, evidence.judge_error
+        )
         self._kernel = Kernel(vectors, self.cosines, ridges, catalogue.scale.sharpness)
         scores = self._scores = self._kernel.scores(self.labels)
         self.ranking = sorted((e for e in scores if e and scores[e] > 0), key=lambda e: -scores[e])
         self._margins: dict[str, float] = {}
 
     def _gather(
-        self, question: Vector, examples: Sequence[Example | None], rows: Vector, judge_error: float
+        self,
+        question: Vector,
+        neighbours: Sequence[Neighbour],
+        examples: Sequence[Example | None],
+        rows: Vector,
+        judge_error: float,
     ) -> tuple[Vector, Vector, list[float]]:
         """Fill `sources` and `labels`, and return their vectors, cosines and ridges."""
         candidates: list[Example | str | None] = [*examples]
         owners: list[str | None] = [None] * len(examples)
         blocks = [rows.reshape(len(examples), len(question))]
-        for curated_id, listing in self._listings.items():
-            _, texts, vectors = self._catalogue.wordings(listing)
+        for near in neighbours:
+            curated_id = near.entry.id
+            wordings = self._catalogue.wordings(self._listings[curated_id])
+            texts, vectors = wordings.around(near.wording)
             if texts:
                 candidates += texts
                 owners += [self.answering(curated_id)] * len(texts)

@@ -1,7 +1,7 @@
 """Does the reads that `decide` asks for. It never writes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from krites_core.audiences import Viewer, labels, may_see
 from krites_core.chat.prompts import Prompts
@@ -15,6 +15,7 @@ from krites_core.policy import Policy
 from krites_core.records import Asked, Entry, Neighbour
 from krites_core.request import Request
 from krites_core.serving.embedding import Embedding
+from krites_core.serving.repeats import Nothing, Repeats
 from krites_core.stores.base import Store
 from krites_core.text import normalise
 from krites_core.types import Curated
@@ -30,6 +31,7 @@ class Reader:
     policy: Policy
     learner: Learner | None
     prompts: Prompts
+    repeats: Repeats = field(default_factory=Repeats)
 
     def find(
         self, request: Request, now: float, on_fault: Callable[[KritesError], None] | None = None
@@ -89,10 +91,17 @@ class Reader:
             asked = replace(asked, vector=self.embedding.of(asked.question))
         if asked.vector is None:
             return replace(facts, nearest=[Neighbour(exact, asked.question, 1.0)] if exact else [])
+        learner, state = self.learner if curated else None, None
+        if learner and facts.probe.generated and request.reuse_generated:
+            state = learner.state(asked.tenant, facts.probe.generation, now)
+        if state and (known := self.repeats.get(asked.key, state)):
+            return replace(facts, asked=asked, nearest=known.nearest, prediction=known.prediction)
         viewer = Viewer(asked.audience, now)
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
-        learner = self.learner if curated else None
         prediction = learner.predict(asked, nearest, now) if learner else None
+        far = not nearest or nearest[0].similarity < self.policy.static_threshold
+        if state and far and prediction and not prediction.entry:
+            self.repeats.put(asked.key, Nothing(state, nearest, prediction))
         return replace(facts, asked=asked, nearest=nearest, prediction=prediction)
 
     def _dynamic_tier(self, facts: Facts, now: float) -> Facts:

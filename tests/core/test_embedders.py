@@ -48,7 +48,7 @@ def test_unreadable_text_is_matched_exactly_even_with_no_guard(make, minilm, sto
 
 @pytest.mark.parametrize("asked", ["{} 🙏", "👋🏽 {}", "{}❤️❤️"])
 def test_a_courtesy_emoji_does_not_stop_a_hit(make, minilm, asked):
-    krites = make(embedder=minilm, curated=[HONEY], policy=Policy.paper(0.99))
+    krites = make(embedder=minilm, curated=[HONEY])
     assert krites.lookup(asked.format(HONEY.question)).answer == HONEY.answer
 
 
