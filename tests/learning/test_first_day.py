@@ -84,3 +84,10 @@ def test_an_entry_that_the_request_may_not_see_is_not_predicted(trained, conditi
     trained.curate([entry("fees", **conditions)])
     assert explained(trained, ["fees"]) == []
     assert explained(trained, ["cards"])
+
+
+def test_entries_with_hundreds_of_wordings_are_learned_from_a_sample(open_cache):
+    krites = open_cache(curated=entries(phrasings=200), judge=None)
+    served = ask(krites, 20, drain=False)
+    assert len(served) >= 15
+    assert all(topic == curated_id for topic, curated_id in served)
