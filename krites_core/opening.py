@@ -45,7 +45,8 @@ def run_while_it_advances(work: Callable[[Progress], None], patience_seconds: fl
 
     def run() -> None:
         try:
-            done.set_result(work(progress))
+            work(progress)
+            done.set_result(None)
         except Exception as error:
             done.set_exception(error)
 

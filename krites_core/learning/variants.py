@@ -17,7 +17,8 @@ class Variants:
         counts = Counter(label for own in wanted for label in own)
         for place, own in enumerate(wanted):
             rarest = min(own, key=counts.__getitem__)[0] if own else None
-            for label in [label for label in own if label[0] == rarest] or [None]:
+            filed: list[tuple[str, str] | None] = [at for at in own if at[0] == rarest]
+            for label in filed or [None]:
                 self._places.setdefault(label, []).append(place)
 
     def possible_for(self, viewer: Viewer) -> list[Curated]:
