@@ -19,7 +19,7 @@ _STORE_RETRY_SECONDS = 1.0
 
 @dataclass(eq=False)
 class Call:
-    """A claimed case. Its times are the steady clock's.
+    """A claimed case. `leased_until` is wall time, and its other times are the steady clock's.
 
     hurried: a first asker wants it.
     given_up: it hung or outlasted `stop`, so its result is ignored.
@@ -28,6 +28,7 @@ class Call:
     claim: Claim
     started_at: float
     renewed_at: float
+    leased_until: float
     hurried: bool
     given_up: bool = False
     done: Future[None] = field(default_factory=Future)

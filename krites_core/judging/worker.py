@@ -222,9 +222,12 @@ class Worker(ForkAware):
                 )
             call.done.set_result(None)
         if any(now - call.renewed_at > LEASE_SECONDS / 4 for call in calls):
-            self._store.renew([call.claim for call in calls], self._clock() + LEASE_SECONDS)
-            for call in calls:
-                call.renewed_at = now
+            self._renew(calls, self._clock())
+
+    def _renew(self, calls: list[Call], now: float) -> None:
+        self._store.renew([call.claim for call in calls], now + LEASE_SECONDS)
+        for call in calls:
+            call.renewed_at, call.leased_until = self._steady(), now + LEASE_SECONDS
 
     def _fill_slots(self) -> Wait | None:
         """Start calls until the slots are full, which gives None, or there is a reason to wait."""
@@ -259,6 +262,10 @@ class Worker(ForkAware):
 
     def _claim(self, *, key: str | None = None, spread: bool = False) -> Call | Wait:
         now, limit = self._clock(), self._policy.judge_calls_per_day
+        with self._work:
+            lapsed = [call for call in self._calls if call.leased_until <= now]
+        if lapsed:  # The clock has jumped, and the store would hand these cases out again.
+            self._renew(lapsed, now)
         claim = self._store.claim(
             self._policy,
             now,
@@ -270,7 +277,7 @@ class Worker(ForkAware):
         if isinstance(claim, Wait):
             return claim
         started_at = self._steady()
-        call = Call(claim, started_at, renewed_at=started_at, hurried=key is not None)
+        call = Call(claim, started_at, started_at, now + LEASE_SECONDS, hurried=key is not None)
         # Several askers may share the future, so none of them can cancel it.
         call.done.set_running_or_notify_cancel()
         with self._work:

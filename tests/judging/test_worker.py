@@ -82,6 +82,14 @@ def test_a_hung_call_is_given_up_and_its_late_verdict_ignored(krites, judge, clo
     assert krites.stats().judge_calls["approved"] == 1
 
 
+def test_a_case_under_way_is_not_claimed_again_when_the_clock_jumps(krites, judge, clock):
+    judge.hold()
+    krites.lookup(LOOSE)
+    judge.wait_for_call()
+    clock.advance(60)
+    assert krites._runtime.worker._claim().reason == "leased"
+
+
 def test_calls_run_concurrently_up_to_the_limit(make, judge, embedder):
     judge.hold()
     krites = make(curated=[HONEY], policy=policy(judge_concurrency=3))

@@ -83,6 +83,7 @@ def test_rejections_with_a_pattern_are_learned_though_the_vectors_hide_it(traine
         hits = []
         for question in questions(count):
             hits.append(trained.lookup(f"{question} in French"))
+            trained.drain()
             ask(trained, 1)
         return sum(hit is not None for hit in hits)
 
