@@ -91,7 +91,7 @@ class Assessment:
         if self.around.labels.count(curated_id) < 2:
             return f"the likeliest entry, {curated_id!r}, needs more phrasings or verdicts"
         if needed == math.inf:
-            return "there are too few phrasings and verdicts to show that predictions are safe"
+            return "the phrasings and verdicts so far do not show that predictions are safe"
         if margin <= 0:
             return "verdicts on similar questions found no curated answer"
         if margin < needed:
