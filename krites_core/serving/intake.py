@@ -71,7 +71,7 @@ class Intake(ForkAware):
             facts.asked,
             weight(nearest),
             now,
-            replaces=facts.keys.generated,
+            replaces=_replaced(facts),
             audits=effect.audits,
             asks=asks,
             why=effect.why,
@@ -96,7 +96,7 @@ class Intake(ForkAware):
             return None
         keys = keys_of(facts.request, instructions)
         asked = replace(facts.asked, key=keys.case, instructions=instructions)
-        return QueuedCase(asked, weight(1.0), now, replaces=keys.generated, audits=curated_id)
+        return QueuedCase(asked, weight(1.0), now, replaces=_replaced(facts), audits=curated_id)
 
     def submit(self, case: QueuedCase) -> None:
         if self._store.enqueue(case, self._policy) == "dropped":
@@ -119,3 +119,8 @@ class Intake(ForkAware):
         with self._lock:
             reused = self._first_question.get(facts.keys.pointer_partition) == ""
         return reused or facts.probe.verdict is not None
+
+
+def _replaced(facts: Facts) -> str:
+    """The generated answer that a promotion removes. A later turn may still need its own."""
+    return "" if facts.request.obstacle else facts.keys.generated

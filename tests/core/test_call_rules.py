@@ -85,3 +85,16 @@ def test_a_curated_only_request_neither_gets_nor_stores_generated_answers(krites
     assert krites.begin(Request("Book a table", reuse_generated=False)) is None
     krites.finish(Request("Cancel it", reuse_generated=False), "Cancelled.")
     assert krites.lookup("Cancel it") is None
+
+
+def test_a_later_turn_keeps_its_generated_answer_if_it_cannot_use_the_promotion(krites, judge):
+    request = Request(LOOSE, obstacle="history")
+    judge.hold()
+    krites.begin(request)
+    krites.finish(request, "generated")
+    judge.resume()
+    assert krites.drain(30)
+    assert (origin(krites.lookup(LOOSE)), origin(krites.begin(request))) == (
+        "promoted",
+        "generated",
+    )
