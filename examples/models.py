@@ -123,7 +123,9 @@ def _reply(name: str, turns: Any, max_tokens: int) -> Iterator[tuple[str, dict[s
     from transformers import TextIteratorStreamer
 
     tokenizer, model = _load(name)
-    prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_tensors="pt")
+    prompt = tokenizer.apply_chat_template(
+        turns, add_generation_prompt=True, return_dict=True, return_tensors="pt"
+    )
     pieces = TextIteratorStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True)
     start = prompt.input_ids.shape[1]
 

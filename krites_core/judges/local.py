@@ -1,6 +1,8 @@
 """A judge that needs no key: an entailment model on this machine."""
 
+import atexit
 import threading
+import weakref
 
 import numpy as np
 
@@ -11,6 +13,9 @@ from krites_core.types import Case, Verdict
 DEFAULT_MODEL = "cross-encoder/nli-deberta-v3-small"
 _MAX_TOKENS = 512
 _MAX_WORDINGS = 6
+_EXIT_SECONDS = 10
+
+_loaded: "weakref.WeakSet[LocalJudge]" = weakref.WeakSet()
 
 
 class LocalJudge(ForkAware):
@@ -36,6 +41,7 @@ class LocalJudge(ForkAware):
         # The tokenizer changes its own truncation settings on each call.
         self._lock = threading.Lock()
         self.watch_forks()
+        _loaded.add(self)
 
     def judge(self, case: Case) -> Verdict:
         """Blocks for one pass of the model over the whole shortlist.
@@ -72,3 +78,10 @@ class LocalJudge(ForkAware):
 
     def after_fork_in_child(self) -> None:
         self._lock = threading.Lock()
+
+
+@atexit.register
+def _stop_judging() -> None:
+    """Waits for passes under way: a thread that is inside torch at the exit aborts the process."""
+    for judge in list(_loaded):
+        judge._lock.acquire(timeout=_EXIT_SECONDS)
