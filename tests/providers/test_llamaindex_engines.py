@@ -12,6 +12,8 @@ from tests.loopback import BROKEN, reply
 from tests.providers.clients import LLAMAINDEX
 from tests.providers.standins import StandIn
 
+pytestmark = pytest.mark.providers
+
 # tests/llamaindex/test_anthropic.py has the one that needs the old SDK.
 PROVIDERS = [name for name in LLAMAINDEX if name != "anthropic"]
 

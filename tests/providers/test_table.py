@@ -20,7 +20,8 @@ from tests.providers.table import PROVIDERS, ROWS, TRANSPORT, GeminiConfig
 
 def case(app, provider, *more, name=None):
     # LlamaIndex's Anthropic class fails on the newer SDK.
-    marks = [pytest.mark.old_sdk] if (app, provider) == ("llamaindex", "anthropic") else []
+    old_sdk = (app, provider) == ("llamaindex", "anthropic")
+    marks = [pytest.mark.old_sdk if old_sdk else pytest.mark.providers]
     id = "-".join(filter(None, [app, provider, name]))
     return pytest.param((app, provider), *more, marks=marks, id=id)
 
