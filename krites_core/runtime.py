@@ -271,7 +271,7 @@ class Runtime(ForkAware):
             self._apply_curated()
 
     def _announce_pause(self) -> None:
-        cause, now = self.worker and self.worker.paused, self.clock()
+        cause, now = self.worker.paused if self.worker else None, self.clock()
         said, at = self._pause_notice
         if cause != said or (cause and abs(now - at) > _PAUSE_NOTICE_SECONDS):
             self.store.put_setting("judge_paused", json.dumps([cause, now]), overwrite=True)

@@ -154,7 +154,8 @@ class Requests(Facade):
         if not isinstance(found, Pending):
             return found
         if self._runtime.policy.first_ask == "race":
-            return self._races.start(found)
+            self._races.start(found)
+            return None
         wait([found.hit], self._runtime.policy.wait_seconds)
         return self._after_waiting(found)
 
@@ -163,7 +164,8 @@ class Requests(Facade):
         if not isinstance(found, Pending):
             return found
         if self._runtime.policy.first_ask == "race":
-            return self._races.start(found)
+            self._races.start(found)
+            return None
         verdict = asyncio.wrap_future(found.hit)
         await asyncio.wait([verdict], timeout=self._runtime.policy.wait_seconds)
         return self._after_waiting(found)

@@ -145,7 +145,7 @@ class Reviewing(Facade):
                 )
             entry = outcome.match.entry if outcome.match else None
             return runtime.reviewer.case_for(
-                runtime.history.with_vector(facts.asked), entry and entry.id
+                runtime.history.with_vector(facts.asked), entry.id if entry else None
             )
         if not is_hit_id(case):
             return runtime.reviewer.load(case)

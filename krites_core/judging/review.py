@@ -121,7 +121,7 @@ class Reviewer:
         if case := self._store.queued(key):
             return case
         verdict = self._store.verdict(key)
-        return verdict and _case_of(verdict)
+        return _case_of(verdict) if verdict else None
 
     def _review(self, case: QueuedCase, verdict: StoredVerdict | None) -> Review:
         asked, required = case.asked, [case.audits, verdict.match if verdict else None]
@@ -133,7 +133,7 @@ class Reviewer:
             asked.instructions,
             case.asks,
             [(near.entry, near.similarity) for near in nearest],
-            verdict and summary(verdict),
+            summary(verdict) if verdict else None,
             why=case.why,
             served=case.audits,
             audience=as_audience(asked.audience),

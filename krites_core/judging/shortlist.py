@@ -128,5 +128,5 @@ class Shortlist:
 def _opinion(earlier: StoredVerdict | None) -> Opinion | None:
     """What the judge said of the case, through any number of people's verdicts."""
     if earlier is None or earlier.judge == PERSON:
-        return earlier and earlier.overrules
+        return earlier.overrules if earlier else None
     return Opinion(earlier.judge, earlier.match)

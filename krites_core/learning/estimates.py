@@ -33,7 +33,7 @@ class ErrorEstimates:
     """
 
     wrong: Estimate | None = None
-    by_origin: Mapping[Origin, Estimate] = field(default_factory=dict)
+    by_origin: Mapping[str, Estimate] = field(default_factory=dict)
     judge: Estimate | None = None
 
 
@@ -56,14 +56,16 @@ class _Findings(NamedTuple):
 _latest: WeakKeyDictionary[Store, _Findings] = WeakKeyDictionary()
 
 
-def estimate_errors(store: Store, policy: Policy, hits: Mapping[Origin, int]) -> ErrorEstimates:
+def estimate_errors(store: Store, policy: Policy, hits: Mapping[str, int]) -> ErrorEstimates:
     """Estimate from the newest verdicts. `hits` says how much each origin counts in the total."""
     state = store.erasures(), [(at, v.decided_at) for at, v in store.verdicts_before(None, 1)]
     found = _latest.get(store)
     if found is None or found.state != state:
         newest = store.verdicts_before(None, min(_VERDICTS, policy.verdict_capacity))
         found = _latest[store] = _findings(state, [verdict for _, verdict in newest])
-    by_origin = {origin: _wrong(own, found.fit) for origin, own in found.audits.items()}
+    by_origin: dict[str, Estimate] = {
+        origin: _wrong(own, found.fit) for origin, own in found.audits.items()
+    }
     return ErrorEstimates(_overall(found.audits, hits, found.fit), by_origin, found.judge)
 
 
@@ -85,7 +87,7 @@ def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
 
 
 def _overall(
-    checked: Mapping[Origin, Sequence[_Audit]], hits: Mapping[Origin, int], fit: Fit
+    checked: Mapping[Origin, Sequence[_Audit]], hits: Mapping[str, int], fit: Fit
 ) -> Estimate | None:
     """Each origin's audits count as much as its hits do, or as they were sampled if it has none."""
     pooled = []
