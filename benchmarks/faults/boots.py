@@ -112,8 +112,7 @@ def _zeroed_pages(folder: Path) -> Iterator[str]:
     yield f"fewer hits, by table: {dict(+fewer_hits)}"
     yield f"a backup lacked entries or verdicts, by table: {dict(+not_rescued)}"
     expect(not fewer_hits["entries"], "damage among generated answers to cost no curated hit")
-    # A store cannot be opened without `state`, the one page that holds its settings.
-    expect({*+not_rescued} <= {"curated", "verdicts", "state"}, "a backup to rescue the rest")
+    expect({*+not_rescued} <= {"curated", "verdicts"}, "a backup to rescue the rest")
 
 
 def _no_model(folder: Path) -> Iterator[str]:
