@@ -152,9 +152,9 @@ class _EightBitGraph(_Graph):
         for matrix in matrices:
             smoothed = matrix * moved[:, None]
             steps = np.abs(smoothed).max(axis=0) / _LARGEST_CODE
-            # Unsigned, since sums of signed weights overflow on processors without VNNI.
-            coded = (np.rint(smoothed / steps) + _ZERO_CODE).astype(np.uint8)
-            inputs = codes, coded, step, steps, _ZERO_CODE, _ZERO_CODE
+            # Signed, as VNNI needs them. See `open_session` for processors without it.
+            coded = np.rint(smoothed / steps).astype(np.int8)
+            inputs = codes, coded, step, steps, _ZERO_CODE, np.int8(0)
             product = self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED)
             products.append(self._add("Mul", product, largest))
         return products

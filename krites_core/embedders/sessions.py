@@ -31,6 +31,8 @@ def open_session(source: Source, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # Its threads would otherwise spin on after each run, on cores that the app needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Sums of signed 8-bit weights overflow without VNNI. There, this makes them unsigned.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     return runtime().InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
