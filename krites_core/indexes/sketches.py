@@ -4,8 +4,8 @@ A sketch holds the side of 512 fixed random hyperplanes on which a vector lies. 
 in two ways, whatever the embedder:
 
 - Where a question lies far from a plane, anything at a high cosine lies on the same side. So a
-  search with a high floor reads one bit a row for about 30 such planes, and drops each row that is
-  on the wrong side of any.
+  search of very many rows with a high floor reads one bit a row for about 30 such planes, and drops
+  each row that is on the wrong side of any.
 - Two vectors at angle t differ in each bit with probability t / pi, so the rows that are left, or
   all of them under a low floor, are ranked by counting differing bits.
 """
@@ -24,6 +24,8 @@ _SECOND_PASS = 2048
 _DEVIATIONS = 4.0
 # A row right at the floor is then dropped in about one search in 100, a nearer one far less often.
 _SURE_DEVIATIONS = 3.0
+# With fewer rows that loss buys nothing: counting bits is as fast.
+_SURE_FROM_ROWS = 12_000
 _FEWEST_SURE, _MOST_SURE = 12, 48
 _GATHERED_BYTES = 1 << 18
 _BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
@@ -112,8 +114,8 @@ class Sketches:
         return near if rows is None else rows[near]
 
     def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
-        """The rows that may be at `floor` or more, or None if the planes rule out too few."""
-        if floor <= 0:
+        """The rows that may be at `floor` or more, or None if the planes would not pay."""
+        if floor <= 0 or size < _SURE_FROM_ROWS:
             return None
         # At cosine c, a row's height is c times the question's, give or take sqrt(1 - c²).
         least = _SURE_DEVIATIONS * math.sqrt(max(1 - floor * floor, 0)) / floor

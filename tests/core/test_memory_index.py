@@ -8,6 +8,13 @@ def unit(rows):
     return (rows / np.linalg.norm(rows, axis=-1, keepdims=True)).astype(np.float32)
 
 
+def just_over(floor, stored, random):
+    """A query for each stored vector, at a cosine barely above `floor`."""
+    aside = random.standard_normal(stored.shape)
+    aside = unit(aside - np.vecdot(aside, stored)[:, None] * stored)
+    return unit((floor + 1e-4) * stored + np.sqrt(1 - floor**2) * aside)
+
+
 @pytest.mark.parametrize("floor", [0.9, -1.0])
 @pytest.mark.parametrize("shared", [0.0, 2.0], ids=["spread out", "in a narrow cone"])
 def test_a_large_partition_finds_what_exact_search_finds_after_churn(floor, shared):
@@ -36,8 +43,15 @@ def test_rows_just_over_the_floor_are_found_as_a_partition_grows_and_shrinks(flo
     for first_live in (0, len(vectors) - 2_000):
         index.remove("p", range(first_live))
         items = random.integers(first_live, len(vectors), 300)
-        aside, stored = random.standard_normal((300, 32)), vectors[items]
-        aside = unit(aside - np.vecdot(aside, stored)[:, None] * stored)
-        queries = unit((floor + 1e-4) * stored + np.sqrt(1 - floor**2) * aside)
+        queries = just_over(floor, vectors[items], random)
         found = [dict(index.search("p", query, floor, 4)) for query in queries]
         assert sum(item in near for item, near in zip(items, found, strict=True)) >= 291
+
+
+@pytest.mark.parametrize("size", [1_100, 10_000])
+def test_a_middling_partition_loses_next_to_no_row_at_the_floor(size):
+    random = np.random.default_rng(3)
+    vectors, index = unit(random.standard_normal((size, 384))), MemoryIndex()
+    index.add("p", range(size), vectors)
+    queries = just_over(0.9, vectors[:1_000], random)
+    assert sum(not index.search("p", query, 0.9, 1) for query in queries) <= 1
