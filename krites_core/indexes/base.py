@@ -1,12 +1,14 @@
 """What the SQLite store needs of a vector index."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from krites_core.types import Vector
 
 GROUP_BITS = 24
 """Ids that differ only in this many low bits form a group: the wordings of one curated entry."""
+LEADING_ROWS = 16
+"""An index outside this process is given only this many rows of each group."""
 
 
 class Index(Protocol):
@@ -41,10 +43,15 @@ class Index(Protocol):
         """Up to `count` ids with a cosine of `floor` or more, nearest first."""
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
-        """The nearest id of each of up to `count` groups, with its cosine, nearest first.
-
-        A large group must neither hide the others nor slow the search.
-        """
+        """The nearest id of each of up to `count` groups, with its cosine, nearest first."""
 
     def close(self) -> None:
         """Let go of files and connections."""
+
+
+def nearest_of_groups(found: Iterable[tuple[int, float]], count: int) -> list[tuple[int, float]]:
+    """Of ids and their cosines, the nearest of each of the `count` nearest groups."""
+    nearest: dict[int, tuple[int, float]] = {}
+    for item, cosine in sorted(found, key=lambda pair: -pair[1]):
+        nearest.setdefault(item >> GROUP_BITS, (item, cosine))
+    return list(nearest.values())[:count]

@@ -19,7 +19,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from krites_core.errors import KritesError, StoreError
-from krites_core.indexes.base import GROUP_BITS
+from krites_core.indexes.base import LEADING_ROWS, nearest_of_groups
 from krites_core.indexes.chroma_connection import Connection
 from krites_core.text import digest
 from krites_core.types import Vector
@@ -30,7 +30,6 @@ _PREFIX = "krites-index-"
 _GRAPH = {"hnsw": {"space": "cosine", "max_neighbors": 32, "ef_search": 200}}
 _ROWS_PER_CALL = 100
 _SPARE_RESULTS = 4
-_LEADING_ROWS = 16
 _LEAST_REACH = 100
 _MIN_REMOVALS = 1_000
 _REMOVALS_PER_CHECK = 250
@@ -120,20 +119,8 @@ class ChromaIndex:
         return [pair for pair in ours[:count] if pair[1] >= floor]
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
-        """If a few large groups fill the results, the rest are ranked by their leading rows.
-
-        Chroma's filters take time for each row that they match, so only those few rows are matched.
-        """
-        tag, query = digest(partition), _flipped(partition, vector)
-        reach = max(count * _LEADING_ROWS, _LEAST_REACH)
-        found: dict[int, tuple[int, float]] = {}
-        for where in (None, {"leads": tag}):
-            near = self._query(query, reach, where)
-            for item, cosine in _within(tag, near):
-                found.setdefault(item >> GROUP_BITS, (item, cosine))
-            if len(found) >= count or len(near) < reach:
-                break
-        return sorted(found.values(), key=lambda pair: -pair[1])[:count]
+        near = self._query(_flipped(partition, vector), max(count * LEADING_ROWS, _LEAST_REACH))
+        return nearest_of_groups(_within(digest(partition), near), count)
 
     def _query(
         self, query: Vector, count: int, where: dict[str, Any] | None = None
@@ -158,7 +145,7 @@ class ChromaIndex:
         self._added, self._removed = {}, []
         for start in range(0, len(added), _ROWS_PER_CALL):
             keys, vectors = map(list, zip(*added[start : start + _ROWS_PER_CALL], strict=True))
-            tags = [_tags(str(key)) for key in keys]
+            tags = [{"partition": str(key).partition(":")[0]} for key in keys]
             self._write("add", ids=keys, embeddings=vectors, metadatas=tags)
         for start in range(0, len(removed), _ROWS_PER_CALL):
             self._write("delete", ids=removed[start : start + _ROWS_PER_CALL])
@@ -200,12 +187,6 @@ def _is_worn(collection: Any, removed: int) -> bool:
     found = collection.query(query_embeddings=oldest, n_results=1, include=["distances"])
     # A sound graph misses the odd row too, and a rebuild would not mend that.
     return sum(not near or near[0] > 1e-4 for near in found["distances"]) > _SAMPLE // 10
-
-
-def _tags(key: str) -> dict[str, str]:
-    tag, item = key.split(":")
-    leads = int(item) % (1 << GROUP_BITS) < _LEADING_ROWS
-    return {"partition": tag, "leads": tag} if leads else {"partition": tag}
 
 
 def _within(tag: str, near: list[tuple[str, float]]) -> list[tuple[int, float]]:

@@ -9,6 +9,7 @@ import chromadb
 import pytest
 
 from krites_core import ChromaIndex, ConfigError, Curated
+from krites_core.audiences import Viewer
 
 FERRY = Curated("Is the ferry running?", "Every hour.", "ferry")
 NEAR = "is the ferry running"
@@ -41,6 +42,28 @@ def test_a_near_miss_is_promoted_and_tenants_stay_apart(start, location, embedde
     again = embedder.place("are the boats going", near=loose, cosine=0.97)
     assert krites.lookup(again, tenant="north").origin == "promoted"
     assert krites.lookup(again, tenant="south") is None
+
+
+def test_many_wordings_cost_no_second_query_and_hide_no_entry(
+    start, location, embedder, monkeypatch
+):
+    ways = [embedder.place(f"Ferry {n}?", near=FERRY.question, cosine=0.9) for n in range(300)]
+    late = embedder.place("Do boats go?", near=FERRY.question, cosine=0.8)
+    boats = Curated("Boats?", "Yes.", "boats", phrasings=[*(f"B{n}" for n in range(40)), late])
+    entries = [Curated(FERRY.question, FERRY.answer, "ferry", phrasings=ways), boats]
+    start(location, curated=entries).close()
+    krites, queries, query = start(location), [], ChromaIndex._query
+    monkeypatch.setattr(ChromaIndex, "_query", lambda *given: queries.append(1) or query(*given))
+
+    def nearest(text):
+        viewer = Viewer(frozenset(), 0.0)
+        found = krites._runtime.store.nearest_curated(embedder.embed([text])[0], 5, viewer)
+        return [near.wording for near in found]
+
+    assert (nearest(FERRY.question), len(queries)) == ([FERRY.question, late], 1)
+    assert nearest(ways[-1])[0] == ways[-1]
+    krites.retire("ferry")
+    assert nearest(FERRY.question) == [late]
 
 
 def test_an_index_that_missed_changes_catches_up(start, make, location):

@@ -14,7 +14,8 @@ import numpy as np
 
 from krites_core.errors import StoreError, UnavailableError
 from krites_core.forks import ForkAware
-from krites_core.indexes.base import Index
+from krites_core.indexes.base import GROUP_BITS, LEADING_ROWS, Index, nearest_of_groups
+from krites_core.indexes.memory import MemoryIndex
 from krites_core.stores.base import DamagedError, OnFault
 from krites_core.stores.sqlite.database import Database
 from krites_core.types import Vector
@@ -23,26 +24,41 @@ STATIC = "static"
 CHANGES_KEPT = 50_000
 _STEP = 4_000
 
+# `wordings` and `entries` are conditions on `item`, which say what an index holds of each table.
 _CHANGES = f"""
-    SELECT seq, journal.partition, item, added, coalesce(wordings.vector, entries.vector) AS vector
+    SELECT seq, journal.partition, item, added, coalesce(wordings.vector, entries.vector) AS vector,
+        iif(journal.partition GLOB '{STATIC}*', {{wordings}}, {{entries}}) AS held
     FROM journal
-    LEFT JOIN wordings ON added AND journal.partition GLOB '{STATIC}*' AND wordings.id = item
-    LEFT JOIN entries ON added AND journal.partition NOT GLOB '{STATIC}*' AND entries.id = item
+    LEFT JOIN wordings
+        ON added AND journal.partition GLOB '{STATIC}*' AND {{wordings}} AND wordings.id = item
+    LEFT JOIN entries
+        ON added AND journal.partition NOT GLOB '{STATIC}*' AND {{entries}} AND entries.id = item
     WHERE seq > ? ORDER BY seq LIMIT {_STEP}
 """
 # A wording's row names all its partitions, with spaces between.
 _EVERY_VECTOR = (
     f"""SELECT id AS item, vector,
         (SELECT group_concat('{STATIC}' || shelf, ' ') FROM filings WHERE item = id) AS partition
-    FROM wordings WHERE id > ? ORDER BY id""",
-    "SELECT id AS item, partition, vector FROM entries WHERE id > ? ORDER BY id",
+    FROM wordings WHERE id > ? AND {{wordings}} ORDER BY id""",
+    "SELECT id AS item, partition, vector FROM entries WHERE id > ? AND {entries} ORDER BY id",
 )
+_LEADS = f"item % {1 << GROUP_BITS} < {LEADING_ROWS}"
 
 
 class Mirror(ForkAware):
     def __init__(
-        self, database: Database, index: Index, timeout_seconds: float, on_fault: OnFault
+        self,
+        database: Database,
+        index: Index,
+        timeout_seconds: float,
+        on_fault: OnFault,
+        *,
+        wordings: str = "1",
+        entries: str = "1",
     ) -> None:
+        self._changes, *self._every_vector = (
+            query.format(wordings=wordings, entries=entries) for query in (_CHANGES, *_EVERY_VECTOR)
+        )
         self._database = database
         self._index = index
         self._timeout_seconds = timeout_seconds
@@ -80,8 +96,11 @@ class Mirror(ForkAware):
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[int]:
         """The ids found."""
+        return [item for item, _ in self._groups(partition, vector, count)]
+
+    def _groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
         with self._current():
-            return [item for item, _ in self._index.search_groups(partition, vector, count)]
+            return self._index.search_groups(partition, vector, count)
 
     @contextmanager
     def _current(self) -> Iterator[None]:
@@ -131,7 +150,7 @@ class Mirror(ForkAware):
         if needed is not None and position >= needed:
             return "current"
         try:
-            changes = self._database.read(_CHANGES, position)
+            changes = self._database.read(self._changes, position)
         except DamagedError:
             return "lost"
         if not changes:
@@ -141,7 +160,7 @@ class Mirror(ForkAware):
         self._add(changes)
         removed = defaultdict(list)
         for change in changes:
-            if not change["added"]:
+            if change["held"] and not change["added"]:
                 removed[change["partition"]].append(change["item"])
         for partition, ids in removed.items():
             self._index.remove(partition, ids)
@@ -153,7 +172,7 @@ class Mirror(ForkAware):
             self._index.reset()
         # Taken first: changes made during the scan are then applied again, which is harmless.
         position = self._last_change()
-        for query in _EVERY_VECTOR:
+        for query in self._every_vector:
             for page in self._database.scan(query, self._on_fault):
                 with self._locked():
                     self._add(page)
@@ -188,3 +207,39 @@ class Mirror(ForkAware):
 
     def after_fork_in_child(self) -> None:
         self._lock, self._upkeep = threading.Lock(), threading.Lock()
+
+
+class SplitMirror(Mirror):
+    """For an index outside this process. An entry's later wordings are kept in memory instead.
+
+    Such an index cannot search by group, so one entry's many wordings would fill its results.
+    """
+
+    def __init__(
+        self, database: Database, index: Index, timeout_seconds: float, on_fault: OnFault
+    ) -> None:
+        super().__init__(database, index, timeout_seconds, on_fault, wordings=_LEADS)
+        self._later = Mirror(
+            database,
+            MemoryIndex(),
+            timeout_seconds,
+            on_fault,
+            wordings=f"NOT {_LEADS}",
+            entries="0",
+        )
+
+    def detach(self) -> None:
+        self._later.detach()
+        super().detach()
+
+    def _groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        leading = super()._groups(partition, vector, count)
+        return nearest_of_groups(leading + self._later._groups(partition, vector, count), count)
+
+    def catch_up(self) -> None:
+        self._later.catch_up()
+        super().catch_up()
+
+    def close(self) -> None:
+        self._later.close()
+        super().close()

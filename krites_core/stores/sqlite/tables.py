@@ -13,7 +13,7 @@ from krites_core.stores import rows
 from krites_core.stores.base import DamageCount, OnFault
 from krites_core.stores.buffer import AskBuffer
 from krites_core.stores.sqlite.database import Database
-from krites_core.stores.sqlite.mirror import Mirror
+from krites_core.stores.sqlite.mirror import Mirror, SplitMirror
 from krites_core.stores.sqlite.sql import state
 
 T = TypeVar("T")
@@ -30,10 +30,11 @@ class Tables:
         may_be_read_only: bool = False,
     ) -> None:
         self._database = Database(folder, timeout_seconds, may_be_read_only)
-        self._mirror = Mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
+        self._has_outside_index = not isinstance(index, MemoryIndex | None)
+        mirror = SplitMirror if self._has_outside_index else Mirror
+        self._mirror = mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
         self._damage = DamageCount(on_fault)
         self._on_fault: OnFault = self._damage
-        self._has_outside_index = not isinstance(index, MemoryIndex | None)
         self._touched = AskBuffer()
         self._bumped = AskBuffer()
 
