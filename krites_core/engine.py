@@ -19,6 +19,7 @@ from krites_core.facts import Facts
 from krites_core.forks import ForkAware
 from krites_core.judging.asking import from_judge
 from krites_core.keys import keys_of
+from krites_core.objections import Withheld
 from krites_core.records import Asked, Entry, QueuedCase, ServedRow, Sighting
 from krites_core.request import Request
 from krites_core.runtime import Runtime
@@ -38,6 +39,7 @@ class Pending:
 
     facts: Facts
     hit: "Future[Hit | None]"
+    withheld: Withheld | None
     started: float
     now: float
 
@@ -76,7 +78,7 @@ class Engine(ForkAware):
             return None
         started, now = time.perf_counter(), self._runtime.clock()
         watching = self.shadow or request.shadow
-        hit = usage = pending = None
+        hit = usage = pending = withheld = None
         with self._monitor.span("krites.lookup") as span:
             with self._monitor.surviving("lookup"):
                 if self._accepts(request):
@@ -84,13 +86,16 @@ class Engine(ForkAware):
                     facts, outcome = self._runtime.reader.find(request, now, self._on_fault)
                     hit = hit_of(facts, outcome)
                     usage = outcome.match.row.usage if outcome.match and outcome.match.row else None
+                    withheld = outcome.withheld[1] if outcome.withheld else None
                     # An answer that was found is served even if the rest fails.
-                    self._note(facts, outcome, hit, now, watching=watching)
+                    self._note(facts, hit, now, watching=watching)
                     hurry = not (hit or watching) and self._is_promising(facts, outcome)
                     if self._apply(facts, outcome, hit, now, hurry=hurry) and hurry:
-                        pending = self._hurry(facts, started, now)
+                        pending = self._hurry(facts, withheld, started, now)
             if not (pending and self._policy.first_ask == "wait"):
                 with self._monitor.surviving("lookup"):
+                    if withheld:
+                        self._monitor.withheld(withheld)
                     seconds = time.perf_counter() - started
                     self._monitor.looked_up(
                         span, request, hit, usage, seconds, now, shadow=watching
@@ -104,19 +109,17 @@ class Engine(ForkAware):
             if hit:
                 self._note_served(pending.facts, hit, pending.now)
             if self._policy.first_ask == "race":
-                self._monitor.take_back_miss(pending.now)
+                self._monitor.take_back_miss(pending.now, pending.withheld)
+            elif pending.withheld and not hit:
+                self._monitor.withheld(pending.withheld)
             self._monitor.looked_up(None, request, hit, None, seconds, pending.now, shadow=False)
 
-    def _note(
-        self, facts: Facts, outcome: Outcome, hit: Hit | None, now: float, *, watching: bool
-    ) -> None:
+    def _note(self, facts: Facts, hit: Hit | None, now: float, *, watching: bool) -> None:
         if self.shadow:
             with self._lock:
                 self._would_hit[facts.keys.generated] = hit is not None
         if not facts.suits_prompt:
             self._runtime.intake.note_prompt(facts)
-        if outcome.withheld:
-            self._monitor.withheld(outcome.withheld[1])
         if hit and watching:
             texts = facts.asked.question[:_SIGHTING_CHARS], hit.answer[:_SIGHTING_CHARS]
             seen = Sighting(
@@ -169,12 +172,14 @@ class Engine(ForkAware):
             return False
         return bool(outcome.withheld) or facts.prediction is None or facts.prediction.promising
 
-    def _hurry(self, facts: Facts, started: float, now: float) -> Pending | None:
+    def _hurry(
+        self, facts: Facts, withheld: Withheld | None, started: float, now: float
+    ) -> Pending | None:
         worker = self._runtime.worker
         judged = worker.hurry(facts.keys.case) if worker else None
         if judged is None and not self._store.verdict(facts.keys.case):
             return None
-        pending = Pending(facts, Future(), started, now)
+        pending = Pending(facts, Future(), withheld, started, now)
         # A running future cannot be cancelled, so a caller that leaves upsets no other thread.
         pending.hit.set_running_or_notify_cancel()
 

@@ -5,16 +5,17 @@ import re
 from typing import NamedTuple
 
 from krites_core.errors import ConfigError
-from krites_core.records import owner
+from krites_core.records import Keys, owner
 from krites_core.text import digest
 
-_ID = re.compile(r"hit_([0-9a-f]{32})(?:([0-9a-f]{16})([0-9a-f]{12}))?[0-9a-f]{12}")
+_ID = re.compile(r"hit_([0-9a-f]{32})(?:([0-9a-f]{32})([0-9a-f]{16})([0-9a-f]{12}))?[0-9a-f]{12}")
 
 
 class HitId(NamedTuple):
-    """`key` is the generated answer's, or the question's if `owner` and `entry` are set."""
+    """`key` is the generated answer's, or the question's if the other fields are set."""
 
     key: str
+    form: str
     owner: str
     entry: str
 
@@ -23,9 +24,16 @@ def entry_digest(curated_id: str) -> str:
     return digest(curated_id)[:12]
 
 
-def new_hit_id(key: str, tenant: str, curated_id: str | None) -> str:
-    served = "" if curated_id is None else owner(tenant) + entry_digest(curated_id)
-    return f"hit_{key}{served}{os.urandom(6).hex()}"
+def generated_hit_id(key: str) -> str:
+    return _unique(key)
+
+
+def curated_hit_id(keys: Keys, tenant: str, curated_id: str) -> str:
+    return _unique(keys.case + keys.forms[0] + owner(tenant) + entry_digest(curated_id))
+
+
+def _unique(digests: str) -> str:
+    return f"hit_{digests}{os.urandom(6).hex()}"
 
 
 def is_hit_id(text: object) -> bool:

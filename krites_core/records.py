@@ -43,7 +43,7 @@ def applied_key(entry: Curated) -> str:
 
 
 def form(question: str, instructions: str, tenant: str | None) -> str:
-    """The key under which a person's verdict covers every way to type a question.
+    """The key under which a person's verdict or a thumbs-down covers every way to type a question.
 
     A `tenant` of None means all tenants.
     """
@@ -88,6 +88,10 @@ class Asked:
     instructions: str = ""
     vector: Vector | None = field(default=None, compare=False, repr=False)
     audience: Labels = frozenset()
+
+    @property
+    def form(self) -> str:
+        return form(self.question, self.instructions, self.tenant)
 
 
 @dataclass(frozen=True, slots=True)
@@ -187,11 +191,12 @@ class ServedRow:
 class Feedback:
     """A thumbs-up or -down on a curated answer. It holds no text, as it is read from a hit's id.
 
-    case: the key of the question. owner: see `owner`. entry: a digest of the curated id.
+    form: the question's `form` for its tenant. owner: see `owner`. entry: a digest of the curated
+    id.
     """
 
     hit_id: str
-    case: str
+    form: str
     owner: str
     entry: str
     helpful: bool
@@ -226,7 +231,7 @@ class Probe:
     by_person: StoredVerdict | None = None
     """The newest verdict whose `form` is in `Keys.forms`."""
     complaints: frozenset[str] = frozenset()
-    """`Feedback.entry` of each thumbs-down on this question that no person has decided since."""
+    """`Feedback.entry` of each thumbs-down on `Keys.forms[0]` that no person has decided since."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from krites_core.audiences import Viewer, as_audience, may_see
 from krites_core.errors import ConfigError, StoreError
 from krites_core.judging.shortlist import Shortlist
 from krites_core.records import PERSON, Asked, QueuedCase, StoredVerdict, Why
+from krites_core.stores.complaints import end_review
 from krites_core.text import checked_name
 from krites_core.types import Curated, Verdict
 from krites_core.verdicts import weight
@@ -108,6 +109,7 @@ class Reviewer:
             all_tenants=all_tenants,
         ):
             raise StoreError("a curated entry changed meanwhile; look at the case again")
+        end_review(self._store, self._shortlist.policy, case.asked.form, now)
 
     def undo(self, case_id: str) -> None:
         verdict = self._store.verdict(checked_name(case_id, "case id"))

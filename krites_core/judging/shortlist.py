@@ -110,7 +110,7 @@ class Shortlist:
             form=earlier.form if earlier else "",
         )
         if judge == PERSON:
-            covers = form(asked.question, asked.instructions, None if all_tenants else asked.tenant)
+            covers = form(asked.question, asked.instructions, None) if all_tenants else asked.form
             stored = replace(stored, form=covers, overrules=_opinion(earlier))
         elif match and self.learner and self.learner.contradicts(asked, match.id, now):
             stored = replace(stored, disputed=True)

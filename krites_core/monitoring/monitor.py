@@ -140,9 +140,11 @@ class Monitor(ForkAware):
     def stored(self, request: Request, answer: str) -> None:
         self._emit("write", tenant=request.tenant, question=request.question, answer=answer)
 
-    def take_back_miss(self, now: float) -> None:
+    def take_back_miss(self, now: float, withheld: str | None) -> None:
         """The lookup at `now` became a hit after all, as the judge won its race."""
         self._count({(0, "miss"): -1, (_hour(now), "miss"): -1})
+        if withheld:
+            self._count({(0, f"withheld:{withheld}"): -1})
 
     def withheld(self, reason: str) -> None:
         self._count({(0, f"withheld:{reason}"): 1})

@@ -179,7 +179,7 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
         tokens=_tokens(total["tokens"], total["provider"]),
         hours=[hour(start) for start in sorted(periods) if start],
         store_available=sizes is not None,
-        withheld=dict(total["withheld"].most_common()),
+        withheld=dict((+total["withheld"]).most_common()),
         feedback=dict(+total["feedback"]),
         for_review=held.queued_by_why,
     )

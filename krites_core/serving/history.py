@@ -14,6 +14,7 @@ from krites_core.policy import Policy
 from krites_core.records import PERSON, Asked, Feedback, QueuedCase, ServedRow
 from krites_core.serving.embedding import Embedding
 from krites_core.stores.base import Store
+from krites_core.stores.complaints import end_review
 from krites_core.types import Origin, Page
 from krites_core.verdicts import weight
 
@@ -117,7 +118,9 @@ class History(ForkAware):
                 self._monitor.feedback(helpful, before=None)
             return
         found = self.find(hit_id)
-        before = self._store.put_feedback(Feedback(hit_id, *hit, helpful, now))
+        before = self._store.put_feedback(
+            Feedback(hit_id, hit.form, hit.owner, hit.entry, helpful, now)
+        )
         if before == helpful:
             return
         self._monitor.feedback(helpful, before=before)
@@ -126,6 +129,8 @@ class History(ForkAware):
             self._store.remove_entries([hit.key])
             if found:
                 self._send_to_review(*found, now)
+        elif before is False:
+            end_review(self._store, self._policy, hit.form, now)
 
     def with_vector(self, asked: Asked) -> Asked:
         """A row keeps no vector. A tool that lacks the app's embedder goes without one."""

@@ -16,6 +16,7 @@ from krites_core.audiences import Labels, Viewer
 from krites_core.errors import ConfigError, StaleEditError, StoreError, UnavailableError
 from krites_core.policy import Policy
 from krites_core.records import (
+    Asked,
     Claim,
     Entry,
     Feedback,
@@ -293,6 +294,9 @@ class Store(Protocol):
     def dismiss(self, claim: Claim) -> None:
         """Remove a case that needed no call, if the claim is still held, and refund the charge."""
 
+    def drop_feedback_case(self, asked: Asked) -> bool:
+        """Remove the case if it waits for a thumbs-down, and its form has no complaint left."""
+
     def queued(self, key: str) -> QueuedCase | None:
         """One case."""
 
@@ -321,7 +325,8 @@ class Store(Protocol):
         `policy.verdict_capacity` the oldest verdicts of the tenant that holds most go, a judge's
         before any person's. Only a person's verdict can evict a person's.
 
-        A person's verdict ends the question's complaints. `follow_up` is queued in the same step.
+        A person's verdict ends the complaints on its question's form. `follow_up` is queued in the
+        same step.
         """
 
     def verdict(self, key: str) -> StoredVerdict | None:

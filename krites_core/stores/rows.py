@@ -194,5 +194,5 @@ def from_served(record: ServedRow) -> dict[str, object]:
 
 
 def feedback(row: Row) -> Feedback:
-    names = {name: row[name] for name in ("hit_id", "case", "owner", "entry", "given_at")}
+    names = {name: row[name] for name in ("hit_id", "form", "owner", "entry", "given_at")}
     return Feedback(helpful=bool(row["helpful"]), **names)

@@ -69,8 +69,40 @@ def test_feedback_counts_once_and_can_be_changed(krites):
     for helpful in (False, False, True):
         krites.feedback(hit.id, helpful=helpful)
     assert krites.stats().feedback == {"helpful": 1}
+    assert list(krites.waiting()) == []
     krites.lookup(LOOSE)
     assert origin(krites.lookup(LOOSE)) == "promoted"
+
+
+def test_a_case_waits_until_the_last_thumbs_down_is_changed(krites):
+    hits = [krites.lookup(HONEY.question) for _ in range(2)]
+    for hit in hits:
+        krites.feedback(hit.id, helpful=False)
+    for hit in hits:
+        assert [case.why for case in krites.waiting()] == ["feedback"]
+        krites.feedback(hit.id, helpful=True)
+    assert list(krites.waiting()) == []
+
+
+@pytest.mark.parametrize("ending", ["verdict", "thumbs-up"])
+def test_a_thumbs_down_covers_every_form_of_the_question(krites, embedder, ending):
+    shouted = embedder.place(LOOSE.upper() + "!", near=HONEY.question, cosine=0.8)
+    for tenant in ("north", "south"):
+        krites.lookup(shouted, tenant=tenant)
+    hit = _promote(krites, "north")
+    assert origin(krites.lookup(shouted, tenant="north")) == "promoted"
+    krites.feedback(hit.id, helpful=False)
+    assert krites.lookup(shouted, tenant="north") is None
+    assert origin(krites.lookup(shouted, tenant="south")) == "promoted"
+    if ending == "verdict":
+        krites.decide(Request(shouted, tenant="north"), "honey")
+    else:
+        krites.feedback(hit.id, helpful=True)
+    assert list(krites.waiting()) == []
+    krites.lookup(LOOSE, tenant="north")
+    assert [origin(krites.lookup(at, tenant="north")) for at in (LOOSE, shouted)] == [
+        "promoted"
+    ] * 2
 
 
 @pytest.mark.parametrize("hit_id", ["", "hit_12", None, "hit_" + "0" * 10_000])
@@ -127,6 +159,13 @@ def test_a_persons_approval_can_hold_for_all_tenants_until_its_own_is_forgotten(
     assert origin(krites.lookup(LOOSE.upper(), tenant="south")) == "promoted"
     krites.forget("north")
     assert krites.lookup(LOOSE.upper(), tenant="south") is None
+
+
+def test_a_verdict_for_all_tenants_on_the_owners_own_text_outlasts_forget(krites):
+    krites.decide(Request(LOOSE, tenant="north"), "honey", all_tenants=True)
+    krites.decide(Request(LOOSE), "honey", all_tenants=True)
+    krites.forget("north")
+    assert origin(krites.lookup(LOOSE.upper(), tenant="south")) == "promoted"
 
 
 def test_a_person_can_reject_an_entrys_own_wording_once_it_was_served(krites):

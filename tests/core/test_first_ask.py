@@ -77,3 +77,18 @@ def test_there_is_no_race_by_default_or_for_a_call_that_curated_answers_cannot_s
     ):
         assert krites.begin(request) is None
         assert krites.race(request) is None
+
+
+@pytest.mark.parametrize("first_ask", ["wait", "race"])
+@pytest.mark.parametrize(("approved", "withheld"), [(True, {}), (False, {"system prompt": 1})])
+def test_a_match_counts_as_withheld_unless_the_verdict_serves_it(
+    open_with, judge, first_ask, approved, withheld
+):
+    if not approved:
+        judge.decide = reject
+    krites = open_with(first_ask=first_ask)
+    request = Request(HONEY.question, system_prompt="You are a vet's assistant.")
+    hit = krites.begin(request)
+    if (race := krites.race(request)) and (hit := race.result(30)):
+        krites.won(request, hit)
+    assert (hit is not None, krites.stats().withheld) == (approved, withheld)

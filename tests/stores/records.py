@@ -57,7 +57,7 @@ def served(hit_id, curated_id="a", *, tenant=""):
 
 
 def feedback(hit_id, helpful, *, case="k", tenant="", entry="ab"):
-    return Feedback(hit_id, case, owner(tenant), entry, helpful, NOW)
+    return Feedback(hit_id, asked(case, tenant).form, owner(tenant), entry, helpful, NOW)
 
 
 def faq(name, answer="Yes.", **fields):

@@ -8,7 +8,19 @@ from krites_core.errors import StaleEditError
 from krites_core.records import PERSON
 from krites_core.stores.base import MAX_RETIRED, MAX_VERSIONS
 from krites_core.types import Page, Version
-from tests.stores.records import NOW, curate, faq, feedback, probe, served, settle, verdict
+from tests.stores.records import (
+    NOW,
+    asked,
+    case,
+    curate,
+    enqueue,
+    faq,
+    feedback,
+    probe,
+    served,
+    settle,
+    verdict,
+)
 
 
 def search(store, text="", *, retired=False, offset=0, limit=9):
@@ -91,12 +103,12 @@ def test_the_latest_served_answers_are_paged_with_their_feedback(store):
 
 def test_a_thumbs_down_is_a_complaint_until_it_is_changed_or_a_person_decides(store):
     def complaints():
-        return probe(store, case="k").complaints
+        return probe(store, forms=(asked("k").form, "all")).complaints
 
     given = [feedback("h1", False), feedback("h2", False), feedback("h3", False, entry="cd")]
     assert [store.put_feedback(one) for one in given] == [None] * 3
     settle(store, verdict("k"))
-    assert (complaints(), probe(store, case="other").complaints) == ({"ab", "cd"}, set())
+    assert (complaints(), probe(store, forms=("other", "all")).complaints) == ({"ab", "cd"}, set())
     assert store.put_feedback(feedback("h3", True, entry="cd")) is False
     assert complaints() == {"ab"}
     settle(store, verdict("k", judge=PERSON))
@@ -104,3 +116,13 @@ def test_a_thumbs_down_is_a_complaint_until_it_is_changed_or_a_person_decides(st
     assert complaints() == set()
     assert store.put_feedback(given[2]) is True
     assert complaints() == {"cd"}
+
+
+def test_a_case_for_a_thumbs_down_can_be_dropped_once_no_complaint_is_left(store):
+    enqueue(store, case("k", why="feedback"), case("other", why="disagreement"))
+    store.put_feedback(feedback("h1", False))
+    assert not store.drop_feedback_case(asked("k"))
+    store.put_feedback(feedback("h1", True))
+    dropped = [store.drop_feedback_case(asked(key)) for key in ("k", "k", "other")]
+    assert dropped == [True, False, False]
+    assert store.sizes(NOW).queued_by_why == {"disagreement": 1}

@@ -6,6 +6,7 @@ from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS
 from tests.stores.records import (
     NOW,
     POLICY,
+    asked,
     case,
     claim,
     curate,
@@ -173,7 +174,7 @@ def test_forget_erases_one_tenant_whole(store):
     assert store.sightings() == [sighting()]
     assert [row.hit_id for row in store.served(None, 0, 9).items] == ["h-0"]
     assert [one.hit_id for one, _ in store.all_feedback()] == ["h-0"]
-    assert not probe(store, case="north0").complaints
+    assert not probe(store, forms=(asked("north0", "north").form,)).complaints
     assert store.generation() > generation
     assert store.erasures() > erasures
 

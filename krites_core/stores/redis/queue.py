@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, cast
 
 from krites_core.policy import Policy
-from krites_core.records import FOR_PEOPLE, Claim, QueuedCase, Wait
+from krites_core.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
 from krites_core.stores import rows
 from krites_core.stores.base import URGENCY, batches, held
 from krites_core.stores.budget import Spent, allow_call, day_of
@@ -106,6 +106,9 @@ class Queue(Keyspace):
 
     def dismiss(self, claim: Claim) -> None:
         self._link.run("dismiss", *held(claim))
+
+    def drop_feedback_case(self, asked: Asked) -> bool:
+        return bool(self._link.run("drop_feedback_case", asked.key, asked.form))
 
     def queued(self, key: str) -> QueuedCase | None:
         return self._one(self._link.run("cases", key)[0], _decode_case)

@@ -49,7 +49,7 @@ class Served(Keyspace):
             "put_feedback",
             *(feedback.hit_id, digest(feedback.owner), int(feedback.helpful)),
             pack(asdict(feedback)),
-            "" if feedback.helpful or decided else f"{feedback.case}:{feedback.entry}",
+            "" if feedback.helpful or decided else f"{feedback.form}:{feedback.entry}",
         )
         return None if before is None else bool(before)
 

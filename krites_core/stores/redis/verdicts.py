@@ -40,7 +40,8 @@ class Verdicts(Keyspace):
         self._apply("touch", self._touched)
         written = self._link.run(
             "settle",
-            *(verdict.asked.key, *verdict_arguments(verdict), int(policy.verdict_capacity)),
+            *(verdict.asked.key, *verdict_arguments(verdict), verdict.asked.form),
+            int(policy.verdict_capacity),
             *(claim.token if claim else "", json.dumps(dict(revisions))),
             *(case_arguments(follow_up) if follow_up else ("", "")),
             int(policy.queue_capacity),

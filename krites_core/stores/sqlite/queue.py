@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal
 
 from krites_core.policy import Policy
-from krites_core.records import FOR_PEOPLE, Claim, QueuedCase, Wait
+from krites_core.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
 from krites_core.stores import rows
 from krites_core.stores.base import FURTHEST_DUE_SECONDS, URGENCY, batches, held
 from krites_core.stores.budget import DAYS_KEPT, Spent, allow_call, day_of
@@ -156,6 +156,12 @@ class Queue(Tables):
     def dismiss(self, claim: Claim) -> None:
         with self._database.write() as db:
             _dismiss(db, *held(claim))
+
+    def drop_feedback_case(self, asked: Asked) -> bool:
+        query = """DELETE FROM cases WHERE key = ? AND why = 'feedback'
+            AND NOT EXISTS (SELECT 1 FROM feedback WHERE form = ? AND complaint)"""
+        with self._database.write(patient=True) as db:
+            return db.execute(query, (asked.key, asked.form)).rowcount > 0
 
     def queued(self, key: str) -> QueuedCase | None:
         return next(iter(self._select(rows.case, "SELECT * FROM cases WHERE key = ?", key)), None)

@@ -105,11 +105,11 @@ CREATE INDEX served_by_entry ON served (curated_id);
 
 -- `complaint` is set for a thumbs-down until a person decides its question.
 CREATE TABLE feedback (
-    id INTEGER PRIMARY KEY, hit_id TEXT NOT NULL UNIQUE, "case" TEXT NOT NULL, owner TEXT NOT NULL,
+    id INTEGER PRIMARY KEY, hit_id TEXT NOT NULL UNIQUE, form TEXT NOT NULL, owner TEXT NOT NULL,
     entry TEXT NOT NULL, helpful INTEGER NOT NULL, given_at REAL NOT NULL,
     complaint INTEGER NOT NULL
 );
-CREATE INDEX complaints ON feedback ("case", entry) WHERE complaint;
+CREATE INDEX complaints ON feedback (form, entry) WHERE complaint;
 
 CREATE TABLE IF NOT EXISTS sightings (
     id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL,

@@ -24,7 +24,7 @@ _KNOWN = """SELECT
     EXISTS (SELECT 1 FROM verdicts WHERE key = ?3),
     EXISTS (SELECT 1 FROM verdicts WHERE form = ?5 AND form != '')
         OR EXISTS (SELECT 1 FROM verdicts WHERE form = ?6 AND form != ''),
-    EXISTS (SELECT 1 FROM feedback WHERE "case" = ?3 AND complaint)
+    EXISTS (SELECT 1 FROM feedback WHERE form = ?5 AND complaint)
 """
 _PROBE = f"""{_KNOWN}, EXISTS (SELECT 1 FROM cases WHERE key = ?3), entries.*
     FROM (SELECT 1) LEFT JOIN entries ON key IN (?3, ?4) AND {LIVE.replace("?", "?1")}
@@ -143,7 +143,7 @@ class SqliteStore(StaticTier, Verdicts, Served):
             verdict=self.verdict(keys.case) if judged else None,
             queued=bool(queued),
             by_person=self._by_form(forms) if decided else None,
-            complaints=self._complaints(keys.case) if disliked else frozenset(),
+            complaints=self._complaints(forms[0]) if disliked else frozenset(),
         )
 
     def _by_form(self, forms: tuple[str, ...]) -> StoredVerdict | None:
@@ -151,9 +151,9 @@ class SqliteStore(StaticTier, Verdicts, Served):
         query = f"SELECT * FROM verdicts WHERE position = ({newest})"
         return next(iter(self._select(rows.verdict, query, *forms)), None)
 
-    def _complaints(self, case: str) -> frozenset[str]:
-        query = 'SELECT DISTINCT entry FROM feedback WHERE "case" = ? AND complaint'
-        return frozenset(entry for (entry,) in self._database.read(query, case))
+    def _complaints(self, form: str) -> frozenset[str]:
+        query = "SELECT DISTINCT entry FROM feedback WHERE form = ? AND complaint"
+        return frozenset(entry for (entry,) in self._database.read(query, form))
 
     def clear(self) -> None:
         with self._database.write(patient=True) as db:

@@ -39,9 +39,8 @@ class Verdicts(DynamicTier, Queue):
             for part in ("judged", "decided") if by_person else ("judged",):
                 excess = evict(db, "verdicts", part, f"AND part = '{part}' ORDER BY rowid", excess)
             if by_person:
-                db.execute(
-                    'UPDATE feedback SET complaint = 0 WHERE "case" = ? AND complaint', (key,)
-                )
+                query = "UPDATE feedback SET complaint = 0 WHERE form = ? AND complaint"
+                db.execute(query, (verdict.asked.form,))
             gone = (case["replaces"] if case else "") if pointer else key
             db.execute("DELETE FROM entries WHERE key = ?", (gone,))
             if pointer:

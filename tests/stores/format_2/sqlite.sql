@@ -110,13 +110,13 @@ CREATE TABLE served (
     origin TEXT NOT NULL, served_at REAL NOT NULL, key TEXT NOT NULL, tenant TEXT NOT NULL,
     audience TEXT NOT NULL, question TEXT NOT NULL, instructions TEXT NOT NULL
 );
-INSERT INTO served VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44865fea3f592e','de','curated',1800000000.0,'72f6f660c65eb29edc8a62ec27ae1646','north','[["locale", "de"]]','How do I pay?','');
+INSERT INTO served VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae16467ed845cce96f0753d9cfe94d5fd59f1bcdb831e9a6a015734b4e556dfd44865fea3f592e','de','curated',1800000000.0,'72f6f660c65eb29edc8a62ec27ae1646','north','[["locale", "de"]]','How do I pay?','');
 CREATE TABLE feedback (
-    id INTEGER PRIMARY KEY, hit_id TEXT NOT NULL UNIQUE, "case" TEXT NOT NULL, owner TEXT NOT NULL,
+    id INTEGER PRIMARY KEY, hit_id TEXT NOT NULL UNIQUE, form TEXT NOT NULL, owner TEXT NOT NULL,
     entry TEXT NOT NULL, helpful INTEGER NOT NULL, given_at REAL NOT NULL,
     complaint INTEGER NOT NULL
 );
-INSERT INTO feedback VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae1646cdb831e9a6a015734b4e556dfd44865fea3f592e','72f6f660c65eb29edc8a62ec27ae1646','cdb831e9a6a01573','4b4e556dfd44',1,1800000000.0,0);
+INSERT INTO feedback VALUES(1,'hit_72f6f660c65eb29edc8a62ec27ae16467ed845cce96f0753d9cfe94d5fd59f1bcdb831e9a6a015734b4e556dfd44865fea3f592e','7ed845cce96f0753d9cfe94d5fd59f1b','cdb831e9a6a01573','4b4e556dfd44',1,1800000000.0,0);
 CREATE TABLE sightings (
     id INTEGER PRIMARY KEY, tenant TEXT NOT NULL, question TEXT NOT NULL, answer TEXT NOT NULL,
     origin TEXT NOT NULL, similarity REAL NOT NULL, curated_id TEXT, seen_at REAL NOT NULL
@@ -175,7 +175,7 @@ CREATE INDEX verdicts_by_form ON verdicts (form) WHERE form != '';
 CREATE INDEX holdings_by_size ON holdings (part, held DESC, stamp);
 CREATE INDEX holdings_by_calls ON holdings (calls) WHERE part = 'cases' AND held > 0;
 CREATE INDEX served_by_entry ON served (curated_id);
-CREATE INDEX complaints ON feedback ("case", entry) WHERE complaint;
+CREATE INDEX complaints ON feedback (form, entry) WHERE complaint;
 CREATE TRIGGER wording_filed AFTER INSERT ON filings BEGIN
     INSERT INTO journal VALUES (NULL, 'static' || new.shelf, new.item, 1);
 END;

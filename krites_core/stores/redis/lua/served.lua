@@ -4,7 +4,7 @@
 --   served, feedback               hashes by hit id
 --   served:order, feedback:order   sorted sets, oldest first
 --   served:by_entry                index by the digest of the curated id
---   complaints                     index of undecided thumbs-down, by case and entry
+--   complaints                     index of undecided thumbs-down, by form and entry
 --   sightings                      list, newest first
 
 local OWNER_LENGTH = 32
@@ -41,13 +41,13 @@ local function keep_latest(order, capacity, remove)
   return excess > LOT
 end
 
-local function complaints(case)
-  local entries, from = {}, '[' .. case .. ':'
+local function complaints(form)
+  local entries, from = {}, '[' .. form .. ':'
   while true do
-    local member = call('ZRANGE', 'complaints', from, '(' .. case .. ';', 'BYLEX', 'LIMIT', 0, 1)[1]
+    local member = call('ZRANGE', 'complaints', from, '(' .. form .. ';', 'BYLEX', 'LIMIT', 0, 1)[1]
     if not member then return entries end
     local place = string.match(member, '^[^|]*')
-    table.insert(entries, string.sub(place, #case + 2))
+    table.insert(entries, string.sub(place, #form + 2))
     from = '[' .. place .. '}' -- The character after "|".
   end
 end
@@ -98,6 +98,13 @@ function writes.put_feedback(hit_id, owner, thumb, line, complaint)
     keep_latest('feedback:order', MAX_FEEDBACK, remove_feedback)
   end
   return before
+end
+
+function always.drop_feedback_case(key, form)
+  local case = load_case(key)
+  if not case or case.why ~= 'feedback' or complaints(form)[1] then return 0 end
+  remove_case(key)
+  return 1
 end
 
 function reads.feedback()

@@ -30,7 +30,7 @@ function reads.probe(case, generated, now, ...)
     call('HGET', 'verdicts', case),
     call('HEXISTS', 'cases:state', case),
     newest_with_form({ ... }),
-    complaints(case),
+    complaints((...) or ''),
   }
 end
 

@@ -31,7 +31,7 @@ end
 
 -- After these come the arguments of `enqueue`, empty if there is no follow-up, and then those of
 -- `put_entry` if there is a pointer.
-function writes.settle(key, record, tenant, part, form, capacity, token, revisions)
+function writes.settle(key, record, tenant, part, form, own_form, capacity, token, revisions)
   if token ~= '' and not held_case(key, token) then return 0 end
   for id, revision in pairs(cjson.decode(revisions)) do
     if revision_of(curated_line(id) or '') ~= revision then return 0 end
@@ -42,17 +42,17 @@ function writes.settle(key, record, tenant, part, form, capacity, token, revisio
   local excess = evict('judged', call('ZCARD', 'verdicts:order') - capacity, remove_verdict)
   if part == 'decided' then
     if held_in('judged') == 0 then evict('decided', excess, remove_verdict) end
-    for _, member in ipairs(filed('complaints', key, -1)) do
+    for _, member in ipairs(filed('complaints', own_form, -1)) do
       unfile('complaints', key_of(member))
     end
   end
-  if ARGV[12] then
+  if ARGV[13] then
     if case then remove_entry(case.replaces) end
-    put_entry(unpack(ARGV, 12))
+    put_entry(unpack(ARGV, 13))
   else
     remove_entry(key)
   end
-  if ARGV[9] ~= '' then enqueue(unpack(ARGV, 9, 11)) end
+  if ARGV[10] ~= '' then enqueue(unpack(ARGV, 10, 12)) end
   return 1
 end
 
