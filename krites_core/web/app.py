@@ -16,6 +16,7 @@ from krites_core import Krites
 from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
 from krites_core.web.access import Hosts, Tokens
+from krites_core.web.api.shortcut import LookupShortcut
 from krites_core.web.gate import Envelope, Gate
 from krites_core.web.jobs import Jobs
 from krites_core.web.site import Site
@@ -62,7 +63,12 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
-        middleware=[Middleware(Envelope), sessions, Middleware(Gate, tokens, hosts)],
+        middleware=[
+            Middleware(Envelope),
+            sessions,
+            Middleware(Gate, tokens, hosts),
+            Middleware(LookupShortcut),
+        ],
         exception_handlers=refusals.HANDLERS,  # type: ignore[arg-type]
     )
     app.state.site = Site(krites, tokens, jobs, prices)

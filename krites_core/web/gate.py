@@ -1,6 +1,7 @@
 """The checks that every request passes before its body is read, and every reply's headers."""
 
 import logging
+from functools import lru_cache
 from urllib.parse import urlencode
 
 from starlette.datastructures import MutableHeaders
@@ -28,13 +29,15 @@ _HEADERS = [
     (b"cross-origin-resource-policy", b"same-origin"),
 ]
 _READS = ("GET", "HEAD")
+_HOSTS_REMEMBERED = 32
 
 
 class Gate:
     """Refuses a foreign Host, a cross-site write, a missing token and an oversized body."""
 
     def __init__(self, app: ASGIApp, tokens: Tokens, hosts: Hosts) -> None:
-        self._app, self._tokens, self._hosts = app, tokens, hosts
+        self._app, self._tokens = app, tokens
+        self._accepts_host = lru_cache(_HOSTS_REMEMBERED)(hosts.accepts)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -46,7 +49,7 @@ class Gate:
 
     def _refusal(self, request: Request, limit: int) -> Response | None:
         headers = request.headers
-        if not self._hosts.accepts(headers.get("host", "")):
+        if not self._accepts_host(headers.get("host", "")):
             problem = "This server does not answer to that host name. Start it with --allow-host."
             return refusal(request, 400, problem)
         if request.method not in _READS and is_cross_site(headers):
