@@ -6,17 +6,18 @@ import secrets
 import signal
 import socket
 import sys
-import tempfile
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from krites_core import ConfigError, Krites, KritesError
+from krites_core import ConfigError, Krites
 from krites_core.cli.common import (
     DEFAULT_STORE,
     EmbedderOption,
@@ -28,9 +29,10 @@ from krites_core.cli.common import (
 )
 from krites_core.cli.figures import PriceOption, parse_prices
 from krites_core.cli.judges import JUDGE_NAMES, load_judge
-from krites_core.errors import require
+from krites_core.errors import StoreError, UnavailableError, require
 from krites_core.monitoring.prices import money
 from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, Tokens
+from krites_core.web.jobs import work_folder
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -38,8 +40,6 @@ if TYPE_CHECKING:
 # Workers are new processes, and inherit the command's settings through this variable.
 _SETTINGS = "KRITES_SERVE_SETTINGS"
 _SHORT_TOKEN_CHARS = 16
-_SHUTDOWN_SECONDS = 10
-_WORKER_START_SECONDS = 60
 _EVERY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _LOGGING: dict[str, Any] = {
     "version": 1,
@@ -48,6 +48,17 @@ _LOGGING: dict[str, Any] = {
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {"krites.web": {"level": "INFO"}},
+}
+_UVICORN: dict[str, Any] = {
+    "factory": True,
+    "ws": "none",
+    "log_config": _LOGGING,
+    # Its lines hold whole URLs, and those can hold a token or a question.
+    "access_log": False,
+    "server_header": False,
+    "timeout_graceful_shutdown": 10,
+    # A worker answers no health check while it loads its libraries.
+    "timeout_worker_healthcheck": 60,
 }
 
 
@@ -61,17 +72,19 @@ class _Settings:
     price: list[str]
     work_folder: str
 
-    def attach(self) -> Krites:
+    def attacher(self) -> Callable[[], Krites]:
         judge = load_judge(self.judge) if self.judge else None
         embedder = load_embedder(self.embedder)
-        return Krites.attach(self.store, judge=judge, embedder=embedder, create=True, serving=True)
+        return partial(
+            Krites.attach, self.store, judge=judge, embedder=embedder, create=True, serving=True
+        )
 
-    def app(self, krites: Krites) -> "FastAPI":
+    def app(self, attach: Callable[[], Krites]) -> "FastAPI":
         from krites_core.web.app import create_app
 
         hosts = Hosts(self.host, tuple(self.allowed_hosts))
         prices = parse_prices(self.price)
-        return create_app(krites, _tokens(), hosts, Path(self.work_folder), prices)
+        return create_app(attach, _tokens(), hosts, Path(self.work_folder), prices)
 
 
 def serve(
@@ -118,38 +131,37 @@ def serve(
     # Uvicorn raises the signal again once it has stopped, and the default action would end the
     # process with uploads still in the temporary folder.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with tempfile.TemporaryDirectory(prefix="krites-serve-", ignore_cleanup_errors=True) as folder:
-        settings = _Settings(store, judge, embedder, host, allow_host or [], price or [], folder)
+    with work_folder() as folder, ExitStack() as opened:
+        names, price = allow_host or [], price or []
+        settings = _Settings(store, judge, embedder, host, names, price, str(folder))
+        attach, krites = settings.attacher(), None
         # Opened here even for several workers, so that a bad setting or price is one clear error.
-        with settings.attach() as krites:
+        # An outage is not one: each worker logs it, and tries again.
+        with suppress(UnavailableError, StoreError):
+            krites = opened.enter_context(attach())
             if prices:
                 money(krites.stats(), prices)
-            _warn(krites, store, tokens, hosts)
-            if workers > 1:
-                krites.close()
-                os.environ[_SETTINGS] = json.dumps(asdict(settings))
-            link = tokens.admin if made_token else None
-            threading.Thread(target=_announce, args=(store, host, port, link), daemon=True).start()
-            uvicorn.run(
-                f"{__name__}:worker_app" if workers > 1 else lambda: settings.app(krites),
-                factory=True,
-                host=host,
-                port=port,
-                workers=workers,
-                ws="none",
-                log_config=_LOGGING,
-                # Its lines hold whole URLs, and those can hold a token or a question.
-                access_log=False,
-                server_header=False,
-                timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
-                timeout_worker_healthcheck=_WORKER_START_SECONDS,
-            )
+            if not krites.sizes().curated:
+                name = store_name(store)
+                note(f"note: {name} holds no vetted answers yet. Is it your app's store?")
+        _warn(tokens, hosts)
+        link = tokens.admin if made_token else None
+        threading.Thread(target=_announce, args=(store, host, port, link), daemon=True).start()
+        options = _UVICORN | {"host": host, "port": port, "workers": workers}
+        if workers == 1:
+            uvicorn.run(lambda: settings.app(lambda: krites or attach()), **options)
+        else:
+            from krites_core.web.workers import run_workers
+
+            opened.close()
+            os.environ[_SETTINGS] = json.dumps(asdict(settings))
+            run_workers(uvicorn.Config(f"{__name__}:worker_app", **options))
 
 
 def worker_app() -> "FastAPI":
     """The app of one of several workers."""
     settings = _Settings(**json.loads(os.environ[_SETTINGS]))
-    return settings.app(settings.attach())
+    return settings.app(settings.attacher())
 
 
 def _tokens() -> Tokens:
@@ -167,10 +179,7 @@ def _free_port(host: str, port: int) -> int:
         ) from error
 
 
-def _warn(krites: Krites, store: str, tokens: Tokens, hosts: Hosts) -> None:
-    with suppress(KritesError):
-        if not krites.sizes().curated:
-            note(f"note: {store_name(store)} holds no vetted answers yet. Is it your app's store?")
+def _warn(tokens: Tokens, hosts: Hosts) -> None:
     if not hosts.local:
         note("note: this is plain HTTP. Beyond a private network, put an HTTPS proxy in front.")
     for name, token in ((ADMIN_TOKEN, tokens.admin), (API_TOKEN, tokens.api)):

@@ -23,6 +23,7 @@ from krites_core.monitoring.stats import Stats, summarise
 from krites_core.records import Sighting, Sizes
 from krites_core.request import Request
 from krites_core.stores import Location
+from krites_core.stores.base import ERA
 from krites_core.text import checked_name, normalise
 from krites_core.types import Embedder
 
@@ -60,6 +61,14 @@ class Operating(Facade):
         self._ready.history.flush()
         self._runtime.store.forget(checked_name(tenant, "tenant"))
         self._runtime.learn()
+
+    @property
+    def erasures(self) -> int:
+        """A number that changes at each `forget` and `undo`, in any process on the store.
+
+        Whoever keeps a copy of the store's questions should drop it when this changes.
+        """
+        return self._ready.store.erasures() % ERA
 
     def clear(self) -> None:
         """Empty the dynamic tier and the queue. Curated entries and verdicts stay."""

@@ -1,8 +1,9 @@
 """Puts the server together."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, closing, suppress
 from importlib import resources
 from pathlib import Path
 
@@ -17,34 +18,41 @@ from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
 from krites_core.web.access import Hosts, Tokens
 from krites_core.web.api.shortcut import LookupShortcut
+from krites_core.web.attachment import Attachment
 from krites_core.web.gate import Envelope, Gate
 from krites_core.web.jobs import Jobs
 from krites_core.web.site import Site
 
 _SESSION_SECONDS = 7 * 86_400
-_TIDY_SECONDS = 60
+_UPKEEP_SECONDS = 2
 
 
 def create_app(
-    krites: Krites, tokens: Tokens, hosts: Hosts, work_folder: Path, prices: Prices
+    attach: Callable[[], Krites], tokens: Tokens, hosts: Hosts, work_folder: Path, prices: Prices
 ) -> FastAPI:
-    """The ASGI app of one worker. It closes `krites` when it shuts down.
+    """The ASGI app of one worker. It calls `attach` until that works, and closes the cache last.
 
     Workers share nothing but the store, the tokens and `work_folder`: a session is a signed cookie.
     """
-    jobs = Jobs(work_folder)
+    attachment = Attachment(attach)
+    jobs = Jobs(work_folder, lambda: attachment.require().erasures)
 
-    async def keep_tidy() -> None:
-        while True:
-            await asyncio.sleep(_TIDY_SECONDS)
-            await asyncio.to_thread(jobs.tidy)
+    def keep_up(stopping: threading.Event) -> None:
+        while not stopping.wait(_UPKEEP_SECONDS):
+            attachment.try_again()
+            with suppress(OSError):
+                jobs.tidy()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with krites:
-            tidying = asyncio.create_task(keep_tidy())
+        with closing(attachment):
+            attachment.try_again()
+            stopping = threading.Event()
+            upkeep = threading.Thread(target=keep_up, args=(stopping,), daemon=True)
+            upkeep.start()
             yield
-            tidying.cancel()
+            stopping.set()
+            await asyncio.to_thread(upkeep.join)
             await asyncio.to_thread(jobs.stop)
 
     sessions = Middleware(
@@ -71,7 +79,7 @@ def create_app(
         ],
         exception_handlers=refusals.HANDLERS,  # type: ignore[arg-type]
     )
-    app.state.site = Site(krites, tokens, jobs, prices)
+    app.state.site = Site(attachment, tokens, jobs, prices)
     api.add_to(app)
     console.add_to(app)
     shared = (resources.files("krites_core.reporting") / "templates" / "figures.css").read_bytes()

@@ -2,6 +2,9 @@
 
 A job runs on a thread of the worker that started it, and keeps its state in a folder that all
 workers share. Its thread rewrites that state twice a second, so an old one means a dead worker.
+
+A job that copies customers' questions out of the store notes how many erasures the store has had,
+and is deleted at the next one. So `forget` reaches it, from whichever process it is called.
 """
 
 import json
@@ -9,14 +12,18 @@ import logging
 import re
 import secrets
 import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 from weakref import WeakSet
+
+from filelock import FileLock
 
 from krites_core import ConfigError, KritesError
 from krites_core.errors import describe
@@ -35,6 +42,22 @@ _STOPPED = "the server stopped before this was finished"
 _MOST_KEPT = 10
 _MOST_RUNNING = 4
 _ID = re.compile(r"[a-z]+-[0-9a-f]{16}")
+_PREFIX, _LOCK = "krites-serve-", "in-use"
+
+
+@contextmanager
+def work_folder() -> Iterator[Path]:
+    """A temporary folder for a server's jobs. First it deletes what killed servers left behind."""
+    for left in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*"):
+        with suppress(OSError):
+            if not left.is_symlink() and any(left.glob("*/state.json")):
+                with FileLock(left / _LOCK, blocking=False):
+                    shutil.rmtree(left)
+    with (
+        tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as name,
+        FileLock(Path(name, _LOCK)),
+    ):
+        yield Path(name)
 
 
 @dataclass(slots=True)
@@ -48,6 +71,7 @@ class Job:
     done: int = 0
     total: int = 0
     problem: str = ""
+    erasures: int | None = None
 
     @property
     def kind(self) -> str:
@@ -55,12 +79,21 @@ class Job:
 
 
 class Jobs:
-    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
-        self._folder, self._clock = folder, clock
+    def __init__(
+        self, folder: Path, erasures: Callable[[], int], clock: Callable[[], float] = time.time
+    ) -> None:
+        self._folder, self._erasures, self._clock = folder, erasures, clock
         self._stopping = threading.Event()
         self._watchers: WeakSet[threading.Thread] = WeakSet()
 
-    def start(self, kind: str, work: Work, prepare: Callable[[Path], None] | None = None) -> str:
+    def start(
+        self,
+        kind: str,
+        work: Work,
+        prepare: Callable[[Path], None] | None = None,
+        *,
+        copies_questions: bool = False,
+    ) -> str:
         """Start `work` and return the job's id. `prepare` first fills its folder, on this thread.
 
         It waits a moment, so that quick work needs no progress page.
@@ -68,6 +101,7 @@ class Jobs:
         if sum(job.state == "running" for job in self.tidy()) >= _MOST_RUNNING:
             raise ConfigError("the server is busy with other long work; try again in a minute")
         job = Job(f"{kind}-{secrets.token_hex(8)}", self._clock(), self._clock())
+        job.erasures = self._erasures() if copies_questions else None
         self.folder(job.id).mkdir(parents=True)
         self._save(job)
         if prepare:
@@ -108,12 +142,20 @@ class Jobs:
         for job in sorted(found, key=lambda job: -job.started_at):
             crowded = sum(newer.kind == job.kind for newer in kept) >= _MOST_KEPT
             if self._expired(job) or (crowded and job.state != "running"):
-                shutil.rmtree(self.folder(job.id), ignore_errors=True)
+                self.delete(job.id)
             else:
                 kept.append(job)
         return kept
 
+    def delete(self, job_id: str) -> None:
+        shutil.rmtree(self.folder(job_id), ignore_errors=True)
+
     def _expired(self, job: Job) -> bool:
+        # A job writes its result last, so one that is running has no questions on disk yet.
+        with suppress(KritesError):
+            copied = job.erasures is not None and job.state != "running"
+            if copied and job.erasures != self._erasures():
+                return True
         return self._clock() - job.seen_at > KEPT_SECONDS
 
     def _read(self, job_id: str) -> Job | None:

@@ -8,15 +8,21 @@ from fastapi import Depends, Request
 from krites_core import Krites
 from krites_core.monitoring.prices import Prices
 from krites_core.web.access import Tokens
+from krites_core.web.attachment import Attachment
 from krites_core.web.jobs import Jobs
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
-    krites: Krites
+    attachment: Attachment
     tokens: Tokens
     jobs: Jobs
     prices: Prices
+
+    @property
+    def krites(self) -> Krites:
+        """Raises `UnavailableError` if the store has never answered."""
+        return self.attachment.require()
 
 
 def site_of(request: Request) -> Site:

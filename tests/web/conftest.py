@@ -32,7 +32,9 @@ def serve(tmp_path):
     running = []
 
     def serve(krites, hosts=None):
-        app = create_app(krites, Tokens(ADMIN, API), hosts or Hosts(), tmp_path / "work", {})
+        app = create_app(
+            lambda: krites, Tokens(ADMIN, API), hosts or Hosts(), tmp_path / "work", {}
+        )
         listener = socket.create_server(("127.0.0.1", 0))
         server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],))

@@ -137,7 +137,7 @@ def test_a_wrong_match_is_rejected_from_the_entrys_questions(page, krites, embed
 
 
 @on_every_store
-def test_an_upload_is_previewed_then_imported(page, krites):
+def test_an_upload_is_previewed_then_imported(page, krites, tmp_path):
     upload(page, NEW_FAQ, retire=True)
     rows = page.get_by_role("listitem")
     expect(rows).to_contain_text([f"Retired {LOCK.question}", "After: Call us.", "New Any fees?"])
@@ -146,6 +146,7 @@ def test_an_upload_is_previewed_then_imported(page, krites):
     expect(page.get_by_text("1 new, 1 changed, 1 retired")).to_be_visible()
     assert {entry.answer for entry in krites.curated()} == {"Call us.", "None."}
     assert krites.versions("reset")[0].source == "faq.csv"
+    assert not list(tmp_path.glob("work/**/faq.csv"))
 
 
 def test_a_long_import_shows_progress_until_it_ends(page, embedder, monkeypatch):

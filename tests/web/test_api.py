@@ -137,3 +137,15 @@ def test_the_description_names_the_token_and_the_shapes(app):
     assert described["paths"]["/healthz"]["get"]["security"] == []
     assert "curated_id" in described["components"]["schemas"]["Hit"]["properties"]
     assert all(path.startswith(("/v1/", "/healthz")) for path in described["paths"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [("application/json; charset=utf-8", 200), ("application/x+json", 200), ("text/plain", 422)],
+)
+def test_a_lookup_must_say_that_it_is_json(app, kind, status):
+    body = f'{{"question": "{RESET.question}"}}'
+    reply = app.post("/v1/lookup", content=body, headers={"Content-Type": kind})
+    assert (reply.status_code, reply.headers["content-type"]) == (status, "application/json")
+    assert (RESET.answer in reply.text) == (status == 200)
+    assert reply.headers["cache-control"] == "no-store"

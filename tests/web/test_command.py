@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -99,6 +100,43 @@ def test_workers_share_sessions_uploads_and_the_store_with_a_running_app(start, 
     assert "POST /answers/import 303" in log
     assert ADMIN not in log
     assert API not in log
+
+
+def workers_of(server):
+    children = Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()
+    return {int(at) for at in children if b"spawn_main" in Path(f"/proc/{at}/cmdline").read_bytes()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the workers in /proc")
+def test_a_worker_killed_during_a_health_check_is_replaced_without_its_timeout(start, store):
+    server = start(*SERVE, "--store", store, "--port", 0, "--workers", 2, **TOKENS)
+    printed(server, "Serving")
+    wait_until(lambda: len(workers_of(server)) == 2, "the workers")
+    stuck = min(workers_of(server))
+    os.kill(stuck, signal.SIGSTOP)
+    try:
+        with pytest.raises(subprocess.TimeoutExpired):
+            server.wait(2)
+    finally:
+        os.kill(stuck, signal.SIGKILL)
+    wait_until(lambda: len(workers_of(server) - {stuck}) == 2, "a new worker", seconds=45)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_it_starts_while_redis_is_down_and_serves_once_it_is_back(
+    start, start_redis, make, workers
+):
+    redis = start_redis()
+    make(redis.url, curated=[RESET], judge=None).close()
+    redis.kill()
+    server = start(*SERVE, "--store", redis.url, "--port", 0, "--workers", workers, **TOKENS)
+    asking = {"question": RESET.question}
+    with client(base_url=printed(server, r"http://\S+"), headers=bearer(ADMIN)) as user:
+        assert user.post("/v1/lookup", json=asking).json() == {"hit": None}
+        assert user.post("/v1/update", json=asking | {"answer": "No."}).status_code == 200
+        assert [user.get(path).status_code for path in ("/healthz", "/", "/gaps")] == [503] * 3
+        redis.start()
+        wait_until(lambda: user.post("/v1/lookup", json=asking).json()["hit"], "the store")
 
 
 def test_it_judges_when_given_a_judge(start, store, krites, embedder):

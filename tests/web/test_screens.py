@@ -145,6 +145,20 @@ def test_gaps_become_phrasings_or_a_new_answer(page, krites, embedder):
     expect(page.get_by_label(freeze)).to_have_count(0)
 
 
+@on_every_store
+def test_forget_in_another_process_reaches_the_list_of_gaps(page, krites, make, store, tmp_path):
+    miss(krites, "Mortgages for Ann?", tenant="ann")
+    page.goto("/gaps")
+    page.get_by_role("textbox").fill("We do not lend.")
+    [kept] = (tmp_path / "work").glob("*/result.json")
+    assert "Ann" in kept.read_text()
+    make(store, judge=None).forget("ann")
+    press(page, "Add as a new answer")
+    expect(page.get_by_role("main")).to_contain_text("no longer kept")
+    expect(page.get_by_role("main")).to_contain_text("We do not lend.")
+    wait_until(lambda: not kept.exists(), "the deletion")
+
+
 def test_try_it_follows_the_audience_and_counts_nothing(page, krites):
     krites.curate([Curated(RESET.question, "Per Link.", audience={"locale": "de"})])
     page.goto("/try")

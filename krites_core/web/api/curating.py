@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from krites_core import ConfigError
 from krites_core.web.api.shapes import Done, Entry, Input, Limit, Listing, Name, Offset, Output
 from krites_core.web.entries import history
-from krites_core.web.site import Cache
+from krites_core.web.site import Cache, TheSite
 
 router = APIRouter(tags=["curating"])
 
@@ -103,7 +103,8 @@ def sync(krites: Cache, batch: Batch) -> Any:
 
 
 @router.post("/forget")
-def forget(krites: Cache, given: Tenant) -> Done:
+def forget(site: TheSite, given: Tenant) -> Done:
     """Erase a tenant's questions, generated answers and verdicts."""
-    krites.forget(given.tenant)
+    site.krites.forget(given.tenant)
+    site.jobs.tidy()
     return Done()

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 from starlette.exceptions import HTTPException
 
 from krites_core.web.api.shapes import Answer, Asking, Done, Hit, Input, Name, Output, Problem
-from krites_core.web.site import Cache, site_of
+from krites_core.web.site import Cache, TheSite, site_of
 
 router = APIRouter(tags=["serving"])
 health = APIRouter(tags=["serving"])
@@ -24,9 +24,9 @@ class Feedback(Input):
 
 
 @health.get("/healthz", responses={503: {"model": Problem}}, openapi_extra={"security": []})
-def healthz(krites: Cache) -> Done:
+def healthz(site: TheSite) -> Done:
     """200 when the server can serve, and 503 while its store does not answer."""
-    if not krites.ready:
+    if not (site.attachment.krites and site.krites.ready):
         raise HTTPException(503, "The store does not answer.")
     return Done()
 
@@ -34,14 +34,16 @@ def healthz(krites: Cache) -> Done:
 @router.post("/lookup")
 async def lookup(request: Request, asking: Asking) -> Found:
     """The cached answer, or null. A fault in the cache is a miss, not an error."""
-    hit = await site_of(request).krites.alookup(asking.question, **asking.arguments())
+    krites, arguments = site_of(request).attachment.krites, asking.arguments()
+    hit = await krites.alookup(asking.question, **arguments) if krites else None
     return Found(hit=Hit.model_validate(hit) if hit else None)
 
 
 @router.post("/update")
-async def update(krites: Cache, answered: Answered) -> Done:
+async def update(request: Request, answered: Answered) -> Done:
     """Store the model's answer to a question that missed."""
-    await krites.aupdate(answered.question, answered.answer, **answered.arguments())
+    if krites := site_of(request).attachment.krites:
+        await krites.aupdate(answered.question, answered.answer, **answered.arguments())
     return Done()
 
 

@@ -20,7 +20,7 @@ from krites_core.web.console.forms import Offset, Posted, typed
 from krites_core.web.jobs import Job, Jobs, Progress
 from krites_core.web.limits import MAX_UPLOAD_BYTES, UPLOAD_PATH, size_in_words
 from krites_core.web.rendering import link, page
-from krites_core.web.site import Cache, TheSite
+from krites_core.web.site import Cache, Site, TheSite
 from krites_core.web.words import FIELDS, conditions
 
 router = APIRouter()
@@ -101,7 +101,7 @@ def start_import(site: TheSite, job: str) -> Response:
     previewed = _job(site.jobs, "preview", job)
     if previewed.state != "done" or "problem" in (plan := site.jobs.result(previewed)):
         return RedirectResponse(link("/answers/preview", job=job), 303)
-    work = partial(_import, site.krites, site.jobs.folder(job), plan)
+    work = partial(_import, site, job, plan)
     return RedirectResponse(link("/answers/import", job=site.jobs.start("import", work)), 303)
 
 
@@ -147,6 +147,7 @@ def _preview(krites: Krites, upload: Upload, folder: Path, _: Progress) -> dict[
         faq = upload.read(folder)
         changes = krites.sync(faq, retire_missing=upload.retire_missing, dry_run=True)
     except ConfigError as error:
+        upload.path(folder).unlink()
         return {"upload": asdict(upload), "problem": for_the_form(str(error))}
     entries = {entry.id: entry for entry in faq.entries}
     entries |= {entry.id: entry for entry in krites.curated()}
@@ -188,16 +189,19 @@ def _replaced(changes: Changes) -> str:
 
 
 def _import(
-    krites: Krites, folder: Path, previewed: dict[str, Any], _: Path, progress: Progress
+    site: Site, preview: str, previewed: dict[str, Any], _: Path, progress: Progress
 ) -> dict[str, int]:
     upload = Upload(**previewed["upload"])
-    sync = partial(krites.sync, upload.read(folder), retire_missing=upload.retire_missing)
+    faq = upload.read(site.jobs.folder(preview))
+    sync = partial(site.krites.sync, faq, retire_missing=upload.retire_missing)
     if _replaced(sync(dry_run=True)) != previewed["replaces"]:
         raise ConfigError(
             "the answers have changed since this preview, so nothing was imported. Upload the file"
             " again to see what it would change now"
         )
-    return _counts(sync(progress=progress, source=upload.name))
+    changes = sync(progress=progress, source=upload.name)
+    site.jobs.delete(preview)
+    return _counts(changes)
 
 
 def _counts(changes: Changes) -> dict[str, int]:

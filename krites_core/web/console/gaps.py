@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
-from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
 from krites_core import ConfigError, Curated, Krites, KritesError
@@ -44,7 +43,7 @@ def gaps(request: Request, site: TheSite, job: str = "", offset: Offset = 0) -> 
 def look_again(site: TheSite) -> Response:
     latest = site.jobs.latest("gaps")
     running = latest.id if latest and latest.state == "running" else None
-    job = running or site.jobs.start("gaps", partial(_find, site.krites))
+    job = running or site.jobs.start("gaps", partial(_find, site.krites), copies_questions=True)
     return RedirectResponse(link("/gaps", job=job), 303)
 
 
@@ -54,9 +53,11 @@ def add(
 ) -> Response:
     found = site.jobs.get("gaps", job)
     groups = site.jobs.result(found) if found and found.state == "done" else []
-    if found is None or group >= len(groups):
-        raise HTTPException(404, "That list is no longer kept. Open Gaps for a new one.")
     ticked, answer = form.getlist("question"), typed(form, "answer")
+    if found is None or group >= len(groups):
+        problem = "That list is no longer kept, so nothing was added. Open Gaps for a new one."
+        kept = "" if "as_phrasings" in form else answer
+        return page(request, "refusal.html", 404, title="Out of date", problem=problem, typed=kept)
     questions = [text for at, text in enumerate(groups[group]["questions"]) if str(at) in ticked]
     try:
         if not questions:
