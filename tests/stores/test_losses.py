@@ -7,13 +7,14 @@ from contextlib import closing
 
 import pytest
 
-from krites_core import ConfigError, Curated, Krites, KritesError, Request
+from krites_core import ConfigError, Curated, Krites, KritesError, Policy, Request
 from krites_core.curation.catalog import Catalog
 from krites_core.errors import StoreError, UnavailableError
 from krites_core.indexes.memory import MemoryIndex
 from krites_core.stores.sqlite.database import FILE_NAME
 from tests.redis_server import wait_until
 from tests.stores.records import NOW, case, curate, enqueue, faq, probe, vector
+from tests.support import PlacedEmbedder
 
 PAY = Curated("How do I pay?", "By card.", "pay")
 OPEN = Curated("When do you open?", "At nine.", "open")
@@ -51,6 +52,62 @@ def test_a_zeroed_page_costs_only_its_own_answers_and_the_rest_is_rescued(make, 
     stats = rescued.stats()
     assert (list(rescued.curated()), stats.verdicts) == ([PAY], 1)
     assert 55 < stats.dynamic_entries < 61
+
+
+def zero_tables(path, *tables):
+    with closing(sqlite3.connect(path)) as db:
+        roots = dict(db.execute("SELECT name, rootpage FROM sqlite_schema"))
+    with path.open("r+b") as file:
+        for table in tables:
+            file.seek((roots[table] - 1) * 4096)
+            file.write(bytes(4096))
+
+
+@pytest.mark.parametrize("tables", [["state"], ["spare_state"], ["state", "spare_state"]])
+def test_a_zeroed_page_of_settings_costs_no_answer(make, embedder, tmp_path, caplog, tables):
+    loose = embedder.place("Can I settle up?", near=PAY.question, cosine=0.7)
+    near = embedder.place("how do I pay", near=PAY.question, cosine=0.97)
+    with make(curated=[PAY], judge=None) as krites:
+        krites.decide(Request(loose), "pay")
+        krites.update("Name a river", "The Nile.")
+    zero_tables(tmp_path / "store" / FILE_NAME, *tables)
+
+    krites = make(curated=[PAY, OPEN], judge=None, policy=Policy(capacity=2))
+    assert "settings were damaged" in caplog.text
+    assert answer(krites, near) == answer(krites, loose) == PAY.answer
+    assert answer(krites, OPEN.question) == OPEN.answer
+    krites.update("Name a lake", "Erie.")
+    assert (answer(krites, "Name a river"), answer(krites, "Name a lake")) == (None, "Erie.")
+    stats = krites.stats()
+    assert (stats.dynamic_entries, stats.verdicts, stats.faults) == (2, 1, {"store": 1})
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_a_backup_is_whole_after_the_settings_page_is_zeroed(make, tmp_path, monkeypatch, writable):
+    store, policy = tmp_path / "store", Policy(capacity=7)
+    with make(curated=[PAY], judge=None, policy=policy) as krites:
+        krites.decide(Request("Can I settle up?"), "pay")
+    zero_tables(store / FILE_NAME, "state")
+    monkeypatch.setattr(os, "access", lambda path, mode: writable or path != store)
+    with Krites.attach(store) as tool:
+        tool.backup(tmp_path / "rescued")
+    with Krites.attach(tmp_path / "rescued") as tool:
+        assert (list(tool.curated()), tool.stats().verdicts, tool.policy) == ([PAY], 1, policy)
+    with pytest.raises(ConfigError, match="filled by embedder"):
+        make(tmp_path / "rescued", embedder=PlacedEmbedder(id="another"))
+
+
+def test_a_running_store_mends_its_settings_page(open_store, tmp_path, faults):
+    store = open_store(tmp_path)
+    curate(store, faq("a"))
+    generation = store.generation()
+    store._database.close()
+    zero_tables(tmp_path / FILE_NAME, "state")
+    store.maintain(NOW)
+    assert "Nothing was lost" in str(faults.pop())
+    assert store.generation() > generation
+    curate(store, faq("b"))
+    assert [near.entry.id for near in store.nearest_curated(vector("b"), 2)] == ["b", "a"]
 
 
 def test_a_backup_or_copy_that_lacks_a_damaged_record_fails(make, tmp_path):

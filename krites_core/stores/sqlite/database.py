@@ -114,8 +114,6 @@ class Database(ForkAware):
             self._address += "?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1"
 
     def _bring_up_to_date(self, migrate: Callable[[sqlite3.Connection], None]) -> None:
-        if self.read_only:
-            self._move_to_memory()
         try:
             self._change_format(migrate)
         except DamagedError:
@@ -127,18 +125,26 @@ class Database(ForkAware):
     def _change_format(
         self, migrate: Callable[[sqlite3.Connection], None], without: str = ""
     ) -> None:
+        with self.repair() as db:
+            if (version := _version(db)) != FORMAT_VERSION:
+                if without:
+                    abandon_table(db, without)
+                (migrate if version else create_tables)(db)
+                db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+    @contextmanager
+    def repair(self) -> Iterator[sqlite3.Connection]:
+        """A transaction that a read-only store allows too, on its private copy."""
+        if self.read_only and self._address != ":memory:":
+            self._move_to_memory()
         with self._use(self._writer, _PATIENT_SECONDS) as db:
             db.execute("BEGIN IMMEDIATE")
             with db:
-                if (version := _version(db)) != FORMAT_VERSION:
-                    if without:
-                        abandon_table(db, without)
-                    (migrate if version else create_tables)(db)
-                    db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+                yield db
 
     def _move_to_memory(self) -> None:
-        """A file that cannot be written is migrated as a private copy."""
+        """A file that cannot be written is migrated or mended as a private copy."""
         with self._use(self._writer, self._timeout_seconds) as db:
             self._address, slot = ":memory:", _Slot()
             slot.connection = self._connect()

@@ -127,6 +127,17 @@ CREATE TABLE journal (
     seq INTEGER PRIMARY KEY, partition TEXT NOT NULL, item INTEGER NOT NULL, added INTEGER NOT NULL
 );
 
+-- The settings that cannot be worked out again, far in the file from `state`: see state.py.
+CREATE TABLE spare_state (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TRIGGER setting_written AFTER INSERT ON state
+WHEN new.name IN ('embedder', 'width', 'policy') BEGIN
+    REPLACE INTO spare_state VALUES (new.name, new.value);
+END;
+CREATE TRIGGER setting_removed AFTER DELETE ON state BEGIN
+    DELETE FROM spare_state WHERE name = old.name;
+END;
+
 CREATE TRIGGER wording_filed AFTER INSERT ON filings BEGIN
     INSERT INTO journal VALUES (NULL, 'static' || new.shelf, new.item, 1);
 END;

@@ -14,6 +14,7 @@ from krites_core.stores.sqlite.migration import migrate
 from krites_core.stores.sqlite.mirror import CHANGES_KEPT
 from krites_core.stores.sqlite.served import Served
 from krites_core.stores.sqlite.sql import increase, state
+from krites_core.stores.sqlite.state import mend_state
 from krites_core.stores.sqlite.static import StaticTier
 from krites_core.stores.sqlite.verdicts import Verdicts, note_erasure
 
@@ -42,6 +43,7 @@ class SqliteStore(StaticTier, Verdicts, Served):
     def open(self) -> None:
         era = self._database.era
         self._database.open(migrate)
+        mend_state(self._database, self._on_fault)
         if era != self._database.era:
             self.put_setting("awaits_copy", AFTER_A_LOSS, overwrite=True)
         self._mirror.detach()
@@ -79,6 +81,7 @@ class SqliteStore(StaticTier, Verdicts, Served):
             return
         try:
             if not self._database.read_only:
+                mend_state(self._database, self._on_fault)
                 self._tidy(now)
         except DamagedError as error:
             self._on_fault(error)

@@ -158,6 +158,10 @@ INSERT INTO journal VALUES(16,'static*',100663296,1);
 INSERT INTO journal VALUES(17,'static838056da23cb5f653ea42220508621cc',100663296,1);
 INSERT INTO journal VALUES(18,'static4fa95dbcf658b8c6afb5474e3d9b1096',100663296,1);
 INSERT INTO journal VALUES(19,'static*',117440512,1);
+CREATE TABLE spare_state (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+INSERT INTO spare_state VALUES('embedder','dial');
+INSERT INTO spare_state VALUES('policy','{"static_threshold": 0.9, "dynamic_threshold": 0.85, "grey_floor": 0.5, "shortlist": 5, "guard": false, "max_error": null, "first_ask": "background", "wait_seconds": 2.0, "turns": "verified", "share_verdicts": false, "served_capacity": 100000, "capacity": 100000, "ttl_seconds": null, "judge_calls_per_day": 5000, "judge_calls_per_second": null, "judge_concurrency": 4, "queue_capacity": 10000, "verdict_capacity": 100000}');
+INSERT INTO spare_state VALUES('width','2');
 CREATE INDEX curated_by_shape ON curated (shape) WHERE shape != '';
 CREATE INDEX wordings_by_entry ON wordings (curated_id);
 CREATE INDEX filings_by_key ON filings (key, shelf);
@@ -176,6 +180,13 @@ CREATE INDEX holdings_by_size ON holdings (part, held DESC, stamp);
 CREATE INDEX holdings_by_calls ON holdings (calls) WHERE part = 'cases' AND held > 0;
 CREATE INDEX served_by_entry ON served (curated_id);
 CREATE INDEX complaints ON feedback (form, entry) WHERE complaint;
+CREATE TRIGGER setting_written AFTER INSERT ON state
+WHEN new.name IN ('embedder', 'width', 'policy') BEGIN
+    REPLACE INTO spare_state VALUES (new.name, new.value);
+END;
+CREATE TRIGGER setting_removed AFTER DELETE ON state BEGIN
+    DELETE FROM spare_state WHERE name = old.name;
+END;
 CREATE TRIGGER wording_filed AFTER INSERT ON filings BEGIN
     INSERT INTO journal VALUES (NULL, 'static' || new.shelf, new.item, 1);
 END;
