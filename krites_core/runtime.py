@@ -26,7 +26,7 @@ from krites_core.serving.history import History
 from krites_core.serving.intake import Intake
 from krites_core.serving.prompt_verdicts import PromptVerdicts
 from krites_core.serving.reader import Reader
-from krites_core.stores.base import Store
+from krites_core.stores.base import Setting, Store
 from krites_core.types import Curated, Embedder, Judge
 
 _UPKEEP_SECONDS = 1.0
@@ -97,6 +97,7 @@ class Runtime(ForkAware):
                 if curated is not None:
                     patience = _START_TIMEOUTS * self.timeout_seconds
                     run_while_it_advances(self._apply_curated, patience)
+                self._check_embedder()
             except (UnavailableError, StoreError) as error:
                 self.monitor.fault("start", error)
             if self._state == "open":
@@ -126,13 +127,20 @@ class Runtime(ForkAware):
 
     def _forget_what_was_written(self) -> None:
         self._settings_written = self._curated_applied = False
+        self._unembedded: dict[str, str] = {}
         self._width = 0
 
+    @property
+    def _has_embedder(self) -> bool:
+        return not isinstance(self.embedding.embedder, MissingEmbedder)
+
+    def _check_embedder(self) -> None:
+        if isinstance(self.embedding.embedder, MissingEmbedder):
+            raise UnavailableError(self.embedding.embedder.reason)
+
     def _write_settings(self) -> None:
-        embedder = self.embedding.embedder
-        if isinstance(embedder, MissingEmbedder):
-            raise embedder.error
-        claim_embedder(self.store, embedder.id)
+        if self._has_embedder:
+            claim_embedder(self.store, self.embedding.embedder.id)
         if self._stores_policy:
             self.store.put_setting("policy", self.policy.to_json(), overwrite=True)
         self._settings_written = True
@@ -140,8 +148,14 @@ class Runtime(ForkAware):
     def _apply_curated(self, progress: Progress | None = None) -> None:
         if self._curated is not None and self._applying.acquire(blocking=False):
             try:
-                self.catalog.apply_once(self._curated, progress)
-                self._curated_applied = True
+                if not self._curated_applied:
+                    self._unembedded = self.catalog.apply_once(self._curated, progress)
+                    self._curated_applied = True
+                if self._unembedded and self._has_embedder:
+                    self.catalog.add_vectors(self._unembedded, progress)
+                    self._unembedded = {}
+                    if self.learner:
+                        self.learner.start_over()
             finally:
                 self._applying.release()
 
@@ -248,7 +262,8 @@ class Runtime(ForkAware):
 
     def _notice_lost_data(self) -> None:
         """A Redis server can come back from a restart empty, or with an older snapshot."""
-        if self._settings_written and self.store.setting("embedder") is None:
+        written: Setting = "embedder" if self._has_embedder else "id"
+        if self._settings_written and self.store.setting(written) is None:
             self._state = "down"
         else:
             generation, erasures = self.store.generation(), self.store.erasures()
@@ -265,10 +280,11 @@ class Runtime(ForkAware):
     def _write_what_is_missing(self) -> None:
         if isinstance(self.embedding.embedder, MissingEmbedder):
             self.embedding.embedder = self.embedding.embedder.retry()
+            self._settings_written &= not self._has_embedder
         if not self._settings_written:
             self._write_settings()
-        if not self._curated_applied:
-            self._apply_curated()
+        self._apply_curated()
+        self._check_embedder()
 
     def _announce_pause(self) -> None:
         cause, now = self.worker.paused if self.worker else None, self.clock()

@@ -13,7 +13,7 @@ from krites_core import verdicts
 from krites_core.curation.changes import Changes, earlier_ids, plan, with_phrasings
 from krites_core.curation.conflicts import find_conflicts
 from krites_core.curation.faq import Faq
-from krites_core.errors import ConfigError, StaleEditError
+from krites_core.errors import ConfigError, StaleEditError, UnavailableError
 from krites_core.files.table import listing
 from krites_core.monitoring.monitor import log
 from krites_core.records import QueuedCase, applied_key, wordings
@@ -28,12 +28,14 @@ Progress = Callable[[int, int], None]
 _BATCH = 256
 _ATTEMPTS = 5
 _AT_START = "curated="
+_NO_VECTORS = " without vectors"
 
 
 @dataclass(frozen=True)
 class Catalog:
     store: Store
-    embedding: Embedding
+    embedding: Embedding | None
+    """With None, a new wording gets no vector."""
     submit: Callable[[QueuedCase], None]
     clock: Callable[[], float]
 
@@ -86,21 +88,32 @@ class Catalog:
         found = self.store.curated(ids) if ids else {}
         return [at for at in ids if at in found and found[at].answer in answers[at]]
 
-    def apply_once(self, entries: Iterable[Curated], progress: Progress | None = None) -> None:
+    def apply_once(
+        self, entries: Iterable[Curated], progress: Progress | None = None
+    ) -> dict[str, str]:
         """Write the entries that `curated=` has never given before in this form.
 
-        So neither a restart nor an older release of the app undoes an owner's edits.
+        So neither a restart nor an older release of the app undoes an owner's edits. While the
+        embedder is down they are written without vectors, and are matched exactly. Returns the id
+        of each entry that waits for `add_vectors`, by its applied key.
         """
         faq = as_faq(entries)
         if faq.additions:
             raise ConfigError(f"{faq.source} adds phrasings to other entries; use `krites import`")
         keys = {applied_key(entry): entry for entry in faq.entries}
         done = self.store.applied(keys)
+        marked = self.store.applied([key + _NO_VECTORS for key in keys if key not in done])
+        waiting = {key.removesuffix(_NO_VECTORS) for key in marked}
+        done |= waiting
         if new := {key: entry for key, entry in keys.items() if key not in done}:
-            fresh = replace(faq, entries=list(new.values()))
-            changes = self.sync(
-                fresh, progress=progress, source=_AT_START + faq.source, applied=new
-            )
+            fresh, source = replace(faq, entries=list(new.values())), _AT_START + faq.source
+            try:
+                changes = self.sync(fresh, progress=progress, source=source, applied=new)
+            except UnavailableError:
+                changes = replace(self, embedding=None).sync(
+                    fresh, source=source, applied=[key + _NO_VECTORS for key in new]
+                )
+                waiting.update(new)
             given = {entry.id for entry in faq.entries}
             if ids := [at for at in changes.duplicates if at not in given]:
                 log.warning(
@@ -109,6 +122,20 @@ class Catalog:
                     listing(ids, 5),
                 )
         self._warn_of_reverts(replace(faq, entries=[keys[key] for key in done]))
+        return {key: entry.id for key, entry in keys.items() if key in waiting}
+
+    def add_vectors(self, waiting: Mapping[str, str], progress: Progress | None = None) -> None:
+        """Embed what `apply_once` left waiting, as it stands now, and keep any edits since."""
+        vectors: dict[str, Vector] = {}
+
+        def attempt() -> None:
+            stored = self.store.curated(waiting.values())
+            entries = [stored[at] for at in waiting.values() if at in stored]
+            self._embed(entries, vectors, progress)
+            bases = {entry.id: self._base(entry) for entry in entries}
+            self._write(entries, vectors, (), _AT_START, bases, waiting)
+
+        _until_fresh(attempt)
 
     def _warn_of_reverts(self, faq: Faq) -> None:
         """Undoing a change in the file looks just like an older release, so it is not applied."""
@@ -218,6 +245,8 @@ class Catalog:
         texts = {key: text for entry in entries for key, text in wordings(entry).items()}
         if unknown := [key for key in texts if key not in vectors]:
             vectors |= self.store.wording_vectors(unknown)
+        if self.embedding is None:
+            return
         missing = [key for key in unknown if key not in vectors]
         for start in range(0, len(missing), _BATCH):
             keys = missing[start : start + _BATCH]

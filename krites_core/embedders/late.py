@@ -1,7 +1,7 @@
 """Lets an app boot while the default embedder cannot be downloaded."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from krites_core.embedders.onnx import MODEL, DownloadError, OnnxEmbedder
 from krites_core.errors import UnavailableError
@@ -15,20 +15,22 @@ class MissingEmbedder:
 
     id = MODEL
 
-    def __init__(self, error: DownloadError) -> None:
-        self.error = UnavailableError(f"{error}. Until then, only exact matches are served")
+    def __init__(self, error: DownloadError, load: Callable[[], Embedder]) -> None:
+        self.reason = f"{error}. Until then, only exact matches are served"
+        self._load = load
         self._tried_at = time.monotonic()
 
     def embed(self, texts: Sequence[str]) -> Vector:
-        raise UnavailableError(str(self.error))
+        raise UnavailableError(self.reason)
 
     def retry(self) -> Embedder:
         """The real embedder, or a stand-in again. It tries twice a minute at most."""
-        return self if time.monotonic() - self._tried_at < _RETRY_SECONDS else default_embedder()
+        is_due = time.monotonic() - self._tried_at >= _RETRY_SECONDS
+        return default_embedder(self._load) if is_due else self
 
 
-def default_embedder() -> Embedder:
+def default_embedder(load: Callable[[], Embedder] = OnnxEmbedder) -> Embedder:
     try:
-        return OnnxEmbedder()
+        return load()
     except DownloadError as error:
-        return MissingEmbedder(error)
+        return MissingEmbedder(error, load)

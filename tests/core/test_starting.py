@@ -1,5 +1,7 @@
 import json
 import unicodedata
+from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -7,6 +9,9 @@ from krites_core import Curated, Krites, Policy, Request, Usage
 from krites_core.embedders import late, onnx
 from krites_core.text import normalise
 from tests.core.faq import HONEY, LOOSE, origin
+from tests.redis_server import wait_until
+
+OPEN = Curated("When do you open?", "At nine.")
 
 
 def test_only_a_policy_that_was_passed_is_stored(make, embedder, tmp_path):
@@ -23,22 +28,72 @@ def test_a_stored_policy_may_have_fields_from_a_later_release(make, embedder, tm
         assert tool.policy == Policy(shortlist=3)
 
 
-def test_an_app_boots_while_the_model_cannot_be_downloaded(make, monkeypatch, caplog):
-    make(embedder=None, curated=[HONEY]).close()
+@pytest.fixture
+def offline(monkeypatch):
+    """Within it the default model cannot be downloaded. Afterwards a retry is due at once."""
 
-    def offline(name, folder):
+    def refuse(name, folder):
         raise OSError("no route to host")
 
-    with monkeypatch.context() as patch:
-        patch.setattr(onnx, "_locate", offline)
-        krites = make(embedder=None, curated=[HONEY, Curated("When do you open?", "At nine.")])
+    @contextmanager
+    def offline():
+        with monkeypatch.context() as patch:
+            patch.setattr(onnx, "_locate", refuse)
+            yield
+        monkeypatch.setattr(late, "_RETRY_SECONDS", 0)
+
+    return offline
+
+
+def answer(krites, question):
+    hit = krites.lookup(question)
+    return hit and hit.answer
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_an_app_serves_exact_matches_until_the_model_can_be_downloaded(
+    make, offline, caplog, is_new
+):
+    if not is_new:
+        make(embedder=None, curated=[HONEY]).close()
+    with offline():
+        krites = make(embedder=None, curated=[HONEY, OPEN])
         assert "no route to host" in caplog.text
         assert origin(krites.lookup(HONEY.question)) == "curated"
+        assert answer(krites, OPEN.question) == OPEN.answer
         assert krites.lookup("can my dog have honey") is None
-    monkeypatch.setattr(late, "_RETRY_SECONDS", 0)
-    krites._runtime.keep_up()
+    wait_until(lambda: answer(krites, "when do you open") == OPEN.answer, "a match by meaning")
     assert krites.lookup("can my dog have honey").curated_id == "honey"
-    assert krites.lookup("When do you open?").answer == "At nine."
+    assert len(krites.versions(OPEN.id)) == 1
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "redis"])
+def test_entries_that_met_a_failing_embedder_are_embedded_later_with_their_edits(
+    make, embedder, monkeypatch, request, tmp_path, kind
+):
+    store = request.getfixturevalue("redis_url") if kind == "redis" else tmp_path / "store"
+    near = embedder.place("when do you open", near=OPEN.question, cosine=0.97)
+    gone, edited = Curated("Any jobs?", "No.", "jobs"), replace(HONEY, answer="Ask a vet.")
+    with monkeypatch.context() as patch:
+        patch.setattr(embedder, "embed", lambda texts: 1 / 0)
+        with make(store, curated=[HONEY, OPEN, gone]) as krites:
+            assert answer(krites, OPEN.question) == OPEN.answer
+            assert krites.stats().faults["start"] == 1
+    with make(store, curated=None) as owner:
+        owner.curate([edited])
+        owner.retire("jobs")
+    krites = make(store, curated=[HONEY, OPEN, gone])
+    assert answer(krites, near) == OPEN.answer
+    assert set(krites.curated()) == {edited, OPEN}
+    generation = krites._runtime.store.generation()
+    assert make(store, curated=[HONEY, OPEN, gone])._runtime.store.generation() == generation
+
+
+def test_a_store_that_never_had_the_default_model_takes_another_embedder(make, embedder, offline):
+    near = embedder.place("when do you open", near=OPEN.question, cosine=0.97)
+    with offline():
+        make(embedder=None, curated=[OPEN]).close()
+    assert answer(make(curated=[OPEN]), near) == OPEN.answer
 
 
 def test_an_exact_repeat_is_served_while_the_embedder_fails(krites, embedder, monkeypatch):
