@@ -108,7 +108,9 @@ class Krites(Requests, Curating, Reviewing, Operating):
             stored = opened.setting("embedder") if embedder is None else None
             if stored:
                 late = StoredEmbedder(stored)
-                embedder = late.load() if serving else late
+                embedder = default_embedder(late.load) if serving else late
+            elif embedder is None and (serving or not create):
+                embedder = default_embedder()
             chosen = _judge(judge, policy, monitor)
             runtime = Runtime(
                 opened, as_embedder(embedder), chosen, policy, monitor, time.time, timeout

@@ -10,6 +10,7 @@ import pytest
 
 from krites_core import ConfigError, Curated, Krites, KritesError, Policy
 from tests.core.faq import HONEY, LOOSE, origin
+from tests.redis_server import wait_until
 from tests.support import PlacedEmbedder
 
 
@@ -56,21 +57,21 @@ def test_a_hung_embedder_costs_a_timeout_and_is_replaced(make, embedder, monkeyp
 
 
 @pytest.mark.parametrize("hang", [False, True])
-def test_an_embedder_that_is_down_at_the_start_delays_the_curated_entries(make, embedder, hang):
+def test_an_embedder_that_is_down_at_the_start_delays_matches_by_meaning(make, embedder, hang):
     back, working = threading.Event(), embedder.embed
 
     def embed(texts):
         return working(texts) if back.wait(None if hang else 0) else broken(texts)
 
     embedder.embed = embed
-    events, loaded = [], threading.Event()
+    events, near = [], embedder.place("can my dog have honey", near=HONEY.question, cosine=0.97)
     krites = make(curated=[HONEY], timeout_seconds=0.2, on_event=events.append)
     assert events[0].detail.startswith("start")
-    assert krites.lookup(HONEY.question) is None
+    if not hang:
+        wait_until(lambda: krites.lookup(HONEY.question), "an exact match")
+    assert krites.lookup(near) is None
     back.set()
-    while not loaded.wait(0.01) and not list(krites.curated()):
-        pass
-    assert origin(krites.lookup(HONEY.question)) == "curated"
+    wait_until(lambda: origin(krites.lookup(near)) == "curated", "a match by meaning")
 
 
 def test_a_locked_database_skips_writes_and_still_serves(krites, make, database):

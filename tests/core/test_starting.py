@@ -96,6 +96,19 @@ def test_a_store_that_never_had_the_default_model_takes_another_embedder(make, e
     assert answer(make(curated=[OPEN]), near) == OPEN.answer
 
 
+@pytest.mark.parametrize("serving", [True, False])
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_server_or_a_tool_opens_a_store_without_the_model(
+    make, offline, tmp_path, is_new, serving
+):
+    if not is_new:
+        make(embedder=None).close()
+    with offline():
+        make(embedder=None, curated=[OPEN]).close()
+        with Krites.attach(tmp_path / "store", create=serving, serving=serving) as attached:
+            assert answer(attached, OPEN.question) == OPEN.answer
+
+
 def test_an_exact_repeat_is_served_while_the_embedder_fails(krites, embedder, monkeypatch):
     krites.finish(Request("Name a river"), "The Nile.", exact=True)
     monkeypatch.setattr(embedder, "embed", lambda texts: 1 / 0)
