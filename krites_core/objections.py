@@ -85,12 +85,14 @@ def withheld(match: Match, facts: Facts, policy: Policy) -> Withheld | None:
     if not facts.suits_prompt and match.origin != "promoted":
         return "system prompt"
     if facts.request.obstacle == "history" and policy.turns == "verified":
-        return None if _stands_alone(match.entry, facts) else "history"
+        return None if _stands_alone(match, match.entry, facts) else "history"
     return None
 
 
-def _stands_alone(entry: Curated, facts: Facts) -> bool:
+def _stands_alone(match: Match, entry: Curated, facts: Facts) -> bool:
     if verdict := facts.verdict:
         return verdict.stands_alone and verdict.match == entry.id
-    predicted = facts.prediction is not None and facts.prediction.stands_alone
-    return predicted and not leans_on_earlier_turns(facts.asked.question)
+    guess = facts.prediction
+    if guess is None or not guess.stands_alone:
+        return False
+    return not leans_on_earlier_turns(facts.asked.question, guess.wordings or match.wordings)

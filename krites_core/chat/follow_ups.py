@@ -1,6 +1,7 @@
 """Recognises English questions that point back at something said earlier."""
 
 import re
+from collections.abc import Iterable
 
 _LONGEST = 2000
 _CONTINUES = re.compile(
@@ -9,7 +10,13 @@ _CONTINUES = re.compile(
     r"|\byou (?:just )?(?:said|mentioned|suggested|told me|mean)\b"
     r"|\b(?:the (?:former|latter|above|same)|(?:that|this|which|other|first|second|last) ones?)\b"
     r"|\b(?:instead|as well|too|then|else)$"
-    r"|^(?!wh).* (?:to|for|from|of|with|at|by)$"  # breaks off, unlike "what is the fee for"
+)
+# A question that ends on one of these may have broken off. "What is the fee for?" has not, but
+# "What is the nutritional info for?" has, and only a verdict can tell them apart.
+_NEEDS_MORE = frozenset(
+    """a about against am an and are at because between but by can could did does for from has if in
+    into is my of on or over should than that the to under was were will with would
+    your""".split()  # noqa: SIM905
 )
 # An "it" that stands for nothing: "is it possible to", "how long does it take to".
 _EMPTY_IT = re.compile(
@@ -34,18 +41,33 @@ _SUBJECTLESS = frozenset(
 )
 
 
-def leans_on_earlier_turns(question: str) -> bool:
+def leans_on_earlier_turns(question: str, wordings: Iterable[str] = ()) -> bool:
     """Whether `question` looks like a follow-up, such as "how much is it?" or "and for two?".
 
+    `wordings` are known ways to ask much the same, which show what the question leaves out.
     This is a veto, not a proof: False does not show that the question stands alone.
     """
-    spaced = re.sub(r"[,.;:?!]+", " , ", question[:_LONGEST].lower().replace("’", "'"))
-    text = " ".join(spaced.split()).strip(" ,")
+    text = _spaced(question)
     if _SUBJECTLESS.issuperset(text.split()) or _CONTINUES.search(text):
+        return True
+    if _breaks_off(text, wordings):
         return True
     text = _EMPTY_IT.sub("", text)
     pointer = _POINTS_BACK.search(text)
     return pointer is not None and not _names_a_thing(text[: pointer.start()])
+
+
+def _spaced(text: str) -> str:
+    spaced = re.sub(r"[,.;:?!]+", " , ", text[:_LONGEST].lower().replace("’", "'"))
+    return " ".join(spaced.split()).strip(" ,")
+
+
+def _breaks_off(text: str, wordings: Iterable[str]) -> bool:
+    """As "how do I activate" does, when others asked to "activate my card"."""
+    last = text.rpartition(" ")[2]
+    objects = [f" {last} {word} " for word in ("a", "an", "my", "our", "the", "your")]
+    known = " , ".join(map(_spaced, wordings))
+    return last in _NEEDS_MORE or any(phrase in f" {known}" for phrase in objects)
 
 
 def _names_a_thing(before: str) -> bool:

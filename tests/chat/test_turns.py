@@ -43,6 +43,7 @@ def test_the_assistant_may_be_greeted_by_the_name_it_gave():
         "How much is it?", "and for two?", "What about Sundays?", "why?", "Can I return them?",
         "how long does that take", "What's the price of it?", "the second one", "How much?",
         "Can I pay by card instead?", "how long does it take?", "How do I cancel this?",
+        "Why can't I see my refund in?", "what's the nutritional info for", "Mastercard is?",
     ],
 )  # fmt: skip
 def test_a_follow_up_leans_on_earlier_turns(question):
@@ -59,3 +60,10 @@ def test_a_follow_up_leans_on_earlier_turns(question):
 )  # fmt: skip
 def test_a_whole_question_does_not(question):
     assert not leans_on_earlier_turns(question)
+
+
+def test_known_wordings_show_that_a_question_lacks_its_object():
+    wordings = ["Card activation", "Activate my card, please", "I got a card. My bank sent it."]
+    assert leans_on_earlier_turns("How do I activate?", wordings)
+    assert not leans_on_earlier_turns("How do I activate?")
+    assert not leans_on_earlier_turns("How do I activate a new card?", wordings)
