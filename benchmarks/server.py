@@ -1,6 +1,6 @@
 """Times `krites serve`: what HTTP adds to a lookup, 64 clients at once, and the console's pages.
 
-    python -m benchmarks.server [api | pages] [--entries N] [--verdicts N]
+    python -m benchmarks.server [api | pages] [--entries N] [--verdicts N] [--redis ADDRESS]
 
 The server is a process of its own, on SQLite, with no judge. The API is timed with the default
 embedder and examples/faq.csv. The pages are timed on generated text, with a stand-in embedder of
@@ -29,6 +29,7 @@ from pathlib import Path
 import numpy as np
 
 from krites_core import Curated, Krites, Policy, Request, read_faq
+from krites_core.learning.forecast import Forecast
 from krites_core.records import Asked, StoredVerdict, answer_mark
 from krites_core.stores import store_at
 from krites_core.text import digest
@@ -83,11 +84,11 @@ class Client:
 
 
 @contextmanager
-def server(store: Path, *options: str) -> Iterator[int]:
+def server(store: Path | str, *options: str) -> Iterator[int]:
     command = [sys.executable, "-m", "krites_core", "serve", "--store", str(store), "--port", "0"]
     variables = os.environ | {"KRITES_ADMIN_TOKEN": _TOKEN}
     with (
-        store.with_suffix(".log").open("w+") as log,
+        tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
             [*command, *options], env=variables, stdout=subprocess.PIPE, stderr=log
         ) as process,
@@ -174,7 +175,7 @@ def crowd(folder: Path) -> bool:
     return met
 
 
-def fill(store: Path, entries: int, verdicts: int) -> list[Curated]:
+def fill(store: Path | str, entries: int, verdicts: int) -> list[Curated]:
     """Entries, a judge's verdicts, a count for every entry, served history, and cases that wait."""
     pick, embedder, policy = random.Random(0), WordEmbedder(), Policy()
 
@@ -198,13 +199,16 @@ def fill(store: Path, entries: int, verdicts: int) -> list[Curated]:
             question = f"{entry.question} {words(3)}"
             asked = Asked(digest(question), "", question, vector=embedder.embed([question])[0])
             match, marks = entry.id if at % 3 else None, {entry.id: answer_mark(entry)}
-            verdict = StoredVerdict(asked, match, marks, "stand-in", "A reason.", time.time())
+            forecast = Forecast(entry.id, pick.random(), 0.1, origin="learned").encode()
+            verdict = StoredVerdict(
+                asked, match, marks, "stand-in", "A reason.", time.time(), forecast=forecast
+            )
             record.settle(verdict, None, policy, claim=None, revisions={})
     return faq
 
 
-def pages(folder: Path, entries: int, verdicts: int) -> bool:
-    faq = fill(folder / "large", entries, verdicts)
+def pages(store: Path | str, faq: Sequence[Curated], verdicts: int) -> bool:
+    entries = len(faq)
     paths = {
         "Overview": "/",
         "Review": "/review",
@@ -219,7 +223,7 @@ def pages(folder: Path, entries: int, verdicts: int) -> bool:
     }
     print(f"\n| {entries:,} entries, {verdicts:,} verdicts | first, ms | median of 9, ms |")
     print("|---|---|---|")
-    with server(folder / "large", "--embedder", "benchmarks.server:WordEmbedder") as port:
+    with server(store, "--embedder", "benchmarks.server:WordEmbedder") as port:
         client, medians = Client(port), []
 
         def timed(name: str, work: Callable[[], float]) -> None:
@@ -230,10 +234,21 @@ def pages(folder: Path, entries: int, verdicts: int) -> bool:
         def post(path: str, form: str) -> float:
             return milliseconds(lambda: client.send(path, form.encode(), form=True))
 
-        def decide() -> float:
+        def first_button() -> str:
             button = re.search(r'formaction="(.+?)"', client.send("/review").decode())
             assert button
-            return post(button[1].replace("&amp;", "&"), "form_token=")
+            return button[1].replace("&amp;", "&")
+
+        def decide() -> float:
+            return post(first_button(), "form_token=")
+
+        def overview_after_a_verdict() -> float:
+            decide()
+            return milliseconds(client.send, "/")
+
+        def undo() -> float:
+            post(button := first_button(), "form_token=")
+            return post(button.replace("/decide", "/undo"), "form_token=")
 
         def save() -> float:
             number = json.loads(client.send("/v1/curated/entry-1"))["number"]
@@ -250,7 +265,10 @@ def pages(folder: Path, entries: int, verdicts: int) -> bool:
             timed(name, functools.partial(milliseconds, client.send, path))
         timed("Try it", lambda: post("/try", f"question={faq[2].question} {random.choice(_WORDS)}"))
         timed("A verdict, and the next question", decide)
+        timed("Overview, after a verdict", overview_after_a_verdict)
         timed("Saving an answer, and its page", save)
+        timed("Undo, and the question", undo)
+        timed("A verdict, while the learner reads all again", decide)
     print(f"\nFinding the gaps took {finding:.1f} s, behind a progress bar.")
     return max(medians) <= PAGE_MS
 
@@ -260,12 +278,14 @@ def main() -> None:
     parser.add_argument("part", nargs="?", choices=["api", "pages"])
     parser.add_argument("--entries", type=int, default=50_000)
     parser.add_argument("--verdicts", type=int, default=100_000)
+    parser.add_argument("--redis", metavar="ADDRESS", help="an empty store to time the pages on")
     given, met = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as name:
         if given.part != "pages":
             met &= added_time(Path(name)) & crowd(Path(name))
         if given.part != "api":
-            met &= pages(Path(name), given.entries, given.verdicts)
+            store = given.redis or Path(name, "large")
+            met &= pages(store, fill(store, given.entries, given.verdicts), given.verdicts)
     print("\nEvery target is met." if met else "\nA target is missed.")
     sys.exit(not met)
 

@@ -1,6 +1,7 @@
 """What every part of `Krites` stands on."""
 
 import functools
+from numbers import Integral
 
 from krites_core.conditions import Audience
 from krites_core.errors import ConfigError
@@ -56,3 +57,9 @@ def monitored_store(
         on_fault=functools.partial(monitor.fault, "store"),
         may_be_read_only=may_be_read_only,
     )
+
+
+def count(value: int, name: str) -> int:
+    if not isinstance(value, Integral) or not 0 <= value < 2**53:
+        raise ConfigError(f"{name}={value!r} is out of range; use a whole number, 0 or more")
+    return int(value)

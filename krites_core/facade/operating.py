@@ -14,6 +14,7 @@ from krites_core.facade.base import (
     TOOL_TIMEOUT_SECONDS,
     Facade,
     as_request,
+    count,
     monitored_store,
     usable,
 )
@@ -88,13 +89,17 @@ class Operating(Facade):
         """How much the store holds. It is much quicker than `stats`."""
         return self._ready.store.sizes(self._runtime.clock())
 
-    def stats(self) -> Stats:
-        """Totals over every process on the store. It works while the store is down, too."""
+    def stats(self, *, top: int | None = None) -> Stats:
+        """Totals over every process on the store. It works while the store is down, too.
+
+        `top` keeps only that many entries in `curated_uses`, which is quicker for a large FAQ.
+        """
+        top = None if top is None else count(top, "top")
         runtime = self._runtime
         monitor, now = runtime.monitor, runtime.clock()
         try:
             store = self._ready.store
-            stats = summarise(monitor.counts(store), store.sizes(now), now)
+            stats = summarise(monitor.counts(store, top), store.sizes(now), now, top)
             hits = stats.hits or stats.shadow_hits
             errors = estimate_errors(store, runtime.policy, hits)
             return replace(
@@ -105,7 +110,7 @@ class Operating(Facade):
                 judge_paused=runtime.judge_paused(),
             )
         except KritesError:
-            return summarise(monitor.counts(None), None, now)
+            return summarise(monitor.counts(None), None, now, top)
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Write a consistent copy into a new folder, which then opens as a store of its own."""

@@ -1,13 +1,12 @@
 """The methods of `Krites` about verdicts and feedback."""
 
 from collections.abc import Callable, Iterable, Iterator
-from numbers import Integral
 
 from krites_core.conditions import Audience
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.errors import ConfigError, KritesError
 from krites_core.explanation import Explanation, explain
-from krites_core.facade.base import Facade, as_request, usable
+from krites_core.facade.base import Facade, as_request, count, usable
 from krites_core.hit_ids import is_hit_id
 from krites_core.judges import as_judge
 from krites_core.judging.review import Review
@@ -17,6 +16,8 @@ from krites_core.serving.history import Served
 from krites_core.teaching import Lesson, Teacher
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
 from krites_core.types import Page, Verdict
+
+_QUICKLY_LEARNED = 1_000
 
 
 class Reviewing(Facade):
@@ -35,7 +36,7 @@ class Reviewing(Facade):
     ) -> Page[Served]:
         """The questions that one entry answered, or that any did, newest first."""
         entry = None if curated_id is None else checked_name(curated_id, "curated id")
-        return self._ready.history.page(entry, _count(offset, "offset"), _count(limit, "limit"))
+        return self._ready.history.page(entry, count(offset, "offset"), count(limit, "limit"))
 
     def drain(self, timeout: float | None = None, *, wait_for_retries: bool = True) -> bool:
         """Block until this cache's judge has nothing left, and say whether that came.
@@ -77,7 +78,7 @@ class Reviewing(Facade):
         if (chosen := as_judge(judge) or runtime.judge) is None:
             raise ConfigError("teaching needs a judge; pass judge=, such as the app's chat model")
         checked_name(tenant, "tenant")
-        budget = None if max_calls is None else _count(max_calls, "max_calls")
+        budget = None if max_calls is None else count(max_calls, "max_calls")
         texts = (each.question if isinstance(each, LoggedQuestion) else each for each in questions)
         requests = [
             Request(normalise(text), tenant=tenant, audience=audience, reuse_generated=False)
@@ -89,11 +90,11 @@ class Reviewing(Facade):
     def waiting(self, *, offset: int = 0) -> Iterator[Review]:
         """The cases in the queue: thumbs-downs, then approvals in doubt, then the most asked."""
         self._ready.history.flush()
-        yield from self._runtime.reviewer.waiting(_count(offset, "offset"))
+        yield from self._runtime.reviewer.waiting(count(offset, "offset"))
 
     def verdicts(self, *, offset: int = 0) -> Iterator[Review]:
         """The cases that have a verdict, newest first."""
-        yield from self._ready.reviewer.decided(_count(offset, "offset"))
+        yield from self._ready.reviewer.decided(count(offset, "offset"))
 
     def case(self, case_id: str) -> Review:
         """One case, waiting or decided. Raises `ConfigError` if there is none."""
@@ -115,13 +116,13 @@ class Reviewing(Facade):
         """
         found, verdict = self._case_to_decide(case), Verdict(match, reason, stands_alone)
         self._runtime.reviewer.decide(found, verdict, all_tenants=all_tenants)
-        self._runtime.learn()
+        self._learn_if_quick()
         return found.asked.key
 
     def undo(self, case_id: str) -> None:
         """Take back a person's verdict. The case waits again."""
         self._ready.reviewer.undo(case_id)
-        self._runtime.learn()
+        self._learn_if_quick()
 
     def explain(
         self,
@@ -133,6 +134,12 @@ class Reviewing(Facade):
     ) -> Explanation:
         """What `lookup` would serve, and why. It changes nothing."""
         return explain(self._ready, usable(as_request(question, scope, tenant, audience)))
+
+    def _learn_if_quick(self) -> None:
+        """An undo has the learner read every verdict again. Among thousands that is left to upkeep,
+        so that nobody waits for it; the question's own verdict applies at once either way."""
+        if not self._runtime.store.verdicts_before(None, 1, _QUICKLY_LEARNED):
+            self._runtime.learn()
 
     def _case_to_decide(self, case: str | Request) -> QueuedCase:
         runtime = self._ready
@@ -159,9 +166,3 @@ def _unfit(question: object) -> bool:
     if not isinstance(question, str):
         raise ConfigError(f"a question is {type(question).__name__}, not text")
     return flaw(question, MAX_QUESTION_CHARS) is not None
-
-
-def _count(value: int, name: str) -> int:
-    if not isinstance(value, Integral) or not 0 <= value < 2**53:
-        raise ConfigError(f"{name}={value!r} is out of range; use a whole number, 0 or more")
-    return int(value)

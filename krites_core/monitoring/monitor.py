@@ -71,10 +71,10 @@ class Monitor(ForkAware):
                 self._count(counts)
                 raise
 
-    def counts(self, store: Store | None) -> Counts:
+    def counts(self, store: Store | None, top_uses: int | None = None) -> Counts:
         """The store's counters, if it is given, with those not yet flushed."""
         with self._flushing:
-            counts = dict(store.counts()) if store else {}
+            counts = dict(store.counts(top_uses)) if store else {}
             with self._lock:
                 for key, amount in self._pending.items():
                     counts[key] = counts.get(key, 0) + amount

@@ -139,11 +139,11 @@ def _tokens(counts: Mapping[str, int], providers: Iterable[str]) -> dict[str, di
     return dict(tokens)
 
 
-def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
+def summarise(counts: Counts, sizes: Sizes | None, now: float, top: int | None = None) -> Stats:
     """Counter names are "group" or "group:member". No `sizes` means that the store is down."""
     periods: defaultdict[int, defaultdict[str, Counter[str]]]
     periods = defaultdict(lambda: defaultdict(Counter))
-    uses = {}
+    uses: Counter[str] = Counter()
     for (period, name), value in counts.items():
         group, _, member = name.partition(":")
         if group == "used":
@@ -175,7 +175,7 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float) -> Stats:
         audits=total["audit"].total(),
         audits_wrong=total["audit"]["wrong"],
         faults=dict(total["fault"]),
-        curated_uses={at: uses[at] for at in sorted(uses, key=uses.__getitem__, reverse=True)},
+        curated_uses=dict(uses.most_common(top)),
         tokens=_tokens(total["tokens"], total["provider"]),
         hours=[hour(start) for start in sorted(periods) if start],
         store_available=sizes is not None,

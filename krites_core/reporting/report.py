@@ -71,9 +71,9 @@ class Report:
         return report_page(self.stats, self.money, lists)
 
 
-def read_stats(krites: "Krites") -> Stats:
+def read_stats(krites: "Krites", top: int | None = None) -> Stats:
     """The statistics. Raises if the store is down, so that nobody is shown a page of zeros."""
-    stats = krites.stats()
+    stats = krites.stats(top=top)
     if not stats.store_available:
         raise UnavailableError("the store did not answer")
     return stats

@@ -390,8 +390,8 @@ class Store(Protocol):
     def add_counts(self, counts: Counts) -> None:
         """Add to counters. `maintain` drops hours older than `COUNTS_KEPT_SECONDS`."""
 
-    def counts(self) -> Counts:
-        """Every counter."""
+    def counts(self, top_uses: int | None = None) -> Counts:
+        """Every counter. With `top_uses`, only that many of the entries' own, the highest."""
 
     def sizes(self, now: float) -> Sizes:
         """How much is stored, counting only live entries."""

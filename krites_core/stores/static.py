@@ -153,12 +153,12 @@ class StaticReads(ABC):
         """A page of the ids whose `folded` text holds `text`, and how many there are."""
         ids = self._ids(retired=retired)
         if text:
-            versions = (row for batch in batches(ids) for row in self._latest_versions(batch))
-            texts = rows.sound(
-                versions, lambda row: (row["id"], text in folded(row)), self._on_fault
-            )
-            ids = [at for at, holds in texts if holds]
+            ids = [at for at, found in self._folded_texts(ids) if text in found]
         return ids[offset : offset + limit], len(ids)
+
+    def _folded_texts(self, ids: Sequence[str]) -> list[tuple[str, str]]:
+        versions = (row for batch in batches(ids) for row in self._latest_versions(batch))
+        return rows.sound(versions, lambda row: (row["id"], folded(row)), self._on_fault)
 
 
 def folded(row: rows.Row) -> str:

@@ -87,6 +87,8 @@ def test_entries_are_searched_in_any_case_and_paged(store):
     assert search(store, offset=1, limit=2) == (["Straße", "p"], 4)
     assert search(store, "%") == (["100%"], 1)
     assert search(store, "straße", retired=True) == (["gone"], 1)
+    curate(store, faq("z", "Der Weg."), faq("100%", "Straße"), faq("gone", "Straße"), retire=["p"])
+    assert search(store, "straße") == (["Straße", "100%", "gone"], 3)
 
 
 def test_the_latest_served_answers_are_paged_with_their_feedback(store):

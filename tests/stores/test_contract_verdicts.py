@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from krites_core.audiences import labels
 from krites_core.records import PERSON, Opinion, Sighting, Sizes, Wait, revision
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS
@@ -183,6 +185,14 @@ def test_only_the_latest_sightings_are_kept(store):
     for second in range(MAX_SIGHTINGS + 2):
         store.add_sighting(sighting(seen_at=second))
     assert [one.seen_at for one in store.sightings()] == list(range(MAX_SIGHTINGS + 1, 1, -1))
+
+
+@pytest.mark.parametrize("top", [0, 3, 5_000])
+def test_counts_can_leave_out_the_less_used_entries(store, top):
+    others = {(0, "miss"): 1, (0, "withheld:tools"): 2}
+    uses = [((0, f"used:{at}"), at) for at in range(2_500, 0, -1)]
+    store.add_counts(others | dict(uses))
+    assert store.counts(top) == others | dict(uses[:top])
 
 
 def test_counts_add_up_and_old_hours_go(store):

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from krites_core import Curated, Krites
+from krites_core.runtime import Runtime
 from tests.redis_server import wait_until
 from tests.web.sample import LOCK, RESET, on_every_store
 
@@ -149,3 +150,22 @@ def test_a_lookup_must_say_that_it_is_json(app, kind, status):
     assert (reply.status_code, reply.headers["content-type"]) == (status, "application/json")
     assert (RESET.answer in reply.text) == (status == 200)
     assert reply.headers["cache-control"] == "no-store"
+
+
+def test_among_many_verdicts_one_applies_at_once_and_waits_for_no_learning(
+    admin, krites, embedder, monkeypatch
+):
+    monkeypatch.setattr("krites_core.facade.reviewing._QUICKLY_LEARNED", 0)
+    learners = []
+    monkeypatch.setattr(
+        Runtime, "learn", lambda _: learners.append(threading.current_thread().name)
+    )
+    texts = ("Freeze it?", "Block it?")
+    questions = [embedder.place(text, near=LOCK.question, cosine=0.7) for text in texts]
+    assert not any(hit(admin, question) for question in questions)
+    for case in admin.get("/v1/waiting").json()["items"]:
+        decided = admin.post("/v1/decide", json={"case": case["id"], "match": LOCK.id}).json()
+        assert hit(admin, case["question"])["answer"] == LOCK.answer
+    admin.post("/v1/undo", json=decided).raise_for_status()
+    assert hit(admin, case["question"]) is None
+    assert set(learners) <= {"krites-upkeep"}

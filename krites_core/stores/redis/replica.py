@@ -102,6 +102,12 @@ class Replica(ForkAware):
             held = (self._holders.get(key + shelf) for key in keys for shelf in EVERY_ENTRY)
             return {self._groups[groups[-1]].id for groups in held if groups}
 
+    def writes(self) -> dict[str, int]:
+        """For each entry, a number that changes whenever it is written."""
+        self.catch_up()
+        with self._lock:
+            return {at: filed.written for at, filed in self._entries.items()}
+
     def catch_up(self) -> None:
         """Apply every change that has been folded."""
         while self._step(sys.maxsize, patient=True)[2]:

@@ -77,6 +77,8 @@ class StaticTier(Keyspace, StaticReads):
     def __init__(self, url: str, timeout_seconds: float, on_fault: OnFault) -> None:
         super().__init__(url, timeout_seconds, on_fault)
         self._replica = Replica(self._link, on_fault)
+        self._searched: tuple[int, dict[int, str]] = (0, {})
+        """The era, and the `folded` text of each entry by its write, as of the last search."""
 
     def generation(self) -> int:
         return self._link.saw_generation(self._link.read("HGET", "meta", "generation"))
@@ -169,10 +171,24 @@ class StaticTier(Keyspace, StaticReads):
         self._folded("put_versions", json.dumps([_history(versions) for versions in histories]))
 
     def _listed(self, name: str) -> list[str]:
-        return [member.decode() for member in self._folded("curated_ids", name)]
+        return list(json.loads(self._folded("curated_ids", name)))
 
     def _ids(self, *, retired: bool) -> list[str]:
         return self._listed("retired")[::-1] if retired else self._listed("order")
+
+    def _matching(self, text: str, retired: bool, offset: int, limit: int) -> tuple[list[str], int]:
+        """Lua cannot fold case, so a process that searches keeps the text and reads changes."""
+        if retired or not text:
+            return super()._matching(text, retired, offset, limit)
+        ids, era = self._ids(retired=False), self._link.era
+        writes = self._replica.writes()
+        known = self._searched[1] if self._searched[0] == era else {}
+        new = [at for at, write in writes.items() if write not in known]
+        texts = {write: known[write] for write in writes.values() if write in known}
+        texts |= {writes[at]: found for at, found in self._folded_texts(new)}
+        self._searched = era, texts
+        found = [at for at in ids if text in texts.get(writes.get(at, -1), "")]
+        return found[offset : offset + limit], len(found)
 
     def _latest_versions(self, ids: Sequence[str]) -> Iterable[rows.Row]:
         stored = (one for batch in batches(ids) for one in self._folded("latest_versions", *batch))

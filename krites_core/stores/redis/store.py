@@ -7,6 +7,8 @@ evicts at most a lot, so a lowered capacity is reached over the next writes.
 
 import secrets
 from contextlib import suppress
+from heapq import nlargest
+from operator import itemgetter
 from typing import Any
 
 from krites_core.audiences import Labels, Viewer
@@ -159,8 +161,18 @@ class RedisStore(StaticTier, DynamicTier, Queue, Verdicts, Served):
         for batch in batches(pairs, 2_000):
             self._link.run("count", *flat(batch))
 
-    def counts(self) -> Counts:
-        return dict(self._sound(self._link.scan("counts").items(), _decode_count))
+    def counts(self, top_uses: int | None = None) -> Counts:
+        others: dict[tuple[int, str], float] = {}
+        uses: dict[tuple[int, str], float] = {}
+        cursor, too_few = None, -1.0
+        while cursor != b"0":
+            cursor, page = self._link.run("counts", cursor or 0, too_few)
+            for key, value in self._sound(zip(page[::2], page[1::2], strict=True), _decode_count):
+                (uses if key[1].startswith("used:") else others)[key] = value
+            if top_uses is not None and len(uses) > top_uses:
+                *highest, (_, too_few) = nlargest(top_uses + 1, uses.items(), itemgetter(1))
+                uses = dict(highest)
+        return others | uses
 
     def sizes(self, now: float) -> Sizes:
         curated, dynamic, verdicts, queued, oldest, whys = self._link.run("sizes", now)

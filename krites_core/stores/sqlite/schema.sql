@@ -84,6 +84,8 @@ CREATE TABLE verdicts (
 );
 CREATE INDEX verdicts_by_tenant ON verdicts (tenant, part);
 CREATE INDEX verdicts_by_form ON verdicts (form) WHERE form != '';
+-- An OFFSET steps through this far faster than through the rows, which hold vectors.
+CREATE INDEX verdicts_by_position ON verdicts (position);
 
 -- How many rows of each part a tenant holds. `stamp` rises when it adds or uses one, and `calls`
 -- counts today's judge calls for its cases.

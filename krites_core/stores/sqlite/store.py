@@ -32,6 +32,9 @@ _PROBE = f"""{_KNOWN}, EXISTS (SELECT 1 FROM cases WHERE key = ?3), entries.*
 """
 _OLD_CHANGES = f"journal WHERE seq <= (SELECT max(seq) FROM journal) - {CHANGES_KEPT}"
 _OLD_COUNTS = f"counts WHERE period > 0 AND period < ?1 - {COUNTS_KEPT_SECONDS}"
+_USES = "period = 0 AND name GLOB 'used:*'"
+_COUNTS = f"""SELECT * FROM counts WHERE NOT ({_USES}) UNION ALL
+    SELECT * FROM (SELECT * FROM counts WHERE {_USES} ORDER BY value DESC, name LIMIT ?)"""
 
 
 class SqliteStore(StaticTier, Verdicts, Served):
@@ -191,8 +194,8 @@ class SqliteStore(StaticTier, Verdicts, Served):
                 [(period, name, value) for (period, name), value in counts.items()],
             )
 
-    def counts(self) -> Counts:
-        found = self._database.browse("SELECT period, name, value FROM counts")
+    def counts(self, top_uses: int | None = None) -> Counts:
+        found = self._database.browse(_COUNTS, -1 if top_uses is None else top_uses)
         return {(period, name): value for period, name, value in found}
 
     def sizes(self, now: float) -> Sizes:

@@ -65,7 +65,8 @@ class Verdicts(DynamicTier, Queue):
     def verdicts_before(
         self, position: int | None, count: int, offset: int = 0
     ) -> list[tuple[int, StoredVerdict]]:
-        query = "SELECT * FROM verdicts WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?"
+        query = """SELECT * FROM verdicts INDEXED BY verdicts_by_position
+            WHERE position < ? ORDER BY position DESC LIMIT ? OFFSET ?"""
         found: list[tuple[int, StoredVerdict]] = []
         before = sys.maxsize if position is None else position
         while page := self._database.read(query, before, count - len(found), offset):

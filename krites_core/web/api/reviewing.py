@@ -1,6 +1,5 @@
 """The admin's routes for review and statistics. They hold customers' questions."""
 
-from dataclasses import replace
 from itertools import islice
 from typing import Annotated, Any
 
@@ -140,5 +139,4 @@ def explain(krites: Cache, asking: Asking) -> Any:
 @router.get("/stats")
 def stats(krites: Cache) -> Stats:
     """Totals over every process on the store. `curated_uses` holds the 500 most used entries."""
-    found = read_stats(krites)
-    return replace(found, curated_uses=dict(islice(found.curated_uses.items(), MAX_PAGE_ITEMS)))
+    return read_stats(krites, MAX_PAGE_ITEMS)

@@ -18,6 +18,8 @@ from krites_core.web.site import TheSite
 router = APIRouter()
 
 _TOP = 6
+# More are read than shown, as some may have been retired.
+_READ = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +34,7 @@ class Concern:
 
 @router.get("/")
 def overview(request: Request, site: TheSite) -> Response:
-    stats = read_stats(site.krites)
+    stats = read_stats(site.krites, _READ)
     amounts = money(stats, site.prices)
     return page(
         request,

@@ -176,6 +176,7 @@ CREATE INDEX cases_by_rank
 CREATE INDEX cases_by_tenant ON cases (tenant, for_people, rank, queued_at DESC);
 CREATE INDEX verdicts_by_tenant ON verdicts (tenant, part);
 CREATE INDEX verdicts_by_form ON verdicts (form) WHERE form != '';
+CREATE INDEX verdicts_by_position ON verdicts (position);
 CREATE INDEX holdings_by_size ON holdings (part, held DESC, stamp);
 CREATE INDEX holdings_by_calls ON holdings (calls) WHERE part = 'cases' AND held > 0;
 CREATE INDEX served_by_entry ON served (curated_id);

@@ -252,8 +252,9 @@ end
 
 -- These return nothing while an import is pending, and the caller folds it first.
 
+-- As JSON, which a client reads many times faster than a long reply.
 function reads.curated_ids(set)
-  return not is_pending() and call('ZRANGE', 'curated:' .. set, 0, -1)
+  return not is_pending() and cjson.encode(call('ZRANGE', 'curated:' .. set, 0, -1))
 end
 
 function reads.applied(...)

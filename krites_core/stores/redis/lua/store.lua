@@ -82,6 +82,20 @@ function always.count()
   for at = 1, #ARGV, 2 do call('HINCRBYFLOAT', 'counts', ARGV[at], ARGV[at + 1]) end
 end
 
+-- A page of the counters, less those of entries with `too_few` uses or fewer.
+function reads.counts(cursor, too_few)
+  local next_cursor, page = unpack(call('HSCAN', 'counts', cursor, 'COUNT', 1000))
+  local kept, limit = {}, tonumber(too_few)
+  for at = 1, #page, 2 do
+    local uses = string.sub(page[at], 1, 7) == '0:used:' and tonumber(page[at + 1])
+    if not (uses and uses <= limit) then
+      table.insert(kept, page[at])
+      table.insert(kept, page[at + 1])
+    end
+  end
+  return { next_cursor, kept }
+end
+
 function always.uncount(...)
   call('HDEL', 'counts', ...)
 end
