@@ -152,9 +152,8 @@ class _EightBitGraph(_Graph):
         for matrix in matrices:
             smoothed = matrix * moved[:, None]
             steps = np.abs(smoothed).max(axis=0) / _LARGEST_CODE
-            # Signed, as VNNI needs them. See `open_session` for processors without it.
+            # Signed, as VNNI needs them. sessions.py makes them unsigned where they would overflow.
             coded = np.rint(smoothed / steps).astype(np.int8)
-            inputs = codes, coded, step, steps, _ZERO_CODE, np.int8(0)
-            product = self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED)
-            products.append(self._add("Mul", product, largest))
+            inputs = codes, coded, largest, step * steps, _ZERO_CODE, np.int8(0)
+            products.append(self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED))
         return products

@@ -7,12 +7,12 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from krites_core.embedders.preparation import fastest_model
 from krites_core.embedders.sessions import Model
+from krites_core.embedders.tokenizer import WINDOW_TOKENS, Tokenizer
 from krites_core.errors import ConfigError
 from krites_core.guard.tokens import COURTESY_EMOJI
 from krites_core.text import has_words
@@ -24,8 +24,7 @@ _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _CHECKSUM = "759c3cd2b7fe7e93"
 _FOLDER_VARIABLE = "KRITES_MODEL_DIR"
 _WIDTH = 384
-_WINDOW_TOKENS = 256
-_WINDOW_CHARS = 30 * _WINDOW_TOKENS
+_WINDOW_CHARS = 30 * WINDOW_TOKENS
 _BATCH_TOKENS = 256
 # Letters past the Latin blocks. The vocabulary has single characters of several other scripts,
 # so they are not unknown tokens, yet the model makes nothing of them.
@@ -71,7 +70,6 @@ class OnnxEmbedder:
             ) from error
         # The checksum keeps a folder that holds some other model out of this model's stores.
         self.id = f"{MODEL}{'-int8' if int8 else ''}@{checksum[:8]}"
-        self._unknown = self._tokenizer.token_to_id("[UNK]")
         # The quantised model scales a batch as a whole, so a text's vector would depend on others.
         self._batch_tokens = 0 if int8 else _BATCH_TOKENS
         self.embed(["The first run is the slow one."])
@@ -84,7 +82,7 @@ class OnnxEmbedder:
         if len(text) > _WINDOW_CHARS or (not text.isascii() and _OTHER_SCRIPT.search(text)):
             return False
         tokens, whole = _tokens(self._tokenizer, text)
-        return whole and self._unknown not in tokens and len(tokens) > 2
+        return whole and self._tokenizer.unknown not in tokens and len(tokens) > 2
 
     def embed(self, texts: Sequence[str]) -> Vector:
         tokens = [_tokens(self._tokenizer, text[:_WINDOW_CHARS])[0] for text in texts]
@@ -105,12 +103,11 @@ class OnnxEmbedder:
 
 
 @functools.lru_cache(maxsize=64)
-def _tokens(tokenizer: Any, text: str) -> tuple[list[int], bool]:
+def _tokens(tokenizer: Tokenizer, text: str) -> tuple[list[int], bool]:
     """A text's tokens, and whether all fit the window. It is asked once to check, once to embed."""
     if not text.isascii() and has_words(text) and not _ABOUT_EMOJI.search(text):
         text = _COURTESY.sub(" ", text)
-    encoding = tokenizer.encode(text)
-    return encoding.ids, not encoding.overflowing
+    return tokenizer.encode(text)
 
 
 def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
@@ -123,14 +120,10 @@ def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
 
 
 @functools.cache
-def _load(tokenizer_path: str, weights_path: str, stock: bool) -> tuple[Any, Model, str]:
-    from tokenizers import Tokenizer
-
-    tokenizer = Tokenizer.from_file(tokenizer_path)
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(_WINDOW_TOKENS)
+def _load(tokenizer_path: str, weights_path: str, stock: bool) -> tuple[Tokenizer, Model, str]:
+    tokenizer = Tokenizer(tokenizer_path)
     with open(weights_path, "rb") as weights:
         checksum = hashlib.file_digest(weights, "sha256").hexdigest()
     if stock or not checksum.startswith(_CHECKSUM):
         return tokenizer, Model(weights_path, weights_path), checksum
-    return tokenizer, fastest_model(weights_path, lambda text: tokenizer.encode(text).ids), checksum
+    return tokenizer, fastest_model(weights_path, lambda text: tokenizer.encode(text)[0]), checksum

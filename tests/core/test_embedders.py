@@ -1,14 +1,17 @@
 import multiprocessing
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tokenizers
 from huggingface_hub import constants, hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
-from krites_core.embedders import onnx, preparation
+from krites_core.embedders import onnx, preparation, sessions
+from krites_core.embedders.tokenizer import Tokenizer
 from krites_core.serving.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
 
@@ -57,6 +60,21 @@ def test_a_vector_does_not_depend_on_its_batch(minilm):
     alone = np.concatenate([minilm.embed([text]) for text in texts])
     assert all(map(minilm.can_read, texts))
     np.testing.assert_allclose(minilm.embed(texts), alone, atol=1e-6)
+
+
+def test_tokens_put_together_word_by_word_are_the_librarys():
+    path, chance = onnx._locate("tokenizer.json", None), random.Random(0)
+    ours, library = Tokenizer(path), tokenizers.Tokenizer.from_file(path)
+    library.no_padding()
+    pieces = [*map(chr, range(128)), *[" "] * 40, *LOOSE.split(), "[SEP]", "##ing", "x" * 60, "é"]
+    for _ in range(2_000):
+        text = "".join(chance.choices(pieces, k=chance.randrange(20)))
+        assert ours.encode(text) == (library.encode(text).ids, True)
+
+
+def test_a_processor_whose_signed_sums_overflow_gets_the_same_vectors(minilm, monkeypatch):
+    monkeypatch.setattr(sessions, "_signed_sums_overflow", lambda: True)
+    np.testing.assert_allclose(_started().embed([LOOSE]), minilm.embed([LOOSE]), atol=1e-6)
 
 
 def test_callers_alone_and_in_a_crowd_each_get_their_own_vector(minilm):
