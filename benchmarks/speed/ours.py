@@ -64,7 +64,8 @@ def copy_trained_store(folder: Path, work: Path) -> None:
         with Krites(trained, judge=None, embedder=embedder, policy=_UNLIMITED) as krites:
             krites.curate(workload.entries())
             krites.teach(workload.taught, judge=SleepingOracle(work, 0))
-            for question in workload.backlog:
+            # Twice, since the learner passes over most questions that are asked only once.
+            for question in workload.backlog * 2:
                 krites.lookup(question)
         (trained / "ready").touch()
     shutil.copytree(trained, folder, dirs_exist_ok=True)
