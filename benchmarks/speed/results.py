@@ -50,16 +50,19 @@ class Result:
 
 def _recall(work: Path, size: int) -> tuple[int, int]:
     """Of unseen questions that exact search finds a hit for, how many get that very hit."""
-    workload, index, start = Workload.load(work), MemoryIndex(), 0
+    workload, index, start = Workload.load(work), MemoryIndex(compact=True), 0
     known = workload.vectors(work)
     unseen = np.array([known[question] for question in workload.fresh[:_RECALL_QUESTIONS]])
-    best = np.full(len(unseen), -1.0)
+    best, nearest = np.full(len(unseen), -1.0), np.zeros(len(unseen), int)
     for _, rows in workload.generated(size, work):
+        cosines = rows @ unseen.T
+        nearest = np.where(cosines.max(axis=0) > best, start + cosines.argmax(axis=0), nearest)
+        best = np.maximum(best, cosines.max(axis=0))
         index.add("all", range(start, start := start + len(rows)), rows)
-        best = np.maximum(best, (rows @ unseen.T).max(axis=0))
     hits = (best >= THRESHOLD).nonzero()[0]
-    found = ((at, near) for at in hits for _, near in index.search("all", unseen[at], THRESHOLD, 1))
-    return sum(bool(near > best[at] - 1e-5) for at, near in found), len(hits)
+    # A lookup takes four rows from the index, and ranks them by their exact cosines.
+    found = (nearest[at] in dict(index.search("all", unseen[at], THRESHOLD, 4)) for at in hits)
+    return sum(found), len(hits)
 
 
 def _ratios(measured: list[Result]) -> list[tuple[str, float, str, float]]:

@@ -1,6 +1,9 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
+from krites_core.indexes.base import GROUP_BITS
 from krites_core.indexes.memory import MemoryIndex
 
 
@@ -55,3 +58,33 @@ def test_a_middling_partition_loses_next_to_no_row_at_the_floor(size):
     index.add("p", range(size), vectors)
     queries = just_over(0.9, vectors[:1_000], random)
     assert sum(not index.search("p", query, 0.9, 1) for query in queries) <= 1
+
+
+def test_a_compact_partition_takes_half_the_memory_and_finds_each_row_at_a_floor_of_one():
+    vectors, held = unit(np.random.default_rng(3).standard_normal((24_000, 384))), []
+    for compact in (False, True):
+        tracemalloc.start()
+        index = MemoryIndex(compact=compact)
+        for start in range(0, len(vectors), 2_000):
+            index.add("p", range(start, start + 2_000), vectors[start : start + 2_000])
+        held.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert held[0] - held[1] > vectors.nbytes * 0.45
+    index.remove("p", range(100))
+    for item in range(100, len(vectors), 100):
+        assert index.search("p", vectors[item], 1.0, 4) == [(item, pytest.approx(1, abs=1e-4))]
+
+
+@pytest.mark.parametrize("size", [500, 3_000, 6_000])
+def test_a_large_group_and_a_damaged_row_hide_no_other_group(size):
+    random = np.random.default_rng(5)
+    query = unit(random.standard_normal(96))
+    vectors = unit(random.standard_normal((size, 96)))
+    vectors[:300] = unit(query + 0.01 * random.standard_normal((300, 96)))
+    vectors[300:303] = unit(query + [[0.04], [0.08], [0.12]] * random.standard_normal((3, 96)))
+    vectors[-1] = np.nan
+    ids = [*range(300), *(n << GROUP_BITS for n in range(300, size))]
+    index = MemoryIndex()
+    index.add("p", ids, vectors)
+    found = [item for item, _ in index.search_groups("p", query, 4)]
+    assert found == [(vectors[:300] @ query).argmax(), *ids[300:303]]

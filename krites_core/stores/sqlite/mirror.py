@@ -1,7 +1,7 @@
 """Keeps an index in step with the record, by following the journal of changes.
 
-Every search first applies what any process has written since the last one. A request never pays
-for a long backlog or a rebuild: it misses, and upkeep does the work a page at a time.
+Every search first applies what any process has written to its tier since the last one. A request
+never pays for a long backlog or a rebuild: it misses, and upkeep does the work a page at a time.
 """
 
 import sqlite3
@@ -64,13 +64,15 @@ class Mirror(ForkAware):
         self._timeout_seconds = timeout_seconds
         self._on_fault = on_fault
         self._attached, self._era, self._width = False, 0, 0
+        self._generation: int | None = None
+        """A generation whose wordings the index is known to have."""
         self._lock = threading.Lock()
         self._upkeep = threading.Lock()
         self.watch_forks()
 
     def detach(self) -> None:
         """Have the next `catch_up` open the index, for the store that is there now."""
-        self._attached, self._width = False, 0
+        self._attached, self._width, self._generation = False, 0, None
 
     def _attach(self) -> None:
         [(store_id,)] = self._database.read("SELECT value FROM state WHERE name = 'id'")
@@ -90,27 +92,35 @@ class Mirror(ForkAware):
         self, partitions: Sequence[str], vector: Vector, floor: float, count: int
     ) -> list[int]:
         """The ids found."""
-        with self._current():
+        with self._current(self._needed()):
             found = (self._index.search(name, vector, floor, count) for name in partitions)
             return [item for pairs in found for item, _ in pairs]
 
-    def search_groups(self, partition: str, vector: Vector, count: int) -> list[int]:
-        """The ids found."""
-        return [item for item, _ in self._groups(partition, vector, count)]
+    def search_groups(
+        self, generation: int, partition: str, vector: Vector, count: int
+    ) -> list[int]:
+        """The ids found among the wordings. `generation` is the store's, as just read."""
+        return [item for item, _ in self._groups(generation, partition, vector, count)]
 
-    def _groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
-        with self._current():
+    def _groups(
+        self, generation: int, partition: str, vector: Vector, count: int
+    ) -> list[tuple[int, float]]:
+        # Wordings change only with the generation, so until then the journal need not be read.
+        with self._current(0 if generation == self._generation else self._needed()):
+            self._generation = generation
             return self._index.search_groups(partition, vector, count)
 
-    @contextmanager
-    def _current(self) -> Iterator[None]:
-        """Holds the index, once it has every change that was made before this call."""
+    def _needed(self) -> int | None:
         # Read before the lock. Under it, each search would queue for the database while all the
         # others queued behind it, and the wait would grow with the square of the threads.
         try:
-            needed: int | None = self._last_change()
+            return self._last_change()
         except DamagedError:
-            needed = None
+            return None
+
+    @contextmanager
+    def _current(self, needed: int | None) -> Iterator[None]:
+        """Holds the index, once it has the changes up to `needed`, or all if that is None."""
         with self._locked(self._timeout_seconds):
             if not self._attached or self._step(needed) != "current":
                 raise UnavailableError("the index is catching up with the record")
@@ -232,9 +242,11 @@ class SplitMirror(Mirror):
         self._later.detach()
         super().detach()
 
-    def _groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
-        leading = super()._groups(partition, vector, count)
-        return nearest_of_groups(leading + self._later._groups(partition, vector, count), count)
+    def _groups(
+        self, generation: int, partition: str, vector: Vector, count: int
+    ) -> list[tuple[int, float]]:
+        search = generation, partition, vector, count
+        return nearest_of_groups(super()._groups(*search) + self._later._groups(*search), count)
 
     def catch_up(self) -> None:
         self._later.catch_up()

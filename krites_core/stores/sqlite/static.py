@@ -200,7 +200,7 @@ class StaticTier(Tables, StaticReads):
         items = self._small_shelf(found, shelf) if among_others else None
         searched = items is None
         if items is None:
-            items = self._mirror.search_groups(STATIC + shelf, vector, count)
+            items = self._mirror.search_groups(generation, STATIC + shelf, vector, count)
         kept = found.wordings
         if missing := [item for item in items if item not in kept]:
             read = self._database.read(f"{_WORDINGS} {AMONG}", listed(missing))

@@ -32,7 +32,8 @@ class Tables:
         self._database = Database(folder, timeout_seconds, may_be_read_only)
         self._has_outside_index = not isinstance(index, MemoryIndex | None)
         mirror = SplitMirror if self._has_outside_index else Mirror
-        self._mirror = mirror(self._database, index or MemoryIndex(), timeout_seconds, on_fault)
+        index = index or MemoryIndex(compact=True)
+        self._mirror = mirror(self._database, index, timeout_seconds, on_fault)
         self._damage = DamageCount(on_fault)
         self._on_fault: OnFault = self._damage
         self._touched = AskBuffer()
