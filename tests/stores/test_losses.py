@@ -97,6 +97,19 @@ def test_a_backup_is_whole_after_the_settings_page_is_zeroed(make, tmp_path, mon
         make(tmp_path / "rescued", embedder=PlacedEmbedder(id="another"))
 
 
+@pytest.mark.parametrize("text", [b"SQLite format 3", b"CREATE TABLE verdicts"])
+def test_an_app_starts_on_a_file_that_cannot_be_opened_and_says_so(make, tmp_path, caplog, text):
+    make(curated=[PAY]).close()
+    zero_page_with(file := tmp_path / "store" / FILE_NAME, text)
+    before = file.read_bytes()
+    krites = make(curated=[PAY])
+    assert answer(krites) is None
+    assert "restore a backup" in caplog.text
+    assert file.read_bytes() == before
+    file.parent.rename(tmp_path / "aside")
+    wait_until(lambda: answer(krites) == PAY.answer, "a new store")
+
+
 def test_a_running_store_mends_its_settings_page(open_store, tmp_path, faults):
     store = open_store(tmp_path)
     curate(store, faq("a"))

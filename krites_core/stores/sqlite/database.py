@@ -40,6 +40,7 @@ _HURRIED_SECONDS = 0.005
 _EMPTYING_TRIES = 20
 _EMPTYING_SECONDS = 0.1
 _PAGE_ROWS = 2_000
+_HEADER_BYTES = 100
 
 
 class _Slot:
@@ -94,6 +95,11 @@ class Database(ForkAware):
                 self._file, self._address = _identity(self.path), f"{self.path.as_uri()}?mode=rw"
         except (OSError, StoreError) as error:
             cause = error.__cause__
+            if isinstance(error, DamagedError) or _lost_its_header(self.path, cause):
+                raise DamagedError(
+                    f"the store at {self.path} is too damaged to open; move its folder aside, and"
+                    " restore a backup"
+                ) from error
             if isinstance(cause, sqlite3.Error) and _code(cause) not in _UNUSABLE:
                 raise
             if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -336,6 +342,14 @@ def _version(db: sqlite3.Connection) -> int:
         raise StoreError("it is another program's database")
     check_format(version)
     return int(version)
+
+
+def _lost_its_header(path: Path | None, error: BaseException | None) -> bool:
+    """Whether the file is a database with its start zeroed, and not some other kind of file."""
+    if not (path and isinstance(error, sqlite3.Error) and _code(error) == sqlite3.SQLITE_NOTADB):
+        return False
+    with path.open("rb") as file:
+        return file.read(_HEADER_BYTES) == bytes(_HEADER_BYTES)
 
 
 def _identity(path: Path) -> tuple[int, int] | None:
