@@ -1,6 +1,6 @@
 """Puts the stores under faults and load, and exits with 1 if a guarantee does not hold.
 
-    python -m benchmarks.faults [--scale SHARE] [ROW ...]
+    python -m benchmarks.faults [--scale SHARE] [--write] [ROW ...]
 
 A row is a name or name:store, such as churn or churn:redis. It needs redis-server 8 on PATH and the
 development environment, and uses only loopback and a temporary folder.
@@ -13,9 +13,12 @@ import os
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
+from benchmarks.faults import tables
 from benchmarks.faults.rig import RowFailedError
+from benchmarks.faults.tables import Result
 from tests.redis_server import NO_SERVER, have_server
 
 _BOTH = ("sqlite", "redis")
@@ -41,14 +44,24 @@ ROWS = {
 }
 
 
-def _run(name: str, kind: str, scale: float) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
+def _run(name: str, kind: str, scale: float, write: bool) -> None:
+    own, results = f"`{name}`", defaultdict[str, list[str]](list)
+    try:
+        with tempfile.TemporaryDirectory() as folder:
             row = importlib.import_module(f"{__package__}.{name}")
             for line in row.run(kind, Path(folder), scale):
-                print(f"  {line}", flush=True)
-        except RowFailedError as error:
+                text, label = line if isinstance(line, Result) else (line, "")
+                print(f"  {label}: {text}" if label else f"  {text}", flush=True)
+                if isinstance(line, Result):
+                    results[label or own].append(text)
+    except Exception as error:
+        results[own].append(f"**failed:** {str(error).partition(chr(10))[0]}")
+        if isinstance(error, RowFailedError):
             sys.exit(f"  {error}")
+        raise
+    finally:
+        if write:
+            tables.write(kind, {label: "; ".join(texts) for label, texts in results.items()})
 
 
 def _cpu_seconds() -> float:
@@ -56,11 +69,12 @@ def _cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def _passes(name: str, kind: str, scale: float) -> bool:
+def _passes(name: str, kind: str, scale: float, write: bool) -> bool:
     """In a process of its own, so that a row's memory and limits are its alone."""
     print(f"{name}:{kind}", flush=True)
     start, cpu = time.monotonic(), _cpu_seconds()
-    process = multiprocessing.get_context("fork").Process(target=_run, args=(name, kind, scale))
+    arguments = name, kind, scale, write
+    process = multiprocessing.get_context("fork").Process(target=_run, args=arguments)
     process.start()
     process.join()
     taken = f"{time.monotonic() - start:.0f} s ({_cpu_seconds() - cpu:.0f} CPU s)"
@@ -76,6 +90,7 @@ def main() -> None:
     parser.add_argument(
         "--scale", type=float, default=1.0, metavar="SHARE", help="shrinks the long rows: 0.1 to 1"
     )
+    parser.add_argument("--write", action="store_true", help="put the results in the docs' tables")
     arguments = parser.parse_args()
     if not 0.1 <= arguments.scale <= 1:
         parser.error(f"--scale {arguments.scale} is out of range; use 0.1 to 1")
@@ -86,8 +101,11 @@ def main() -> None:
     chosen = [row for label, row in known.items() if wanted & {label, row[0]}]
     if any(kind == "redis" for _, kind in chosen) and not have_server():
         parser.error(NO_SERVER)
-    failures = sum(not _passes(*row, arguments.scale) for row in chosen)
-    sys.exit(bool(failures))
+    failed = [
+        ":".join(row) for row in chosen if not _passes(*row, arguments.scale, arguments.write)
+    ]
+    print(f"{len(chosen) - len(failed)} of {len(chosen)} passed")
+    sys.exit(f"failed: {' '.join(failed)}" if failed else 0)
 
 
 if __name__ == "__main__":

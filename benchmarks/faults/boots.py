@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 from benchmarks.faults.rig import (
@@ -23,6 +24,7 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
+from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError, Request
 from krites_core.stores.sqlite.database import FILE_NAME
 from tests.redis_server import RedisServer
@@ -40,7 +42,7 @@ print(HF_HUB_CACHE)
 """
 
 
-def _full_redis(folder: Path) -> Iterator[str]:
+def _full_redis(folder: Path) -> Iterator[str | Result]:
     warnings, added = Warnings(), Curated("added", "new answer")
     policy = replace(POLICY, capacity=77)
     with RedisServer(folder) as server:
@@ -54,9 +56,9 @@ def _full_redis(folder: Path) -> Iterator[str]:
             wait_for(lambda: works(krites, "afterwards"), "recovery")
         with Krites.attach(server.url) as tool:
             expect(tool.policy == policy, "the new policy to be stored")
-    yield (
-        f"full Redis: {hits} of {_ALL_HITS} served, and the changed FAQ {taken:.1f} s after there"
-        " was room"
+    yield Result(
+        f"{hits} of {_ALL_HITS} stored questions served; the changes applied {taken:.1f} s after"
+        " there was room"
     )
     expect(hits == _ALL_HITS, "the stored entries to be served")
 
@@ -75,9 +77,11 @@ def _pages(file: Path) -> list[tuple[str, int, int]]:
     """The first and last page of each table and index: its table, its offset and its size."""
     with closing(sqlite3.connect(file)) as db:
         return db.execute(
-            """SELECT DISTINCT tbl_name, pgoffset, pgsize FROM dbstat
-            JOIN sqlite_schema USING (name)
-            WHERE pageno = rootpage OR pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)"""
+            """SELECT DISTINCT coalesce(tbl_name, name), pgoffset, pgsize FROM dbstat
+            LEFT JOIN sqlite_schema USING (name)
+            WHERE pageno IN (1, rootpage)
+                OR pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)
+            """
         ).fetchall()
 
 
@@ -94,7 +98,7 @@ def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool]:
     return hits, False
 
 
-def _zeroed_pages(folder: Path) -> Iterator[str]:
+def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
     Warnings()
     _fill(folder / "sound")
     pages = _pages(folder / "sound" / FILE_NAME)
@@ -108,31 +112,43 @@ def _zeroed_pages(folder: Path) -> Iterator[str]:
         hits, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
         fewer_hits[table] += hits < _ALL_HITS
         not_rescued[table] += not rescued
-    yield f"zeroed page: booted and gave no wrong answer with each of {len(pages)} pages"
+    yield Result(
+        f"{len(pages)} pages, no wrong answer: {fewer_hits.total()} cost curated hits, and"
+        f" {not_rescued.total()} cost a backup some entries or verdicts"
+    )
     yield f"fewer hits, by table: {dict(+fewer_hits)}"
     yield f"a backup lacked entries or verdicts, by table: {dict(+not_rescued)}"
-    expect(not fewer_hits["entries"], "damage among generated answers to cost no curated hit")
-    expect({*+not_rescued} <= {"curated", "verdicts"}, "a backup to rescue the rest")
+    for table in ("entries", "state", "spare_state"):
+        expect(not fewer_hits[table], f"damage in {table} to cost no curated hit")
+    # Without SQLite's own list of tables, nothing in the file can be found.
+    beyond_rescue = {"curated", "verdicts", "sqlite_schema", "sqlite_master"}
+    expect({*+not_rescued} <= beyond_rescue, "a backup to rescue the rest")
 
 
-def _no_model(folder: Path) -> Iterator[str]:
+def _no_model(folder: Path) -> Iterator[str | Result]:
     """The hub's client is told that it is offline, and its cache is empty until the model comes."""
     command = [sys.executable, "-c", _EARLIER_APP, str(folder / "store")]
     downloaded = subprocess.check_output(command, text=True).strip()
     added, warnings = Curated("When do you open?", "At eight."), Warnings()
     os.environ.pop("KRITES_MODEL_DIR", None)
     os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(folder / "hub"))
-    with Krites(folder / "store", curated=[_STORED, added], judge=None) as krites:
+    faq = [_STORED, added]
+    with (
+        Krites(folder / "store", curated=faq, judge=None) as old,
+        Krites(folder / "new", curated=faq, judge=None) as new,
+    ):
         expect(any("KRITES_MODEL_DIR" in line for line in warnings.lines), "the fix in the log")
-        expect(not krites.lookup(_STORED.question.lower()), "no match by meaning without a model")
-        expect(krites.lookup(_STORED.question), "a stored question to be served without a model")
+        for krites, entry in product((old, new), faq):
+            expect(not krites.lookup(entry.question.lower()), "no match by meaning without a model")
+            expect(krites.lookup(entry.question), "an exact match without a model")
         shutil.rmtree(folder / "hub", ignore_errors=True)
         (folder / "hub").symlink_to(downloaded)
-        taken = wait_for(lambda: krites.lookup(added.question.lower()), "a match by meaning", 120)
-    yield f"no model: exact hits, and the changed FAQ {taken:.0f} s after the model came"
+        asked = added.question.lower()
+        taken = wait_for(lambda: old.lookup(asked) and new.lookup(asked), "a match by meaning", 120)
+    yield Result(f"no model: exact hits at once, and similar ones {taken:.0f} s after it came")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     if kind == "redis":
         yield from _full_redis(folder)
     else:

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, cache, expect, near, seconds, wait_for
+from benchmarks.faults.tables import Result
 from krites_core import Curated
 from tests.redis_server import RedisServer
 
 ENTRIES = 100_000
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     entries = [
         Curated(f"q{number}", f"answer {number}") for number in range(round(ENTRIES * scale))
     ]
@@ -41,3 +42,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     expect(not stats.faults, f"no lookup to time out, but faults were {stats.faults}")
     expect(stats.curated_entries == len(entries) + len(FAQ), "every entry to be there")
     expect(found >= 0.99 * len(sample), "the entries to be searchable")
+    yield Result(
+        f"{len(entries):,} entries in {importing.result():.0f} s; none of {lookups:,} lookups timed"
+        f" out; {found:,} of a sample of {len(sample):,} found by meaning"
+    )

@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.faults.rig import FAQ, POLICY, cache, expect, near, peak_megabytes, site
+from benchmarks.faults.tables import Result
 
 WRITES = 1_000_000
 CAPACITY = 10_000
@@ -15,7 +16,7 @@ _LOOKUPS = 100
 _GROWTH_ALLOWED = 1.25
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     samples: dict[str, list[float]] = {}
     capacity = round(CAPACITY * scale)
     writes, policy = WRITES // CAPACITY * capacity, replace(POLICY, capacity=capacity)
@@ -46,14 +47,21 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 samples.setdefault(name, []).append(value)
             if done % (writes // 10) == 0:
                 yield f"{done:,}: " + ", ".join(f"{name} {sample[name]:.2f}" for name in sample)
-        hits = {n: krites.lookup(near(f"q{n}", 0.92)) for n in latest}
-        found = sum(hit is not None and hit.answer == f"answer {n}" for n, hit in hits.items())
+        # Not just the latest: a use is noted late, and can keep an older entry in place of one.
+        hits = [(krites.lookup(near(at.question, 0.92)), at) for at in list(krites.traffic())]
+        found = sum(hit is not None and hit.answer == at.answer for hit, at in hits)
         stats = krites.stats()
     yield f"{found:,} of {stats.dynamic_entries:,} live entries found at cosine 0.92"
+    growth = 0.0
     for name, values in samples.items():
         level = median if name == "lookup CPU ms" else max
         first, second = level(values[: len(values) // 2]), level(values[len(values) // 2 :])
         yield f"{name}: {first:.2f} in the first half, {second:.2f} in the second"
         expect(second <= first * _GROWTH_ALLOWED, f"{name} to level off")
+        growth = max(growth, second / first)
     expect(found == stats.dynamic_entries == capacity, "every live entry to be found")
     expect(not stats.faults, f"no faults, not {stats.faults}")
+    yield Result(
+        f"{writes:,} writes at capacity {capacity:,}; every live entry found; the second half took"
+        f" at most {growth:.2f} times the first's memory, disk and lookup time"
+    )

@@ -20,6 +20,7 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
+from benchmarks.faults.tables import Result
 from krites_core import Krites
 from krites_core.indexes.chroma import ChromaIndex
 from krites_core.stores.sqlite.database import FILE_NAME
@@ -98,8 +99,9 @@ def _survive(at: Site, damage: Damage) -> str:
     )
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     for damage in _DAMAGE[kind]:
         name = damage.__name__.strip("_").replace("_", " ")
         with site(kind, folder / name) as at:
             yield f"{name}: {_survive(at, damage)}"
+    yield Result(f"{len(_DAMAGE[kind])} faults of {_REQUESTS} requests each; no wrong answer")

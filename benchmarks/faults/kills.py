@@ -15,6 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, Approver, HashEmbedder, Site, cache, expect, near_miss, site
+from benchmarks.faults.tables import Result
 from krites_core import Curated, Event
 from krites_core.stores import store_at
 
@@ -116,7 +117,7 @@ def _audit(location: str, reports: Reports) -> None:
     expect(not faults, f"no damage, but found {faults}")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     moments: Counter[str] = Counter()
     checked: Counter[str] = Counter()
     lengths: dict[str, float] = {}
@@ -127,12 +128,10 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 moments[_live_and_die(at, life, reports, lengths)] += 1
                 _audit(at.store, reports)
         checked.update({what: len(names) for what, names in reports.items()})
-    yield f"{moments.total()} kills: " + ", ".join(
-        f"{count} {doing}" for doing, count in moments.items()
-    )
-    yield (
-        f"none lost of {checked['imported']:,} imports, {checked['judged']:,} verdicts and"
-        f" {checked['queued']:,} queued cases; {checked['began'] - checked['imported']} imports"
-        " were cut short, and each was whole or absent"
+    yield "killed while: " + ", ".join(f"{count} {doing}" for doing, count in moments.items())
+    yield f"{checked['began'] - checked['imported']} imports cut short, each whole or absent"
+    yield Result(
+        f"{moments.total()} kills lost none of {checked['imported']:,} imports,"
+        f" {checked['judged']:,} verdicts and {checked['queued']:,} cases"
     )
     expect(checked["imported"] and checked["judged"], "the victims to get some work done")

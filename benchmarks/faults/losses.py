@@ -18,6 +18,7 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
+from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError, Request
 from tests.redis_server import RedisServer
 
@@ -31,7 +32,7 @@ def _use(krites: Krites) -> None:
     expect(works(krites, "before"), "the cache to work at first")
 
 
-def _wiped(at: Site, backup: Path) -> str:
+def _wiped(at: Site, backup: Path) -> Iterator[str | Result]:
     late = Curated("late", "written after the loss")
     with cache(at.store, curated=FAQ) as krites:
         _use(krites)
@@ -59,13 +60,11 @@ def _wiped(at: Site, backup: Path) -> str:
         wait_for(on_a_new_store, "the FAQ to be applied again")
     with Krites.attach(at.store) as tool:
         expect(acknowledged == (late in tool.curated()), "a write to be kept, or else refused")
-    return (
-        f"serving again after {recovery:.1f} s, and the backup was restored under the app;"
-        f" a write just after the loss was {'kept' if acknowledged else 'refused'}"
-    )
+    yield f"a write just after the loss was {'kept' if acknowledged else 'refused'}"
+    yield Result(f"wiped: serving after {recovery:.1f} s, and a backup restored")
 
 
-def _older_snapshot(folder: Path) -> str:
+def _older_snapshot(folder: Path) -> Result:
     changed = [Curated(at.question, f"new {at.answer}", phrasings=at.phrasings) for at in FAQ]
     with RedisServer(folder, "--appendonly", "no") as server:
         cache(server.url, curated=FAQ).close()
@@ -79,10 +78,10 @@ def _older_snapshot(folder: Path) -> str:
                 return expect_no_wrong_answer(krites, changed) == 3 * len(changed)
 
             recovery = wait_for(recovered, "the app's FAQ to be applied again")
-    return f"no old answer was served, and the new ones were after {recovery:.1f} s"
+    return Result(f"older snapshot: {recovery:.1f} s, and no old answer")
 
 
-def _evictions(folder: Path) -> str:
+def _evictions(folder: Path) -> Result:
     """Each of a store's keys in turn, and each from a store of its own."""
     with RedisServer(folder) as server:
         with cache(server.url, curated=FAQ) as krites:
@@ -102,18 +101,18 @@ def _evictions(folder: Path) -> str:
                         slowest = max(slowest, taken)
     # Whether a case is queued for an audit depends on the question, so a few keys may be absent.
     expect(evicted > len(keys) / 2, "the keys to be there")
-    return f"an old app and a new one served within {slowest:.1f} s, for each of {evicted} keys"
+    return Result(f"each of {evicted} keys evicted: {slowest:.1f} s at most")
 
 
 def _whole(krites: Krites, hits_before: int) -> bool:
     return expect_no_wrong_answer(krites) >= hits_before and works(krites, "afterwards")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     warnings = Warnings()
     with site(kind, folder / "store") as at:
-        yield f"{'FLUSHALL' if at.server else 'deleted folder'}: {_wiped(at, folder / 'backup')}"
+        yield from _wiped(at, folder / "backup")
     expect(warnings.count, "the loss to be logged")
     if kind == "redis":
-        yield f"older snapshot: {_older_snapshot(folder / 'snapshot')}"
-        yield f"evicted key: {_evictions(folder / 'evictions')}"
+        yield _older_snapshot(folder / "snapshot")
+        yield _evictions(folder / "evictions")

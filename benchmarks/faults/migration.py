@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.faults.rig import Site, cache, expect, near, seconds, site
+from benchmarks.faults.tables import Result
 from krites_core import Krites
 
 ROUNDS = 20
@@ -74,7 +75,7 @@ def _audit(store: str) -> None:
         expect(not (faults := krites.stats().faults), f"no faults, not {faults}")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     dice, rounds = random.Random(0), round(ROUNDS * scale)
     endings: Counter[int | None] = Counter()
     with site(kind, folder / "store", "--appendfsync", "always") as at:
@@ -95,5 +96,5 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
             _audit(at.store)
     killed = endings.total() - endings[0]
     yield f"{_SIZE:,} each of entries, verdicts, pointers, answers and cases in {whole:.1f} s"
-    yield f"{killed} kills in {rounds} migrations, and nothing was lost"
+    yield Result(f"{killed} kills lost nothing; a whole migration took {whole:.1f} s")
     expect(killed >= rounds and not endings[1], "the victims to be killed, and not to fail")

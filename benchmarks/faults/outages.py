@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.faults.rig import FAQ, Warnings, cache, expect, seconds, wait_for, works
+from benchmarks.faults.tables import Result
 from krites_core import Krites
 from tests.redis_server import RedisServer
 
@@ -35,8 +36,8 @@ def _request(krites: Krites, question: str) -> float:
     return max(seconds(krites.lookup, question), seconds(krites.update, question, "generated"))
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
-    warnings = Warnings()
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+    warnings, slowest, latest = Warnings(), 0.0, 0.0
     with (
         RedisServer(folder) as server,
         cache(server.url, curated=FAQ, timeout_seconds=TIMEOUT_SECONDS) as krites,
@@ -60,7 +61,13 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
             )
             expect(max(times) < TIMEOUT_SECONDS + _SLACK_SECONDS, "a miss within the timeout")
             expect(sum(at >= TIMEOUT_SECONDS for at in times) <= 1, "only one call to wait")
-            expect(median(times) < _AT_ONCE_SECONDS, "later requests to miss at once")
+            # A full server is still asked, so its calls take as long as a healthy one's.
+            usual = 2 * healthy if name == "out of memory" else 0.0
+            expect(median(times) < max(_AT_ONCE_SECONDS, usual), "later requests to miss at once")
+            slowest, latest = max(slowest, *times), max(latest, recovery)
         faults = sum(krites.stats().faults.values())
     yield f"{faults:,} faults counted, in {warnings.count} log lines"
     expect(faults > warnings.count > 0, "faults to be counted, and logged without flooding")
+    yield Result(
+        f"slowest call {slowest * 1e3:.0f} ms; serving within {latest:.1f} s of its return"
+    )

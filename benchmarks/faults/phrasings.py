@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import POLICY, cache, expect, near, site
-from krites_core import Curated
+from benchmarks.faults.tables import Result
+from krites_core import ChromaIndex, Curated
 
 WORDINGS = 10_000
 _PER_ENTRY = (1, 130, 1_000)
@@ -19,7 +20,13 @@ def _entry(number: int, wordings: int) -> Curated:
     return Curated(topic, f"answer {number}", phrasings=phrasings)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+    yield from _measure(kind, folder, chroma=False)
+    if kind == "sqlite":
+        yield from _measure(kind, folder / "chroma", chroma=True)
+
+
+def _measure(kind: str, folder: Path, *, chroma: bool) -> Iterator[str | Result]:
     costs: dict[str, list[float]] = {}
     policy = replace(POLICY, guard=True)
     for wordings in _PER_ENTRY:
@@ -31,9 +38,10 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
             "similar": [question.capitalize() for question in own],
             "near miss": [near(entry.question, 0.7, n) for n, entry in asked],
         }
+        index = ChromaIndex(folder / f"index {wordings}") if chroma else None
         with (
             site(kind, folder / str(wordings)) as at,
-            cache(at.store, curated=faq, policy=policy) as krites,
+            cache(at.store, curated=faq, policy=policy, index=index) as krites,
         ):
             for name, texts in questions.items():
                 start = at.cpu_seconds()
@@ -46,5 +54,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     yield f"CPU ms a lookup, at {', '.join(f'{n:,}' for n in _PER_ENTRY)} wordings an entry:"
     for name, values in costs.items():
         yield f"{name}: " + ", ".join(f"{value:.2f}" for value in values)
+    similar = ", ".join(f"{value:.1f}" for value in costs["similar"])
+    yield Result(f"with Chroma, {similar}" if chroma else f"a similar hit: {similar} CPU ms")
     for name, (first, *others) in costs.items():
         expect(max(others) <= first * _GROWTH_ALLOWED, f"the cost of {name} lookups to stay flat")

@@ -30,6 +30,7 @@ from benchmarks.faults.rig import (
     site,
     wait_for,
 )
+from benchmarks.faults.tables import Result
 from krites_core.stores.sqlite.database import FILE_NAME
 
 WORKERS = 3
@@ -139,8 +140,8 @@ def _stop_the_store(running: Server, at: Site, *, with_a_kill: bool) -> None:
             meanwhile() if meanwhile else time.sleep(_OUTAGE_SECONDS)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
-    numbers = count()
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+    numbers, total = count(), Counter[str]()
     with site(kind, folder) as at:
         cache(at.store, curated=FAQ).close()
         options = "--workers", str(WORKERS), "--embedder", f"{__name__}:EMBEDDER"
@@ -163,5 +164,9 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 )
                 yield f"{name}: {counts}; {10 * WORKERS} hits in a row {recovery:.1f} s later"
                 expect(outcomes["cut off"] <= may_cut_off, "only a dead worker's requests to fail")
+                total += outcomes
     log = (folder / "serve.log").read_text()
     expect("Traceback" not in log, f"no traceback in the log:\n{log}")
+    yield Result(
+        f"{total.total():,} requests; {total['cut off']} cut off by a kill; no wrong answer"
+    )

@@ -5,22 +5,24 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.faults.rig import HashEmbedder, cache, expect, near, site
+from benchmarks.faults.tables import Result
 from krites_core import Curated
 
 _CURATED = 1_000
 _ENTRIES = 10_000
 _CALLS = 500
 _ANSWER = "word " * 200
+_SIZE = "an entry, on disk or in the server"
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     curated = [Curated(f"faq{number}", _ANSWER) for number in range(_CURATED)]
     with site(kind, folder) as at:
         with cache(at.store, curated=curated, embedder=HashEmbedder(384)) as krites:
             for number in range(_ENTRIES):
                 krites.update(f"q{number}", _ANSWER)
         megabytes = at.server_megabytes() or at.disk_megabytes()
-        yield f"{megabytes / (_CURATED + _ENTRIES) * 1e3:.1f} kB an entry"
+        yield Result(f"{megabytes / (_CURATED + _ENTRIES) * 1e3:.1f} kB", _SIZE)
 
         with cache(at.store, embedder=HashEmbedder(384)) as krites:
             calls: dict[str, tuple[Callable[[int], object], bool]] = {
@@ -33,10 +35,8 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 app, server = time.process_time(), at.server_cpu_seconds()
                 served = sum(call(number) is not None for number in range(_CALLS))
                 app, server = time.process_time() - app, at.server_cpu_seconds() - server
-                yield (
-                    f"{name}: {app / _CALLS * 1e3:.2f} CPU ms in the app,"
-                    f" {server / _CALLS * 1e3:.2f} in the server"
-                )
+                cost = f"{app / _CALLS * 1e3:.2f}"
+                yield Result(f"{cost} + {server / _CALLS * 1e3:.2f}" if at.server else cost, name)
                 expect(served == _CALLS * hits, f"each {name} to be one, but {served} were served")
             expect(krites.stats().queue_depth >= _CALLS, "each near miss to be queued")
             if at.server:
@@ -44,5 +44,6 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 for number in range(_CALLS):
                     krites.update("q", _ANSWER, scope=str(number))
                 size = (at.server_megabytes() - before) / _CALLS
-                yield f"{size * 1e3:.1f} kB an entry that is alone in its scope"
+                yield Result(f"{size * 1e3:.1f} kB if alone in its scope", _SIZE)
             expect(not krites.stats().faults, "no faults")
+    yield Result("see [Sizing](deployment.md#sizing)")

@@ -1,0 +1,30 @@
+"""Puts results into the docs' tables, whose last two columns are SQLite and Redis."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+_PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("faults.md", "deployment.md")]
+_COLUMNS = {"sqlite": -2, "redis": -1}
+
+
+class Result(NamedTuple):
+    """Text for a table. `label` is the first cell of its line there, if not the row's name."""
+
+    text: str
+    label: str = ""
+
+
+def write(kind: str, cells: Mapping[str, str]) -> None:
+    """Replace one store's cells, by label. Other cells stay, so a row can be run again alone."""
+    left = dict(cells)
+    for page in _PAGES:
+        lines = page.read_text(encoding="utf-8").split("\n")
+        for at, line in enumerate(lines):
+            row = [cell.strip() for cell in line.split("|")[1:-1]]
+            if len(row) > 2 and row[0] in left:
+                row[_COLUMNS[kind]] = left.pop(row[0]).replace("|", "/")
+                lines[at] = f"| {' | '.join(row)} |"
+        page.write_text("\n".join(lines), encoding="utf-8")
+    if left:
+        raise LookupError(f"no table in the docs has a line for {', '.join(left)}")
