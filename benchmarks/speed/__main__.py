@@ -71,7 +71,10 @@ def _measure(players: list[tuple[Entrant, Process, Result]], turns: int, pause_m
                 except NotRunError as error:
                     result.problem = f"{callers} callers: {error}"
     for _, process, result in players:
-        result.notes = process.call("notes")
+        try:
+            result.notes = process.call("notes")
+        except NotRunError as error:
+            result.problem, result.seconds = f"not valid: {error}", {}
 
 
 def main() -> None:

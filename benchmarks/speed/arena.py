@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from benchmarks.speed.contender import is_filled, mark_filled
+
 ROOT = Path(__file__).parents[2]
 _REQUIREMENTS = {
     "gptcache": ["gptcache==0.1.44", "faiss-cpu", "sqlalchemy"],
@@ -92,7 +94,7 @@ class Process:
 def filled(entrant: Entrant, work: Path) -> Path:
     """The entrant's store, which is filled once and kept."""
     master = work / "stores" / f"{entrant.store}-{entrant.size}"
-    if not (master / "filled").exists():
+    if not is_filled(master):
         shutil.rmtree(master, ignore_errors=True)
         master.mkdir(parents=True)
         process = Process(entrant, master, work)
@@ -100,5 +102,5 @@ def filled(entrant: Entrant, work: Path) -> Path:
             process.call("fill", entrant.size)
         finally:
             process.close()
-        (master / "filled").touch()
+        mark_filled(master)
     return master

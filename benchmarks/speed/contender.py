@@ -1,6 +1,21 @@
 """What the benchmark needs of each cache."""
 
+from importlib.resources import files
 from pathlib import Path
+
+from krites_core.stores.sqlite.database import FILE_NAME
+
+_SCHEMA = files("krites_core.stores.sqlite").joinpath("schema.sql").read_text()
+
+
+def is_filled(folder: Path) -> bool:
+    """False too for a Krites store that was made with another schema."""
+    mark = folder / "filled"
+    return mark.exists() and (mark.read_text() == _SCHEMA or not (folder / FILE_NAME).exists())
+
+
+def mark_filled(folder: Path) -> None:
+    (folder / "filled").write_text(_SCHEMA)
 
 
 class Contender:

@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from benchmarks.speed.contender import Contender
+from benchmarks.speed.contender import Contender, is_filled, mark_filled
 from benchmarks.speed.workload import ANSWER, Workload, entry
 from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
 from krites_core.keys import keys_of
@@ -25,6 +25,7 @@ from krites_core.types import Vector
 
 _UNLIMITED = Policy(judge_calls_per_second=None, judge_calls_per_day=None)
 _ROOM_FOR_ALL = Policy(capacity=2_000_000)
+_LEAST_BACKLOG = 100
 FEW_ENTRIES = 10
 
 
@@ -58,7 +59,7 @@ class Precomputed(OnnxEmbedder):
 def copy_trained_store(folder: Path, work: Path) -> None:
     """Curated entries, the verdicts that train the learner, and a queue with a backlog."""
     trained = work / "stores" / "trained"
-    if not (trained / "ready").exists():
+    if not is_filled(trained):
         shutil.rmtree(trained, ignore_errors=True)
         workload, embedder = Workload.load(work), Precomputed(work)
         with Krites(trained, judge=None, embedder=embedder, policy=_UNLIMITED) as krites:
@@ -67,8 +68,8 @@ def copy_trained_store(folder: Path, work: Path) -> None:
             # Twice, since the learner passes over most questions that are asked only once.
             for question in workload.backlog * 2:
                 krites.lookup(question)
-        (trained / "ready").touch()
-    shutil.copytree(trained, folder, dirs_exist_ok=True)
+        mark_filled(trained)
+    shutil.copytree(trained, folder, ignore=shutil.ignore_patterns("filled"), dirs_exist_ok=True)
 
 
 class Counting(OnnxEmbedder):
@@ -160,6 +161,12 @@ class Saturated(Busy):
 
     policy = _UNLIMITED
     judge_seconds = 0.1
+
+    def notes(self) -> dict[str, int]:
+        notes = super().notes()
+        if notes["still queued"] < _LEAST_BACKLOG:
+            raise RuntimeError("the judge's backlog ran out, so it was not saturated")
+        return notes
 
 
 class Phrased(Idle):
