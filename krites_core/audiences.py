@@ -18,9 +18,11 @@ class Viewer(NamedTuple):
 
 
 def labels(audience: Audience | None) -> Labels:
+    if not audience:
+        return frozenset()
     return frozenset(
         (key.casefold(), value.casefold())
-        for key, values in (audience or {}).items()
+        for key, values in audience.items()
         for value in ([values] if isinstance(values, str) else values)
     )
 

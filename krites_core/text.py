@@ -41,7 +41,7 @@ def has_words(text: str) -> bool:
 
 def digest(*parts: str) -> str:
     """A key for a sequence of strings. Lengths are included, so parts cannot run together."""
-    joined = "".join(f"{len(part)}:{part}" for part in parts)
+    joined = "".join([f"{len(part)}:{part}" for part in parts])
     return hashlib.blake2b(joined.encode(errors="surrogatepass"), digest_size=16).hexdigest()
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from enum import Enum
+from functools import lru_cache
 from itertools import product
 
 from krites_core.guard.difference import Difference, unmatched
@@ -76,12 +77,12 @@ def against_entry(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
         return Reason.TASK
     if reason := _opposition(new, lost if close else essential):
         return reason
-    if not nearest.negated and any(_negates(word, old) for word, old in product(new, known)):
+    if not nearest.negated and _negates(new, known):
         return Reason.NEGATION
     for kind, reason in ((Kind.NUMBER, Reason.NUMBER), (Kind.NAME, Reason.NAME)):
         # Values that vary among the wordings do not decide the answer.
-        agreed = _keys(known, kind) == _keys(nearest.words, kind)
-        if agreed and _keys(new, kind) and _keys(lost, kind):
+        changed = _keys(new, kind) and _keys(lost, kind)
+        if changed and _keys(known, kind) == _keys(nearest.words, kind):
             return reason
     return _edit_of_nearest(change, wordings, new, essential) if close else None
 
@@ -135,17 +136,26 @@ def _is_typo(one: Word, other: Word) -> bool:
 
 def _opposition(added: Sequence[Word], dropped: Sequence[Word]) -> Reason | None:
     for new, old in product(added, dropped):
-        if _negates(new, old):
+        if old.key.removesuffix("e") in _negations(new.key):
             return Reason.NEGATION
-        if any(a[0] == b[0] and a != b for a in new.poles for b in old.poles):
+        if new.poles and any(a[0] == b[0] and a != b for a in new.poles for b in old.poles):
             return Reason.OPPOSITE
     return None
 
 
-def _negates(one: Word, other: Word) -> bool:
-    """Whether one word is the other with a prefix such as "un"."""
-    short, long = sorted((one.key.removesuffix("e"), other.key.removesuffix("e")), key=len)
-    return len(short) > 2 and long.endswith(short) and long[: -len(short)] in _NEGATING_PREFIXES
+def _negates(words: Sequence[Word], others: Sequence[Word]) -> bool:
+    keys = {other.key.removesuffix("e") for other in others} if words else ()
+    return not all(_negations(word.key).isdisjoint(keys) for word in words)
+
+
+@lru_cache(maxsize=1024)
+def _negations(key: str) -> frozenset[str]:
+    """The key with each prefix such as "un", or without its own. A final "e" is left off."""
+    key = key.removesuffix("e")
+    if len(key) <= 2:
+        return frozenset()
+    bare = [key[len(prefix) :] for prefix in _NEGATING_PREFIXES if key.startswith(prefix)]
+    return frozenset([at + key for at in _NEGATING_PREFIXES] + [at for at in bare if len(at) > 2])
 
 
 def _moves_negation(one: Reading, other: Reading) -> bool:

@@ -66,6 +66,8 @@ class Sketches:
         self._by_row = np.zeros((capacity, _WORDS), np.uint64)
         self._by_word = np.zeros((_ROUGH_WORDS, capacity), np.uint64)
         self._by_plane = np.zeros((_PLANES, capacity // 8), np.uint8)
+        # A row's bits lie far apart in `_by_plane`, so it is written only once searches read it.
+        self._has_planes = False
 
     def resized(self, capacity: int) -> "Sketches":
         copy = Sketches(capacity)
@@ -73,6 +75,7 @@ class Sketches:
         copy._by_row[:kept] = self._by_row[:kept]
         copy._by_word[:, :kept] = self._by_word[:, :kept]
         copy._by_plane[:, : kept // 8] = self._by_plane[:, : kept // 8]
+        copy._has_planes = self._has_planes
         return copy
 
     def put(self, start: int, vectors: Vector) -> None:
@@ -84,6 +87,10 @@ class Sketches:
     def _write(self, start: int, sketches: NDArray[np.uint64]) -> None:
         end = start + len(sketches)
         self._by_row[start:end], self._by_word[:, start:end] = sketches, sketches.T[:_ROUGH_WORDS]
+        if not self._has_planes:
+            if end < _SURE_FROM_ROWS:
+                return
+            self._has_planes, start = True, 0
         first, last = start // 8, -(-end // 8)
         around = self._by_row[8 * first : 8 * last].view(np.uint8)
         bits = np.unpackbits(around, axis=1).reshape(last - first, 8, _PLANES)

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from numbers import Real
 from typing import Any
 
@@ -205,13 +205,9 @@ class Monitor(ForkAware):
             self.tokens("judge", error.usage)
         self.fault("judge", error)
 
-    @contextmanager
-    def surviving(self, part: str) -> Iterator[None]:
+    def surviving(self, part: str) -> "_Surviving":
         """Count and log any error, and carry on after the block."""
-        try:
-            yield
-        except Exception as error:
-            self.fault(part, error)
+        return _Surviving(self, part)
 
     def fault(self, part: str, error: BaseException) -> None:
         self._note_fault(part, error)
@@ -232,6 +228,21 @@ class Monitor(ForkAware):
                 return
             self._warned.add(message)
         log.warning("Krites: %s", message)
+
+
+class _Surviving:
+    """A class, since every request enters several and `contextmanager` is slow."""
+
+    def __init__(self, monitor: Monitor, part: str) -> None:
+        self._monitor, self._part = monitor, part
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, stack: object) -> bool:
+        if isinstance(error, Exception):
+            self._monitor.fault(self._part, error)
+        return isinstance(error, Exception)
 
 
 def _hour(now: float) -> int:

@@ -52,11 +52,15 @@ _DETERMINERS = frozenset({"my", "your", "their", "his", "this"})
 _LIGHT_NOUNS = frozenset(map(stem, ("question", "person", "method", "process", "certain")))
 _COURTESIES = {"hi": "hello", "hello": "hello", "hey": "hello", "thanks": "thanks"}
 _SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6}
+_DIGIT = re.compile(r"\d")
 _NONE: frozenset[int] = frozenset()
 
 
 def is_foreign(tokens: list[str]) -> bool:
     """Whether `tokens` show more signs of another language than of English."""
+    joined = " ".join(tokens).lower()
+    if joined.isascii() and _FOREIGN.isdisjoint(joined.split()):
+        return not any(map(is_word, tokens))
     words = [token.lower() for token in tokens if is_word(token)]
     foreign = sum(word in _FOREIGN or not word.isascii() for word in words)
     return not words or foreign > sum(map(_is_english, words))
@@ -152,6 +156,8 @@ def _is_data_unit(word: str) -> bool:
 
 
 def _in_digits(tokens: list[str]) -> list[str]:
+    if NUMBERS.keys().isdisjoint(tokens) and not _DIGIT.search("".join(tokens)):
+        return tokens
     result: list[str] = []
     for at, token in enumerate(tokens):
         last = result[-1] if result else ""

@@ -79,7 +79,7 @@ _PARTICLE = re.compile(rf"\b(turn|switch){_OBJECT} (on|off)(?= [,.?]|$)")
 
 def plain_tokens(tokens: list[str]) -> list[str]:
     """`tokens` are in lower case, unless their case matters."""
-    text = " ".join(_spelt_out(token) for token in tokens)
+    text = " ".join(map(_spelt_out, tokens))
     text = _PARTICLE.sub(r"\1 \3\2", " ".join(text.split()))
     text = _CURRENCY_FIRST.sub(r"\2 \1", text)
     return _PHRASE.sub(lambda match: _PLAIN[match.lastindex or 0], text).split()
