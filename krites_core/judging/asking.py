@@ -12,14 +12,15 @@ from krites_core.judges.failures import UnusableReplyError
 from krites_core.types import Case, Judge, Verdict
 
 _inside = ContextVar("krites_inside_judge", default=False)
-_under_way: dict[int, Case] = {}
+_under_way: dict[int, tuple[set[str], Case]] = {}
+"""Each case with its question's spellings, which every request looks for."""
 
 
 def ask(judge: Judge, case: Case) -> Verdict:
     """The judge's verdict, checked to be a candidate or none. Raises what the judge raises."""
     allowed = [None, *(entry.id for entry in case.candidates)]
     token = _inside.set(True)
-    _under_way[id(token)] = case
+    _under_way[id(token)] = set(_spellings(case.question)), case
     try:
         with Caller(cache=False).entered():
             verdict = judge.judge(case)
@@ -41,18 +42,18 @@ def from_judge(question: str) -> bool:
     A thread that a judge starts does not inherit its context. Such a request is known by its text,
     which quotes both the question and a candidate of a case that is being judged.
     """
-    return _inside.get() or any(_quotes(question, case) for case in list(_under_way.values()))
-
-
-def _quotes(text: str, case: Case) -> bool:
-    if not isinstance(text, str) or len(text) <= len(case.question):
-        return False
-    for question in _spellings(case.question):
-        before, found, after = text.partition(question)
-        if found:
-            quoted = (each for entry in case.candidates for each in (entry.question, entry.answer))
-            return any(at in before or at in after for each in quoted for at in _spellings(each))
+    if _inside.get():
+        return True
+    for spellings, case in list(_under_way.values()) if isinstance(question, str) else ():
+        for spelling in spellings:
+            if spelling in question and _quotes_a_candidate(question.split(spelling, 1), case):
+                return True
     return False
+
+
+def _quotes_a_candidate(parts: list[str], case: Case) -> bool:
+    quoted = (each for entry in case.candidates for each in (entry.question, entry.answer))
+    return any(at in part for each in quoted for at in _spellings(each) for part in parts)
 
 
 def _spellings(text: str) -> tuple[str, ...]:
