@@ -7,8 +7,8 @@ page that was retrieved.
 import argparse
 import os
 import re
-import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,7 @@ from langchain_core.outputs import ChatGenerationChunk, ChatResult
 from langchain_core.vectorstores import InMemoryVectorStore
 
 from examples.models import CLAUDE
-from krites_core import Krites, OnnxEmbedder
+from krites_core import Krites, OnnxEmbedder, Policy
 from krites_langchain import KritesRunnable
 
 FAQ = Path(__file__).with_name("faq.csv")
@@ -125,19 +125,27 @@ def main() -> None:
         help="PROVIDER:MODEL, such as ollama:llama3.2; by default, one that you have a key for",
     )
     arguments = parser.parse_args()
-    model = init_chat_model(arguments.model) if arguments.model else None
+    try:
+        model = init_chat_model(arguments.model) if arguments.model else None
+    except (ImportError, ValueError) as error:
+        parser.error(f"cannot use {arguments.model}: {error}")
     print(f"{arguments.model} answers and judges." if model else "No model: a stand-in answers.")
 
     embedder = OnnxEmbedder()
     pages = InMemoryVectorStore.from_texts(PAGES, MiniLM(embedder))
-    with Krites(":memory:", curated=FAQ, judge=model, embedder=embedder) as krites:
+    # With no judge to say which questions stand alone, only your first could get a FAQ answer.
+    policy = Policy(turns="any" if arguments.chat and not model else "verified")
+    with Krites(":memory:", curated=FAQ, judge=model, embedder=embedder, policy=policy) as krites:
         # Without `curated_for`, the judge works out whether the FAQ suits the system prompt.
         cached = KritesRunnable(model or Quoting(), krites, version=1, curated_for="all")
         if arguments.chat:
+            print(f"The FAQ is {FAQ}. Try: {LOCK}")
             print("Rate the last answer with /up or /down, and end with Ctrl-D.")
             chat = Chat(cached, pages)
-            for line in filter(None, map(str.strip, sys.stdin)):
-                chat.hear(line)
+            with suppress(EOFError, KeyboardInterrupt):
+                while True:
+                    if line := input("you: ").strip():
+                        chat.hear(line)
             return
         for lesson, lines in SCRIPT.items():
             print(f"\n{lesson}")

@@ -42,6 +42,11 @@ def test_it_takes_typed_messages():
     assert re.findall(r"\(feedback (\w+)", output) == ["is", "recorded"]
 
 
+def test_with_no_model_a_later_typed_question_gets_its_answer_too():
+    _, origins = run("--chat", typed="How do I close my account?\nHow do I lock my card?\n")
+    assert origins == ["curated", "curated"]
+
+
 def answer_or_judge(request):
     text = json.dumps(request)
     if "stands_alone" not in text:
