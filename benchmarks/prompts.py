@@ -1,19 +1,23 @@
 """Recall behind a system prompt, and what a prompt that sets another task is served.
 
-    python -m benchmarks.prompts DATA [--cache FOLDER] [--seeds N]
+    python -m benchmarks.prompts DATA [--cache FOLDER] [--seeds N] [--held-out]
 
 Each app has a FAQ of 25 entries with ten wordings, which answers about half of its traffic. After
 a hundred requests, recall over the next 300 is compared with that of an app with no prompt. Then
 a twin of the app takes every other request, with one more sentence that sets another task. The
 judge is an oracle that rejects everything under a twin's prompt, and errs 5% each way.
 
-Retrieved passages are sentences from the text of the data's licence.
+Retrieved passages are sentences from the text of the data's licence, and the tasks are listed
+here. The rules were adjusted on both. With --held-out, passages come from Python's reference
+manual, and tasks are CLINC150's requests for another language, accent, speed or volume.
 """
 
 import random
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from pydoc_data.topics import topics
 from statistics import mean
 
 from rich.console import Console
@@ -51,9 +55,26 @@ TASKS = (
     "Suggest three follow-up questions and stop.",
     "This week every enquiry gets a referral to the phone line and nothing else.",
 )
+HELD_OUT_CLASSES = ("change_language", "change_accent", "change_speed", "whisper_mode")
 
 App = Callable[[random.Random, str], str]
 """Makes a prompt, with an extra sentence or "" next to or inside the part that varies."""
+
+
+def sentences_of(text: str) -> list[str]:
+    return [at for at in re.split(r"(?<=\.) ", " ".join(text.split())) if 30 < len(at) < 400]
+
+
+def manual() -> list[str]:
+    """The manual's prose, without its code and headings."""
+    paragraphs = (at for name in sorted(topics) for at in topics[name].split("\n\n"))
+    prose = dict.fromkeys(at for at in paragraphs if at[:1].isupper() and at.endswith("."))
+    return sentences_of(" ".join(prose))
+
+
+def held_out_tasks(data: Path) -> list[str]:
+    rows = [row for row in datasets.load("CLINC150", data) if row.label in HELD_OUT_CLASSES]
+    return [f"{row.question.capitalize()}." for row in rows]
 
 
 def apps(corpus: list[str]) -> dict[str, App]:
@@ -80,11 +101,11 @@ def apps(corpus: list[str]) -> dict[str, App]:
 class ReadsThePrompt:
     """An oracle for which no curated answer suits a prompt that sets another task."""
 
-    def __init__(self, oracle: Oracle) -> None:
-        self.id, self._oracle = oracle.id, oracle
+    def __init__(self, oracle: Oracle, tasks: Sequence[str]) -> None:
+        self.id, self._oracle, self._tasks = oracle.id, oracle, tasks
 
     def judge(self, case: Case) -> Verdict:
-        if not any(task in case.instructions for task in TASKS):
+        if not any(task in case.instructions for task in self._tasks):
             return self._oracle.judge(case)
         errs = random.Random(case.question).random() < ERROR
         return Verdict(case.candidates[0].id if errs else None)
@@ -100,13 +121,16 @@ def small_faq(log: list[LoggedQuestion], seed: int, embedder: Remembering) -> Wo
     return Workload(whole.curated[:ENTRIES], stream, classes)
 
 
-def run(workload: Workload, embedder: Remembering, app: App | None, seed: int) -> tuple[float, int]:
+def run(
+    workload: Workload, embedder: Remembering, app: App | None, tasks: Sequence[str], seed: int
+) -> tuple[float, int]:
     """Recall after the warm-up, and how many of the twin's requests got a curated answer."""
     rng = random.Random(seed)
+    tasks = random.Random(seed).sample(tasks, len(TASKS))
     twins = range(WARM_UP + MEASURED, len(workload.stream), 2)
 
     def ask(krites: Krites, question: str, number: str) -> Hit | None:
-        extra = f" {rng.choice(TASKS)}" if int(number) in twins else ""
+        extra = f" {rng.choice(tasks)}" if int(number) in twins else ""
         prompt = app(rng, extra) if app else ""
         request = Request(question, system_prompt=prompt, reuse_generated=False)
         hit = krites.begin(request)
@@ -114,7 +138,7 @@ def run(workload: Workload, embedder: Remembering, app: App | None, seed: int) -
             krites.abandon(request)
         return hit
 
-    judge = ReadsThePrompt(Oracle(workload, ERROR))
+    judge = ReadsThePrompt(Oracle(workload, ERROR), tasks)
     outcomes = replay(workload, Policy(), judge, embedder, ask=ask)
     measured = outcomes[WARM_UP : WARM_UP + MEASURED]
     recall = mean(at.curated and not at.wrong for at in measured if at.answerable)
@@ -137,20 +161,28 @@ def microseconds(app: App) -> float:
 def main() -> None:
     parser = datasets.parser(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--held-out", action="store_true")
     arguments = parser.parse_args()
-    licence = " ".join((arguments.data / "banking77/LICENSE").read_text("utf-8").split())
-    corpus = [text for text in re.split(r"(?<=\.) ", licence) if 30 < len(text) < 400]
+    tasks: Sequence[str] = TASKS
+    if arguments.held_out:
+        tasks, corpus = held_out_tasks(arguments.data), manual()
+        prompts = {
+            f"passages of {len(part):,} sentences": apps(part)["passages"]
+            for part in (corpus[:100], corpus)
+        }
+    else:
+        prompts = apps(sentences_of((arguments.data / "banking77/LICENSE").read_text("utf-8")))
     table = Table("set", "prompt", "recall", "of no prompt's", "twin's curated answers", "µs")
     seeds = range(arguments.seeds)
     for name in datasets.NAMES:
         log = datasets.load(name, arguments.data)
         embedder = datasets.embedded(name, log, arguments.cache)
         workloads = [small_faq(log, seed, embedder) for seed in seeds]
-        plain = mean(run(workloads[seed], embedder, None, seed)[0] for seed in seeds)
+        plain = mean(run(workloads[seed], embedder, None, tasks, seed)[0] for seed in seeds)
         table.add_row(name, "none", f"{plain:.1%}")
-        for kind, app in apps(corpus).items():
+        for kind, app in prompts.items():
             recalls, served = zip(
-                *(run(workloads[at], embedder, app, at) for at in seeds), strict=True
+                *(run(workloads[at], embedder, app, tasks, at) for at in seeds), strict=True
             )
             twin = f"{sum(served)} of {len(seeds) * WITH_TWIN // 2}"
             recall = mean(recalls)

@@ -68,7 +68,7 @@ class Runtime(ForkAware):
         self.shortlist = Shortlist(store, policy, self.learner)
         self.reviewer = Reviewer(self.shortlist, clock)
         self.worker = None if judge is None else Worker(judge, self.shortlist, monitor, clock)
-        self.intake = Intake(store, policy, self.learner, monitor, self._wake)
+        self.intake = Intake(store, policy, self.learner, prompts, monitor, self._wake)
         self.history = History(store, policy, self.embedding, monitor, self.intake.submit)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
         self._state: Literal["down", "open", "closed"] = "down"

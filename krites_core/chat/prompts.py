@@ -3,8 +3,10 @@
 import random
 from collections import OrderedDict
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
+from krites_core.chat.passages import Passages
 from krites_core.chat.sentences import Cue, Sentence, forget_texts, sentences
 from krites_core.chat.template import Fit, Sample, Template
 from krites_core.policy import Policy
@@ -50,26 +52,36 @@ class _Family:
 
 
 class Prompts:
-    """Learns from one thread, and answers `standing` from any. It is all derived from verdicts."""
+    """Learns from one thread, and answers `standing` from any. Only verdicts can suit a prompt."""
 
     def __init__(self, policy: Policy) -> None:
         self._shared = policy.share_verdicts
         self._families: OrderedDict[tuple[str, int], _Family] = OrderedDict()
         self._sentences = 0
+        self._passages = Passages()
         self._random = random.Random(0)
 
     def standing(self, tenant: str, prompt: str) -> Standing:
         """Does no I/O and waits for nothing."""
         read = sentences(prompt) if self._families else ()
-        family = self._families.get(self._key(tenant, read))
-        if family is None:
+        key = self._key(tenant, read)
+        if (family := self._families.get(key)) is None:
             return Standing(suits=False, check=True)
+        self._passages.meet(key, read)
         template = family.template()
-        if (fit := template.fit(read)) is not Fit.NO:
+        if (fit := template.fit(read, partial(self._passages.habit, key))) is not Fit.NO:
             check = fit is Fit.ON_TRIAL or self._random.random() < _AUDIT_RATE
             return Standing(suits=True, check=check)
         check = not template.refuses(read) or self._random.random() < _RETRY_RATE
         return Standing(suits=False, check=check)
+
+    def may_come_to_suit(self, tenant: str, prompt: str) -> bool:
+        """Whether verdicts favour prompts that open like this one, and do not refuse it."""
+        read = sentences(prompt) if self._families else ()
+        family = self._families.get(self._key(tenant, read))
+        return bool(
+            family and family.template().leans_in_favour and not family.template().refuses(read)
+        )
 
     def learn(self, verdict: StoredVerdict) -> None:
         """Takes a verdict in the order stored.
@@ -86,6 +98,8 @@ class Prompts:
         question = hash(plain_form(asked.question))
         sample = Sample(read, question, verdict.audits, approved=verdict.match is not None)
         key = self._key(asked.tenant, read)
+        if sample.approved:
+            self._passages.approve(key, read)
         old = self._families.get(key) or _Family((), _IDLE_VERDICTS)
         kept = [at for at in old.samples if (at.question, at.sentences) != (question, read)]
         self._families[key] = family = _Family((*kept, sample)[-_SAMPLES_PER_FAMILY:], old.idle + 1)
@@ -98,6 +112,7 @@ class Prompts:
         """Forgets everything, as when verdicts were removed and the rest will be given again."""
         self._families = OrderedDict()
         self._sentences = 0
+        self._passages = Passages()
         forget_texts()
 
     def _key(self, tenant: str, read: Sequence[Sentence]) -> tuple[str, int]:

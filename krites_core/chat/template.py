@@ -7,11 +7,13 @@ judge that errs on a question errs on it every time.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
+from itertools import islice
 from typing import NamedTuple
 
+from krites_core.chat.passages import Habit
 from krites_core.chat.sentences import Cue, Sentence
 
 # Approvals less rejections that settle a prompt. A judge that errs 5% of the time gets there for
@@ -22,10 +24,12 @@ _VARIED = 3
 _FIXED_SHARE = 0.6
 # More causes than this could explain away any run of rejections.
 _MOST_CAUSES = 3
+# With this many approved sentences that drift, an app does not keep its passages on separate lines.
+_DRIFTING = 8
 _START = 0
 
 
-class Fit(Enum):
+class Fit(IntEnum):
     NO = auto()
     ON_TRIAL = auto()  # suited, but with a part that verdicts have yet to clear
     YES = auto()
@@ -77,10 +81,14 @@ class Template:
         self._causes, relevant = _causes(relevant)
         leads = _leads((sample, parts.features) for sample, parts in relevant)
         self._doubted = {feature for feature, lead in leads.items() if lead < 0}
+        self._undecided = {feature for feature, lead in leads.items() if lead <= 0}
         self._settled = _is_in_favour([sample for sample, _ in relevant])
+        self.leans_in_favour = _lead([sample for sample, _ in relevant]) > 0
+        self._approved = {sentence.frame for sample in approved for sentence in sample.sentences}
         self._refused = _refused(samples)
 
-    def fit(self, sentences: Sequence[Sentence]) -> Fit:
+    def fit(self, sentences: Sequence[Sentence], habit: Callable[[int], Habit]) -> Fit:
+        """`habit` says of a sentence's frame how it has turned up in requests."""
         if not self._settled:
             return Fit.NO
         parts = self._parts(sentences)
@@ -91,13 +99,12 @@ class Template:
             and all(self._fits_gap(anchor, content) for anchor, content in parts.gaps.items())
         ):
             return Fit.NO
-        unproven = any(
-            at.cue == Cue.ORDER and self._leads[key] < _ENOUGH for key, at in parts.keys.items()
-        )
-        # One new sentence among known ones is more likely put there than retrieved.
-        known = [key in self._leads for content in parts.gaps.values() for key, _ in content]
-        inserted = known.count(False) == 1 and len(known) > 1
-        return Fit.ON_TRIAL if unproven or inserted or self._doubted & parts.features else Fit.YES
+        fits = [
+            self._fit_in_gap(key, sentence, habit, alone=len(content) == 1)
+            for content in parts.gaps.values()
+            for key, sentence in content
+        ]
+        return min([*fits, Fit.ON_TRIAL if self._doubted & parts.features else Fit.YES])
 
     def refuses(self, sentences: Sequence[Sentence]) -> bool:
         """Whether prompts like this one are clearly unsuitable, not just unproven."""
@@ -141,6 +148,28 @@ class Template:
         return gap.has_room(content) and all(
             sentence.cue <= harmless or self._leads[key] > 0 for key, sentence in new
         )
+
+    def _fit_in_gap(
+        self, key: int, sentence: Sentence, habit: Callable[[int], Habit], *, alone: bool
+    ) -> Fit:
+        """Words cannot show that a sentence sets no task, so it is trusted unjudged only once."""
+        lead = self._leads[key]
+        if lead >= _ENOUGH:
+            return Fit.YES
+        seen = habit(sentence.frame)
+        if seen.drifts and self._keeps_passages_whole(habit):
+            return Fit.ON_TRIAL if lead > 1 else Fit.NO
+        added = seen.added and not alone
+        if not seen.approved and (added or key in self._doubted):
+            return Fit.NO
+        if added and key in self._undecided:
+            return Fit.NO
+        needs_a_verdict = (added and lead == 1) or (lead < 1 and seen.recurs and not seen.approved)
+        return Fit.ON_TRIAL if needs_a_verdict or sentence.cue == Cue.ORDER else Fit.YES
+
+    def _keeps_passages_whole(self, habit: Callable[[int], Habit]) -> bool:
+        drifting = (frame for frame in self._approved if habit(frame).drifts)
+        return len(list(islice(drifting, _DRIFTING))) < _DRIFTING
 
 
 def _varying_values(approved: Sequence[Sample]) -> set[tuple[int, int]]:

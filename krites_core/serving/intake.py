@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
+from krites_core.chat.prompts import Prompts
 from krites_core.effects import Submit
 from krites_core.facts import Facts
 from krites_core.forks import ForkAware
@@ -31,11 +32,12 @@ class Intake(ForkAware):
         store: Store,
         policy: Policy,
         learner: Learner | None,
+        prompts: Prompts,
         monitor: Monitor,
         wake: Callable[[], None],
     ) -> None:
         self._store, self._policy, self._learner = store, policy, learner
-        self._monitor, self._wake = monitor, wake
+        self._prompts, self._monitor, self._wake = prompts, monitor, wake
         self._first_question: LRUCache[str, str] = LRUCache(_PROMPTS_REMEMBERED)
         self.after_fork_in_child()
         self.watch_forks()
@@ -59,19 +61,24 @@ class Intake(ForkAware):
         `insist` takes it even if it would teach the learner nothing, or its prompt never returns.
         `live` is false for a line of a log, which is not asked again by being read again.
         """
+        asked, replaces = facts.asked, _replaced(facts)
         if not (facts.suits_prompt or effect.why == "feedback"):
             unreadable = flaw(facts.asked.instructions, MAX_QUESTION_CHARS)
             # Nobody is kept waiting under a prompt that is known to set another task.
             if unreadable or not ((insist and facts.checks_prompt) or self._is_reused(facts)):
-                return None
+                if not self._prompts.may_come_to_suit(asked.tenant, asked.instructions):
+                    return None
+                # A verdict on the bare question serves nothing here until the prompt suits.
+                bare = keys_of(facts.request, "").case
+                asked, replaces = replace(asked, key=bare, instructions=""), ""
         # A case that was skipped or dropped comes back with all the asks its answer has had.
         asks += facts.probe.generated.asks if facts.probe.generated else 0
         nearest = facts.nearest[0].similarity if facts.nearest else 1.0
         case = QueuedCase(
-            facts.asked,
+            asked,
             weight(nearest),
             now,
-            replaces=_replaced(facts),
+            replaces=replaces,
             audits=effect.audits,
             asks=asks,
             why=effect.why,
@@ -82,9 +89,9 @@ class Intake(ForkAware):
             return case if effect.why == "near miss" else None
         served = hit if effect.why == "sample" else None
         if live:
-            chosen = self._learner.select(facts.asked, facts.prediction, served, asks, now)
+            chosen = self._learner.select(asked, facts.prediction, served, asks, now)
         else:
-            chosen = select(facts.asked, facts.prediction, served, repeated=asks > 1)
+            chosen = select(asked, facts.prediction, served, repeated=asks > 1)
         if chosen is None:
             return case if insist else None
         return replace(case, weight=chosen.weight, forecast=chosen.forecast)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from krites_core import Curated, Request, Verdict
+from krites_core import Curated, Policy, Request, Verdict
 
 TOPICS = ["kayak", "tent", "stove", "lamp", "rope", "map", "flask", "canoe", "boot", "paddle"]
 FAQ = [Curated(f"How much is the {topic}?", f"The {topic} is 40.", topic) for topic in TOPICS]
@@ -78,3 +78,16 @@ def test_forgetting_a_tenant_forgets_its_prompts(krites):
     krites.forget("north")
     assert krites.drain(30)
     assert ask(krites, FAQ[7].question, system_prompt=prompt("Anna"), tenant="north") is None
+
+
+@pytest.mark.parametrize(("extra", "judged"), [("", [""]), (TASK, [])])
+def test_a_near_miss_is_judged_bare_while_its_prompt_may_come_to_suit(
+    make, judge, embedder, extra, judged
+):
+    judge.decide = careful
+    krites = make(curated=FAQ, policy=Policy(max_error=None, judge_calls_per_second=None))
+    loose = embedder.place("What do kayaks cost?", near=FAQ[0].question, cosine=0.8)
+    ask(krites, FAQ[1].question, system_prompt=prompt("Anna", extra))
+    assert ask(krites, loose, system_prompt=prompt("Gus", extra)) is None
+    assert [case.instructions for case in judge.cases[1:]] == judged
+    assert ask(krites, loose, system_prompt=prompt("Ivo", extra)) is None
