@@ -88,7 +88,7 @@ class Reviewing(Facade):
         return Teacher(runtime, chosen, budget).teach(requests, progress or (lambda *_: None))
 
     def waiting(self, *, offset: int = 0) -> Iterator[Review]:
-        """The cases in the queue: thumbs-downs, then approvals in doubt, then the most asked."""
+        """The queue: thumbs-downs, approvals in doubt, the most asked, then the most telling."""
         self._ready.history.flush()
         yield from self._runtime.reviewer.waiting(count(offset, "offset"))
 

@@ -6,6 +6,7 @@ from itertools import islice
 
 from krites_core.audiences import Viewer, as_audience, may_see
 from krites_core.errors import ConfigError, StoreError
+from krites_core.judging import order
 from krites_core.judging.shortlist import Shortlist
 from krites_core.records import PERSON, Asked, QueuedCase, StoredVerdict, Why
 from krites_core.stores.complaints import end_review
@@ -59,7 +60,13 @@ class Reviewer:
 
     def waiting(self, offset: int) -> Iterator[Review]:
         """A case with no candidate left, as after its entry was retired, is not shown."""
-        cases = self._store.all_queued()
+        newest = self._store.verdicts_before(None, order.COMPARED)
+        cases = order.for_people(
+            self._store.all_queued(),
+            [verdict.asked for _, verdict in newest],
+            newest[0][0] if newest else 0,
+            shared=self._shortlist.policy.share_verdicts,
+        )
         reviews = (self._review(case, self._store.verdict(case.asked.key)) for case in cases)
         return islice((review for review in reviews if review.candidates), offset, None)
 

@@ -2,8 +2,9 @@
 
 import time
 from itertools import islice
+from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from krites_core import Curated, Page, Review, Version
@@ -16,14 +17,24 @@ router = APIRouter(prefix="/review")
 
 _FOUND = 5
 _VERDICTS = 20
+_ID_CHARS, _MOST_SKIPPED = 6, 100
+
+Skipped = Annotated[str, Query(max_length=(_ID_CHARS + 1) * _MOST_SKIPPED)]
 
 
 @router.get("")
 def review(
-    request: Request, krites: Cache, skip: Offset = 0, case: str = "", q: str = ""
+    request: Request, krites: Cache, skip: Skipped = "", case: str = "", q: str = ""
 ) -> Response:
-    """The first waiting case after the `skip` that were skipped, or the one named."""
-    shown = krites.case(case) if case else next(krites.waiting(offset=skip), None)
+    """The first waiting case that was not skipped, or the one named.
+
+    `skip` holds the ends of the skipped cases' ids, since each verdict changes the order.
+    """
+    skipped = skip.split("-") if skip else []
+    unseen = (each for each in krites.waiting() if each.id[-_ID_CHARS:] not in skipped)
+    shown = krites.case(case) if case else next(unseen, None)
+    if shown and not case:
+        skipped.append(shown.id[-_ID_CHARS:])
     found = krites.search(q, limit=_FOUND) if q.strip() else None
     return page(
         request,
@@ -33,6 +44,7 @@ def review(
         found=found,
         q=q,
         skip=skip,
+        skip_this="-".join(skipped[-_MOST_SKIPPED:]),
         waiting=krites.sizes().queued,
     )
 
