@@ -2,7 +2,8 @@
 
 The paper's protocol with ten wordings, through the calls that the async wrappers make. Requests
 arrive at a fixed rate, and the model and the judge each take a fixed time, so a miss's extra time
-is the cache's. The judge has no limits.
+is the cache's. The judge has no limits. With --rate 0 each request follows the last one's answer,
+which gives the recall of "wait" on a machine of any speed.
 """
 
 import asyncio
@@ -66,8 +67,11 @@ async def play(krites: Krites, workload: Workload, timing: Timing) -> str:
     started = time.perf_counter()
     async with asyncio.TaskGroup() as tasks:
         for number, request in enumerate(workload.stream):
-            await asyncio.sleep(started + number / timing.requests_per_second - time.perf_counter())
-            tasks.create_task(ask(request))
+            if rate := timing.requests_per_second:
+                await asyncio.sleep(started + number / rate - time.perf_counter())
+                tasks.create_task(ask(request))
+            else:
+                await ask(request)
 
     requests, curated = len(workload.stream), set(classes.values())
     answerable = sum(request.label in curated for request in workload.stream)
@@ -98,7 +102,9 @@ def main() -> None:
     parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
     parser.add_argument("--modes", nargs="+", choices=MODES, default=MODES)
     parser.add_argument("--requests", type=int, help="only the start of the stream")
-    parser.add_argument("--rate", type=float, default=30, help="requests a second")
+    parser.add_argument(
+        "--rate", type=float, default=30, help="requests a second; 0 for one at a time"
+    )
     parser.add_argument("--model-seconds", type=float, default=1.0)
     parser.add_argument("--judge-seconds", type=float, default=0.4)
     arguments = parser.parse_args()
