@@ -1,6 +1,6 @@
 """Who is asking, and whether they want the cache. One variable holds it for every framework."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -45,11 +45,13 @@ class Caller:
         finally:
             _current.reset(token)
 
-    def carry(self, items: Iterator[T]) -> Generator[T, None, None]:
+    def carry(
+        self, items: Iterator[T], on_item: Callable[[], None] | None = None
+    ) -> Generator[T, None, None]:
         """Make each item as this caller, who does not leak to the reader between items.
 
         A stream starts work when it is read, which can be in another thread and after the block
-        that opened it has ended.
+        that opened it has ended. `on_item` is called before each item is handed over.
         """
         try:
             while True:
@@ -58,12 +60,16 @@ class Caller:
                         item = next(items)
                     except StopIteration:
                         return
+                if on_item:
+                    on_item()
                 yield item
         finally:
             if isinstance(items, Generator):
                 items.close()
 
-    async def acarry(self, items: AsyncIterator[T]) -> AsyncGenerator[T, None]:
+    async def acarry(
+        self, items: AsyncIterator[T], on_item: Callable[[], None] | None = None
+    ) -> AsyncGenerator[T, None]:
         try:
             while True:
                 with self.entered():
@@ -71,6 +77,8 @@ class Caller:
                         item = await anext(items)
                     except StopAsyncIteration:
                         return
+                if on_item:
+                    on_item()
                 yield item
         finally:
             if isinstance(items, AsyncGenerator):

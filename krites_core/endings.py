@@ -4,6 +4,7 @@ A "place" is any mapping or object in which a provider may have put these.
 """
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -48,7 +49,7 @@ def finish_reasons(places: Iterable[object]) -> set[str]:
     """The reasons for ending that a reply, or one chunk of it, gives. Gather a stream's with |."""
     reasons = set()
     for place in places:
-        given = (getattr(value := _get(place, key), "name", value) for key in _REASON_KEYS)
+        given = (getattr(value := field_of(place, key), "name", value) for key in _REASON_KEYS)
         reasons.add(next((name.lower() for name in given if name and isinstance(name, str)), ""))
     return reasons - _NOT_OVER
 
@@ -66,9 +67,9 @@ def always_gives_reason(provider: str) -> bool:
 def usage_in(places: Iterable[object], model: str, provider: str = "") -> Usage | None:
     """The tokens of a reply, with its thinking counted as output."""
     for place in places:
-        counts = _get(place, "usage_metadata") or _get(place, "usage") or place
+        counts = field_of(place, "usage_metadata") or field_of(place, "usage") or place
         for keys in _TOKEN_KEYS:
-            read, written = (_get(counts, key) for key in keys)
+            read, written = (field_of(counts, key) for key in keys)
             if all(isinstance(count, int) and count >= 0 for count in (read, written)):
                 read += _total(counts, _CACHE_READ_APART + _CACHE_WRITTEN_APART)
                 written += _total(counts, ["thoughts_token_count"])  # Gemini counts these apart.
@@ -77,10 +78,24 @@ def usage_in(places: Iterable[object], model: str, provider: str = "") -> Usage 
     return None
 
 
+def total_usage(calls: Iterable[Usage | None]) -> Usage | None:
+    """The tokens of a run's calls. Of several models only the last counts, as prices differ."""
+    if not (known := [usage for usage in calls if usage]):
+        return None
+    same = [usage for usage in known if usage.model == known[-1].model]
+    return replace(
+        known[-1],
+        input_tokens=sum(usage.input_tokens for usage in same),
+        output_tokens=sum(usage.output_tokens for usage in same),
+        cached_tokens=sum(usage.cached_tokens for usage in same),
+    )
+
+
 def _total(counts: object, paths: Iterable[str]) -> int:
-    found = (reduce(_get, path.split("."), counts) for path in paths)
+    found = (reduce(field_of, path.split("."), counts) for path in paths)
     return sum(count for count in found if isinstance(count, int) and count > 0)
 
 
-def _get(place: object, key: str) -> Any:
+def field_of(place: object, key: str) -> Any:
+    """A field of a mapping or an object, or None."""
     return place.get(key) if isinstance(place, Mapping) else getattr(place, key, None)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from typing import Any, TypeVar
 from uuid import UUID
@@ -11,10 +11,18 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.globals import get_llm_cache
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration
-from langchain_core.runnables import RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 
 from krites_core import Caller, ConfigError, CuratedFor, Hit, Krites, Request
-from krites_core.adapter import Answer, Call, describe, exactly, shared_krites, tolerated
+from krites_core.adapter import (
+    Answer,
+    Call,
+    describe,
+    exactly,
+    shared_krites,
+    tolerated,
+    total_usage,
+)
 from krites_langchain._common.config import caller_of, configuration, waited
 from krites_langchain._common.hits import announce
 from krites_langchain._common.messages import read_conversation
@@ -57,34 +65,25 @@ class KritesMiddleware(AgentMiddleware):
     # Neither waits for an identical question: a run that failed in a tool would never be reported.
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
-        with self._context(request), _having_waited(self.krites):
+        with self._context(request):
             call, asking = self._call(request)
-            response = asking and call.begin(wait=False, race=True)
-            ask = partial(handler, request)
-            if not response and (config := _watched(request, call)):
-                ask = partial(
-                    RunnableLambda(lambda _: handler(request), name="race").invoke, None, config
-                )
-            response = response or call.run(ask)
-        if call.hit and call.served:
-            announce(call.hit, call.served.result[-1], ensure_config(), [request.model])
+            if not (response := asking and call.begin(wait=False, race=True)):
+                with _after_a_miss(request, call):
+                    response = call.run(partial(handler, request))
+        if call.served:
+            _announce(request, call)
         return response
 
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Any]
     ) -> Any:
-        async def ask(_: None = None) -> Any:
-            return await handler(request)
-
-        with self._context(request), _having_waited(self.krites):
+        with self._context(request):
             call, asking = self._call(request)
-            response = asking and await call.abegin(wait=False, race=True)
-            if not response and (config := _watched(request, call)):
-                ask = partial(RunnableLambda(ask, name="race").ainvoke, None, config)
-            response = response or await call.arun(ask)
-        if call.hit and call.served:
-            reply = call.served.result[-1]
-            await asyncio.to_thread(announce, call.hit, reply, ensure_config(), [request.model])
+            if not (response := asking and await call.abegin(wait=False, race=True)):
+                with _after_a_miss(request, call):
+                    response = await call.arun(partial(handler, request))
+        if call.served:
+            await asyncio.to_thread(_announce, request, call)
         return response
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], T]) -> T:
@@ -129,12 +128,19 @@ class KritesMiddleware(AgentMiddleware):
 
 
 @contextmanager
-def _having_waited(krites: Krites) -> Iterator[None]:
-    token = waited.set(krites.policy.first_ask != "background")
-    try:
+def _after_a_miss(request: ModelRequest, call: Call[ModelResponse]) -> Iterator[None]:
+    """The model's cache does not wait for the judge again, and its first token ends any race."""
+    with ExitStack() as undo:
+        undo.callback(waited.reset, waited.set(call.krites.policy.first_ask != "background"))
+        if call.race.open:
+            watched = Watcher(ensure_config(), call.race, [request.model]).config
+            undo.callback(var_child_runnable_config.reset, var_child_runnable_config.set(watched))
         yield
-    finally:
-        waited.reset(token)
+
+
+def _announce(request: ModelRequest, call: Call[ModelResponse]) -> None:
+    if call.hit and call.served:
+        announce(call.hit, call.served.result[-1], ensure_config(), [request.model])
 
 
 def _served(hit: Hit) -> ModelResponse:
@@ -151,7 +157,8 @@ def _answer(steps: Sequence[BaseMessage], response: ModelResponse) -> Answer | N
     own = reply.response_metadata.get("krites", {}).get("origin", "generated") == "generated"
     if not (whole and own) or calls_tools(reply) or any(r.status == "error" for r in results):
         return None
-    return Answer(str(reply.text), pack(reply), usage_of([*steps, reply]), exact=bool(results))
+    usage = total_usage(map(usage_of, [*steps, reply]))
+    return Answer(str(reply.text), pack(reply), usage, exact=bool(results))
 
 
 def _surroundings(request: ModelRequest) -> object:
@@ -159,8 +166,3 @@ def _surroundings(request: ModelRequest) -> object:
     tools = [t if isinstance(t, dict) else [t.name, t.description, t.args] for t in request.tools]
     state = {k: v for k, v in request.state.items() if k not in ("messages", "jump_to")}
     return [describe([tools, request.tool_choice]), exactly(state), configuration(ensure_config())]
-
-
-def _watched(request: ModelRequest, call: Call[Any]) -> RunnableConfig | None:
-    """During a race, the config under which the model's first token ends it."""
-    return Watcher(ensure_config(), call.race, [request.model]).config if call.race.open else None

@@ -10,7 +10,7 @@ from weakref import ref
 from cachetools import LRUCache
 
 from krites_core import Hit, Krites, Request, adapter
-from krites_core.adapter import Answer, tolerated
+from krites_core.adapter import Answer, drop_reply, tolerated
 from krites_llamaindex._context import Context, current
 from krites_llamaindex._outcome import Outcome
 
@@ -19,7 +19,7 @@ T = TypeVar("T")
 # Curated answers lately given to a synthesizer, which must not have the model refine them.
 _curated: LRUCache[tuple[int, str, str, str], Hit] = LRUCache(1_024)
 # Generated answers lately given, by the hash of their text, in case they do not parse.
-_generated: LRUCache[int, tuple[ref[Krites], Request]] = LRUCache(1_024)
+_generated: LRUCache[int, tuple[ref[Krites], Request, Hit | None]] = LRUCache(1_024)
 _lock = threading.Lock()
 
 
@@ -115,7 +115,7 @@ class Call(adapter.Call[T]):
         result = None if self.krites.shadow else self._codec.load(hit)
         self._tell(hit)
         if result is not None:
-            self._remember(hit.answer, None if hit.origin == "generated" else hit)
+            self._remember(hit.answer, hit)
         return result
 
     def _save(self, result: Any) -> Answer | None:
@@ -123,11 +123,9 @@ class Call(adapter.Call[T]):
         answer = None if result is None else self._codec.save(result, "".join(self._deltas))
         if answer is None or self.outcome.is_unfounded(result):
             return None
-        prose = None if answer.exact else answer.answer
-        if not self.outcome.may_store(prose, replay_tools=self._replay_tools):
-            return None
-        self._remember(answer.answer, None)
-        return answer._replace(usage=self.outcome.usage)
+        if answer := self.outcome.storable(answer, replay_tools=self._replay_tools):
+            self._remember(answer.answer, None)
+        return answer
 
     def _tell(self, hit: Hit | None) -> None:
         """Tell the handler's watch, and the chat engine's response, who has answered."""
@@ -144,13 +142,13 @@ class Call(adapter.Call[T]):
         assert self.request
         return id(self.krites), self.request.tenant, self.request.question, answer
 
-    def _remember(self, answer: str, curated: Hit | None) -> None:
+    def _remember(self, answer: str, hit: Hit | None) -> None:
         assert self.request
         with _lock:
-            if curated:
-                _curated[self._key(answer)] = curated
+            if hit and hit.origin != "generated":
+                _curated[self._key(answer)] = hit
             else:
-                _generated[hash(answer)] = ref(self.krites), self.request
+                _generated[hash(answer)] = ref(self.krites), self.request, hit
 
 
 def drop_unparsed(text: str) -> None:
@@ -158,8 +156,7 @@ def drop_unparsed(text: str) -> None:
     with _lock:
         found = _generated.pop(hash(text), None)
     if found and (krites := found[0]()):
-        with tolerated(krites):
-            krites.invalidate(found[1])
+        drop_reply(krites, *found[1:])
 
 
 def _has_text(chunk: object) -> bool:

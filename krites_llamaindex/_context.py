@@ -1,14 +1,18 @@
 """What a call inherits from the code around it, and which `Krites` it uses if it is given none."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.llms import ChatMessage
 
 from krites_core import Caller, Hit, Krites
 from krites_core.adapter import Conversation, shared_krites
 from krites_llamaindex._outcome import Outcome
+
+Streamed = StreamingResponse | AsyncStreamingResponse
 
 _installed: WeakValueDictionary[str, Krites] = WeakValueDictionary()
 
@@ -53,6 +57,13 @@ class Context(Caller):
     aside: bool = False
     agent_input: tuple[ChatMessage, ...] = ()
     chat_metadata: dict[str, Any] | None = None
+
+    def keep(self, response: object, on_token: Callable[[], None] | None = None) -> None:
+        """Have a streamed response make its tokens in this context, wherever it is read."""
+        if isinstance(response, StreamingResponse):
+            response.response_gen = self.carry(response.response_gen, on_token)
+        elif isinstance(response, AsyncStreamingResponse):
+            response.response_gen = self.acarry(response.response_gen, on_token)
 
 
 def current() -> Context:

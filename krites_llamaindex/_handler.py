@@ -2,19 +2,18 @@
 
 import asyncio
 import functools
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator
-from contextlib import ExitStack, aclosing, closing, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from llama_index.core import Settings
-from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.callbacks import CBEventType, EventPayload
 from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
 from krites_core.adapter import tolerated
-from krites_llamaindex._context import Context, Watch, current, resolve, share
+from krites_llamaindex._context import Context, Streamed, Watch, current, resolve, share
 from krites_llamaindex._llm import KritesLLM
 from krites_llamaindex._llm.requests import FRAMEWORK
 
@@ -111,14 +110,10 @@ class KritesCallbackHandler(BaseCallbackHandler):
             if response is None:
                 return
             metadata = response.metadata = response.metadata or {}
-            # Who answers a stream is known only at its first token.
-            conclude = functools.cache(lambda: self._conclude(context, metadata))
-            if isinstance(response, StreamingResponse):
-                response.response_gen = _follow(response.response_gen, context, conclude)
-            elif isinstance(response, AsyncStreamingResponse):
-                response.response_gen = _afollow(response.response_gen, context, conclude)
+            if isinstance(response, Streamed):  # Who answers it is known only at its first token.
+                context.keep(response, functools.cache(lambda: self._conclude(context, metadata)))
             else:
-                conclude()
+                self._conclude(context, metadata)
 
     def start_trace(self, trace_id: str | None = None) -> None:
         """Traces are of no interest."""
@@ -152,21 +147,3 @@ class KritesCallbackHandler(BaseCallbackHandler):
                 hit = self.krites.begin(request, wait=False)
             if self._on_report:
                 self._on_report(QueryReport(watch.question, context.tenant, hit, watch.served))
-
-
-def _follow(
-    tokens: Iterator[str], context: Context, conclude: Callable[[], None]
-) -> Generator[str, None, None]:
-    with closing(context.carry(tokens)) as carried:
-        for token in carried:
-            conclude()
-            yield token
-
-
-async def _afollow(
-    tokens: AsyncIterator[str], context: Context, conclude: Callable[[], None]
-) -> AsyncGenerator[str, None]:
-    async with aclosing(context.acarry(tokens)) as carried:
-        async for token in carried:
-            conclude()
-            yield token

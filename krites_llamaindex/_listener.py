@@ -13,7 +13,6 @@ from weakref import WeakValueDictionary
 
 from llama_index.core import response_synthesizers as synthesizers
 from llama_index.core.agent.workflow import AgentSetup, AgentWorkflow, BaseWorkflowAgent
-from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
 from llama_index.core.chat_engine.types import BaseChatEngine
 from llama_index.core.instrumentation.event_handlers import BaseEventHandler
 from llama_index.core.instrumentation.events import BaseEvent, exception, llm, retrieval, synthesis
@@ -66,11 +65,7 @@ class _Events(BaseEventHandler):
                 case synthesis.SynthesizeEndEvent() if not event.response.source_nodes:
                     outcome.found_nothing = True
         if isinstance(event, synthesis.SynthesizeEndEvent) and context != Context():
-            response = event.response
-            if isinstance(response, StreamingResponse):
-                response.response_gen = context.carry(response.response_gen)
-            elif isinstance(response, AsyncStreamingResponse):
-                response.response_gen = context.acarry(response.response_gen)
+            context.keep(event.response)
 
 
 class _Spans(NullSpanHandler):

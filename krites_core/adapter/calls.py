@@ -21,9 +21,9 @@ class Answer(NamedTuple):
     """What there is to store, as `Krites.finish` takes it."""
 
     answer: str
-    data: Any
-    usage: Usage | None
-    exact: bool
+    data: Any = None
+    usage: Usage | None = None
+    exact: bool = False
 
 
 class Call(Generic[T]):
@@ -144,6 +144,14 @@ class Call(Generic[T]):
 
 def _keywords(answer: Answer) -> dict[str, Any]:
     return {"data": answer.data, "usage": answer.usage, "exact": answer.exact}
+
+
+def drop_reply(krites: Krites, request: Request, hit: Hit | None) -> None:
+    """Remove a generated answer that a later step refused, so that a retry reaches the model."""
+    with tolerated(krites):
+        krites.invalidate(request)
+        if hit and hit.origin == "generated" and hit.similarity < 1:
+            krites.feedback(hit.id, helpful=False)  # It is stored under other words.
 
 
 def kept(stream: T, caller: Caller) -> T:

@@ -44,6 +44,7 @@ class Conversation(NamedTuple):
         curated_for: CuratedFor,
         *,
         reuse: bool = True,
+        replay_tools: bool = False,
     ) -> Request:
         """`scope` must cover all but the question's text and the system prompt, history too."""
         stateful = settings.stateful or (settings.resumes and self.replied)
@@ -64,7 +65,7 @@ class Conversation(NamedTuple):
             obstacle=next((name for name, applies in obstacles.items() if applies), None),
             # What follows a question, such as a tool's result, was a reply to those very words.
             exact=self.step or settings.schema,
-            reuse_generated=reuse and not (stateful or settings.acts),
+            reuse_generated=reuse and not (stateful or (settings.acts and not replay_tools)),
             audience=caller.audience,
         )
 

@@ -8,6 +8,7 @@ user's dict is never mistaken for one of those.
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
+from secrets import token_hex
 from typing import Any
 
 from krites_core.adapter.faults import UncacheableError
@@ -69,10 +70,19 @@ class SeenModels:
         return self._classes[name].model_validate_json(dumped) if name in self._classes else None
 
 
-def relabel(messages: list[dict[str, Any]], label: Callable[[int], str]) -> list[dict[str, Any]]:
-    """Plain messages with `label(n)` as the id of the nth tool call, wherever it is mentioned."""
-    old = [call.get("id") for message in messages for call in message.get("tool_calls") or ()]
-    new = {call_id: label(n) for n, call_id in enumerate(old) if call_id}
+def relabel(messages: list[dict[str, Any]], *, fresh: bool) -> list[dict[str, Any]]:
+    """Plain messages with another id for each tool call, wherever it is mentioned.
+
+    Fresh ids are for a hit, since providers refuse a repeated one. Otherwise the calls are
+    numbered, so that two runs of one conversation compare equal.
+    """
+    old = [call_id for message in messages for call_id in _call_ids(message)]
+    new = {each: _fresh_id(each) if fresh else str(n) for n, each in enumerate(old) if each}
+
+    def new_id(value: Any) -> Any:
+        if isinstance(value, list):
+            return [new_id(each) for each in value]
+        return new.get(value, value) if isinstance(value, str) else value
 
     def renamed(part: Any) -> Any:
         if isinstance(part, list):
@@ -81,13 +91,27 @@ def relabel(messages: list[dict[str, Any]], label: Callable[[int], str]) -> list
             return part
         copy = {}
         for key, value in part.items():
-            if key in _CALL_ID_KEYS and isinstance(value, str):
-                value = new.get(value, value)
-            elif key in ("content", "tool_calls", "additional_kwargs"):
+            if key in _CALL_ID_KEYS:
+                value = new_id(value)
+            elif key in ("content", "blocks", "tool_calls", "additional_kwargs"):
                 value = renamed(value)  # Not the arguments: they may have an "id" of their own.
             elif _BY_CALL_ID.search(str(key)) and isinstance(value, dict):
-                value = {new.get(call_id, call_id): each for call_id, each in value.items()}
+                value = {new_id(call_id): each for call_id, each in value.items()}
             copy[key] = value
         return copy
 
     return [renamed(message) for message in messages] if new else messages
+
+
+def _call_ids(message: dict[str, Any]) -> list[str | None]:
+    """A provider with no ids of its own uses the tool's name, and needs it back."""
+    calls = message.get("tool_calls") or (message.get("additional_kwargs") or {}).get("tool_calls")
+    blocks = (b for b in message.get("blocks", ()) if b.get("tool_call_id") != b.get("tool_name"))
+    in_blocks = [block.get("tool_call_id") for block in blocks]
+    return in_blocks + [call.get("id") for call in calls or () if isinstance(call, dict)]
+
+
+def _fresh_id(old: str) -> str:
+    """Providers check the form of an id, so its prefix and length are kept where they can be."""
+    prefix, separator, tail = old.rpartition("_")
+    return prefix + separator + token_hex(16)[: max(len(tail), 9)]

@@ -85,6 +85,11 @@ class Settings(NamedTuple):
         return Settings(schema=schema, **found)
 
 
+def shaping(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings that can shape a reply."""
+    return {key: value for key, value in settings.items() if key not in TRANSPORT}
+
+
 def read_settings(*described: object) -> Settings:
     """Look through plain values, such as `describe` gives, for the table's names at any depth."""
     found = list(_in_use(described))

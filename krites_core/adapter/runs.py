@@ -1,6 +1,17 @@
-"""The rule on whether the output of a whole run, such as a chain's or an agent's, is stored."""
+"""The rules on whether the output of a whole run, such as a chain's or an agent's, is stored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from krites_core.adapter.calls import Answer
+from krites_core.endings import total_usage
+from krites_core.errors import ConfigError
+from krites_core.usage import Usage
+
+
+def check_version(version: object) -> None:
+    """Raise `ConfigError` unless this can name a wrapper's corpus."""
+    if not isinstance(version, str | int) or version == "":
+        raise ConfigError(f"version={version!r}; pass a string or an integer naming the corpus")
 
 
 @dataclass(slots=True)
@@ -8,10 +19,12 @@ class RunRecord:
     """What happened in a run that its output does not show.
 
     spoiled: a reply was cut off, a tool or a retriever failed, or the run was interrupted.
+    costs: the tokens of each model call.
     """
 
     spoiled: bool = False
     used_tools: bool = False
+    costs: list[Usage | None] = field(default_factory=list)
     _since_error: list[str] | None = None
 
     def raised(self) -> None:
@@ -28,11 +41,17 @@ class RunRecord:
         """A step raised, and no model has replied since."""
         return self._since_error == []
 
-    def may_store(self, prose: str | None, *, replay_tools: bool) -> bool:
-        """`prose` is the answer's text, or None for structured output and tool calls."""
+    def storable(self, answer: Answer, *, replay_tools: bool) -> Answer | None:
+        """`answer` with the run's tokens, or None. It is prose unless it comes marked `exact`."""
         if self.spoiled or self.failed or (self.used_tools and not replay_tools):
-            return False
-        if prose is None or self._since_error is None:
-            return prose is None or bool(prose.strip())
-        # After an error, prose that no model wrote is a fallback's apology.
+            return None
+        if not (answer.exact or self._is_a_models(answer.answer)):
+            return None
+        # A tool's result was a reply to those very words.
+        return answer._replace(usage=total_usage(self.costs), exact=answer.exact or self.used_tools)
+
+    def _is_a_models(self, prose: str) -> bool:
+        """After an error, prose that no model wrote is a fallback's apology."""
+        if self._since_error is None:
+            return bool(prose.strip())
         return any(text and text in prose for text in self._since_error)

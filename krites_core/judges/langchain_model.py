@@ -3,8 +3,9 @@
 import inspect
 from typing import Any
 
+from krites_core.endings import field_of
 from krites_core.judges.language import Schema
-from krites_core.judges.replies import Reply, get, read_reply
+from krites_core.judges.replies import Reply, read_reply
 
 # Where `bind`, `with_retry`, `with_fallbacks` and `KritesRunnable` keep what they wrap.
 _WRAPPED = ("bound", "runnable")
@@ -58,7 +59,7 @@ class LangChainModel:
 
     def _unfinished(self, error: Exception) -> Reply:
         """With a schema, OpenAI's SDK raises for a reply that was cut off or filtered."""
-        completion = get(error, "completion")
+        completion = field_of(error, "completion")
         reasons = {
             "LengthFinishReasonError": "length",
             "ContentFilterFinishReasonError": "content_filter",

@@ -7,9 +7,10 @@ import copy
 import re
 from typing import Any
 
+from krites_core.endings import field_of
 from krites_core.errors import require
 from krites_core.judges.language import Schema
-from krites_core.judges.replies import Reply, get, read_reply
+from krites_core.judges.replies import Reply, read_reply
 
 
 class LlamaIndexModel:
@@ -54,8 +55,8 @@ class LlamaIndexModel:
             )
             calls = self._llm.get_tool_calls_from_response(response, error_on_no_tool_call=False)
         content = calls[0].tool_kwargs if calls else response.message.content or ""
-        choices = get(response.raw, "choices") or []
-        places = [response.raw, *choices, *(get(choice, "message") for choice in choices)]
+        choices = field_of(response.raw, "choices") or []
+        places = [response.raw, *choices, *(field_of(choice, "message") for choice in choices)]
         places += [response.additional_kwargs, response.message.additional_kwargs]
         return read_reply(content, places, self.name, self._provider)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from krites_core.endings import finish_reasons, is_whole, usage_in
+from krites_core.endings import field_of, finish_reasons, is_whole, usage_in
 from krites_core.types import Usage
 
 Ending = Literal["whole", "cut off", "refusal", "odd"]
@@ -45,11 +45,6 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def get(place: object, key: str) -> Any:
-    """A field of a mapping or an object, or None."""
-    return place.get(key) if isinstance(place, Mapping) else getattr(place, key, None)
-
-
 def read_reply(
     content: str | Mapping[str, Any], places: Sequence[object], model: str, provider: str = ""
 ) -> Reply:
@@ -59,7 +54,7 @@ def read_reply(
 
 def _ending(places: Sequence[object]) -> Ending:
     reasons = finish_reasons(places)
-    if reasons & _REFUSED or any(get(place, "refusal") for place in places):
+    if reasons & _REFUSED or any(field_of(place, "refusal") for place in places):
         return "refusal"
     if reasons & _CUT_OFF:
         return "cut off"

@@ -14,6 +14,7 @@ from krites_core.adapter import (
     Call,
     Conversation,
     UncacheableError,
+    drop_reply,
     shared_krites,
     tolerated,
 )
@@ -95,9 +96,7 @@ class KritesCache(BaseCache):
                     read_conversation(messages) if messages else (Conversation(prompt), None)
                 )
                 digest, settings = read_call(llm_string, model, model and run_of(model))
-                if (
-                    waited.get()
-                ):  # As for an agent with tools: its middleware serves curated answers.
+                if waited.get():  # The middleware serves curated answers, as for an agent's tools.
                     settings = settings._replace(tools=True)
                 scope = Request.fingerprint("langchain", digest, rest)
                 request = asked.request(scope, settings, caller, self._curated_for)
@@ -111,7 +110,9 @@ class KritesCache(BaseCache):
         """Arrange for what becomes of the reply. A hit gives the token that a miss would send."""
         with tolerated(self.krites):
             if call.request and (chain := chain_of(model)):
-                chain.replies.append((call.request, partial(_drop, call)))
+                chain.replies.append(
+                    (call.request, partial(drop_reply, self.krites, call.request, call.hit))
+                )
             if call.served and would_send_tokens(model, asynchronous=task is not None):
                 return ChatGenerationChunk(message=as_chunk(messages_in(call.served)[0]))
             if not call.served:
@@ -146,14 +147,6 @@ def _was_refused(call: Call[Any], model: ModelCall | None) -> bool:
     return bool(model and (chain := chain_of(model)) and call.request in chain.refused)
 
 
-def _drop(call: Call[Any]) -> None:
-    with tolerated(call.krites):
-        if call.request:
-            call.krites.invalidate(call.request)
-        if call.hit and call.hit.origin == "generated" and call.hit.similarity < 1:
-            call.krites.feedback(call.hit.id, helpful=False)  # It is stored under other words.
-
-
 def _answer(metadata: dict[str, Any], generations: Sequence[Generation]) -> Answer | None:
     if not (generations and all(is_usable(g, metadata.get("ls_provider")) for g in generations)):
         return None
@@ -165,7 +158,7 @@ def _answer(metadata: dict[str, Any], generations: Sequence[Generation]) -> Answ
         for each in generations
     ]
     # Each of several choices reports the usage of the whole call.
-    usage = usage_of(messages[:1], metadata.get("ls_model_name") or "")
+    usage = usage_of(messages[0], metadata.get("ls_model_name") or "") if messages else None
     return Answer(str(generations[0].text), choices, usage, any(map(calls_tools, messages)))
 
 

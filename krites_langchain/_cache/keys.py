@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from krites_core import Request
-from krites_core.adapter import Settings, UncacheableError, describe, read_settings
+from krites_core.adapter import Settings, UncacheableError, describe, read_settings, shaping
 from krites_langchain._cache.runs import Run
 from krites_langchain._common.messages import Fields
-from krites_langchain._common.models import shaping, state_of, substitute
+from krites_langchain._common.models import state_of, substitute
 from krites_langchain._compat import ModelCall
 
 _TRACED = ("ls_model_name", "ls_temperature", "ls_max_tokens")

@@ -36,7 +36,7 @@ def read_conversation(given: Sequence[Fields | BaseMessage]) -> tuple[Conversati
 def stable(messages: Sequence[Fields | BaseMessage]) -> list[Fields]:
     """Copies without what differs between two runs of one conversation."""
     kept = []
-    for message in relabel([dict(message) for message in messages], str):
+    for message in relabel([dict(message) for message in messages], fresh=False):
         kind = message.pop("role", None) or message["type"]
         message["type"] = _TYPES.get(kind, kind)
         kept.append({k: v for k, v in message.items() if v and k not in _VOLATILE})

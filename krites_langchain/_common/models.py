@@ -13,7 +13,7 @@ from langchain_core.stores import BaseStore
 from langchain_core.vectorstores import VectorStore
 
 from krites_core import Request
-from krites_core.adapter import TRANSPORT, Settings, describe, model_state, read_settings
+from krites_core.adapter import Settings, describe, model_state, read_settings, shaping
 from krites_langchain._common.messages import stable
 from krites_langchain._compat import DERIVED, declared_settings
 
@@ -33,10 +33,6 @@ def read_model(model: BaseLanguageModel[Any], kwargs: Mapping[str, Any]) -> tupl
 
 def state_of(model: BaseLanguageModel[Any]) -> dict[str, Any]:
     return {k: v for k, v in model_state(model).items() if k not in _OF_THE_FRAMEWORK}
-
-
-def shaping(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if key not in TRANSPORT}
 
 
 def substitute(part: Any) -> Any:

@@ -69,9 +69,9 @@ def _message_fields(message: lc.BaseMessage) -> dict[str, Any]:
 
 
 def _new_messages(stored: list[dict[str, Any]], hit: Hit) -> list[lc.BaseMessage]:
-    """LangGraph merges messages by id, and providers refuse a repeated tool-call id."""
+    """LangGraph merges messages by id, so each needs a new one."""
     messages = []
-    for fields in adapter.relabel(stored, lambda _: f"call_{token_hex(16)}"):
+    for fields in adapter.relabel(stored, fresh=True):
         if fields["type"] == "ai":
             fields.setdefault("response_metadata", {})["krites"] = hit.provenance
             fields["usage_metadata"] = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}

@@ -1,10 +1,8 @@
 """What a model's reply says about itself: whether it is whole, and what it cost."""
 
-from collections.abc import Iterable, Sequence
-from functools import reduce
+from collections.abc import Iterable
 
-from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.messages.ai import add_usage
+from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, Generation
 
 from krites_core import Usage
@@ -40,17 +38,9 @@ def messages_in(generations: Iterable[Generation]) -> list[BaseMessage]:
     return [each.message for each in generations if isinstance(each, ChatGeneration)]
 
 
-def usage_of(messages: Sequence[BaseMessage], model: str = "") -> Usage | None:
-    """The tokens of these replies. Of several models only the last counts, as prices differ."""
-    spent = [
-        (told.get("model_name") or told.get("model") or model, told.get("model_provider"), usage)
-        for m in messages
-        if isinstance(m, AIMessage) and (usage := m.usage_metadata)
-        for told in [m.response_metadata]
-    ]
-    if not spent:
-        return None
-    name, provider, _ = spent[-1]
-    total = reduce(add_usage, [usage for each, _, usage in spent if each == name])
+def usage_of(message: BaseMessage, model: str = "") -> Usage | None:
+    told = message.response_metadata
+    name, provider = told.get("model_name") or told.get("model"), told.get("model_provider")
     # Other hosts answer through these two classes too, so there the model's name says more.
-    return usage_in([total], name, "" if provider in (None, "anthropic", "openai") else provider)
+    host = "" if provider in (None, "anthropic", "openai") else str(provider)
+    return usage_in([getattr(message, "usage_metadata", None)], name or model, host)

@@ -5,14 +5,13 @@ from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-from langchain_core.messages import BaseMessage
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from krites_core.adapter import Race, RunRecord
 from krites_langchain._common.hits import EVENT, listeners
-from krites_langchain._common.replies import is_usable, messages_in, ran_provider_tools
+from krites_langchain._common.replies import is_usable, messages_in, ran_provider_tools, usage_of
 
 
 class Watcher(BaseCallbackHandler):
@@ -34,7 +33,6 @@ class Watcher(BaseCallbackHandler):
         self._parent_run_id = callbacks.parent_run_id
         self._race, self._spoke = race, race.close if listeners(config, models) else race.check
         self._providers: dict[UUID, str | None] = {}
-        self.replies: list[BaseMessage] = []
         self.output: Any = None
         self.record = RunRecord()
 
@@ -53,7 +51,7 @@ class Watcher(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         self._spoke()
         for choices in response.generations:
-            self.replies += messages_in(choices[:1])
+            self.record.costs += map(usage_of, messages_in(choices[:1]))
             self.record.used_tools |= any(map(ran_provider_tools, messages_in(choices)))
             for each in choices:
                 self.record.replied(each.text, whole=is_usable(each, self._providers.get(run_id)))

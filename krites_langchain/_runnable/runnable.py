@@ -11,10 +11,10 @@ from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 
 from krites_core import Caller, ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import Call, keeping_caller, kept, shared_krites, tolerated
+from krites_core.adapter import check_version, keeping_caller, kept, shared_krites, tolerated
 from krites_langchain import _compat
 from krites_langchain._common.config import covered
-from krites_langchain._common.hits import announce, as_chunk
+from krites_langchain._common.hits import as_chunk
 from krites_langchain._runnable.fronts import event_source, with_history_outside
 from krites_langchain._runnable.outputs import has_text, join
 from krites_langchain._runnable.target import Options, Served, Target, Turn
@@ -58,8 +58,7 @@ class KritesRunnable(Runnable[Input, Output]):
                 f"a {type(runnable).__name__} is not a Runnable; "
                 "compile a graph, or put a function in RunnableLambda"
             )
-        if not isinstance(version, str | int) or version == "":
-            raise ConfigError(f"version={version!r}; name the corpus with a string or an integer")
+        check_version(version)
         Request.check_curated_for(curated_for)
         self.runnable, self.version = runnable, version
         self.krites = shared_krites(krites, arguments, getattr(get_llm_cache(), "krites", None))
@@ -69,7 +68,7 @@ class KritesRunnable(Runnable[Input, Output]):
         self._has_text = partial(has_text, answer_keys=self._target.answer_keys)
         rewrap = partial(KritesRunnable, krites=self.krites)
         self._inside_history = with_history_outside(runnable, options, rewrap)
-        self._leads: set[tuple[Request, object]] = set()
+        self._leads: set[tuple[Request | None, object]] = set()
 
     @property
     def InputType(self) -> Any:
@@ -176,22 +175,19 @@ class KritesRunnable(Runnable[Input, Output]):
             yield from ask(self._inside_history or self.runnable, config)
             return
         covered.set(True)
-        call = Call(self.krites, turn.request, turn.serve, turn.answer)
-        served = call.begin(race=target.knows_shape)
-        if not served and self._needs_trial(call):
-            served = self._after_trial(call, turn, self.runnable.invoke(input, config, **kwargs))
+        served = turn.begin(race=target.knows_shape)
+        if turn.needs_trial:
+            served = turn.tried(self.runnable.invoke(input, config, **kwargs))
         if not served:
-            runnable, watched, writes = turn.start(config, call.race)
             try:
-                yield from call.stream(lambda: ask(runnable, watched), self._has_text, join)
+                yield from turn.stream(partial(ask, *turn.start(config)), self._has_text, join)
             finally:
-                if writes:
-                    writes.flush()
-            if not call.race.hit:
+                if turn.writes:
+                    turn.writes.flush()
+            if not turn.race.hit:
                 return
-            served = call.served or Served(None, self.runnable)
-        if call.hit and call.served:
-            announce(call.hit, served.reply, config, target.identity.models, stream)
+            served = turn.served or Served(None, self.runnable)
+        turn.announce(config, stream)
         if served.graph:
             yield from ask(served.graph, config)
         else:
@@ -217,14 +213,12 @@ class KritesRunnable(Runnable[Input, Output]):
             return
         covered.set(True)
         # A task that has put one stream aside would otherwise wait for itself.
-        call, lead = Call(self.krites, turn.request, turn.serve, turn.answer), (turn.request, task)
-        served = await call.abegin(wait=lead not in self._leads, race=target.knows_shape)
-        if not served and self._needs_trial(call):
-            trial = await self.runnable.ainvoke(input, config, **kwargs)
-            served = self._after_trial(call, turn, trial)
+        lead = turn.request, task
+        served = await turn.abegin(wait=lead not in self._leads, race=target.knows_shape)
+        if turn.needs_trial:
+            served = turn.tried(await self.runnable.ainvoke(input, config, **kwargs))
         if not served:
-            runnable, watched, writes = turn.start(config, call.race)
-            chunks = call.astream(lambda: ask(runnable, watched), self._has_text, join)
+            chunks = turn.astream(partial(ask, *turn.start(config)), self._has_text, join)
             self._leads.add(lead)
             try:
                 async for chunk in chunks:
@@ -232,26 +226,14 @@ class KritesRunnable(Runnable[Input, Output]):
             finally:
                 self._leads.discard(lead)
                 await chunks.aclose()
-                if writes:
-                    await writes.aflush()
-            if not call.race.hit:
+                if turn.writes:
+                    await turn.writes.aflush()
+            if not turn.race.hit:
                 return
-            served = call.served or Served(None, self.runnable)
-        if call.hit and call.served:
-            models = target.identity.models
-            await asyncio.to_thread(announce, call.hit, served.reply, config, models, stream)
+            served = turn.served or Served(None, self.runnable)
+        await asyncio.to_thread(turn.announce, config, stream)
         if served.graph:
             async for chunk in ask(served.graph, config):
                 yield chunk
         else:
             yield as_chunk(served.output) if stream else served.output
-
-    def _needs_trial(self, call: Call[Served]) -> bool:
-        return bool(call.hit and call.hit.origin != "generated" and not self._target.knows_shape)
-
-    def _after_trial(self, call: Call[Served], turn: Turn, trial: Any) -> Served:
-        """The hit shaped like a trial run's output or, if it has no place there, that output."""
-        with tolerated(self.krites):
-            turn.learn(trial)
-            call.served = turn.serve(call.hit) if call.hit else None
-        return call.served or Served(trial)

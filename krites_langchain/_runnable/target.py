@@ -13,17 +13,20 @@ from langgraph.types import StateSnapshot
 from krites_core import Caller, CuratedFor, Hit, Krites, Request
 from krites_core.adapter import (
     Answer,
-    Race,
+    Call,
     SeenModels,
     Settings,
     UncacheableError,
     describe,
     exactly,
     read_settings,
+    tolerated,
+    total_usage,
 )
 from krites_langchain._common.config import caller_of, configuration, runtimes
+from krites_langchain._common.hits import announce
 from krites_langchain._common.models import read_model, substitute
-from krites_langchain._common.replies import calls_tools, usage_of
+from krites_langchain._common.replies import calls_tools
 from krites_langchain._common.watcher import Watcher
 from krites_langchain._runnable import outputs
 from krites_langchain._runnable.graphs import PARTIAL, REPORTING, HeldWrites, StandIn
@@ -58,7 +61,8 @@ class Target:
     """A Runnable, taken apart into its `core` and the config and arguments bound to that."""
 
     def __init__(self, runnable: Runnable[Any, Any], options: Options, krites: Krites) -> None:
-        self.runnable, self.options, self.models = runnable, options, SeenModels()
+        self.runnable, self.options, self.krites = runnable, options, krites
+        self.models = SeenModels()
         self.answer_keys = (options.answer_key,) if options.answer_key else outputs.ANSWER_KEYS
         self.shape = foresee(runnable, self.answer_keys)
         self.core, self.config = runnable, RunnableConfig()
@@ -124,7 +128,7 @@ class Target:
         return False
 
 
-class Turn:
+class Turn(Call[Served]):
     """One call of a target that the cache takes part in. `past` is its thread, if it has one."""
 
     def __init__(
@@ -142,32 +146,45 @@ class Turn:
         wrapper = [target.identity.digest, str(options.version), options.replay_tools]
         # A thread can hold state that its snapshot does not show.
         hidden = (past and past.created_at) or (target.stand_in and target.stand_in.pauses)
-        self.request = self._asked.conversation.request(
+        request = self._asked.conversation.request(
             Request.fingerprint(
                 "langchain", wrapper, called, configuration(config), self._asked.rest
             ),
-            settings._replace(acts=settings.acts and not options.replay_tools),
+            settings,
             target.caller(config),
             options.curated_for,
             reuse=options.reuse_generated and not hidden,
+            replay_tools=options.replay_tools,
         )
+        super().__init__(target.krites, request, self._output_for, self._answer_in)
+        self.writes: HeldWrites | None = None
 
-    def start(
-        self, config: RunnableConfig, race: Race
-    ) -> tuple[Runnable[Any, Any], RunnableConfig, HeldWrites | None]:
-        """What to run on a miss, its config, and the writes to flush afterwards."""
-        target = self._target
-        self._watcher = Watcher(config, race, target.identity.models)
-        writes = (
-            HeldWrites(target.checkpointed, race) if race.open and target.checkpointed else None
-        )
-        return (
-            target.bound(writes.graph) if writes else target.runnable,
-            self._watcher.config,
-            writes,
-        )
+    @property
+    def needs_trial(self) -> bool:
+        """Whether a curated answer was found, and only a run can show what shape to give it."""
+        return bool(self.hit and self.hit.origin != "generated" and not self._target.knows_shape)
 
-    def serve(self, hit: Hit) -> Served | None:
+    def tried(self, output: Any) -> Served:
+        """The hit shaped like a trial run's output or, if it has no place there, that output."""
+        with tolerated(self.krites):
+            self._learn(output)
+            self.served = self._output_for(self.hit) if self.hit else None
+        return self.served or Served(output)
+
+    def start(self, config: RunnableConfig) -> tuple[Runnable[Any, Any], RunnableConfig]:
+        """What to run on a miss, and its config. Flush any `writes` afterwards."""
+        target, runnable = self._target, self._target.runnable
+        self._watcher = Watcher(config, self.race, target.identity.models)
+        if self.race.open and target.checkpointed:
+            self.writes = HeldWrites(target.checkpointed, self.race)
+            runnable = target.bound(self.writes.graph)
+        return runnable, self._watcher.config
+
+    def announce(self, config: RunnableConfig, stream: bool) -> None:
+        if self.hit and self.served:
+            announce(self.hit, self.served.reply, config, self._target.identity.models, stream)
+
+    def _output_for(self, hit: Hit) -> Served | None:
         target, asked = self._target, self._asked
         if hit.origin == "generated":
             fields = outputs.unpack_fields(hit, target.models)
@@ -187,28 +204,31 @@ class Turn:
             return Served(None, target.bound(target.stand_in.giving(fields, asked)), reply)
         return Served(outputs.put_together(fields, asked), None, reply)
 
-    def learn(self, output: Any) -> list[outputs.Field]:
+    def _learn(self, output: Any) -> list[outputs.Field]:
         target = self._target
         fields = outputs.take_apart(output, self._asked, target.answer_keys)
         if target.shape is NoShape.UNKNOWN and output is not None:
             target.shape = learn(fields, target.answer_keys)
         return fields
 
-    def answer(self, output: Any) -> Answer | None:
+    def _answer_in(self, output: Any) -> Answer | None:
         """What to store of a finished run, if anything."""
-        target, record, usage = self._target, self._watcher.record, usage_of(self._watcher.replies)
+        target, record = self._target, self._watcher.record
         if target.stand_in:  # What a graph returns or streams depends on the mode it was asked for.
             output = self._watcher.output
-        if output is None or record.failed or not (fields := self.learn(output)):
+        if output is None or record.failed or not (fields := self._learn(output)):
             return None
-        if not self.request.reuse_generated:
-            return Answer("", None, usage, exact=True)  # Only its tokens are counted.
+        if self.request and not self.request.reuse_generated:
+            return Answer("", usage=total_usage(record.costs))  # Only its tokens are counted.
         reply = outputs.reply_in(fields, target.answer_keys)
         text = str(reply.text if isinstance(reply, BaseMessage) else reply or "")
         prose = reply is not None and not (isinstance(reply, BaseMessage) and calls_tools(reply))
-        if not record.may_store(text if prose else None, replay_tools=target.options.replay_tools):
+        answer = record.storable(
+            Answer(text, exact=not prose), replay_tools=target.options.replay_tools
+        )
+        if answer is None:
             return None
         if target.stand_in:
             target.stand_in.check(fields, self._asked)
-        exact = not prose or target.shape is NoShape.STRUCTURED or record.used_tools
-        return Answer(text, outputs.pack_fields(fields, target.models), usage, exact)
+        exact = answer.exact or target.shape is NoShape.STRUCTURED
+        return answer._replace(data=outputs.pack_fields(fields, target.models), exact=exact)

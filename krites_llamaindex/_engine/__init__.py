@@ -9,10 +9,10 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from llama_index.core.schema import NodeWithScore, QueryBundle
 
 from krites_core import ConfigError, Krites, Request
-from krites_core.adapter import Conversation, Settings, read_settings
+from krites_core.adapter import Conversation, Settings, check_version, read_settings
 from krites_llamaindex._compat import EngineWrapper, output_of, unwrapped
-from krites_llamaindex._context import Context, resolve
-from krites_llamaindex._engine.responses import Responses, Streamed
+from krites_llamaindex._context import Context, Streamed, resolve
+from krites_llamaindex._engine.responses import Responses
 from krites_llamaindex._engine.streams import Query, astarted, started
 from krites_llamaindex._identity import Identity, parts
 from krites_llamaindex._listener import listen
@@ -40,8 +40,7 @@ class KritesQueryEngine(EngineWrapper):
             raise ConfigError(
                 f"engine is {type(engine).__name__}; pass one such as index.as_query_engine()"
             )
-        if not isinstance(version, str | int) or version == "":
-            raise ConfigError('version must be a string or a number naming the corpus, such as "1"')
+        check_version(version)
         self._engine: BaseQueryEngine = unwrapped(engine)
         super().__init__(self._engine.callback_manager)
         self._krites = resolve(krites)
@@ -102,16 +101,12 @@ class KritesQueryEngine(EngineWrapper):
             engine = self._identity.read(models), str(self.version)
             scope = Request.fingerprint(FRAMEWORK, engine, search)
             conversation = Conversation(query.query_str, attachments=bool(image))
-            # Prompts and tools inside an engine are its own way to an answer.
             inside = read_settings(models)
-            settings = Settings(
-                schema=inside.schema or self._output_cls is not None,
-                history=inside.history,
-                stateful=inside.stateful,
-                acts=inside.acts and not self._replay_tools,
+            settings = Settings.of_a_run([inside], schema=inside.schema or bool(self._output_cls))
+            request = conversation.request(
+                scope, settings, context, None, replay_tools=self._replay_tools
             )
-            codec = Responses(self._streaming, asynchronous, self._output_cls)
-            return conversation.request(scope, settings, context, None), codec
+            return request, Responses(self._streaming, asynchronous, self._output_cls)
 
         return Query(self._krites, describe, replay_tools=self._replay_tools)
 

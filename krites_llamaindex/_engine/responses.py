@@ -20,8 +20,6 @@ from krites_core import Hit
 from krites_core.adapter import Answer
 from krites_llamaindex._llm.replies import Objects, packed, unpacked
 
-Streamed = StreamingResponse | AsyncStreamingResponse
-
 _NO_ANSWER = ("", "Empty Response")
 
 
@@ -50,7 +48,7 @@ class Responses:
         # Where an object was asked for, text means that the model failed to make one.
         if text.strip() in _NO_ANSWER or self.output_cls:
             return None
-        return Answer(text, packed(data), None, False)
+        return Answer(text, packed(data))
 
     def load(self, hit: Hit) -> RESPONSE_TYPE:
         data: dict[str, Any] = {"nodes": [], "metadata": {}}

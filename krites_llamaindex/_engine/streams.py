@@ -13,6 +13,7 @@ from llama_index.core.base.response.schema import (
 )
 
 from krites_llamaindex._call import Call
+from krites_llamaindex._context import Streamed
 
 # Identical queries wait for a stream only while someone reads it. Its reader may be waiting for
 # them, as when several are gathered before any is read.
@@ -31,16 +32,14 @@ class Query(Call[RESPONSE_TYPE]):
             await super().afinish(result)
 
     def _follows(self, response: object) -> bool:
-        if not isinstance(response, StreamingResponse | AsyncStreamingResponse):
+        if not isinstance(response, Streamed):
             return False
         unread = threading.Timer(_UNREAD_SECONDS, self.abandon)
         unread.daemon = True
         unread.start()
         # Not the response itself: a cycle would keep a dropped stream from closing at once.
-        tokens, whole = (
-            response.response_gen,
-            Response(None, response.source_nodes, response.metadata),
-        )
+        whole = Response(None, response.source_nodes, response.metadata)
+        tokens = response.response_gen
 
         def read() -> Any:
             unread.cancel()

@@ -1,7 +1,5 @@
 """An LLM's replies to plain data and back."""
 
-import uuid
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePath
@@ -11,7 +9,7 @@ from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
 from pydantic import AnyUrl, BaseModel, ConfigDict
 
 from krites_core import Hit
-from krites_core.adapter import Answer, UncacheableError, pack, unpack
+from krites_core.adapter import Answer, UncacheableError, pack, relabel, unpack
 
 Model = TypeVar("Model", bound=BaseModel)
 Reply = TypeVar("Reply", bound=ChatResponse | CompletionResponse)
@@ -51,12 +49,12 @@ class Chats:
         acts = calls_tools(result.message)
         if not (acts or text.strip()):
             return None
-        return Answer(text, {"chat": packed(_fields(result) | {"message": message})}, None, acts)
+        return Answer(text, {"chat": packed(_fields(result) | {"message": message})}, exact=acts)
 
     def load(self, hit: Hit) -> ChatResponse:
         if hit.origin == "generated":
             fields = unpacked(hit.data["chat"])
-            renumber_tool_calls([fields["message"]], _fresh_id)
+            [fields["message"]] = relabel([fields["message"]], fresh=True)
         else:
             fields = {"message": ChatMessage(self.opening + hit.answer, role="assistant")}
         reply = _ChatHit.model_validate(fields)
@@ -71,11 +69,7 @@ class Completions:
 
     def save(self, result: CompletionResponse, streamed: str) -> Answer | None:
         text = streamed or result.text
-        return (
-            Answer(text, {"completion": packed(_fields(result))}, None, False)
-            if text.strip()
-            else None
-        )
+        return Answer(text, {"completion": packed(_fields(result))}) if text.strip() else None
 
     def load(self, hit: Hit) -> CompletionResponse:
         fields = unpacked(hit.data["completion"]) if hit.origin == "generated" else {}
@@ -94,7 +88,7 @@ class Objects(Generic[Model]):
         text = result.model_dump_json(by_alias=True)
         if self.output_cls.model_validate_json(text).model_dump() != result.model_dump():
             raise UncacheableError("its answer cannot be stored as plain data")
-        return Answer(text, {"object": True}, None, True)
+        return Answer(text, {"object": True}, exact=True)
 
     def load(self, hit: Hit) -> Model:
         if not hit.data["object"]:
@@ -114,26 +108,8 @@ def plain_message(message: ChatMessage) -> dict[str, Any]:
     # With blocks these are the same calls again, in the SDK's own classes.
     calls = extras.pop("tool_calls", None)
     if calls and not any(block["block_type"] == "tool_call" for block in blocks):
-        extras["tool_calls"] = [dict(call) if isinstance(call, dict) else call for call in calls]
+        extras["tool_calls"] = list(calls)
     return {"role": message.role.value, "blocks": blocks, "additional_kwargs": extras}
-
-
-def renumber_tool_calls(messages: list[dict[str, Any]], new_id: Callable[[int, str], str]) -> None:
-    """Replace each tool call's id in plain messages, wherever it is mentioned."""
-    ids: dict[str, str] = {}
-    for message in messages:
-        extras = message["additional_kwargs"]
-        calls = [(block, "tool_call_id") for block in message["blocks"]]
-        calls += [(call, "id") for call in extras.get("tool_calls", ()) if isinstance(call, dict)]
-        for call, key in calls:
-            # A provider with no ids of its own uses the tool's name, and needs it back.
-            if (old := call.get(key)) and old != call.get("tool_name"):
-                call[key] = ids.setdefault(old, new_id(len(ids), old))
-        match extras.get("tool_call_id"):
-            case str(old):
-                extras["tool_call_id"] = ids.get(old, old)
-            case list(several):
-                extras["tool_call_id"] = [ids.get(old, old) for old in several]
 
 
 def packed(value: object) -> Any:
@@ -148,12 +124,6 @@ def packed(value: object) -> Any:
 
 def unpacked(data: object) -> Any:
     return unpack(data, {"text": str})
-
-
-def _fresh_id(_: int, old: str) -> str:
-    """Providers check the form of an id, so its prefix and length are kept where they can be."""
-    prefix, separator, tail = old.rpartition("_")
-    return prefix + separator + uuid.uuid4().hex[: max(len(tail), 9)]
 
 
 def _without_accounting(extras: dict[str, Any]) -> dict[str, Any]:

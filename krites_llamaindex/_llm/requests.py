@@ -14,9 +14,9 @@ from llama_index.core.llms import LLM, ChatMessage, MessageRole
 from llama_index.core.output_parsers.pydantic import PYDANTIC_FORMAT_TMPL
 
 from krites_core import CuratedFor, Request
-from krites_core.adapter import TRANSPORT, Message, describe, read_messages, read_settings
+from krites_core.adapter import Message, describe, read_messages, read_settings, relabel, shaping
 from krites_llamaindex._context import Context
-from krites_llamaindex._llm.replies import calls_tools, plain_message, renumber_tool_calls
+from krites_llamaindex._llm.replies import calls_tools, plain_message
 
 FRAMEWORK = "llamaindex"
 Prompt = str | Sequence[ChatMessage]
@@ -46,7 +46,7 @@ def llm_request(
     conversation = read_messages(said)
     asked, step = conversation.asked, context.step
     text = "" if asked is None else said[asked].text
-    given = describe({k: v for k, v in options.items() if k not in TRANSPORT}, _by_content)
+    given = describe(shaping(options), _by_content)
     settings = read_settings(state, given)
     tools_in_prose = _TOOLS_IN_PROSE.search(conversation.system_prompt)
     # A chat engine sends bare text only to have the question rewritten.
@@ -67,10 +67,9 @@ def llm_request(
     if any(_SCHEMA_IN_PROSE in message.text for message in said):
         settings = settings._replace(schema=True)
 
-    rest = [plain_message(message) for message in messages]
+    rest = relabel([plain_message(message) for message in messages], fresh=False)
     if asked is not None:
         rest[asked]["blocks"] = [b for b in rest[asked]["blocks"] if b["block_type"] != "text"]
-    renumber_tool_calls(rest, lambda position, _: str(position))
     around = text.rpartition(conversation.question)[::2]
     call = isinstance(prompt, str), given, describe(rest, _by_content, once=True), around
     scope = Request.fingerprint(FRAMEWORK, state, call)

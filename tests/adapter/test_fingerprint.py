@@ -5,9 +5,6 @@ import io
 import re
 import sqlite3
 import string
-import threading
-from dataclasses import dataclass
-from enum import Enum
 from operator import methodcaller
 from types import SimpleNamespace
 
@@ -15,42 +12,15 @@ import numpy as np
 import pytest
 from anthropic import Anthropic
 from langchain_core.language_models import LLM
-from pydantic import BaseModel, PrivateAttr, SecretStr, create_model
+from pydantic import PrivateAttr, SecretStr, create_model
 
 from krites_core import Request
 from krites_core.adapter import UncacheableError, describe, exactly, model_state
+from tests.adapter.holders import Bot, Language, Slotted, private
 
 
 def digest(value):
     return Request.fingerprint(describe(value))
-
-
-class Language(Enum):
-    fr = "French"
-    de = "German"
-
-
-class Bot:
-    def __init__(self, setting):
-        self.setting, self.itself, self.lock = setting, self, threading.Lock()
-
-    def run(self, question):
-        return question
-
-
-@dataclass(slots=True)
-class Slotted:
-    setting: str
-
-
-class Private(BaseModel):
-    _setting: str = PrivateAttr()
-
-
-def private(setting):
-    held = Private()
-    held._setting = setting
-    return held
 
 
 def compiled(source):

@@ -12,6 +12,7 @@ from krites_core.adapter import (
     is_whole,
     read_messages,
     read_settings,
+    total_usage,
     usage_in,
 )
 
@@ -114,6 +115,12 @@ def test_reply_is_whole_only_with_a_good_reason_or_none_expected(place, whole, w
 def test_thinking_counts_as_output():
     usage = {"prompt_token_count": 7, "candidates_token_count": 10, "thoughts_token_count": 500}
     assert usage_in([{}, {"usage_metadata": usage}], "gemini") == Usage("gemini", 7, 510)
+
+
+def test_run_counts_the_tokens_of_its_last_model_only():
+    calls = [Usage("big", 1, 2), Usage("small", 50, 50), None, Usage("big", 3, 4, cached_tokens=1)]
+    assert total_usage(calls) == Usage("big", 4, 6, cached_tokens=1)
+    assert total_usage([None]) is None
 
 
 def test_prompt_cache_is_part_of_the_input():

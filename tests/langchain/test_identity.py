@@ -1,9 +1,7 @@
 """Things that look alike to a repr, and must not share an answer."""
 
 import functools
-from dataclasses import dataclass
 from datetime import date
-from enum import Enum
 from operator import methodcaller
 from types import SimpleNamespace
 
@@ -13,9 +11,10 @@ from langchain.agents import create_agent
 from langchain_core.caches import BaseCache
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableLambda, RunnablePick
-from pydantic import BaseModel, PrivateAttr
+from pydantic import PrivateAttr
 
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
+from tests.adapter.holders import Bot, Language, Slotted, private
 from tests.langchain.support import FAQ, RIVER, Completer, Echo, claude, origin, tenant
 
 
@@ -25,36 +24,6 @@ def say(question, setting):
 
 def shout(question, setting):
     return say(question, setting).upper()
-
-
-class Language(Enum):
-    fr = "French"
-    de = "German"
-
-
-class Bot:
-    def __init__(self, setting):
-        self.setting, self.itself = setting, self
-
-    def run(self, question):
-        return say(question, self.setting)
-
-    __call__ = run
-
-
-@dataclass(slots=True)
-class Slotted:
-    setting: str
-
-
-class Private(BaseModel):
-    _setting: str = PrivateAttr()
-
-
-def private(setting):
-    held = Private()
-    held._setting = setting
-    return held
 
 
 def keyword_default(setting):

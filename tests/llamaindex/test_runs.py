@@ -4,6 +4,7 @@ import pytest
 from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.base.llms.types import ToolCallBlock
 from llama_index.core.llms import CompletionResponse
+from llama_index.core.output_parsers import PydanticOutputParser
 from llama_index.core.program import LLMTextCompletionProgram
 from llama_index.core.query_engine import CustomQueryEngine
 from llama_index.core.tools import FunctionTool, QueryEngineTool
@@ -90,6 +91,16 @@ async def test_tools_run_each_time_unless_replayed(
     assert (texts, len(refunds)) == (["Refunded."] * 3, runs)
 
 
+def test_answer_made_with_a_tool_is_replayed_only_for_the_same_words(
+    krites, embedder, refund, refunds
+):
+    near = embedder.place("Please refund order 7", near=REFUND, cosine=0.99)
+    engine = KritesQueryEngine(Steps(steps=[refund]), krites, version=1, replay_tools=True)
+    for question in (REFUND, near, REFUND):
+        engine.query(question)
+    assert refunds == [REFUND, near]
+
+
 async def test_tools_of_an_agent_inside_an_engine_run_each_time(krites, refund, refunds):
     step = [ToolCallBlock(tool_call_id="call_1", tool_name="refund", tool_kwargs={"order": "7"})]
     agent = FunctionAgent(tools=[refund], llm=ToolModel().script(*[step, "Done."] * 2))
@@ -121,6 +132,16 @@ async def test_reply_that_did_not_parse_is_dropped(llm, model, asynchronous):
     with pytest.raises(ValueError, match="Could not extract json"):
         await order()
     assert ([(await order()).qty for _ in range(2)], model.calls) == ([2, 2], 2)
+
+
+def test_reply_to_a_similar_question_that_did_not_parse_is_dropped(llm, model, embedder):
+    near = embedder.place("Please order two teas", near="Order two teas", cosine=0.99)
+    model.script("Two teas.", '{"item": "tea", "qty": 2}')
+    parser = PydanticOutputParser(Order)
+    llm.complete("Order two teas")
+    with pytest.raises(ValueError, match="Could not extract json"):
+        parser.parse(llm.complete(near).text)
+    assert parser.parse(llm.complete(near).text).qty == 2
 
 
 def test_fault_inside_the_adapter_is_counted_and_the_model_answers(llm, krites, tmp_path):
