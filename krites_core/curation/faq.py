@@ -87,7 +87,9 @@ def read_faq(
     """
     flag = "" if status_column is not None else None
     columns = [
-        Column("question", names.FAQ_QUESTION, question_column, required=True),
+        Column(
+            "question", names.FAQ_QUESTION, question_column, required=True, unless=names.NOT_ASKED
+        ),
         Column("answer", names.FAQ_ANSWER, answer_column, required=True),
         Column("id", names.ID, id_column),
         Column("phrasing", names.PHRASING, phrasing_column),

@@ -45,7 +45,9 @@ def read_log(
     Raises `ConfigError` as `read_faq` does.
     """
     columns = [
-        Column("question", names.LOG_QUESTION, question_column, required=True),
+        Column(
+            "question", names.LOG_QUESTION, question_column, required=True, unless=names.NOT_ASKED
+        ),
         Column("class", names.LOG_CLASS, class_column),
         Column("answer", names.LOG_ANSWER, answer_column),
         Column("speaker", names.LOG_SPEAKER),

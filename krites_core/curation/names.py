@@ -20,6 +20,8 @@ _TURNS = "messages|conversations?"
 
 FAQ_QUESTION = [_QUESTION, _ASKED, "title|faq|instruction|text", _TURNS]
 FAQ_ANSWER = [_ANSWER, "draftanswer", _REPLIED, "solution|body|content", "entryanswer", _TURNS]
+# In Azure question answering, "Prompts" are follow-up buttons.
+NOT_ASKED = ("prompts", "iscontextonly")
 ID = ["id", "(faq|entry|curated|qna)id"]
 PHRASING = [
     r"(phrasings?|paraphrases?|(alt|alternat(iv)?e|similar|other)(questions?|phrasings?))\d*"

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Set
-from datetime import date
 from typing import Any
 
 from krites_core.curation import names
@@ -75,9 +74,7 @@ def accepted_as(row: Row) -> str | None:
 
 def conditions(row: Row, day_first: bool | None) -> dict[str, Any]:
     """The arguments of `Curated` that say when and to whom it is served."""
-    dates: dict[str, date | None] = {
-        role: row.date(role, day_first) for role in ("valid_from", "valid_until")
-    }
+    dates = {role: row.date(role, day_first) for role in ("valid_from", "valid_until")}
     return {"audience": _audience(row), "draft": _is_draft(row), **dates}
 
 
@@ -110,7 +107,7 @@ def _audience(row: Row) -> dict[str, Any]:
 
 def _is_draft(row: Row) -> bool:
     # Some tools keep the date of publishing under that name.
-    published = row.text("status published") if not _is_date(row, "status published") else None
+    published = None if _is_date(row.value("status published")) else row.text("status published")
     return (
         _one_of(row, row.text("status"), _DRAFT, _PUBLISHED)
         or _one_of(row, published, _DRAFT, _PUBLISHED)
@@ -118,16 +115,17 @@ def _is_draft(row: Row) -> bool:
     )
 
 
-def _is_date(row: Row, role: str) -> bool:
-    value = row.value(role)
-    return bool(getattr(value, "when", None) or re.search(r"\d{4}|\d/\d", str(value)))
+def _is_date(value: object) -> bool:
+    return bool(value and (getattr(value, "when", None) or re.search(r"\d{4}|\d/\d", str(value))))
 
 
 def _one_of(row: Row, text: str | None, draft: Set[str], published: Set[str]) -> bool:
-    word = None if text is None else fold(text.strip().removesuffix(".0"))
-    if word is not None and word not in draft and word not in published:
+    if text is None:
+        return False
+    word = fold(text.strip().removesuffix(".0"))
+    if word not in draft and word not in published:
         raise row.error(
-            f"the status {listing([text or ''])} is neither published nor draft; correct it, or"
+            f"the status {listing([text])} is neither published nor draft; correct it, or"
             " ignore the column with --status-column ''"
         )
     return word in draft

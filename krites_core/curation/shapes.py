@@ -23,6 +23,8 @@ _HTML = re.compile(r"</(p|a|b|i|em|strong|li|div|span|h[1-6])>|<(br ?/?|p)>", re
 
 def as_records(value: Any, file: Path, load: Load) -> list[Placed]:
     """The records in `value` if it has a known shape. `load` parses a file that belongs with it."""
+    if _is_flat(value):  # As most lines of a JSON Lines file are.
+        return []
     if found := list(_faq_page(value)):
         return found
     if not isinstance(value, dict):
@@ -32,6 +34,11 @@ def as_records(value: Any, file: Path, load: Load) -> list[Placed]:
         or list(_chatterbot(value.get("conversations")))
         or list(_rasa(value, file, load))
     )
+
+
+def _is_flat(value: Any) -> bool:
+    is_record = isinstance(value, dict) and "@type" not in value
+    return is_record and not any(isinstance(field, list | dict) for field in value.values())
 
 
 def _record(questions: Any, answers: Any, *remarks: str, **more: Any) -> dict[str, Any]:

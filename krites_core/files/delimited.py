@@ -18,6 +18,7 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 # CSV cannot mark a cell as text, so an apostrophe goes before what a spreadsheet would run. This
 # column says where, so that no apostrophe of the user's own is ever taken off.
 ESCAPED = "apostrophe added to"
+_AZURE_FLAG = "IsContextOnly"
 # Where two cells meet, this reads as one text: "Yes, but" or "1,000".
 _RUNS_ON = re.compile(r"[^\0]\0 \S|\d\0\d{3}\b")
 
@@ -41,7 +42,13 @@ def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
         text = lines(path, encoding, None if names.endswith(("\r\n", "\r")) else "")
         spaced = names.count(f"{separator} ") >= len(header) - 1 > 0
         rest = itertools.islice(text, start, None)
-        reader = csv.reader(rest, delimiter=separator, skipinitialspace=spaced, strict=True)
+        verbatim = separator == "\t" and _is_azures(
+            itertools.islice(lines(path, encoding), start - 1, None)
+        )
+        quoting: Any = csv.QUOTE_NONE if verbatim else csv.QUOTE_MINIMAL
+        reader = csv.reader(
+            rest, delimiter=separator, skipinitialspace=spaced, strict=True, quoting=quoting
+        )
         place = f"line {start + 1}"
         # This limit is the whole process's, and by default less than an answer may hold.
         before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
@@ -63,6 +70,22 @@ def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
             csv.field_size_limit(before)
 
     return grid.table("", ((top.line_num, row) for row in top), fit, below)
+
+
+def _is_azures(text: Iterator[str]) -> bool:
+    """Whether a table is as Azure question answering wrote it, with its quotes as text.
+
+    A spreadsheet that saves it again quotes cells, and also turns `false` into `FALSE`. Other
+    programs show themselves by doubling a quote, or by a cell of several lines.
+    """
+    header, flags = next(text).rstrip("\n").split("\t"), set()
+    if _AZURE_FLAG not in header:
+        return False
+    for cells in (line.rstrip("\n").split("\t") for line in text if line.strip()):
+        if any(cell.startswith('"') and '""' in cell for cell in cells):
+            return False
+        flags.add(dict(zip(header, cells, strict=False)).get(_AZURE_FLAG))
+    return flags != {""} and flags <= {"", "false", "False", "true", "True"}
 
 
 def _overflows(row: list[str], width: int, wanted: Sequence[int]) -> bool:

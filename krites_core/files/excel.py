@@ -61,6 +61,13 @@ def _merged(reader: Any, name: str) -> Iterator[CellRange]:
     """A sheet's merged cells, which openpyxl leaves out when it streams."""
     part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == name)
     with reader.archive.open(part) as source:
+        # Most sheets have none, and a search for the word is far quicker than a parse.
+        pieces = iter(lambda: source.read(MEGABYTE).replace(b"\0", b""), b"")
+        if not any(
+            b"mergeCell" in a + b for a, b in itertools.pairwise(itertools.chain([b""], pieces))
+        ):
+            return
+        source.seek(0)
         for _, element in iterparse(source):
             if element.tag.endswith("}mergeCell"):
                 yield CellRange(element.get("ref"))

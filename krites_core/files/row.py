@@ -31,8 +31,10 @@ class Row:
 
     def value(self, role: str) -> Any:
         """None if it is blank. Raises if two columns have a claim to the role, and differ."""
+        if role not in self.cells:
+            return None
         filled = self._filled(role)
-        if any(value != filled[0][1] for _, value in filled[1:]):
+        if len(filled) > 1 and any(value != filled[0][1] for _, value in filled[1:]):
             raise self.error(
                 f"the {role} could be any of {listing(name for name, _ in filled)}; choose one"
                 f" with {option(role)}, or rename the others"
@@ -45,6 +47,8 @@ class Row:
 
     def texts(self, role: str) -> list[str]:
         """The items in all of a role's columns, each of which holds a list or a cell of them."""
+        if role not in self.cells:
+            return []
         values = (value for _, value in self._filled(role))
         lists = (
             each if isinstance(each, list) else split(self.as_text(each, role)) for each in values

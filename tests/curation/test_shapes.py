@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from krites_core import ConfigError, Curated, read_faq
+from krites_core import ConfigError, Curated, read_faq, read_log
 
 PARKING, WIFI = Curated("Any parking?", "Behind the hall."), Curated("Any wifi?", "Yes.")
 PAIRS = [(each.question, each.answer) for each in (PARKING, WIFI)]
@@ -121,6 +121,33 @@ def test_azure_rows_share_an_id_and_escape_their_line_breaks():
     )
     assert faq.entries == [Curated("Descale?", "Boil.\n\nRinse.", "1", phrasings=["Limescale"])]
     assert faq.notes == ["line 4 only follows another question: skipped"]
+
+
+AZURE = "Answer\tSuggestedQuestions\tIsContextOnly\tPrompts\tQnaId\n"
+
+
+@pytest.mark.parametrize("reader", [read_faq, read_log])
+def test_azure_prompts_are_not_taken_for_a_missing_question_column(reader):
+    Path("a.tsv").write_text(AZURE + "Boil.\t[]\tfalse\t[]\t1\n")
+    with pytest.raises(ConfigError, match="no header that names the question"):
+        reader("a.tsv")
+
+
+@pytest.mark.parametrize(
+    ("cell", "flag", "answer"),
+    [
+        ('"Boil, then rinse."', "false", '"Boil, then rinse."'),
+        ('"Eco" saves power.', "False", '"Eco" saves power.'),
+        ('"Unclosed', "false", '"Unclosed'),
+        # Saved again by a spreadsheet, or by a CSV library.
+        ('"Boil, then rinse."', "FALSE", "Boil, then rinse."),
+        ('"""Eco"" saves power."', "False", '"Eco" saves power.'),
+        ('"Boil.\nRinse."', "False", "Boil.\nRinse."),
+    ],
+)
+def test_quotes_in_an_azure_export_are_text(cell, flag, answer):
+    faq = read("a.tsv", f"Question\t{AZURE}Descale?\t{cell}\t[]\t{flag}\t[]\t1\n")
+    assert faq.entries == [Curated("Descale?", answer, "1")]
 
 
 @pytest.mark.parametrize(("outer", "inner"), [("qnaDocuments", "context"), ("Qnas", "Dialog")])
