@@ -107,10 +107,8 @@ def _undeclared(model: Any, declared: _Declared, params: Mapping[str, Any]) -> d
         if value is implied:
             continue
         plain = describe(value, substitute)
-        unset = implied is ... and plain in ({}, [], None)
-        if not (
-            unset or plain == describe(implied) or (name in live and plain == describe(live[name]))
-        ):
+        expected = plain in ({}, [], None) if implied is ... else plain == describe(implied)
+        if not (expected or (name in live and plain == describe(live[name]))):
             found[name] = plain
     return found
 
