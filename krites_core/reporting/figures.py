@@ -125,7 +125,7 @@ def money_rows(stats: Stats, money: Money, labels: Mapping[str, str] = _MONEY) -
 
 
 def money_notes(stats: Stats, money: Money) -> list[str]:
-    notes = ["US dollars at list prices. An estimate values each hit at the mean generated call."]
+    notes = ["US dollars at list prices. Estimates count each answer as an average model call."]
     if money.unpriced:
         notes.append(
             f"Unpriced, and so left out: {', '.join(map(repr, money.unpriced))}."

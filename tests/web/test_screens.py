@@ -68,6 +68,7 @@ def test_the_overview_gives_the_share_and_leads_to_what_needs_attention(page, kr
     wait_until(lambda: krites.stats().for_review.get("feedback"), "the thumbs-down")
     page.reload()
     expect(page.locator(".tiles section", has_text="Got a vetted answer")).to_contain_text("25.0%")
+    expect(page.get_by_text("3 questions got no vetted answer")).to_be_visible()
     concern = page.get_by_role("listitem").filter(has_text="1 answer got a thumbs-down")
     concern.get_by_role("link").click()
     expect(page.locator(".asked")).to_have_text(question)
@@ -114,6 +115,25 @@ def test_review_finds_another_answer_and_can_decide_for_every_customer(page, kri
     page.get_by_label("Apply to every customer").check()
     key(page, "1")
     assert krites.lookup(question, tenant="south").answer == RESET.answer
+
+
+@pytest.mark.parametrize("draft", [False, True])
+def test_an_answer_written_in_review_decides_the_question_and_leads_back(
+    page, krites, embedder, draft
+):
+    question = embedder.place("Unlock it?", near=LOCK.question, cosine=0.7)
+    krites.lookup(question)
+    waiting(krites, 1)
+    page.goto("/review")
+    press(page, "Write a new one")
+    page.get_by_label("Question", exact=True).fill("How do I undo a lock?")
+    page.get_by_label("Draft").set_checked(draft)
+    press(page, "Save")
+    page.get_by_label("Answer", exact=True).fill("Switch off Lock.")
+    press(page, "Save")
+    expect(page.get_by_role("main")).to_contain_text(question if draft else "Nothing to review")
+    hit = krites.lookup(question)
+    assert (hit and hit.answer) == (None if draft else "Switch off Lock.")
 
 
 @on_every_store
@@ -180,6 +200,7 @@ def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
     page.goto("/try")
     page.get_by_label("Question").fill("Freeze it?")
     key(page, "Enter")
+    expect(page.get_by_role("row", name=LOCK.question)).to_contain_text(LOCK.answer)
     press(page, f"Add as a phrasing of: {LOCK.question}")
     assert krites.lookup("Freeze it?").answer == LOCK.answer
 

@@ -10,7 +10,7 @@ from krites_core import ConfigError, Krites, KritesError, StaleEditError
 from krites_core.curation.changes import differences
 from krites_core.text import normalise
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import SOURCE, Offset, Posted, done
+from krites_core.web.console.forms import SOURCE, Offset, Posted, done, own_path
 from krites_core.web.entries import add_new, current, history, rival
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache
@@ -37,7 +37,10 @@ def new(request: Request, question: str = "", audience: str = "") -> Response:
 
 
 @router.post("/new")
-def add(request: Request, krites: Cache, posted: Posted) -> Response:
+def add(
+    request: Request, krites: Cache, posted: Posted, case: str = "", back: str = ""
+) -> Response:
+    """An answer that was written for a `case` in review also decides it, and leads `back`."""
     form = EntryForm.posted(posted)
     try:
         entry = form.entry(None)
@@ -49,7 +52,15 @@ def add(request: Request, krites: Cache, posted: Posted) -> Response:
         return _form_page(request, form, 422, problems=error.problems)
     except KritesError as error:
         return _form_page(request, form, _status(error), failure=str(error))
-    return done(request, link("/answers/edit", id=entry.id), "Added.")
+    address = link("/answers/edit", id=entry.id)
+    if not case:
+        return done(request, address, "Added.")
+    try:
+        krites.decide(case, entry.id)
+        notice = "Added. That question now gets your new answer."
+    except KritesError:
+        notice = "Added. That question cannot get it now, so it still waits."
+    return done(request, own_path(back, "/review"), notice, see=("Open the answer", address))
 
 
 @router.get("/edit")

@@ -174,11 +174,12 @@ def _preview(krites: Krites, upload: Upload, folder: Path, _: Progress) -> dict[
 
 
 def _row(kind: str, entry: Curated, changes: Changes) -> dict[str, Any]:
+    phrasings = [(counted(len(entry.phrasings), "phrasing"), "")] if entry.phrasings else []
     return {
         "kind": kind,
         "question": entry.question[:_SUMMARY_CHARS],
         "answer": entry.answer[:_SUMMARY_CHARS],
-        "badges": conditions(entry),
+        "badges": conditions(entry) + phrasings,
         "fields": [asdict(each) for each in changes.differences.get(entry.id, ())],
     }
 

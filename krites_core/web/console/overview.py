@@ -63,7 +63,7 @@ def _concerns(stats: Stats) -> list[Concern]:
         title = f"The cache has had {counted(sum(stats.faults.values()), 'fault')}"
         advice = f"For your developers: {figures.breakdown(stats.faults)}. The app's log has more."
         found.append(Concern(title, advice))
-    if stats.misses:
-        title = f"{counted(stats.misses, 'question')} went to the model"
+    if unvetted := stats.misses + stats.hits.get("generated", 0):
+        title = f"{counted(unvetted, 'question')} got no vetted answer"
         found.append(Concern(title, "See which ones come up most.", "/gaps", "Find gaps"))
     return found

@@ -71,7 +71,7 @@ def decide(
 ) -> Response:
     """With no `match`, no vetted answer fits."""
     case_id = krites.decide(case, match, all_tenants="all_tenants" in form)
-    notice = "Saved. That question " + (
+    notice = "Saved. The question you decided " + (
         "now gets the answer you chose." if match else "will not get those answers."
     )
     undo = link("/review/undo", case=case_id, back=back)

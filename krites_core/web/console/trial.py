@@ -52,5 +52,12 @@ def _page(
     served = current(krites, found.hit.curated_id) if found and found.hit else None
     entries = [version.entry for version in krites.search(limit=_ENTRIES_SCANNED).items]
     audiences = sorted({format_audience(entry.audience) for entry in entries if entry.audience})
-    values = {"form": form, "found": found, "served": served, "audiences": audiences}
-    return page(request, "try.html", 422 if problems else 200, problems=problems or {}, **values)
+    nearest = [(near, current(krites, near.curated_id)) for near in found.static] if found else []
+    values: dict[str, object] = {
+        "form": form,
+        "found": found,
+        "served": served,
+        "audiences": audiences,
+    }
+    values |= {"nearest": nearest, "problems": problems or {}}
+    return page(request, "try.html", 422 if problems else 200, **values)
