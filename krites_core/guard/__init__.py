@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from krites_core.guard import any_language, english
-from krites_core.guard.checks import Reason, against_entry, between
+from krites_core.guard.checks import Reason, against_entry, between, edits_common_ground
 from krites_core.guard.reading import Kind, Reading
 from krites_core.guard.tokens import LONGEST, differing_parts, is_same_text, tokenize
 
@@ -43,14 +43,18 @@ def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
     """How `asked` contradicts the known wordings of one entry, nearest first, or None.
 
     This is the check for a learned match, which has other evidence for it. The wordings may be far
-    from `asked`, so only what they agree on counts against it.
+    from `asked`, so only what they agree on counts against it. But a small edit of one wording
+    owes its score to that wording, so it is checked as a similar match is, unless the others
+    show that the edited words may change.
     """
     if not wordings or asked in wordings:
         return None
     if max(len(asked), len(wordings[0])) > LONGEST:
         return doubt(asked, wordings[0])
-    reason = against_entry(_read(asked), [_read(text) for text in wordings if len(text) <= LONGEST])
-    return reason and reason.value
+    question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
+    if reason := against_entry(question, known):
+        return reason.value
+    return doubt(asked, wordings[0], wordings[1:]) if edits_common_ground(question, known) else None
 
 
 def _read(text: str) -> Reading:

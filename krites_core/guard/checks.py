@@ -25,6 +25,7 @@ _CLASHING_GRAMMAR = (
 # A rewording is loose when this many of its telling words, and this share of them, are new.
 _LOOSE_WORDS = 4
 _LOOSE_SHARE = 0.3
+_SMALL_EDIT_TOKENS = 3
 
 
 class Reason(Enum):
@@ -85,6 +86,21 @@ def against_entry(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
         if changed and _keys(known, kind) == _keys(nearest.words, kind):
             return reason
     return _edit_of_nearest(change, wordings, new, essential) if close else None
+
+
+def edits_common_ground(asked: Reading, wordings: Sequence[Reading]) -> bool:
+    """Whether it reorders the nearest wording, or makes a small edit to words that all have."""
+    nearest = wordings[0]
+    mine, theirs = set(asked.tokens), set(nearest.tokens)
+    if mine == theirs:
+        return asked.tokens != nearest.tokens
+    lost, new = theirs - mine, mine - theirs
+    if not lost or max(len(lost), len(new)) > _SMALL_EDIT_TOKENS:
+        return False
+    if not all(lost.issubset(wording.tokens) for wording in wordings):
+        return False
+    change = Difference(asked, nearest)
+    return not any(_is_typo(*pair) for pair in product(change.added, change.dropped))
 
 
 def _edit_of_nearest(

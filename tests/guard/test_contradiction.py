@@ -7,6 +7,7 @@ BAGS = ["What is the fee for 2 bags?", "How much are two bags?", "price of extra
 CANADA = ["Do you ship to Canada?", "Is delivery to Canada possible?"]
 SAVINGS = ["Move money from savings to checking", "How do I take money out of savings?"]
 ADDRESS = ["How do I change my billing address?", "new billing address", "billing address is old"]
+CAST = ["How do I cast a float as an int?", "Quick question. How do I cast a float as an int?"]
 GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
 
 
@@ -25,6 +26,9 @@ GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
         ("Move money from checking to savings", SAVINGS),
         ("I need to change the address for shipping", ADDRESS),
         ("How do I change my email address?", ADDRESS),
+        ("Must I bring a towel?", ["Can I bring a towel?", "can we take our own towels"]),
+        ("How do I zoom out?", ["How do I zoom in?", "Quick question. How do I zoom in?"]),
+        ("How do I cast an int as a float?", CAST),
         ("Wie kann ich meine Karte entsperren?", GERMAN),
         ("Ich habe keine Karte verloren", GERMAN[::-1][:1]),
     ],
