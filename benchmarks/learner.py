@@ -80,13 +80,13 @@ def measure(store: Store, given: argparse.Namespace) -> None:
     rounds = range(2 + given.verdicts // SLICE_VERDICTS)
     start, *rest = (cpu_seconds(lambda: learner.catch_up(NOW)) for _ in rounds)
     print(f"start: {start:.2f} s of CPU, then {sum(rest):.1f} s in the background")
-    costs, right, wrong = [], 0, 0
+    costs, right, wrong, generation = [], 0, 0, store.generation()
     for chosen in random.integers(given.entries, size=2_000).tolist():
         asked = Asked("new", "0", "New?", "", near(chosen, random))
         assert asked.vector is not None
         neighbours = store.nearest_curated(asked.vector, POLICY.shortlist)
         started = time.thread_time()
-        entry = learner.predict(asked, neighbours, NOW).entry
+        entry = learner.predict(asked, neighbours, generation, NOW).entry
         costs.append(1_000 * (time.thread_time() - started))
         right += bool(entry and entry.id == str(chosen))
         wrong += bool(entry and entry.id != str(chosen))

@@ -154,8 +154,6 @@ class Runtime(ForkAware):
                 if self._unembedded and self._has_embedder:
                     self.catalog.add_vectors(self._unembedded, progress)
                     self._unembedded = {}
-                    if self.learner:
-                        self.learner.start_over()
             finally:
                 self._applying.release()
 

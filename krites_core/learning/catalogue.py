@@ -41,12 +41,16 @@ class Listing:
 
 
 class Wordings(NamedTuple):
-    """Those wordings of a listing that the embedder can read, and their vectors."""
+    """Those wordings of a listing that the embedder can read, and their vectors.
+
+    whole: none lacked a vector.
+    """
 
     listing: Listing
     texts: list[str]
     vectors: Vector
     places: dict[str, int]
+    whole: bool
 
     def around(self, nearest: str) -> tuple[list[str], Vector]:
         """All of them or, for an entry with very many, an even sample and the `nearest`."""
@@ -77,33 +81,39 @@ class Catalogue:
         self._listings: dict[str, Listing] = {}
         self._variants: dict[str, Variants] = {}
         self._dates: list[float] = []
-        self._sample: list[Curated] = []
+        self._measured: list[list[str]] = []
         self._wordings: dict[str, Wordings] = {}
         self._floats = 0
 
-    def refresh(self) -> None:
-        """Read the entries again if any has changed. After the first time, a slice at each call."""
+    def refresh(self) -> int | None:
+        """Read the entries again if any has changed. After the first time, a slice at each call.
+
+        Returns the last generation that has been read whole.
+        """
         reading, self._reading = self._reading, None
         if reading is None:
             generation = self._store.generation()
             if generation == self._generation:
-                return
+                return generation
             reading = _Reading(generation, self._store.all_curated(), {})
         limit = None if self._generation is None else SLICE_ENTRIES
         read = list(islice(reading.rest, limit))
         reading.listings.update((entry.id, self._known(entry) or Listing(entry)) for entry in read)
         if len(read) == limit:
             self._reading = reading
-            return
+            return self._generation
         entries = [listing.entry for listing in reading.listings.values()]
         self._listings, self._variants = reading.listings, variants_by_id(entries)
         dates = {at for entry in entries for at in (entry.starts_at, entry.ends_at)}
         self._dates = sorted(filter(math.isfinite, dates))
-        if (sample := _sample(entries)) != self._sample:
-            vectors = (self.wordings(self.listing(entry)).vectors for entry in sample)
-            self.scale = measure([rows[:_SAMPLED_WORDINGS] for rows in vectors if len(rows)])
-            self._sample = sample
+        # Wordings that were stored while the embedder was down may have their vectors by now.
+        self._wordings = {at: read for at, read in self._wordings.copy().items() if read.whole}
+        sample = [self.wordings(self.listing(entry)) for entry in _sample(entries)]
+        if (texts := [read.texts for read in sample]) != self._measured:
+            self.scale = measure([at.vectors[:_SAMPLED_WORDINGS] for at in sample if at.texts])
+            self._measured = texts
         self._generation = reading.generation
+        return self._generation
 
     def get(self, curated_id: str) -> Listing | None:
         return self._listings.get(curated_id)
@@ -140,7 +150,8 @@ class Catalogue:
         if self._floats > _MAX_FLOATS:
             self._wordings, self._floats = {}, 0
         places = {texts[key]: place for place, key in enumerate(keys)}
-        read = self._wordings[listing.entry.id] = Wordings(listing, [*places], rows, places)
+        read = Wordings(listing, [*places], rows, places, len(keys) == len(texts))
+        self._wordings[listing.entry.id] = read
         self._floats += rows.size
         return read
 

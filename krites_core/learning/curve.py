@@ -27,10 +27,15 @@ _STEP, _BINS = 0.025, 44
 _MIDPOINTS = np.arange(-0.3, 1.55, 0.05)
 _SLOPES = np.array([3, 4, 5.2, 6.5, 8, 10, 13, 18])
 _CONFIDENCE = 0.8
+# Anyone picks the wrong entry now and then. Without this, one such verdict would bend the curve.
+_SLIPS = 0.003
 # A good average must not excuse the least certain hits: none may pass this many times the limit.
 _WORST = 5
 # Questions assumed at each margin, so that the margins not seen yet count for something.
 _ASSUMED_TRAFFIC = 0.2
+# How far above its own margin a rejection casts doubt. Further up, the curve is only a guess, and
+# a run of questions that the FAQ cannot answer would stop all serving.
+_REACH = 0.15
 
 
 def bin_of(margin: float) -> int:
@@ -51,7 +56,7 @@ def _log_chances() -> NDArray[np.float32]:
     """By curve and floor, the log chance of each `Result` in each bin."""
     wrong = curves()[:, None]
     disagreed = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
-    results = np.broadcast_arrays(1 - disagreed, disagreed, 1 - wrong, wrong)
+    results = np.broadcast_arrays(1 - disagreed, disagreed, 1 - wrong, wrong + _SLIPS)
     return np.asarray(np.log(np.concatenate(results, axis=2)), np.float32)
 
 
@@ -73,6 +78,7 @@ class Fit:
         self.belief: Floats = belief / belief.sum()
         self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
         self._traffic = np.array(traffic)
+        self._doubted = max((at.margin + _REACH for at in trials if at.against), default=0.0)
 
     def disagreement(self) -> list[float]:
         """The chance that the judge disagrees, by margin bin."""
@@ -90,4 +96,4 @@ class Fit:
         def first(chance: float) -> float:
             return _STEP * int((chances >= chance).argmax()) if chances[-1] >= chance else math.inf
 
-        return first(1 - _CONFIDENCE), first(_CONFIDENCE)
+        return min(first(1 - _CONFIDENCE), self._doubted), first(_CONFIDENCE)

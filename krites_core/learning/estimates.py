@@ -12,7 +12,7 @@ import numpy as np
 from krites_core.learning.curve import JUDGE_ERRORS, Fit, bin_of, curves
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.policy import Policy
-from krites_core.records import PERSON, StoredVerdict
+from krites_core.records import StoredVerdict
 from krites_core.stores.base import Store
 from krites_core.types import Estimate, Origin
 
@@ -37,18 +37,11 @@ class ErrorEstimates:
     judge: Estimate | None = None
 
 
-class _Audit(NamedTuple):
-    """`rejected`: a judge found no answer at all, which is how its own errors mostly look."""
-
-    trial: Trial
-    rejected: bool
-
-
 class _Findings(NamedTuple):
     """What the newest verdicts show. `state` changes when they do."""
 
     state: object
-    audits: Mapping[Origin, Sequence[_Audit]]
+    audits: Mapping[Origin, Sequence[Trial]]
     fit: Fit
     judge: Estimate | None
 
@@ -71,7 +64,7 @@ def estimate_errors(store: Store, policy: Policy, hits: Mapping[str, int]) -> Er
 
 def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
     trials, overruled = [], []
-    audits: dict[str, list[_Audit]] = defaultdict(list)
+    audits: dict[str, list[Trial]] = defaultdict(list)
     for verdict in verdicts:
         if verdict.overrules:
             overruled.append(verdict.overrules.match != verdict.match)
@@ -79,33 +72,32 @@ def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
         if forecast and (trial := Trial.of(forecast, verdict)):
             if forecast.margin > 0 and not forecast.held:
                 trials.append(trial)
-            rejected = verdict.match is None and verdict.judge != PERSON
-            audits[forecast.origin].append(_Audit(trial, rejected))
+            audits[forecast.origin].append(trial)
     fit = Fit(trials)
     checked = {origin: audits[origin] for origin in _ORIGINS if audits[origin]}
     return _Findings(state, checked, fit, _judge(trials, overruled, fit))
 
 
 def _overall(
-    checked: Mapping[Origin, Sequence[_Audit]], hits: Mapping[str, int], fit: Fit
+    checked: Mapping[Origin, Sequence[Trial]], hits: Mapping[str, int], fit: Fit
 ) -> Estimate | None:
     """Each origin's audits count as much as its hits do, or as they were sampled if it has none."""
     pooled = []
     for origin, own in checked.items():
-        total = sum(audit.trial.weight for audit in own)
+        total = sum(audit.weight for audit in own)
         factor = (hits.get(origin) or total) / total
-        pooled += [_Audit(t._replace(weight=t.weight * factor), rejected) for t, rejected in own]
+        pooled += [audit._replace(weight=audit.weight * factor) for audit in own]
     return _wrong(pooled, fit) if pooled else None
 
 
-def _wrong(audits: Sequence[_Audit], fit: Fit) -> Estimate:
+def _wrong(audits: Sequence[Trial], fit: Fit) -> Estimate:
     """A judge's rejection counts by the chance that it is right, and any other verdict in full."""
-    weights = np.array([audit.trial.weight for audit in audits])
+    weights = np.array([audit.weight for audit in audits])
     weights /= weights.sum()
     certain = 0.0
     rejected = np.zeros(curves().shape[1])
-    for (trial, by_judge), weight in zip(audits, weights.tolist(), strict=True):
-        if by_judge:
+    for trial, weight in zip(audits, weights.tolist(), strict=True):
+        if trial.result == Result.DISAGREED:
             rejected[bin_of(trial.margin)] += weight
         elif trial.against:
             certain += weight

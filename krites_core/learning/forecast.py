@@ -54,7 +54,11 @@ class Forecast(NamedTuple):
 
 
 class Result(IntEnum):
-    """What a verdict said of the forecast entry. A judge agrees or not; a person knows."""
+    """What a verdict said of the forecast entry.
+
+    A judge's errors mostly look like DISAGREED, where it found no answer at all. So its choice of
+    another entry counts as WRONG, as any person's verdict against the entry does.
+    """
 
     AGREED = 0
     DISAGREED = 1
@@ -86,7 +90,8 @@ class Trial(NamedTuple):
             return None
         agreed, erred = verdict.match == forecast.entry, None
         if verdict.judge != PERSON:
-            result = Result.AGREED if agreed else Result.DISAGREED
+            against = Result.WRONG if verdict.match else Result.DISAGREED
+            result = Result.AGREED if agreed else against
         else:
             result = Result.RIGHT if agreed else Result.WRONG
             if agreed and verdict.overrules:

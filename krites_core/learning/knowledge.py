@@ -38,10 +38,12 @@ class Knowledge:
 
     position: of the last verdict learned. erasures: the store's count before the first was read.
     whole: no verdict was skipped to save time.
+    generation: the store's latest at which no edit or erasure was still to be taken in.
     """
 
     def __init__(self, policy: Policy, erasures: int, position: int = 0) -> None:
         self.erasures, self.position, self.whole = erasures, position, position == 0
+        self.generation: int | None = None
         self._policy = policy
         self._pools: dict[str, Pool] = {}
         self._size, self._room = 0, policy.verdict_capacity

@@ -1,9 +1,10 @@
 """Follows the store's entries and verdicts, and predicts the curated answer to a new question.
 
 All state is derived from the store, by one thread at a time in `catch_up`, so it survives a restart
-and follows other processes. It may lag by a second, so `predict` checks with the store before it
-offers an entry. A large store is read in slices: at a start the newest verdicts serve while all
-are read again behind them, and after an erasure what was known serves until that is done.
+and follows other processes. It may lag by a second, so after a change `predict` checks with the
+store before it offers an entry. A large store is read in slices: at a start the newest verdicts
+serve while all are read again behind them, and after an erasure what was known serves until that
+is done.
 """
 
 import math
@@ -32,7 +33,7 @@ SLICE_VERDICTS = 10_000
 
 _PAGE = 500
 _FORESEEN_VERDICTS = 500
-_SUGGESTIONS = 2
+_SUGGESTIONS = 3
 _REMEMBERED_QUESTIONS = 20_000
 
 
@@ -68,7 +69,9 @@ class Learner(ForkAware):
             self._following = threading.Lock()
             self.start_over()
 
-    def predict(self, asked: Asked, neighbours: Sequence[Neighbour], now: float) -> Prediction:
+    def predict(
+        self, asked: Asked, neighbours: Sequence[Neighbour], generation: int, now: float
+    ) -> Prediction:
         """Predict from the nearest entries that the request may see. It changes nothing."""
         known = self._known
         if known is None or asked.vector is None or not neighbours:
@@ -77,7 +80,9 @@ class Learner(ForkAware):
         if len(neighbours) == self._policy.shortlist < NEAREST_ENTRIES:
             neighbours = self._neighbours(asked, now)
         prediction = self._predict(known, asked, neighbours, now, checked=False)
-        if prediction.entry and self._store.erasures() != known.erasures:
+        if not prediction.entry or generation == known.generation:
+            return prediction
+        if self._store.erasures() != known.erasures:
             prediction = self._predict(known, asked, neighbours, now, checked=True)
         entry = prediction.entry
         is_fresh = entry is None or any(near.entry.id == entry.id for near in neighbours)
@@ -88,14 +93,14 @@ class Learner(ForkAware):
     def state(self, tenant: str, generation: int, now: float) -> Hashable | None:
         """A value that stays equal while this tenant's predictions stay much the same, or None.
 
-        It changes with any edit, as an entry starts or ends, as the verdicts grow by 1%, and once
+        It changes with any edit, as an entry starts or ends, as the verdicts grow by 10%, and once
         an hour.
         """
         known, dates = self._known, self._catalogue.dates_passed(generation, now)
         if known is None or dates is None:
             return None
         examples = known.pool(tenant).examples
-        growth = int(100 * math.log1p(len(examples)))
+        growth = int(10 * math.log1p(len(examples)))
         return generation, dates, id(examples), growth, now // 3600
 
     def select(
@@ -123,7 +128,7 @@ class Learner(ForkAware):
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""
         with self._following:
-            self._catalogue.refresh()
+            generation = self._catalogue.refresh()
             erasures = self._store.erasures()
             known = self._known or self._newest(erasures)
             if (
@@ -138,6 +143,8 @@ class Learner(ForkAware):
             else:
                 self._read(known, now)
                 self._known = known
+            if self._known.erasures == erasures:
+                self._known.generation = generation
 
     def _newest(self, erasures: int) -> Knowledge:
         """Empty knowledge, placed so that one slice brings it up to date."""

@@ -10,12 +10,11 @@ from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
 from krites_core.records import Asked
 from krites_core.types import Curated
 
-HOPELESS_MARGIN = -0.15
-"""Below this the judge would almost surely find no answer, and the case would teach nothing."""
-
+# Below this the judge would almost surely find no answer.
+_HOPELESS_MARGIN = -0.15
 _DISPUTED_MARGIN = 0.2
 _CONTRADICTED_MARGIN = -0.5
-_WORDINGS, _WITNESSES, _WATCHED_WORDS = 8, 3, 24
+_WORDINGS, _WATCHED_WORDS = 8, 24
 
 
 class Assessment:
@@ -111,16 +110,14 @@ class Assessment:
         return tuple(filter(None, texts))[:_WORDINGS]
 
     def stands_alone(self, curated_id: str) -> bool:
-        """Whether the entry's nearest approvals all said so."""
-        approvals = [
-            source
-            for source, label in zip(self.around.sources, self.around.labels, strict=True)
+        """Whether the entry's nearest approval said so."""
+        for source, label in zip(self.around.sources, self.around.labels, strict=True):
+            if label != curated_id or isinstance(source, str):
+                continue
             # People are not asked, so their silence is no denial.
-            if label == curated_id
-            and not isinstance(source, str)
-            and (source.stands_alone or not source.by_person)
-        ]
-        return bool(approvals) and all(each.stands_alone for each in approvals[:_WITNESSES])
+            if source.stands_alone or not source.by_person:
+                return source.stands_alone
+        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,7 +161,7 @@ def predict(assessment: Assessment, needed: float, floor: float) -> Prediction:
         assessment.wordings(best) if listing else (),
         doubt or f"entry {best!r} leads by {margin:.2f} and needs {needed:.2f}",
         assessment.stands_alone(best),
-        in_reach and margin > HOPELESS_MARGIN,
+        in_reach and margin > _HOPELESS_MARGIN,
         in_reach,
         assessment,
     )

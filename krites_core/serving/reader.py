@@ -92,13 +92,14 @@ class Reader:
         if asked.vector is None:
             return replace(facts, nearest=[Neighbour(exact, asked.question, 1.0)] if exact else [])
         learner, state = self.learner if curated else None, None
+        generation = facts.probe.generation
         if learner and facts.probe.generated and request.reuse_generated:
-            state = learner.state(asked.tenant, facts.probe.generation, now)
+            state = learner.state(asked.tenant, generation, now)
         if state and (known := self.repeats.get(asked.key, state)):
             return replace(facts, asked=asked, nearest=known.nearest, prediction=known.prediction)
         viewer = Viewer(asked.audience, now)
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
-        prediction = learner.predict(asked, nearest, now) if learner else None
+        prediction = learner.predict(asked, nearest, generation, now) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
             self.repeats.put(asked.key, Nothing(state, nearest, prediction))

@@ -10,6 +10,7 @@ from krites_core import Verdict
 from krites_core.learning.curve import Fit
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.learning.scale import STARTING_MARGIN
+from krites_core.records import Asked, StoredVerdict
 from tests.learning.topics import ask, by_topic, entries, explained, questions, topic_of
 
 
@@ -40,10 +41,27 @@ def test_the_same_floor_in_peoples_verdicts_is_the_learners():
     assert fit.margins(0.02)[0] > 1
 
 
+@pytest.mark.parametrize(
+    ("match", "result"),
+    [("fees", Result.AGREED), ("loans", Result.WRONG), (None, Result.DISAGREED)],
+)
+def test_only_a_judges_outright_rejection_can_be_its_own_error(match, result):
+    asked, marks = Asked("key", "", "fees question"), {"fees": "", "loans": ""}
+    verdict = StoredVerdict(asked, match, marks, "a judge", "", 0.0)
+    assert Trial.of(Forecast("fees", 0.8, 0.05), verdict).result == result
+
+
 def test_no_trials_leave_the_starting_margin_alone():
     too_low, enough = Fit([]).margins(0.02)
     assert too_low < STARTING_MARGIN
     assert enough == math.inf
+
+
+def test_rejections_far_below_the_starting_margin_leave_it_alone():
+    unanswerable = [Trial(at / 1_000, Result.DISAGREED, 1.0, None) for at in range(1, 300)]
+    assert Fit(unanswerable).margins(0.02)[0] < STARTING_MARGIN
+    confident = [Trial(0.7, Result.DISAGREED, 1.0, None)] * 5
+    assert Fit(unanswerable + confident).margins(0.02)[0] > 0.7
 
 
 @pytest.mark.parametrize("text", ["", "[]", "null", '{"entry": "a"}', "{"])

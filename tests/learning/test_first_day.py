@@ -91,3 +91,15 @@ def test_entries_with_hundreds_of_wordings_are_learned_from_a_sample(open_cache)
     served = ask(krites, 20, drain=False)
     assert len(served) >= 15
     assert all(topic == curated_id for topic, curated_id in served)
+
+
+def test_wordings_that_another_process_embeds_late_are_learned(open_cache, monkeypatch):
+    faq = entries(phrasings=8)
+    with monkeypatch.context() as patch:
+        patch.setattr(TopicEmbedder, "embed", lambda *_: 1 / 0)
+        open_cache(curated=faq, judge=None).close()
+    server = open_cache(curated=None, judge=None)
+    assert explained(server) == []
+    open_cache(curated=faq, judge=None)
+    server.drain()
+    assert len(explained(server)) >= 10
