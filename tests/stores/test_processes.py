@@ -52,7 +52,8 @@ def test_processes_that_start_together_make_one_store_and_one_entry(make, shared
 
 def test_workers_forked_from_a_running_cache_judge_each_case_once(make, shared, embedder, judge):
     questions = [embedder.place(f"Loose {n}?", near=PAY.question, cosine=0.7) for n in range(20)]
-    krites = make(shared, curated=[PAY])
+    # The learner would answer the later questions itself, once the first verdicts are in.
+    krites = make(shared, curated=[PAY], policy=Policy(max_error=None, judge_calls_per_second=None))
     krites.update("Before the fork?", "Yes.")
 
     def work(number):
