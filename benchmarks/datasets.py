@@ -38,11 +38,9 @@ def load(name: str, data: Path) -> list[LoggedQuestion]:
     ]
 
 
-def embedded(
-    name: str, log: list[LoggedQuestion], cache: Path | None, *, int8: bool = False
-) -> Remembering:
+def embedded(name: str, log: list[LoggedQuestion], cache: Path | None) -> Remembering:
     """The default embedder, with every question of the log already embedded."""
-    embedder = Remembering(OnnxEmbedder(int8=int8))
+    embedder = Remembering(OnnxEmbedder())
     path = cache and cache / f"{name}-{embedder.id}.npz"
     if path and path.exists():
         with np.load(path) as saved:

@@ -10,10 +10,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import quote
 
 from benchmarks import datasets
-from krites_core import Curated, Judge, LocalJudge, Policy, Stats
+from krites_core import Curated, Judge, LocalJudge, OnnxEmbedder, Policy, Stats
 from krites_core.curation.logs import LoggedQuestion
+from krites_core.embedders import embedder_named
 from krites_core.evaluation.oracle import Oracle
 from krites_core.evaluation.plot import plot
 from krites_core.evaluation.replay import Outcome, policies, replay, summarise
@@ -76,14 +78,22 @@ class Result(NamedTuple):
 
 
 class Bench:
-    def __init__(self, data: Path, cache: Path | None, results: Path | None) -> None:
-        self._data, self._cache, self._results = data, cache, results
+    def __init__(
+        self, data: Path, cache: Path | None, results: Path | None, embedder: str | None
+    ) -> None:
+        self._data, self._cache, self._embedder = data, cache, embedder
+        self._results = results and results / quote(embedder or "", safe="")
         self.result = functools.cache(self._result)
         self._embedded = functools.cache(self._embed)
 
     def _embed(self, name: str) -> tuple[list[LoggedQuestion], Remembering]:
         log = datasets.load(name, self._data)
-        return log, datasets.embedded(name, log, self._cache)
+        if not self._embedder:
+            return log, datasets.embedded(name, log, self._cache)
+        is_stock = self._embedder == "stock"
+        return log, Remembering(
+            OnnxEmbedder(stock=True) if is_stock else embedder_named(self._embedder)
+        )
 
     def _result(self, run: Run) -> Result:
         path = self._results and self._results / f"{'-'.join(map(str, astuple(run)))}.json"
@@ -104,6 +114,7 @@ class Bench:
         else:
             workload = by_protocol(log, run.seed, embedder, 10 if run.faq == "ten" else 1)
         workload = replace(workload, stream=workload.stream[: run.requests])
+        embedder.learn(row.question for row in workload.stream)
         if run.faq == "swap":
             workload = swapped(workload)
         judge: Judge | None = LocalJudge() if run.judge == "local" else None
@@ -186,11 +197,12 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=usual)
     parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--embedder", help="stock, or another built-in embedder's id")
     parser.add_argument("--requests", type=int, help="replay only this many of each stream")
     parser.add_argument("--results", type=Path, help="a folder of finished runs, to resume from")
     parser.add_argument("--plot", type=Path, help="draw the first seed, with the judge that errs")
     given = parser.parse_args()
-    bench = Bench(given.data, given.cache, given.results)
+    bench = Bench(given.data, given.cache, given.results, given.embedder)
     print(" | ".join(["set", "faq", "policy", "judge", *FIGURES]), "(per 100)")
     for part in given.parts:
         for name in given.sets:
