@@ -20,7 +20,7 @@ from rich.table import Table
 from benchmarks import datasets
 from krites_core import Curated, Krites, Policy
 from krites_core.evaluation.workload import by_protocol, class_of
-from krites_core.guard import contradiction, doubt
+from krites_core.guard import doubt, doubt_learned
 from krites_core.text import MAX_QUESTION_CHARS
 
 PAIR_FILES = sorted(Path(__file__).with_name("guard_pairs").glob("*.tsv"))
@@ -88,7 +88,7 @@ def compare(sets: dict[str, list[Pair]], console: Console) -> None:
 
 
 def learned_vetoes(name: str, data: Path, cache: Path | None) -> str:
-    """How often `contradiction` vetoes the nearest entry, of ten wordings, when it is near."""
+    """How often `doubt_learned` vetoes the nearest entry, of ten wordings, when it is near."""
     log = datasets.load(name, data)
     embedder = datasets.embedded(name, log, cache)
     workload = by_protocol(log, 0, embedder, wordings=10)
@@ -108,7 +108,7 @@ def learned_vetoes(name: str, data: Path, cache: Path | None) -> str:
             ranked = [known[at] for at in np.argsort(-scores)]
             wordings = [text for entry, text in ranked if entry == ranked[0][0]][:WORDINGS]
             right = (workload.classes or {})[ranked[0][0]] == class_of(row)
-            vetoes[right].append(contradiction(row.question, wordings) is not None)
+            vetoes[right].append(doubt_learned(row.question, wordings) is not None)
     return (
         f"{name}: vetoes {np.mean(vetoes[True]):.1%} of {len(vetoes[True]):,} right matches,"
         f" and {np.mean(vetoes[False]):.1%} of {len(vetoes[False]):,} wrong ones"

@@ -4,7 +4,7 @@ from typing import Literal
 
 from krites_core.chat import leans_on_earlier_turns
 from krites_core.facts import Facts, Match
-from krites_core.guard import contradiction, doubt
+from krites_core.guard import doubt, doubt_learned
 from krites_core.hit_ids import entry_digest
 from krites_core.policy import Policy
 from krites_core.records import PERSON, StoredVerdict
@@ -28,7 +28,7 @@ def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
     if policy.guard:
         question, (wording, *others) = facts.asked.question, match.wordings
         if match.origin == "learned":
-            difference = contradiction(question, match.wordings)
+            difference = doubt_learned(question, match.wordings)
         else:
             difference = doubt(question, wording, others)
         if difference:

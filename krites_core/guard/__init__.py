@@ -13,7 +13,7 @@ from krites_core.guard.checks import Reason, against_entry, between, edits_commo
 from krites_core.guard.reading import Kind, Reading
 from krites_core.guard.tokens import LONGEST, differing_parts, is_same_text, tokenize
 
-__all__ = ["contradiction", "doubt"]
+__all__ = ["contradiction", "doubt", "doubt_learned"]
 
 
 def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
@@ -42,11 +42,21 @@ def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
 def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
     """How `asked` contradicts the known wordings of one entry, nearest first, or None.
 
-    This is the check for a learned match, which has other evidence for it. The wordings may be far
-    from `asked`, so only what they agree on counts against it. But a small edit of one wording
-    owes its score to that wording, so it is checked as a similar match is, unless the others
-    show that the edited words may change.
+    The wordings may be far from `asked`, so only what they agree on counts against it.
     """
+    return _against(asked, wordings, small_edits=False)
+
+
+def doubt_learned(asked: str, wordings: Sequence[str]) -> str | None:
+    """The check for a learned match, which has other evidence for it: a `contradiction`.
+
+    But a small edit of one wording owes its score to that wording, so it is checked as a similar
+    match is, unless the others show that the edited words may change.
+    """
+    return _against(asked, wordings, small_edits=True)
+
+
+def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str | None:
     if not wordings or asked in wordings:
         return None
     if max(len(asked), len(wordings[0])) > LONGEST:
@@ -54,7 +64,9 @@ def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
     question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
     if reason := against_entry(question, known):
         return reason.value
-    return doubt(asked, wordings[0], wordings[1:]) if edits_common_ground(question, known) else None
+    if small_edits and edits_common_ground(question, known):
+        return doubt(asked, wordings[0], wordings[1:])
+    return None
 
 
 def _read(text: str) -> Reading:

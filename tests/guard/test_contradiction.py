@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core.guard import contradiction
+from krites_core.guard import doubt_learned
 
 LOCK = ["How do I lock my card?", "I want to freeze my card", "lock card"]
 BAGS = ["What is the fee for 2 bags?", "How much are two bags?", "price of extra luggage"]
@@ -34,7 +34,7 @@ GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
     ],
 )
 def test_a_look_alike_contradicts_the_entry(asked, wordings):
-    assert contradiction(asked, wordings)
+    assert doubt_learned(asked, wordings)
 
 
 @pytest.mark.parametrize(
@@ -54,4 +54,4 @@ def test_a_look_alike_contradicts_the_entry(asked, wordings):
     ],
 )
 def test_a_far_rewording_or_a_value_that_the_wordings_vary_does_not(asked, wordings):
-    assert contradiction(asked, wordings) is None
+    assert doubt_learned(asked, wordings) is None

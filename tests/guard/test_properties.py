@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from krites_core.guard import contradiction, doubt
+from krites_core.guard import doubt, doubt_learned
 from krites_core.guard.checks import Reason
 from krites_core.guard.english.vocabulary import GRAMMAR
 
@@ -17,7 +17,7 @@ seeded = settings(derandomize=True, max_examples=300, deadline=None, database=No
 def test_any_text_gets_a_reason_from_a_fixed_list(one, other):
     assert doubt(f"What is {one}", f"What is {other}") in REASONS
     assert doubt(one, other) in REASONS
-    assert contradiction(one, [other, f"Why {one}"]) in REASONS
+    assert doubt_learned(one, [other, f"Why {one}"]) in REASONS
 
 
 @seeded
