@@ -121,7 +121,8 @@ class Envelope:
                 reply = refusal(Request(scope), 500, "The server failed. Its log says where.")
                 await reply(scope, receive, send_with_headers)
         changes = scope["method"] not in _READS and role_needed(scope["path"]) != Role.APP
-        if changes and "route" in scope:
+        by_link = scope["path"] == "/sign-in" and b"token=" in scope["query_string"]
+        if (changes or by_link) and "route" in scope:
             log.info("%s %d", _route(scope), status)
         return None
 

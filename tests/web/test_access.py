@@ -149,6 +149,7 @@ def test_the_log_holds_no_token_and_no_question(anyone, admin, krites, caplog, m
     with caplog.at_level(logging.INFO, "krites.web"):
         anyone.get(f"/sign-in?token={ADMIN}")
         assert admin.post("/v1/explain", json={"question": "My secret?"}).status_code == 500
+    assert "GET /sign-in 303" in caplog.text
     assert "/explain failed: RuntimeError" in caplog.text
     assert ADMIN not in caplog.text
     assert "secret" not in caplog.text

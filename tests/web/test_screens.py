@@ -126,6 +126,8 @@ def test_an_answer_written_in_review_decides_the_question_and_leads_back(
     waiting(krites, 1)
     page.goto("/review")
     press(page, "Write a new one")
+    expect(page.get_by_label("Question", exact=True)).to_have_value(question)
+    assert "Unlock" not in page.url
     page.get_by_label("Question", exact=True).fill("How do I undo a lock?")
     page.get_by_label("Draft").set_checked(draft)
     press(page, "Save")
@@ -203,6 +205,19 @@ def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
     expect(page.get_by_role("row", name=LOCK.question)).to_contain_text(LOCK.answer)
     press(page, f"Add as a phrasing of: {LOCK.question}")
     assert krites.lookup("Freeze it?").answer == LOCK.answer
+
+
+def test_a_question_that_was_tried_gets_a_new_answer(page, krites):
+    page.goto("/try")
+    page.get_by_label("Audience").fill("locale=de")
+    page.get_by_label("Question", exact=True).fill("Mortgages?")
+    key(page, "Enter")
+    press(page, "Write an answer for it")
+    assert "Mortgages" not in page.url
+    page.get_by_label("Answer", exact=True).fill("Nein.")
+    press(page, "Save")
+    assert krites.lookup("Mortgages?", audience={"locale": "de"}).answer == "Nein."
+    assert krites.lookup("Mortgages?") is None
 
 
 @pytest.mark.parametrize("width", [360, 1200])

@@ -10,7 +10,7 @@ from krites_core import ConfigError, Krites, KritesError, StaleEditError
 from krites_core.curation.changes import differences
 from krites_core.text import normalise
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import SOURCE, Offset, Posted, done, own_path
+from krites_core.web.console.forms import SOURCE, Offset, Posted, done, own_path, typed
 from krites_core.web.entries import add_new, current, history, rival
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache
@@ -32,7 +32,14 @@ def answers(
 
 
 @router.get("/new")
-def new(request: Request, question: str = "", audience: str = "") -> Response:
+def new(request: Request, krites: Cache, case: str = "") -> Response:
+    return _form_page(request, EntryForm(question=krites.case(case).question if case else ""))
+
+
+# A post, so that customers' questions stay out of the browser's history and proxies' logs.
+@router.post("/start")
+def start(request: Request, posted: Posted) -> Response:
+    question, audience = typed(posted, "question"), typed(posted, "audience")
     return _form_page(request, EntryForm(question=question, audience=audience))
 
 
