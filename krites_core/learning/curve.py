@@ -2,8 +2,8 @@
 
 A prediction's chance of being wrong falls along a logistic curve as its margin grows. A judge also
 turns down some share of right answers, whatever their margin. So disagreement falls to a floor,
-and that floor is the judge's error. People's verdicts have no floor, and where a person and a judge
-decided the same case they measure it directly.
+and that floor is the judge's error. Its choices of another entry have no floor, nor do people's
+verdicts. Where a person and a judge decided the same case, they measure the floor directly.
 
 All candidate curves and floors are weighed at once, on a grid. Unlike an optimiser this cannot fail
 to converge, gives the same result everywhere, and shows how much is still uncertain.
@@ -16,7 +16,7 @@ from collections.abc import Collection
 import numpy as np
 from numpy.typing import NDArray
 
-from krites_core.learning.forecast import Trial
+from krites_core.learning.forecast import Result, Trial
 
 Floats = NDArray[np.float64]
 
@@ -26,6 +26,8 @@ JUDGE_ERRORS = np.array([0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.13
 _STEP, _BINS = 0.025, 44
 _MIDPOINTS = np.arange(-0.3, 1.55, 0.05)
 _SLOPES = np.array([3, 4, 5.2, 6.5, 8, 10, 13, 18])
+# The shares considered of the learner's errors where another entry is right, and not none.
+_REPLACED = np.array([0.05, 0.25, 0.5])
 _CONFIDENCE = 0.8
 # Anyone picks the wrong entry now and then. Without this, one such verdict would bend the curve.
 _SLIPS = 0.003
@@ -52,19 +54,20 @@ def curves() -> Floats:
 
 
 @functools.cache
-def _log_chances() -> NDArray[np.float32]:
-    """By curve and floor, the log chance of each `Result` in each bin."""
+def _log_chances() -> list[NDArray[np.float32]]:
+    """The log chance of each `Result`, by share replaced, curve, floor and bin."""
     wrong = curves()[:, None]
-    disagreed = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
-    results = np.broadcast_arrays(1 - disagreed, disagreed, 1 - wrong, wrong + _SLIPS)
-    return np.asarray(np.log(np.concatenate(results, axis=2)), np.float32)
+    against = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
+    replaced = wrong * _REPLACED[:, None, None, None]
+    results = 1 - against, against - replaced, replaced + _SLIPS, 1 - wrong, wrong
+    return [np.log(chances, dtype=np.float32) for chances in results]
 
 
 class Fit:
     """What trials with a positive margin show. `belief` is a probability by curve and floor."""
 
     def __init__(self, trials: Collection[Trial]) -> None:
-        counts, traffic = [0] * (4 * _BINS), [_ASSUMED_TRAFFIC] * _BINS
+        counts, traffic = [0] * (len(Result) * _BINS), [_ASSUMED_TRAFFIC] * _BINS
         erred = sound = 0
         for margin, result, weight, judge_erred in trials:
             at = bin_of(margin)
@@ -73,8 +76,9 @@ class Fit:
             if judge_erred is not None:
                 erred, sound = erred + judge_erred, sound + (not judge_erred)
         checked = erred * np.log(JUDGE_ERRORS) + sound * np.log1p(-JUDGE_ERRORS)
-        logs = np.vecdot(_log_chances(), np.array(counts, np.float32)) + checked
-        belief = np.exp(logs - logs.max())
+        by_result = np.array(counts, np.float32).reshape(len(Result), _BINS)
+        logs = sum(map(np.vecdot, _log_chances(), by_result), checked)
+        belief = np.exp(logs - logs.max()).sum(axis=0)
         self.belief: Floats = belief / belief.sum()
         self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
         self._traffic = np.array(traffic)

@@ -112,7 +112,7 @@ def _wrong(audits: Sequence[Trial], fit: Fit) -> Estimate:
 
 
 def _judge(trials: Sequence[Trial], overruled: Sequence[bool], fit: Fit) -> Estimate | None:
-    judged = sum(trial.result in (Result.AGREED, Result.DISAGREED) for trial in trials)
+    judged = sum(trial.result not in (Result.RIGHT, Result.WRONG) for trial in trials)
     if len(overruled) >= _ENOUGH_CHECKS or (overruled and judged < _ENOUGH_CHECKS):
         share = sum(overruled) / len(overruled)
         return Estimate(share, *_wilson(share, len(overruled)), len(overruled))

@@ -56,14 +56,15 @@ class Forecast(NamedTuple):
 class Result(IntEnum):
     """What a verdict said of the forecast entry.
 
-    A judge's errors mostly look like DISAGREED, where it found no answer at all. So its choice of
-    another entry counts as WRONG, as any person's verdict against the entry does.
+    A judge AGREED, DISAGREED by finding no answer at all, or REPLACED it with another entry. Its
+    own errors mostly look like DISAGREED. A person found the entry RIGHT or WRONG.
     """
 
     AGREED = 0
     DISAGREED = 1
-    RIGHT = 2
-    WRONG = 3
+    REPLACED = 2
+    RIGHT = 3
+    WRONG = 4
 
 
 class Trial(NamedTuple):
@@ -80,7 +81,7 @@ class Trial(NamedTuple):
 
     @property
     def against(self) -> bool:
-        return self.result in (Result.DISAGREED, Result.WRONG)
+        return self.result not in (Result.AGREED, Result.RIGHT)
 
     @classmethod
     def of(cls, forecast: Forecast, verdict: StoredVerdict) -> "Trial | None":
@@ -90,7 +91,7 @@ class Trial(NamedTuple):
             return None
         agreed, erred = verdict.match == forecast.entry, None
         if verdict.judge != PERSON:
-            against = Result.WRONG if verdict.match else Result.DISAGREED
+            against = Result.REPLACED if verdict.match else Result.DISAGREED
             result = Result.AGREED if agreed else against
         else:
             result = Result.RIGHT if agreed else Result.WRONG

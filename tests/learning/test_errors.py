@@ -20,17 +20,21 @@ def rejecting(share):
     )
 
 
-def trials(judge_error, *, results=(Result.AGREED, Result.DISAGREED), count=1_500):
+def trials(judge_error, *, results=(Result.AGREED, Result.DISAGREED), replaced=0, count=1_500):
     dice = random.Random(0)
     for _ in range(count):
         margin = dice.random()
         wrong = dice.random() < 1 / (1 + math.exp(8 * margin))
-        yield Trial(margin, results[wrong or dice.random() < judge_error], 1.0, None)
+        if wrong and replaced and dice.random() < replaced:
+            yield Trial(margin, Result.REPLACED, 1.0, None)
+        else:
+            yield Trial(margin, results[wrong or dice.random() < judge_error], 1.0, None)
 
 
+@pytest.mark.parametrize("replaced", [0, 0.5])
 @pytest.mark.parametrize("judge_error", [0, 0.05, 0.2])
-def test_the_floor_of_disagreement_is_put_down_to_the_judge(judge_error):
-    fit = Fit(list(trials(judge_error)))
+def test_the_floor_of_disagreement_is_put_down_to_the_judge(judge_error, replaced):
+    fit = Fit(list(trials(judge_error, replaced=replaced)))
     assert fit.judge_error == pytest.approx(judge_error, abs=0.025)
     too_low, enough = fit.margins(0.02)
     assert 0.1 < too_low <= enough < 0.55
@@ -43,7 +47,7 @@ def test_the_same_floor_in_peoples_verdicts_is_the_learners():
 
 @pytest.mark.parametrize(
     ("match", "result"),
-    [("fees", Result.AGREED), ("loans", Result.WRONG), (None, Result.DISAGREED)],
+    [("fees", Result.AGREED), ("loans", Result.REPLACED), (None, Result.DISAGREED)],
 )
 def test_only_a_judges_outright_rejection_can_be_its_own_error(match, result):
     asked, marks = Asked("key", "", "fees question"), {"fees": "", "loans": ""}
