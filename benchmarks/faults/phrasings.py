@@ -1,5 +1,6 @@
 """The same number of wordings, spread over many entries or gathered in a few."""
 
+import gc
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -44,6 +45,8 @@ def _measure(kind: str, folder: Path, *, chroma: bool) -> Iterator[str | Result]
             cache(at.store, curated=faq, policy=policy, index=index) as krites,
         ):
             for name, texts in questions.items():
+                # The set-up leaves a full collection due, which costs more than all these lookups.
+                gc.collect()
                 start = at.cpu_seconds()
                 hits = [krites.lookup(text) for text in texts]
                 costs.setdefault(name, []).append((at.cpu_seconds() - start) / _LOOKUPS * 1e3)
