@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.language_models import SimpleChatModel
@@ -13,18 +14,17 @@ from krites_core.evaluation.replay import replay, summarise
 from krites_core.evaluation.workload import by_protocol
 from krites_langchain import KritesCache
 
+# Outside the model, since a model's state is part of a call's scope.
+_answer = ContextVar[str]("answer")
+
 
 class Scripted(SimpleChatModel):
-    """Answers with `answer`, which is no model parameter, so every call has one scope."""
-
-    answer: str = ""
-
     @property
     def _llm_type(self) -> str:
         return "scripted"
 
     def _call(self, *arguments: Any, **options: Any) -> str:
-        return self.answer
+        return _answer.get()
 
 
 @functools.cache
@@ -33,9 +33,8 @@ def _model(krites: Krites) -> Scripted:
 
 
 def ask(krites: Krites, question: str, answer: str) -> Hit | None:
-    model = _model(krites)
-    model.answer = answer
-    reply = model.invoke(question)
+    _answer.set(answer)
+    reply = _model(krites).invoke(question)
     provenance = reply.response_metadata.get("krites")
     if not provenance:
         return None
