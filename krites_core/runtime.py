@@ -6,11 +6,13 @@ import math
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
 from krites_core.chat.prompts import Prompts
 from krites_core.curation.catalog import Catalog
+from krites_core.embedders import has_unknown_spread
 from krites_core.embedders.late import MissingEmbedder
 from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
@@ -21,6 +23,7 @@ from krites_core.learning import Learner
 from krites_core.monitoring.monitor import Monitor
 from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
+from krites_core.serving import thresholds
 from krites_core.serving.embedding import Embedding
 from krites_core.serving.history import History
 from krites_core.serving.intake import Intake
@@ -57,6 +60,8 @@ class Runtime(ForkAware):
         timeout_seconds: float,
     ) -> None:
         self.store, self.judge, self.policy = store, judge, policy
+        self._given_policy = policy
+        self._fits_thresholds = thresholds.are_default(policy)
         self.monitor, self.clock, self.timeout_seconds = monitor, clock, timeout_seconds
         self.embedding = Embedding(embedder, timeout_seconds, self._admit_width)
         self.learner = None if policy.max_error is None else Learner(store, policy)
@@ -94,6 +99,7 @@ class Runtime(ForkAware):
             try:
                 self._open()
                 self._write_settings()
+                self._fit_thresholds(measure=True)
                 if curated is not None:
                     patience = _START_TIMEOUTS * self.timeout_seconds
                     run_while_it_advances(self._apply_curated, patience)
@@ -113,6 +119,7 @@ class Runtime(ForkAware):
         try:
             self._open()
             self._write_settings()
+            self._fit_thresholds(measure=False)
             if self.worker:
                 self.start_learning()
         except BaseException:
@@ -142,8 +149,23 @@ class Runtime(ForkAware):
         if self._has_embedder:
             claim_embedder(self.store, self.embedding.embedder.id)
         if self._stores_policy:
-            self.store.put_setting("policy", self.policy.to_json(), overwrite=True)
+            self.store.put_setting("policy", self._given_policy.to_json(), overwrite=True)
         self._settings_written = True
+
+    def _fit_thresholds(self, *, measure: bool) -> None:
+        """The embedder is measured once for each store, and every process goes by the result."""
+        if not (self._fits_thresholds and has_unknown_spread(self.embedding.embedder)):
+            return
+        # Upkeep tries again, and requests report an embedder that is down.
+        with suppress(KritesError):
+            stored = self.store.setting("spread")
+            if stored or measure:
+                spread = float(stored or thresholds.measure_spread(self.embedding))
+                self.policy = thresholds.for_spread(self.policy, spread)
+                policy = thresholds.for_spread(self.reader.policy, spread)
+                self.reader, self._fits_thresholds = replace(self.reader, policy=policy), False
+                if not stored:
+                    self.store.put_setting("spread", str(spread), overwrite=False)
 
     def _apply_curated(self, progress: Progress | None = None) -> None:
         if self._curated is not None and self._applying.acquire(blocking=False):
@@ -281,6 +303,7 @@ class Runtime(ForkAware):
             self._settings_written &= not self._has_embedder
         if not self._settings_written:
             self._write_settings()
+        self._fit_thresholds(measure=bool(self._width))
         self._apply_curated()
         self._check_embedder()
 

@@ -22,6 +22,11 @@ def can_read(embedder: Embedder, text: str) -> bool:
     return check is None or bool(check(text))
 
 
+def has_unknown_spread(embedder: Embedder) -> bool:
+    """Whether it runs a model of the user's choice, which the default thresholds may not suit."""
+    return bool(getattr(embedder, "unknown_spread", False))
+
+
 def embedder_named(embedder_id: str) -> Embedder:
     """Load one of the built-in embedders from its id, with or without its checksum."""
     name = embedder_id.partition("@")[0]
@@ -41,6 +46,7 @@ class StoredEmbedder:
 
     def __init__(self, embedder_id: str) -> None:
         self.id = embedder_id
+        self.unknown_spread = not embedder_id.startswith(MODEL)
 
     @functools.cached_property
     def _loaded(self) -> Embedder:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from krites_core.embedders import has_unknown_spread
 from krites_core.serving.embedding import Embedding
 from krites_core.text import normalise
 from krites_core.types import Embedder, Vector
@@ -19,6 +20,7 @@ class Remembering:
 
     def __init__(self, embedder: Embedder) -> None:
         self.id = embedder.id
+        self.unknown_spread = has_unknown_spread(embedder)
         self.known: dict[str, Vector | None] = {}
         self._embedding = Embedding(embedder)
 

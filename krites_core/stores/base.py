@@ -51,7 +51,7 @@ ERA = 1 << 50
 """What a process adds to a store's counters each time that it finds the data lost."""
 URGENCY = {why: rank for rank, why in enumerate(reversed(get_args(Why)))}
 
-Setting = Literal["id", "embedder", "width", "policy", "judge_paused", "awaits_copy"]
+Setting = Literal["id", "embedder", "width", "spread", "policy", "judge_paused", "awaits_copy"]
 AFTER_A_LOSS = "after a loss"
 """The setting `awaits_copy` of a store whose data was lost. While a copy is under way, it is the id
 of the source; afterwards it is empty."""
