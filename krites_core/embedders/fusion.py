@@ -22,7 +22,9 @@ _LAYERS, _HEADS = 6, 12
 _EPSILON = 1e-12
 _FUSED = "com.microsoft"
 _INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-_LARGEST_CODE, _ZERO_CODE = 127, np.uint8(128)
+_LARGEST_WEIGHT, _LARGEST_CODE = 127, 255
+# GELU gives hardly anything below zero, so most of its codes are spent above.
+_ZERO_CODE, _ZERO_CODE_AFTER_GELU = 128, 64
 
 Weights = Mapping[str, Vector]
 
@@ -98,16 +100,18 @@ class _Graph:
     def _layer(self, states: str, name: str) -> str:
         parts = [f"{name}.attention.self.{part}" for part in ("query", "key", "value")]
         biases = np.concatenate([self._weights[f"{part}.bias"] for part in parts])
-        inputs = self._products(states, parts)
+        joined = self._product(states, *parts)
+        inputs = [f"{joined}.{at}" for at in range(len(parts))]
+        self._nodes.append(helper.make_node("Split", [joined], inputs, axis=-1))
         attended = self._add("MultiHeadAttention", *inputs, biases, num_heads=_HEADS, domain=_FUSED)
         states = self._added_back(attended, states, f"{name}.attention.output")
-        [wide] = self._products(states, [f"{name}.intermediate.dense"])
+        wide = self._product(states, f"{name}.intermediate.dense")
         bias = self._weights[f"{name}.intermediate.dense.bias"]
         wide = self._add("BiasGelu", wide, bias, domain=_FUSED)
         return self._added_back(wide, states, f"{name}.output")
 
     def _added_back(self, states: str, earlier: str, name: str) -> str:
-        [product] = self._products(states, [f"{name}.dense"])
+        product = self._product(states, f"{name}.dense")
         return self._normalised_sum(product, earlier, name, self._weights[f"{name}.dense.bias"])
 
     def _normalised_sum(self, one: str, other: str, name: str, *bias: Vector) -> str:
@@ -116,9 +120,13 @@ class _Graph:
         total = self._add("Add", total, *bias) if bias else total
         return self._add("LayerNormalization", total, *norm, epsilon=_EPSILON)
 
-    def _products(self, states: str, names: list[str]) -> list[str]:
+    def _product(self, states: str, *names: str) -> str:
+        """The product with these matrices side by side."""
         self.multiplied[names[0]] = states
-        return [self._add("MatMul", states, self._weights[f"{name}.weight"]) for name in names]
+        return self._add("MatMul", states, self._matrix(names))
+
+    def _matrix(self, names: tuple[str, ...]) -> Vector:
+        return np.hstack([self._weights[f"{name}.weight"] for name in names])
 
     def _add(self, operator: str, *inputs: str | NDArray[Any] | np.generic, **settings: Any) -> str:
         names = [given if isinstance(given, str) else self._constant(given) for given in inputs]
@@ -139,21 +147,29 @@ class _EightBitGraph(_Graph):
         super().__init__(weights)
         self._sizes = sizes
 
-    def _products(self, states: str, names: list[str]) -> list[str]:
-        matrices = [self._weights[f"{name}.weight"] for name in names]
+    def _product(self, states: str, *names: str) -> str:
+        matrix, after_gelu = self._matrix(names), states.startswith("BiasGelu")
         # A channel that the samples left quiet may be loud for another text.
         sizes = np.maximum(self._sizes[names[0]], np.median(self._sizes[names[0]]))
-        moved = np.sqrt(sizes / np.abs(np.hstack(matrices)).max(axis=1))
+        moved = np.sqrt(sizes / np.abs(matrix).max(axis=1))
         states = self._add("Mul", states, 1 / moved)
-        largest = self._add("ReduceMax", self._add("Abs", states), axes=[-1])
-        step = np.float32(1 / _LARGEST_CODE)
-        codes = self._add("QuantizeLinear", self._add("Div", states, largest), step, _ZERO_CODE)
-        products = []
-        for matrix in matrices:
-            smoothed = matrix * moved[:, None]
-            steps = np.abs(smoothed).max(axis=0) / _LARGEST_CODE
-            # Signed, as VNNI needs them. sessions.py makes them unsigned where they would overflow.
-            coded = np.rint(smoothed / steps).astype(np.int8)
-            inputs = codes, coded, largest, step * steps, _ZERO_CODE, np.int8(0)
-            products.append(self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED))
-        return products
+        largest = self._add(
+            "ReduceMax", states if after_gelu else self._add("Abs", states), axes=[-1]
+        )
+        zero = np.uint8(_ZERO_CODE_AFTER_GELU if after_gelu else _ZERO_CODE)
+        step = np.float32(1 / (_LARGEST_CODE - zero))
+        codes = self._add("QuantizeLinear", self._add("Div", states, largest), step, zero)
+        coded, steps = _in_8_bits(matrix * moved[:, None])
+        inputs = codes, coded, largest, step * steps, zero, np.int8(0)
+        return self._add("MatMulIntegerToFloat", *inputs, domain=_FUSED)
+
+
+def _in_8_bits(matrix: Vector) -> tuple[NDArray[np.int8], Vector]:
+    """Signed codes, and each column's step.
+
+    Without VNNI, x86 adds the products of two neighbouring rows in 16 bits. Their codes add up to
+    128 at most, so that sum never overflows, and every processor gives the same result.
+    """
+    sizes = np.abs(np.vstack([matrix, matrix[::2] + matrix[1::2]]))
+    steps = sizes.max(axis=0) / _LARGEST_WEIGHT
+    return np.rint(matrix / steps).astype(np.int8), steps

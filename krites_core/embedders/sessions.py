@@ -1,8 +1,6 @@
 """Runs a model on ONNX Runtime, in this process and in its forked children."""
 
-import base64
 import ctypes
-import functools
 import os
 import sys
 import threading
@@ -14,12 +12,6 @@ from krites_core.forks import ForkAware
 from krites_core.types import Vector
 
 _MAX_THREADS = 4
-# A model of one step, c = MatMulInteger(uint8[4,4] a, int8[4,4] b). Building it at each start would
-# need the onnx package, which is slow to import.
-_PRODUCT = base64.b64decode(
-    "CAg6XgoaCgFhCgFiEgFjIg1NYXRNdWxJbnRlZ2VyOgASAWdaEwoBYRIOCgwIAhIICgIIBAoCCARaEwoBYhIOCgwIAxIICgII"
-    "BAoCCARiEwoBYxIOCgwIBhIICgIIBAoCCARCBAoAEBE="
-)
 
 Source = str | bytes
 """A model's path, or the model itself."""
@@ -33,26 +25,12 @@ def runtime() -> Any:
     return onnxruntime
 
 
-@functools.cache
-def _signed_sums_overflow() -> bool:
-    """Whether this processor saturates sums of signed 8-bit products, as x86 does without VNNI."""
-    largest = {"a": np.full((4, 4), 255, np.uint8), "b": np.full((4, 4), 127, np.int8)}
-    [sums] = _session(_PRODUCT, 1, unsigned=False).run(None, largest)
-    return bool((sums != 4 * 255 * 127).any())
-
-
 def open_session(source: Source, threads: int) -> Any:
-    return _session(source, threads, unsigned=_signed_sums_overflow())
-
-
-def _session(source: Source, threads: int, *, unsigned: bool) -> Any:
     options = runtime().SessionOptions()
     # Left to choose, it pins a thread to each core, and a caller there has to take turns with it.
     options.intra_op_num_threads = threads
     # Its threads would otherwise spin on after each run, on cores that the app needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # This makes signed 8-bit weights unsigned. The results are exact, but VNNI goes unused.
-    options.add_session_config_entry("session.x64quantprecision", str(int(unsigned)))
     return runtime().InferenceSession(source, options, ["CPUExecutionProvider"])
 
 

@@ -10,7 +10,7 @@ from huggingface_hub import constants, hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
-from krites_core.embedders import onnx, preparation, sessions
+from krites_core.embedders import fusion, onnx, preparation, sessions
 from krites_core.embedders.tokenizer import Tokenizer
 from krites_core.serving.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
@@ -72,9 +72,20 @@ def test_tokens_put_together_word_by_word_are_the_librarys():
         assert ours.encode(text) == (library.encode(text).ids, True)
 
 
-def test_a_processor_whose_signed_sums_overflow_gets_the_same_vectors(minilm, monkeypatch):
-    monkeypatch.setattr(sessions, "_signed_sums_overflow", lambda: True)
-    np.testing.assert_allclose(_started().embed([LOOSE]), minilm.embed([LOOSE]), atol=1e-6)
+def test_no_sum_of_8_bit_products_overflows_on_this_processor(minilm, monkeypatch):
+    runtime = sessions.runtime()
+    exact = runtime.SessionOptions()
+    exact.add_session_config_entry("session.x64quantprecision", "1")
+    monkeypatch.setattr(runtime, "SessionOptions", lambda: exact)
+    texts = [LOOSE, TEMPLATE[:900]]
+    np.testing.assert_allclose(_started().embed(texts), minilm.embed(texts), atol=1e-6)
+
+
+def test_neighbouring_8_bit_weights_cannot_overflow_on_any_processor():
+    matrix = np.random.default_rng(0).standard_normal((384, 500), dtype=np.float32)
+    codes, steps = fusion._in_8_bits(matrix)
+    assert 255 * np.abs(codes[::2].astype(int) + codes[1::2]).max() < 2**15
+    assert (np.abs(codes * steps - matrix) <= 0.501 * steps).all()
 
 
 def test_callers_alone_and_in_a_crowd_each_get_their_own_vector(minilm):
