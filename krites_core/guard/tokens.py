@@ -75,11 +75,17 @@ def differing_parts(one: str, other: str) -> tuple[str, str]:
     """Both texts without the template that they share, so that it cannot outweigh the rest."""
     left, right = (_SENTENCE_END.split(_undecorated(text).strip()) for text in (one, other))
     start, end = shared_ends(left, right, keep=1)
-    one, other = ("\n".join(["", *side[start : len(side) - end]]) for side in (left, right))
+    one, other = (_as_lines(side[start : len(side) - end]) for side in (left, right))
     if max(len(one), len(other)) > LONGEST:
         start, end = (max(count - _MARGIN, 0) for count in shared_ends(one, other))
         one, other = (side[start : len(side) - end] for side in (one, other))
     return one, other
+
+
+def _as_lines(sentences: list[str]) -> str:
+    """Indentation is read only after a line break. Without any, the text's own reading serves."""
+    text = "\n".join(sentences)
+    return f"\n{text}" if text.startswith((" ", "\t")) else text
 
 
 def shared_ends(one: Sequence[str], other: Sequence[str], keep: int = 0) -> tuple[int, int]:

@@ -71,8 +71,9 @@ _PHRASES = {
     r"(?:open|opening|create|creating|make)(?= (?:an?|my) (?:\w+ )?account)": "create",
     r"(?:close|closing)(?= (?:an?|my) (?:\w+ )?account)|(?<=account )closed": "delete",
 }
-_PHRASE = re.compile(rf"(?<!\S)(?:{'|'.join(f'({each})' for each in _PHRASES)})(?!\S)")
-_PLAIN = ["", *_PHRASES.values()]
+# `re` finds a literal start fastest, so each pattern follows a space and is marked at its end.
+_PHRASE = re.compile(rf" (?:{'|'.join(f'(?:{each})()' for each in _PHRASES)})(?!\S)")
+_PLAIN = ["", *(f" {plain}" for plain in _PHRASES.values())]
 _CURRENCY_FIRST = re.compile(r"\b(dollar|euro|gbp) (\d\S*)")
 _PARTICLE = re.compile(rf"\b(turn|switch){_OBJECT} (on|off)(?= [,.?]|$)")
 
@@ -80,9 +81,9 @@ _PARTICLE = re.compile(rf"\b(turn|switch){_OBJECT} (on|off)(?= [,.?]|$)")
 def plain_tokens(tokens: list[str]) -> list[str]:
     """`tokens` are in lower case, unless their case matters."""
     text = " ".join(map(_spelt_out, tokens))
-    text = _PARTICLE.sub(r"\1 \3\2", " ".join(text.split()))
-    text = _CURRENCY_FIRST.sub(r"\2 \1", text)
-    return _PHRASE.sub(lambda match: _PLAIN[match.lastindex or 0], text).split()
+    text = _PARTICLE.sub(lambda at: f"{at[1]} {at[3]}{at[2]}", " ".join(text.split()))
+    text = _CURRENCY_FIRST.sub(lambda at: f"{at[2]} {at[1]}", text)
+    return _PHRASE.sub(lambda match: _PLAIN[match.lastindex or 0], f" {text}").split()
 
 
 def _spelt_out(token: str) -> str:
