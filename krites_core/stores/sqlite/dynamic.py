@@ -14,6 +14,7 @@ from krites_core.types import Vector
 
 LIVE = "(expires_at IS NULL OR expires_at > ?)"
 _NEXT_USE = "SELECT value + 1 FROM state WHERE name = 'uses'"
+_BEFORE_PUT = f"SELECT (SELECT asks FROM entries WHERE key = ?), ({_NEXT_USE})"
 _EVICTION_BATCH = 1_000
 
 
@@ -26,7 +27,7 @@ class DynamicTier(Tables):
         while ids := self._mirror.search(partitions, vector, floor, reach):
             live = self._select(
                 lambda row: (rows.entry(row), rows.cosine(row["vector"], vector)),
-                f"SELECT * FROM entries WHERE id {AMONG} AND {LIVE}",
+                f"SELECT entries.* FROM json_each(?) JOIN entries ON entries.id = value AND {LIVE}",
                 listed(ids),
                 now,
             )
@@ -45,13 +46,11 @@ class DynamicTier(Tables):
 
     def _put(self, db: sqlite3.Connection, entry: Entry, policy: Policy, now: float) -> None:
         self._apply_touches(db)
-        old = db.execute(
-            "DELETE FROM entries WHERE key = ? RETURNING asks", (entry.asked.key,)
-        ).fetchone()
-        row = rows.from_entry(entry)
-        row["asks"] = entry.asks + (old[0] if old else 0)
-        row["used"] = db.execute(_NEXT_USE).fetchone()[0]
-        insert(db, "entries", row)
+        asks, used = db.execute(_BEFORE_PUT, (entry.asked.key,)).fetchone()
+        if asks is not None:
+            db.execute("DELETE FROM entries WHERE key = ?", (entry.asked.key,))
+        counted = {"asks": entry.asks + (asks or 0), "used": used}
+        insert(db, "entries", rows.from_entry(entry) | counted)
         if (excess := state(db, "entries") - policy.capacity) > 0:
             excess -= self._expire(db, now)
             evict(db, "entries", "entries", "ORDER BY used", excess)

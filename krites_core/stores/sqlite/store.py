@@ -27,8 +27,10 @@ _KNOWN = """SELECT
         OR EXISTS (SELECT 1 FROM verdicts WHERE form = ?6 AND form != ''),
     EXISTS (SELECT 1 FROM feedback WHERE form = ?5 AND complaint)
 """
+# With `key IN (?3, ?4)` SQLite would build a temporary table at each call.
 _PROBE = f"""{_KNOWN}, EXISTS (SELECT 1 FROM cases WHERE key = ?3), entries.*
-    FROM (SELECT 1) LEFT JOIN entries ON key IN (?3, ?4) AND {LIVE.replace("?", "?1")}
+    FROM (SELECT ?3 AS wanted UNION ALL SELECT ?4)
+    LEFT JOIN entries ON key = wanted AND {LIVE.replace("?", "?1")}
 """
 _OLD_CHANGES = f"journal WHERE seq <= (SELECT max(seq) FROM journal) - {CHANGES_KEPT}"
 _OLD_COUNTS = f"counts WHERE period > 0 AND period < ?1 - {COUNTS_KEPT_SECONDS}"
