@@ -5,8 +5,9 @@ there. The engine reads that part and calls it again.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from krites_core.effects import Effect, effects_of
 from krites_core.facts import Facts, Match
@@ -24,8 +25,7 @@ class Read(Enum):
     DYNAMIC_TIER = auto()
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(NamedTuple):
     """The match to serve, or None for a miss, and what follows from it.
 
     doubted: each earlier match that may be wrong, with the objection.
@@ -82,7 +82,7 @@ def _for_audience(match: Match, facts: Facts) -> Match | Read:
     subject = plain_form(entry.question)
     versions = [near.entry for near in facts.nearest if plain_form(near.entry.question) == subject]
     narrowest = max([entry, *versions], key=lambda version: len(version.audience))
-    return match if narrowest is entry else replace(match, entry=narrowest)
+    return match if narrowest is entry else match._replace(entry=narrowest)
 
 
 def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:

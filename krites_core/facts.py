@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from krites_core.learning import Prediction
 from krites_core.records import Asked, Entry, Keys, Neighbour, Probe, StoredVerdict
@@ -33,8 +33,7 @@ _ORIGINS: dict[Rule, Origin] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Match:
+class Match(NamedTuple):
     """An answer that might be served: a curated `entry`, or else a generated `row`.
 
     wordings: the stored question that it matched, then others known to share its answer.
@@ -57,7 +56,7 @@ class Match:
         return self.rule in ("exact promoted question", "decided by a person")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Facts:
     """Everything read for one request. The costly parts are None until `decide` asks for them.
 

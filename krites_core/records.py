@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from krites_core.audiences import Labels
 from krites_core.text import digest, normalise, plain_form
@@ -61,8 +61,7 @@ def wordings(entry: Curated) -> dict[str, str]:
     return {digest(text): text for text in texts}
 
 
-@dataclass(frozen=True, slots=True)
-class Keys:
+class Keys(NamedTuple):
     """Where one request's records are.
 
     A pointer, a verdict and a queued case share `case`, which leaves out the scope: whether a
@@ -92,6 +91,9 @@ class Asked:
     @property
     def form(self) -> str:
         return form(self.question, self.instructions, self.tenant)
+
+    def with_vector(self, vector: Vector | None) -> "Asked":
+        return Asked(self.key, self.tenant, self.question, self.instructions, vector, self.audience)
 
 
 @dataclass(frozen=True, slots=True)
@@ -216,8 +218,7 @@ class Sighting:
     seen_at: float
 
 
-@dataclass(frozen=True, slots=True)
-class Probe:
+class Probe(NamedTuple):
     """Everything stored under one request's exact keys. Expired entries are left out."""
 
     generation: int
@@ -234,8 +235,7 @@ class Probe:
     """`Feedback.entry` of each thumbs-down on `Keys.forms[0]` that no person has decided since."""
 
 
-@dataclass(frozen=True, slots=True)
-class Neighbour:
+class Neighbour(NamedTuple):
     """A curated entry, with the wording of it that is nearest to a question."""
 
     entry: Curated

@@ -74,9 +74,7 @@ class History(ForkAware):
                 current = self._store.generation()
                 noted = [(generation, row) for generation, row in noted if generation == current]
                 self._erasures = erasures
-            rows = {
-                row.hit_id: replace(row, asked=replace(row.asked, vector=None)) for _, row in noted
-            }
+            rows = {row.hit_id: replace(row, asked=row.asked.with_vector(None)) for _, row in noted}
             if not rows:
                 return
             capacity = self._policy.served_capacity
@@ -136,7 +134,7 @@ class History(ForkAware):
         """A row keeps no vector. A tool that lacks the app's embedder goes without one."""
         if asked.vector is None:
             with self._monitor.surviving("embedder"):
-                return replace(asked, vector=self._embedding.of_many([asked.question])[0])
+                return asked.with_vector(self._embedding.of_many([asked.question])[0])
         return asked
 
     def _send_to_review(self, asked: Asked, curated_id: str, now: float) -> None:

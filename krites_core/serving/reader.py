@@ -1,7 +1,7 @@
 """Does the reads that `decide` asks for. It never writes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from krites_core.audiences import Viewer, labels, may_see
 from krites_core.chat.prompts import Prompts
@@ -44,12 +44,12 @@ class Reader:
         while isinstance(outcome := decide(facts, self.policy), Read):
             read = self._static_tier if outcome is Read.STATIC_TIER else self._dynamic_tier
             try:
-                facts = read(facts, now)
+                read(facts, now)
             except KritesError as error:
                 if on_fault is None:
                     raise
                 on_fault(error)
-                facts = replace(facts, nearest=facts.nearest or (), similar=())
+                facts.nearest, facts.similar = facts.nearest or (), ()
         return facts, outcome
 
     def _exact(self, request: Request, now: float) -> Facts:
@@ -83,40 +83,43 @@ class Reader:
         found = self.store.curated(wanted) if wanted else {}
         return {at: entry for at, entry in found.items() if may_see(entry, viewer)}
 
-    def _static_tier(self, facts: Facts, now: float) -> Facts:
+    def _static_tier(self, facts: Facts, now: float) -> None:
         asked, request, exact = facts.asked, facts.request, facts.probe.curated
         curated = may_get_curated(facts, self.policy)
         generated = request.reuse_generated and not (request.exact or facts.probe.generated)
         if asked.vector is None and (curated or generated):
-            asked = replace(asked, vector=self.embedding.of(asked.question))
+            facts.asked = asked = asked.with_vector(self.embedding.of(asked.question))
         if asked.vector is None:
-            return replace(facts, nearest=[Neighbour(exact, asked.question, 1.0)] if exact else [])
+            facts.nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
+            return
         learner, state = self.learner if curated else None, None
         generation = facts.probe.generation
         if learner and facts.probe.generated and request.reuse_generated:
             state = learner.state(asked.tenant, generation, now)
         if state and (known := self.repeats.get(asked.key, state)):
-            return replace(facts, asked=asked, nearest=known.nearest, prediction=known.prediction)
+            facts.nearest, facts.prediction = known.nearest, known.prediction
+            return
         viewer = Viewer(asked.audience, now)
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
         prediction = learner.predict(asked, nearest, generation, now) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
             self.repeats.put(asked.key, Nothing(state, nearest, prediction))
-        return replace(facts, asked=asked, nearest=nearest, prediction=prediction)
+        facts.nearest, facts.prediction = nearest, prediction
 
-    def _dynamic_tier(self, facts: Facts, now: float) -> Facts:
+    def _dynamic_tier(self, facts: Facts, now: float) -> None:
         request, keys, vector = facts.request, facts.keys, facts.asked.vector
         partitions = [keys.pointer_partition] if may_get_curated(facts, self.policy) else []
         if request.reuse_generated and not request.exact:
             partitions.append(keys.generated_partition)
         if vector is None or not partitions:
-            return replace(facts, similar=())
+            facts.similar = ()
+            return
         floor = self.policy.dynamic_threshold
         rows = self.store.nearest_entries(partitions, vector, floor, _DYNAMIC_CANDIDATES, now)
         viewer = Viewer(facts.asked.audience, now)
         entries = self._visible((row.curated_id for row, _ in rows), viewer)
-        return replace(facts, similar=_similar(rows, entries, keys.case))
+        facts.similar = _similar(rows, entries, keys.case)
 
 
 def _similar(
