@@ -25,6 +25,7 @@ from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.serving.hits import hit_of
 from krites_core.text import EMPTY, MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
+from krites_core.turns import turns
 from krites_core.types import Hit, Usage
 from krites_core.verdicts import promote
 
@@ -79,7 +80,7 @@ class Engine(ForkAware):
         started, now = time.perf_counter(), self._runtime.clock()
         watching = self.shadow or request.shadow
         hit = usage = pending = withheld = None
-        with self._monitor.span("krites.lookup") as span:
+        with turns, self._monitor.span("krites.lookup") as span:
             with self._monitor.surviving("lookup"):
                 if self._accepts(request):
                     self._runtime.check_serving()

@@ -30,6 +30,7 @@ from krites_core.serving.intake import Intake
 from krites_core.serving.prompt_verdicts import PromptVerdicts
 from krites_core.serving.reader import Reader
 from krites_core.stores.base import Setting, Store
+from krites_core.turns import turns
 from krites_core.types import Curated, Embedder, Judge
 
 _UPKEEP_SECONDS = 1.0
@@ -261,6 +262,7 @@ class Runtime(ForkAware):
 
     def keep_up(self) -> None:
         """One round of upkeep. A step that fails does not hold up the others."""
+        turns.wait()
         with self.monitor.surviving("upkeep"):
             if self._state == "open":
                 self.store.maintain(self.clock())
@@ -275,7 +277,9 @@ class Runtime(ForkAware):
             self._write_what_is_missing()
         self._reopening = False
         if self._state == "open":
+            turns.wait()
             self.flush_if_possible()
+            turns.wait()
             with self.monitor.surviving("learning"):
                 self._announce_pause()
                 self.learn()

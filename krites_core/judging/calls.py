@@ -12,6 +12,7 @@ from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, r
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
 from krites_core.records import Claim
+from krites_core.turns import turns
 from krites_core.types import Case, Judge
 
 _STORE_RETRY_SECONDS = 1.0
@@ -32,6 +33,10 @@ class Call:
     hurried: bool
     given_up: bool = False
     done: Future[None] = field(default_factory=Future)
+
+    def wait_for_its_turn(self) -> None:
+        if not self.hurried:
+            turns.wait()
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,9 @@ class CallRunner:
 
     def _run(self, call: Call) -> bool:
         store, claim, case = self.shortlist.store, call.claim, call.claim.case
+        call.wait_for_its_turn()
         earlier = store.verdict(case.asked.key)
-        candidates = self.shortlist.open_candidates(case, earlier, self.clock())
+        candidates, assessment = self.shortlist.open_candidates(case, earlier, self.clock())
         if not candidates:
             store.dismiss(claim)
             return False
@@ -70,7 +76,9 @@ class CallRunner:
             if not call.given_up:
                 self.fail(call, error)
             return True
+        seconds = self.steady() - call.started_at
         self.backoff.replied()
+        call.wait_for_its_turn()
         try:
             recorded = not call.given_up and self.shortlist.record(
                 case,
@@ -80,12 +88,13 @@ class CallRunner:
                 judge=self.judge.id,
                 claim=claim,
                 now=self.clock(),
+                assessment=assessment,
             )
         except KritesError as error:
             # The call was paid for, so it counts as an attempt.
             self.fail(call, error)
             return True
-        self.monitor.judged(case, verdict, self.steady() - call.started_at, recorded=recorded)
+        self.monitor.judged(case, verdict, seconds, recorded=recorded)
         if not (recorded or call.given_up):
             store.release(claim, 0.0, failed=False)
         return True

@@ -8,7 +8,7 @@ import numpy as np
 from krites_core import verdicts
 from krites_core.audiences import Viewer, may_see, precedence
 from krites_core.keys import keys_of
-from krites_core.learning import Learner
+from krites_core.learning import Assessment, Learner
 from krites_core.policy import Policy
 from krites_core.records import (
     PERSON,
@@ -28,6 +28,7 @@ from krites_core.text import digest
 from krites_core.types import Curated, Verdict
 
 _MAX_REASON_CHARS = 1_000
+_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Shortlist:
         self, asked: Asked, required: Sequence[str | None], now: float
     ) -> list[Neighbour]:
         """The entries that this question could get now, nearest first, with the `required` ids."""
+        return self._candidates(asked, required, now)[0]
+
+    def _candidates(
+        self, asked: Asked, required: Sequence[str | None], now: float
+    ) -> tuple[list[Neighbour], Assessment | None]:
         size, viewer = self.policy.shortlist, Viewer(asked.audience, now)
         if asked.vector is None:
             keys = keys_of(Request(asked.question), "")
@@ -47,14 +53,16 @@ class Shortlist:
             nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
         else:
             nearest = self.store.nearest_curated(asked.vector, size, viewer)
-        suggested = self.learner.suggest(asked, now) if self.learner else []
+        assessment = self.learner.assess(asked, now) if self.learner else None
+        # The nearest entry keeps its place, since it is what puts the case in the grey zone.
+        suggested = assessment.around.ranking[: min(_SUGGESTIONS, size - 1)] if assessment else []
         known = {near.entry.id: near for near in nearest}
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:
             entries = self.store.curated(others).values()
             known |= {at.id: self._measured(asked, at) for at in entries if may_see(at, viewer)}
         chosen = [known[at] for at in wanted if at in known][:size]
-        return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity))
+        return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity)), assessment
 
     def _measured(self, asked: Asked, entry: Curated) -> Neighbour:
         texts = wordings(entry)
@@ -67,16 +75,19 @@ class Shortlist:
 
     def open_candidates(
         self, case: QueuedCase, earlier: StoredVerdict | None, now: float
-    ) -> list[Curated]:
-        """What the judge has to see. Empty if no call is needed, as when a verdict still holds."""
+    ) -> tuple[list[Curated], Assessment | None]:
+        """What the judge has to see, and what the learner makes of the question.
+
+        The list is empty if no call is needed, as when a verdict still holds.
+        """
         previous = earlier.match if earlier else None
-        nearest = self.candidates(case.asked, [case.audits, previous], now)
+        nearest, assessment = self._candidates(case.asked, [case.audits, previous], now)
         if any(verdicts.approves(earlier, near.entry) for near in nearest):
-            return []
+            return [], None
         nearest = verdicts.undecided(nearest, earlier)
         relied_on = any(near.entry.id in (case.audits, previous) for near in nearest)
         worth_it = relied_on or verdicts.in_grey_zone(self.policy, nearest)
-        return [near.entry for near in nearest] if worth_it else []
+        return [near.entry for near in nearest] if worth_it else [], assessment
 
     def record(
         self,
@@ -89,8 +100,9 @@ class Shortlist:
         claim: Claim | None,
         now: float,
         all_tenants: bool = False,
+        assessment: Assessment | None = None,
     ) -> bool:
-        """Store a verdict, and promote what it approves unless the evidence is against that.
+        """Store a verdict, and promote what it approves unless `assessment` is against that.
 
         False if an edit, `clear` or `forget` overtook it.
         """
@@ -112,7 +124,7 @@ class Shortlist:
         if judge == PERSON:
             covers = form(asked.question, asked.instructions, None) if all_tenants else asked.form
             stored = replace(stored, form=covers, overrules=_opinion(earlier))
-        elif match and self.learner and self.learner.contradicts(asked, match.id, now):
+        elif match and assessment and assessment.contradicts(match.id):
             stored = replace(stored, disputed=True)
         promoted = match is not None and not stored.disputed
         return self.store.settle(

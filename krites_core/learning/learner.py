@@ -33,7 +33,6 @@ SLICE_VERDICTS = 10_000
 
 _PAGE = 500
 _FORESEEN_VERDICTS = 500
-_SUGGESTIONS = 3
 _REMEMBERED_QUESTIONS = 20_000
 
 
@@ -113,17 +112,9 @@ class Learner(ForkAware):
             self._seen[hash(asked.key)] = True
         return select(asked, prediction, served, repeated=repeated)
 
-    def suggest(self, asked: Asked, now: float) -> list[str]:
-        """Curated ids that belong on this question's shortlist, likeliest first."""
-        assessment = self._assess_offline(self._known, asked, now)
-        # The nearest entry keeps its place, since it is what puts the case in the grey zone.
-        count = min(_SUGGESTIONS, self._policy.shortlist - 1)
-        return assessment.around.ranking[:count] if assessment else []
-
-    def contradicts(self, asked: Asked, curated_id: str, now: float) -> bool:
-        """Whether the evidence is so strongly against this approval that a person should see it."""
-        assessment = self._assess_offline(self._known, asked, now)
-        return assessment is not None and assessment.contradicts(curated_id)
+    def assess(self, asked: Asked, now: float) -> Assessment | None:
+        """The evidence around a case that is about to be decided, if there is any."""
+        return self._assess_offline(self._known, asked, now)
 
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""

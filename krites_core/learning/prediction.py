@@ -76,6 +76,7 @@ class Assessment:
         return lead(around.scores_about(label), label) < _DISPUTED_MARGIN
 
     def contradicts(self, curated_id: str) -> bool:
+        """Whether the evidence is so strongly against this approval that a person should see it."""
         label = self.around.answering(curated_id) or curated_id
         scores = self.around.scores_about(label)
         if lead(scores, label) > _CONTRADICTED_MARGIN:

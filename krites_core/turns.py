@@ -1,0 +1,47 @@
+"""Spreads background work over requests, so that no request pays for several steps at once.
+
+Both need the interpreter lock and the same cores. So while lookups are under way, one background
+step starts for each that ends. All caches in a process share the interpreter, and so the turns.
+"""
+
+import threading
+
+from krites_core.forks import ForkAware
+
+# A lookup that lasts longer is waiting for a network, and leaves the interpreter free.
+_LONGEST_WAIT_SECONDS = 0.03
+
+
+class Turns(ForkAware):
+    """A lookup runs inside it, as a context manager, and never waits for a step."""
+
+    def __init__(self, longest_wait_seconds: float = _LONGEST_WAIT_SECONDS) -> None:
+        self._longest_wait_seconds = longest_wait_seconds
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._changed = threading.Condition()
+        self._lookups, self._open = 0, False
+
+    def __enter__(self) -> None:
+        with self._changed:
+            self._lookups += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._changed:
+            self._lookups, self._open = max(self._lookups - 1, 0), True
+            self._changed.notify()
+
+    def wait(self) -> None:
+        """Call this before a background step, while holding no lock."""
+        with self._changed:
+            self._changed.wait_for(
+                lambda: self._open or not self._lookups, self._longest_wait_seconds
+            )
+            self._open = False
+            if not self._lookups:
+                self._changed.notify()
+
+
+turns = Turns()
