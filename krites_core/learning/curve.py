@@ -38,6 +38,9 @@ _ASSUMED_TRAFFIC = 0.2
 # How far above its own margin a rejection casts doubt. Further up, the curve is only a guess, and
 # a run of questions that the FAQ cannot answer would stop all serving.
 _REACH = 0.15
+# A margin is enough only if this many predictions were right at it or under it. Further down, the
+# curve is a guess again, and a lone approval may be the judge's error.
+_VOUCHERS = 3
 
 
 def bin_of(margin: float) -> int:
@@ -83,6 +86,8 @@ class Fit:
         self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
         self._traffic = np.array(traffic)
         self._doubted = max((at.margin + _REACH for at in trials if at.against), default=0.0)
+        right = sorted(at.margin for at in trials if not at.against)
+        self._vouched = right[_VOUCHERS - 1] if len(right) >= _VOUCHERS else math.inf
 
     def disagreement(self) -> list[float]:
         """The chance that the judge disagrees, by margin bin."""
@@ -100,4 +105,4 @@ class Fit:
         def first(chance: float) -> float:
             return _STEP * int((chances >= chance).argmax()) if chances[-1] >= chance else math.inf
 
-        return min(first(1 - _CONFIDENCE), self._doubted), first(_CONFIDENCE)
+        return min(first(1 - _CONFIDENCE), self._doubted), max(first(_CONFIDENCE), self._vouched)

@@ -152,3 +152,10 @@ def test_people_measure_the_judge(open_cache, judge):
     erred = sum(case.verdict.match is None for case in cases)
     estimate = krites.stats().judge_error
     assert (estimate.share, estimate.checked) == (erred / len(cases), len(cases))
+
+
+@pytest.mark.parametrize("lowest", [0.41, 0.56, 0.91])
+def test_easy_approvals_do_not_vouch_for_margins_that_were_never_checked(lowest):
+    easy = [Trial(lowest + n / 1_000, Result.AGREED, 1.0, None) for n in range(200)]
+    slip = Trial(0.1, Result.AGREED, 1.0, None)
+    assert Fit([slip, *easy]).margins(0.02)[1] == pytest.approx(lowest, abs=0.002)
