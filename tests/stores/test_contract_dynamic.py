@@ -78,6 +78,22 @@ def test_eviction_takes_the_expired_then_the_least_recently_used(store):
     assert keys(store.all_entries(NOW)) == ["e"]
 
 
+def test_uses_count_in_the_order_they_came(store):
+    put(store, *map(entry, "abcd"))
+    for key in ("d", "c", "absent", "a"):
+        store.touch(key)
+    put(store, entry("e"))
+    assert keys(store.all_entries(NOW)) == ["b", "d", "c", "a", "e"]
+
+
+def test_of_equal_tenants_the_one_used_longest_ago_gives_way(store):
+    put(store, *(entry(key, tenant=key[0]) for key in ("a1", "a2", "b1", "b2")))
+    for key in ("a2", "b1", "b2", "a1"):
+        store.touch(key)
+    put(store, entry("c1", tenant="c"), policy=replace(POLICY, capacity=4))
+    assert sorted(keys(store.all_entries(NOW))) == ["a1", "a2", "b2", "c1"]
+
+
 def test_pointers_are_listed_by_target_until_removed(store):
     put(store, *(entry(key, curated_id=key[0]) for key in ("a1", "a2", "a3", "b1")), entry("g"))
     assert store.remove_entries(["a2", "absent"]) == 1

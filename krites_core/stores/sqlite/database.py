@@ -1,12 +1,13 @@
 """Connections, transactions and the format version of one SQLite file.
 
-A process keeps a connection each for short reads, long reads, writes and checkpoints, each behind a
-lock, so a request's read waits for none of the others. All are closed before a fork: SQLite tracks
-its file locks per process, and a child that inherits that state believes it holds locks that it
-does not, which lets the parent delete the log from under it.
+A process keeps a few connections for short reads, and one each for long reads, writes and
+checkpoints. Each is behind a lock, so a request's read waits for none of the other kinds. All are
+closed before a fork: SQLite tracks its file locks per process, and a child that inherits that state
+believes it holds locks that it does not, which lets the parent delete the log from under it.
 """
 
 import errno
+import itertools
 import os
 import sqlite3
 import threading
@@ -35,6 +36,9 @@ OLDEST_SQLITE = (3, 35)
 _APPLICATION_ID = int.from_bytes(b"KRIT")
 _UNUSABLE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
+# A thread keeps its connection while it waits for the interpreter, which a busy app holds for 5 ms
+# at a time. With one reader, a crowd of requests would queue until some timed out.
+_SPARE_READERS = 8
 _PATIENT_SECONDS = 60.0
 _HURRIED_SECONDS = 0.005
 _EMPTYING_TRIES = 20
@@ -65,12 +69,19 @@ class Database(ForkAware):
         """Added to the store's counters, so that they still rise when a lost store starts again."""
         self._may_be_read_only = may_be_read_only
         self._timeout_seconds = timeout_seconds
-        self._slots = [_Slot() for _ in range(4 if folder else 1)]
-        self._reader, self._browser, self._writer, self._upkeep = (self._slots * 4)[:4]
+        self._assign([_Slot() for _ in range(4 + _SPARE_READERS if folder else 1)])
         self._address = ":memory:"
         self._file: tuple[int, int] | None = None
         self._blocked = False
         self.watch_forks()
+
+    def _assign(self, slots: list[_Slot]) -> None:
+        """Give each connection its job. A database in memory has one for them all."""
+        self._slots = slots
+        self._reader, self._browser, self._writer, self._upkeep, *spares = (
+            slots if slots[1:] else slots * 5
+        )
+        self._spare_readers = itertools.cycle(spares)
 
     def open(self, migrate: Callable[[sqlite3.Connection], None]) -> None:
         """Create the schema or bring it up to date. A file that is not ours is left untouched."""
@@ -156,8 +167,7 @@ class Database(ForkAware):
             slot.connection = self._connect()
             db.backup(slot.connection)
         self.close()
-        self._slots = [slot]
-        self._reader = self._browser = self._writer = self._upkeep = slot
+        self._assign([slot])
 
     def is_lost(self) -> bool:
         """Whether the file that was opened has been deleted or replaced."""
@@ -216,7 +226,9 @@ class Database(ForkAware):
             slot.lock.release()
 
     def read(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        with self._use(self._reader, self._timeout_seconds) as db:
+        # The spares go in turn. A thread that took any free one would pass those waiting for it.
+        slot = next(self._spare_readers) if self._reader.lock.locked() else self._reader
+        with self._use(slot, self._timeout_seconds) as db:
             return db.execute(sql, parameters).fetchall()
 
     def browse(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
@@ -262,9 +274,10 @@ class Database(ForkAware):
         return 0
 
     @contextmanager
-    def write(self, *, patient: bool = False) -> Iterator[sqlite3.Connection]:
+    def write(self, *, patient: bool = False, begun: bool = True) -> Iterator[sqlite3.Connection]:
         """A transaction. Only work that no request waits for may be `patient`.
 
+        If it is not `begun`, each statement commits by itself until the caller begins it.
         After one timeout, other writes barely wait until one of them gets through.
         """
         if self.read_only:
@@ -274,10 +287,12 @@ class Database(ForkAware):
         hurried = _HURRIED_SECONDS if self._blocked else self._timeout_seconds
         try:
             with self._use(self._writer, _PATIENT_SECONDS if patient else hurried) as db:
-                db.execute("BEGIN IMMEDIATE")
-                self._blocked = False
+                if begun:
+                    db.execute("BEGIN IMMEDIATE")
+                    self._blocked = False
                 with db:
                     yield db
+                self._blocked = False
         except UnavailableError:
             self._blocked = True
             raise

@@ -1,5 +1,6 @@
 """The dynamic tier in SQLite."""
 
+import json
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 
@@ -8,13 +9,31 @@ from krites_core.records import Entry
 from krites_core.stores import rows
 from krites_core.stores.base import DamagedError, batches
 from krites_core.stores.ranking import nearest_of_each
-from krites_core.stores.sqlite.sql import AMONG, evict, insert, listed, state
+from krites_core.stores.sqlite.sql import AMONG, evict, insert, listed
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Vector
 
 LIVE = "(expires_at IS NULL OR expires_at > ?)"
 _NEXT_USE = "SELECT value + 1 FROM state WHERE name = 'uses'"
-_BEFORE_PUT = f"SELECT (SELECT asks FROM entries WHERE key = ?), ({_NEXT_USE})"
+_BEFORE_PUT = f"""SELECT
+    (SELECT asks FROM entries WHERE key = ?),
+    ({_NEXT_USE}),
+    (SELECT value FROM state WHERE name = 'entries'),
+    EXISTS (SELECT 1 FROM entries WHERE key = ? AND {LIVE})
+"""
+# These take the uses, latest last, as a JSON list of [key, count].
+_IS_USED = "entries.key = json_extract(use.value, '$[0]')"
+_TOUCHED = f"json_each(?) AS use CROSS JOIN entries ON {_IS_USED}"
+_TOUCH = (
+    f"""UPDATE entries
+    SET used = ({_NEXT_USE}) + use.key, asks = asks + json_extract(use.value, '$[1]')
+    FROM json_each(?) AS use WHERE {_IS_USED}""",
+    # The trigger leaves these two at the row that SQLite updated last, which may not be the latest.
+    f"""UPDATE state SET value = coalesce((SELECT max(used) FROM {_TOUCHED}), value)
+    WHERE name = 'uses'""",
+    f"""UPDATE holdings SET stamp = (SELECT max(used) FROM entries WHERE tenant = holdings.tenant)
+    WHERE part = 'entries' AND tenant IN (SELECT tenant FROM {_TOUCHED})""",
+)
 _EVICTION_BATCH = 1_000
 
 
@@ -38,22 +57,25 @@ class DynamicTier(Tables):
 
     def put_entry(self, entry: Entry, policy: Policy, now: float, *, unless: str = "") -> bool:
         with self._database.write() as db:
-            blocker = f"SELECT 1 FROM entries WHERE key = ? AND {LIVE}"
-            if unless and db.execute(blocker, (unless, now)).fetchone():
-                return False
-            self._put(db, entry, policy, now)
-        return True
+            return self._put(db, entry, policy, now, unless)
 
-    def _put(self, db: sqlite3.Connection, entry: Entry, policy: Policy, now: float) -> None:
+    def _put(
+        self, db: sqlite3.Connection, entry: Entry, policy: Policy, now: float, unless: str = ""
+    ) -> bool:
         self._apply_touches(db)
-        asks, used = db.execute(_BEFORE_PUT, (entry.asked.key,)).fetchone()
+        asks, used, held, blocked = db.execute(
+            _BEFORE_PUT, (entry.asked.key, unless or None, now)
+        ).fetchone()
+        if blocked:
+            return False
         if asks is not None:
             db.execute("DELETE FROM entries WHERE key = ?", (entry.asked.key,))
         counted = {"asks": entry.asks + (asks or 0), "used": used}
         insert(db, "entries", rows.from_entry(entry) | counted)
-        if (excess := state(db, "entries") - policy.capacity) > 0:
+        if (excess := held + (asks is None) - policy.capacity) > 0:
             excess -= self._expire(db, now)
             evict(db, "entries", "entries", "ORDER BY used", excess)
+        return True
 
     def _expire(self, db: sqlite3.Connection, now: float) -> int:
         return db.execute(
@@ -79,10 +101,9 @@ class DynamicTier(Tables):
 
     def _apply_touches(self, db: sqlite3.Connection) -> None:
         if self._touched:
-            db.executemany(
-                f"UPDATE entries SET used = ({_NEXT_USE}), asks = asks + ?2 WHERE key = ?1",
-                self._touched.take().items(),
-            )
+            uses = json.dumps(list(self._touched.take().items()))
+            for statement in _TOUCH:
+                db.execute(statement, (uses,))
 
     def pointers_to(self, curated_ids: Collection[str]) -> list[Entry]:
         query = f"SELECT * FROM entries WHERE curated_id {AMONG}"

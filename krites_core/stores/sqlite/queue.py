@@ -3,7 +3,7 @@
 import json
 import secrets
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from krites_core.policy import Policy
@@ -15,9 +15,11 @@ from krites_core.stores.sqlite.sql import AMONG, evict, insert, listed, scalar, 
 from krites_core.stores.sqlite.tables import Tables
 
 _HELD = "key = ? AND token = ?"
+_NEW_AND_FITS = """NOT EXISTS (SELECT 1 FROM cases WHERE key = ?)
+    AND (SELECT value FROM state WHERE name = 'cases') < ?"""
 _BUMP = """
-    UPDATE cases SET asks = asks + ?2, state = iif(state = 'open', 'open', 'asked again')
-    WHERE key = ?1
+    UPDATE cases SET asks = asks + value, state = iif(state = 'open', 'open', 'asked again')
+    FROM json_each(?) AS asked WHERE cases.key = asked.key
 """
 # These take: the time, the judge's id as JSON, the least rank, and then a key or a count of calls.
 _FOR_JUDGE = "for_people = 0 AND (rank >= ?3 OR asks > 1) AND NOT instr(abstained, ?2)"
@@ -45,7 +47,12 @@ _PEOPLE_FIRST = ", ".join(f"why = '{why}' DESC" for why in FOR_PEOPLE)
 
 class Queue(Tables):
     def enqueue(self, case: QueuedCase, policy: Policy) -> Literal["queued", "known", "dropped"]:
-        with self._database.write() as db:
+        with self._database.write(begun=False) as db:
+            # Lookups line up for this write, so the usual case takes one statement.
+            room = policy.queue_capacity
+            if insert(db, "cases", _row(case), _NEW_AND_FITS, case.asked.key, room):
+                return "queued"
+            db.execute("BEGIN IMMEDIATE")
             return self._enqueue(db, case, policy)
 
     def _enqueue(
@@ -53,7 +60,7 @@ class Queue(Tables):
     ) -> Literal["queued", "known", "dropped"]:
         key = case.asked.key
         if why := scalar(db, "SELECT why FROM cases WHERE key = ?", key):
-            db.execute(_BUMP, (key, 1))
+            db.execute(_BUMP, (json.dumps({key: 1}),))
             if URGENCY[case.why] > URGENCY.get(why, -1):
                 db.execute(
                     "UPDATE cases SET why = ?2, audits = ?3, weight = ?4, for_people = ?5,"
@@ -82,7 +89,7 @@ class Queue(Tables):
 
     def _apply_bumps(self, db: sqlite3.Connection) -> None:
         if self._bumped:
-            db.executemany(_BUMP, self._bumped.take().items())
+            db.execute(_BUMP, (json.dumps(self._bumped.take()),))
 
     def claim(
         self,
@@ -178,7 +185,11 @@ class Queue(Tables):
 
 
 def add_case(db: sqlite3.Connection, case: QueuedCase) -> None:
-    insert(db, "cases", rows.from_case(case) | {"for_people": case.why in FOR_PEOPLE})
+    insert(db, "cases", _row(case))
+
+
+def _row(case: QueuedCase) -> Mapping[str, object]:
+    return rows.from_case(case) | {"for_people": case.why in FOR_PEOPLE}
 
 
 def _start_day(db: sqlite3.Connection, day: int) -> None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from krites_core.records import Feedback, ServedRow, Sighting
 from krites_core.stores import rows as codec
 from krites_core.stores.base import MAX_FEEDBACK, MAX_SIGHTINGS
-from krites_core.stores.sqlite.sql import AMONG, insert, keep_latest, listed, scalar
+from krites_core.stores.sqlite.sql import AMONG, insert, insert_all, keep_latest, listed, scalar
 from krites_core.stores.sqlite.tables import Tables
 from krites_core.types import Page
 
@@ -15,12 +15,11 @@ _SERVED = "SELECT served.*, helpful FROM served LEFT JOIN feedback USING (hit_id
 
 class Served(Tables):
     def add_served(self, rows: Sequence[ServedRow], capacity: int, *, erasures: int) -> list[str]:
+        encoded = [codec.from_served(row) for row in rows]
         with self._database.write() as db:
             if self._erased_since(db, erasures):
                 return []
-            for row in rows:
-                if not scalar(db, "SELECT 1 FROM served WHERE hit_id = ?", row.hit_id):
-                    insert(db, "served", codec.from_served(row))
+            insert_all(db, "served", encoded, "(hit_id) DO NOTHING")
             keep_latest(db, "served", capacity)
             query = f"SELECT hit_id FROM feedback WHERE hit_id {AMONG} AND NOT helpful"
             return [at for (at,) in db.execute(query, (listed([row.hit_id for row in rows]),))]

@@ -1,13 +1,19 @@
-"""Small pieces of SQL that every part of the store uses."""
+"""Small pieces of SQL that every part of the store uses.
+
+Python lets go of the interpreter for each statement, and for each row of an `executemany`. A busy
+app takes 5 ms or more to give it back, and other writers wait meanwhile. So work that grows with
+traffic is written in a few statements, however many rows it has.
+"""
 
 import json
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 AMONG = "IN (SELECT value FROM json_each(?))"
 """Tests membership of a list of any length, passed through `listed`."""
+_MOST_ROWS = 512
 
 
 def listed(values: Collection[object]) -> str:
@@ -15,12 +21,35 @@ def listed(values: Collection[object]) -> str:
     return json.dumps([value for value in values if "\0" not in str(value)])
 
 
-def insert(db: sqlite3.Connection, table: str, row: Mapping[str, object]) -> None:
-    columns = '", "'.join(row)
-    db.execute(
-        f'INSERT INTO {table} ("{columns}") VALUES ({", ".join("?" * len(row))})',
-        tuple(row.values()),
-    )
+def insert(
+    db: sqlite3.Connection,
+    table: str,
+    row: Mapping[str, object],
+    only_if: str = "",
+    *parameters: object,
+) -> bool:
+    """False if the condition `only_if`, which takes the `parameters`, kept the row out."""
+    columns, marks = '", "'.join(row), ", ".join("?" * len(row))
+    source = f"SELECT {marks} WHERE {only_if}" if only_if else f"VALUES ({marks})"
+    statement = f'INSERT INTO {table} ("{columns}") {source}'
+    return db.execute(statement, (*row.values(), *parameters)).rowcount > 0
+
+
+def insert_all(
+    db: sqlite3.Connection, table: str, rows: Sequence[Mapping[str, object]], on_conflict: str
+) -> None:
+    """Insert rows that have the same columns, in order."""
+    start = 0
+    while left := len(rows) - start:
+        # Only powers of two, since the connection keeps a compiled statement for each size.
+        size = min(1 << left.bit_length() - 1, _MOST_ROWS)
+        columns, marks = '", "'.join(rows[0]), f"({', '.join('?' * len(rows[0]))})"
+        db.execute(
+            f'INSERT INTO {table} ("{columns}") VALUES {", ".join([marks] * size)}'
+            f" ON CONFLICT {on_conflict}",
+            [value for row in rows[start : start + size] for value in row.values()],
+        )
+        start += size
 
 
 def scalar(db: sqlite3.Connection, sql: str, *parameters: object) -> Any:

@@ -13,7 +13,7 @@ from krites_core.stores.sqlite.dynamic import LIVE
 from krites_core.stores.sqlite.migration import migrate
 from krites_core.stores.sqlite.mirror import CHANGES_KEPT
 from krites_core.stores.sqlite.served import Served
-from krites_core.stores.sqlite.sql import increase, state
+from krites_core.stores.sqlite.sql import increase, insert_all, state
 from krites_core.stores.sqlite.state import mend_state
 from krites_core.stores.sqlite.static import StaticTier
 from krites_core.stores.sqlite.verdicts import Verdicts, note_erasure
@@ -189,11 +189,10 @@ class SqliteStore(StaticTier, Verdicts, Served):
         return self._counter("erasures")
 
     def add_counts(self, counts: Counts) -> None:
+        added = [{"period": at, "name": name, "value": n} for (at, name), n in counts.items()]
         with self._database.write() as db:
-            db.executemany(
-                "INSERT INTO counts VALUES (?1, ?2, ?3)"
-                " ON CONFLICT (period, name) DO UPDATE SET value = value + ?3",
-                [(period, name, value) for (period, name), value in counts.items()],
+            insert_all(
+                db, "counts", added, "(period, name) DO UPDATE SET value = value + excluded.value"
             )
 
     def counts(self, top_uses: int | None = None) -> Counts:
