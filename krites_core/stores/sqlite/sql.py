@@ -2,7 +2,7 @@
 
 Python lets go of the interpreter for each statement, and for each row of an `executemany`. A busy
 app takes 5 ms or more to give it back, and other writers wait meanwhile. So work that grows with
-traffic is written in a few statements, however many rows it has.
+traffic is written many rows to a statement.
 """
 
 import json
@@ -21,6 +21,12 @@ def listed(values: Collection[object]) -> str:
     return json.dumps([value for value in values if "\0" not in str(value)])
 
 
+def _into(table: str, row: Mapping[str, object]) -> tuple[str, str]:
+    """The start of an INSERT for rows like this one, and the placeholders for one row."""
+    columns = '", "'.join(row)
+    return f'INSERT INTO {table} ("{columns}")', ", ".join("?" * len(row))
+
+
 def insert(
     db: sqlite3.Connection,
     table: str,
@@ -29,24 +35,25 @@ def insert(
     *parameters: object,
 ) -> bool:
     """False if the condition `only_if`, which takes the `parameters`, kept the row out."""
-    columns, marks = '", "'.join(row), ", ".join("?" * len(row))
+    head, marks = _into(table, row)
     source = f"SELECT {marks} WHERE {only_if}" if only_if else f"VALUES ({marks})"
-    statement = f'INSERT INTO {table} ("{columns}") {source}'
-    return db.execute(statement, (*row.values(), *parameters)).rowcount > 0
+    return db.execute(f"{head} {source}", (*row.values(), *parameters)).rowcount > 0
 
 
 def insert_all(
     db: sqlite3.Connection, table: str, rows: Sequence[Mapping[str, object]], on_conflict: str
 ) -> None:
     """Insert rows that have the same columns, in order."""
+    if not rows:
+        return
+    head, marks = _into(table, rows[0])
     start = 0
     while left := len(rows) - start:
         # Only powers of two, since the connection keeps a compiled statement for each size.
         size = min(1 << left.bit_length() - 1, _MOST_ROWS)
-        columns, marks = '", "'.join(rows[0]), f"({', '.join('?' * len(rows[0]))})"
+        values = ", ".join([f"({marks})"] * size)
         db.execute(
-            f'INSERT INTO {table} ("{columns}") VALUES {", ".join([marks] * size)}'
-            f" ON CONFLICT {on_conflict}",
+            f"{head} VALUES {values} ON CONFLICT {on_conflict}",
             [value for row in rows[start : start + size] for value in row.values()],
         )
         start += size
