@@ -75,8 +75,11 @@ def test_workers_forked_from_a_running_cache_judge_each_case_once(make, shared, 
 def test_the_daily_limit_is_shared(make, shared, embedder, judge):
     policy = Policy(judge_calls_per_day=5, judge_calls_per_second=None)
     caches = [make(shared, curated=[PAY], policy=policy) for _ in range(3)]
+    # Until all are queued, or the learner would answer the later questions itself.
+    judge.hold()
     for number, krites in enumerate(caches * 4):
         krites.lookup(embedder.place(f"Loose {number}?", near=PAY.question, cosine=0.7))
+    judge.resume()
     assert not any(krites.drain(30) for krites in caches)
     wait_until(lambda: caches[0].stats().verdicts == 5, "five verdicts")
     assert (len(judge.cases), caches[0].stats().queue_depth) == (5, 7)
