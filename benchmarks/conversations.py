@@ -24,12 +24,12 @@ from rich.table import Table
 
 from benchmarks import datasets
 from krites_core import Case, Hit, Krites, Policy, Request, Verdict
-from krites_core.chat import is_opening
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.replay import replay
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload, by_protocol
+from krites_core.language import is_opening
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.replay import replay
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import Workload, by_protocol
 from krites_core.text import normalise
 
 TURNS = 3

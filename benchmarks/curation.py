@@ -27,7 +27,7 @@ from krites_core import Curated, Krites
 from krites_core.cli.common import table
 from krites_core.curation.faq import write_faq
 from krites_core.curation.mining import mine, purity
-from krites_core.judges import LanguageJudge
+from krites_core.judging.judges import LanguageJudge
 from krites_core.types import Vector
 
 SEEDS = range(5)

@@ -11,7 +11,7 @@ import numpy as np
 
 from krites_core import OnnxEmbedder
 from krites_core.curation.logs import LoggedQuestion, read_log
-from krites_core.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.vectors import Remembering
 
 NAMES = ("BANKING77", "CLINC150")
 

@@ -16,8 +16,8 @@ from benchmarks import datasets
 from krites_core import Case, Embedder, Krites, Policy, Request, Verdict
 from krites_core.adapter import Race
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.workload import Workload, by_protocol
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.workload import Workload, by_protocol
 
 MODES = ("background", "race", "wait")
 

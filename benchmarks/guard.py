@@ -19,8 +19,8 @@ from rich.table import Table
 
 from benchmarks import datasets
 from krites_core import Curated, Krites, Policy
-from krites_core.evaluation.workload import by_protocol, class_of
-from krites_core.guard import doubt, doubt_learned
+from krites_core.language.guard import doubt, doubt_learned
+from krites_core.reporting.evaluation.workload import by_protocol, class_of
 from krites_core.text import MAX_QUESTION_CHARS
 
 PAIR_FILES = sorted(Path(__file__).with_name("guard_pairs").glob("*.tsv"))

@@ -7,7 +7,7 @@ import time
 
 from benchmarks import datasets
 from krites_core import Case, LocalJudge, Policy
-from krites_core.evaluation.workload import by_protocol
+from krites_core.reporting.evaluation.workload import by_protocol
 
 
 def main() -> None:

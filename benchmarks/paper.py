@@ -9,9 +9,9 @@ from langchain_core.language_models import SimpleChatModel
 
 from benchmarks import datasets
 from krites_core import Hit, Krites, Policy
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.replay import replay, summarise
-from krites_core.evaluation.workload import by_protocol
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.replay import replay, summarise
+from krites_core.reporting.evaluation.workload import by_protocol
 from krites_langchain import KritesCache
 
 # Outside the model, since a model's state is part of a call's scope.

@@ -25,13 +25,13 @@ from rich.table import Table
 
 from benchmarks import datasets
 from krites_core import Case, Hit, Krites, Policy, Request, Verdict
-from krites_core.chat.prompts import Prompts
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.replay import replay
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload, by_protocol, class_of
-from krites_core.records import Asked, StoredVerdict
+from krites_core.learning.prompts import Prompts
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.replay import replay
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import Workload, by_protocol, class_of
+from krites_core.storage.records import Asked, StoredVerdict
 
 ENTRIES = 25
 WARM_UP, MEASURED, WITH_TWIN = 100, 300, 200

@@ -15,12 +15,12 @@ from urllib.parse import quote
 from benchmarks import datasets
 from krites_core import Curated, Judge, LocalJudge, OnnxEmbedder, Policy, Stats
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.embedders import embedder_named
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.plot import plot
-from krites_core.evaluation.replay import Outcome, policies, replay, summarise
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import NO_ANSWER, Workload, by_protocol
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.plot import plot
+from krites_core.reporting.evaluation.replay import Outcome, policies, replay, summarise
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import NO_ANSWER, Workload, by_protocol
+from krites_core.search.embedders import embedder_named
 
 POLICIES = policies(0.9, 0.02, Policy())
 # The shares of right shortlists that a judge rejects, and of the others that it approves.

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from benchmarks import datasets
 from krites_core import Curated, Krites
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.evaluation.replay import ask_directly
-from krites_core.evaluation.workload import NO_ANSWER
+from krites_core.reporting.evaluation.replay import ask_directly
+from krites_core.reporting.evaluation.workload import NO_ANSWER
 from krites_core.text import normalise
 
 ENTRIES, TRAFFIC, LATER = 25, 1_000, 700

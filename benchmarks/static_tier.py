@@ -17,8 +17,8 @@ import numpy as np
 
 from krites_core import Curated
 from krites_core.audiences import Viewer, labels
-from krites_core.indexes.chroma import ChromaIndex
-from krites_core.records import Keys, wordings
+from krites_core.search.indexes.chroma import ChromaIndex
+from krites_core.storage.records import Keys, wordings
 from krites_core.stores import store_at
 from krites_core.stores.base import Store
 from krites_core.types import Vector

@@ -8,22 +8,22 @@ from krites_core.curation.expanding import Drafts, write_drafts
 from krites_core.curation.faq import Faq, read_faq, write_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.curation.mining import Mined, Proposal, mine, write_proposals
-from krites_core.embedders.onnx import OnnxEmbedder
-from krites_core.embedders.sentence_transformer import SentenceTransformerEmbedder
 from krites_core.errors import AbstentionError, ConfigError, JudgeError, KritesError, StaleEditError
-from krites_core.explanation import Explanation
+from krites_core.facade.explanation import Explanation
 from krites_core.facade.operating import Traffic
-from krites_core.indexes.chroma import ChromaIndex
-from krites_core.judges import ClaudeJudge, LocalJudge, ModelJudge
+from krites_core.facade.teaching import Lesson
+from krites_core.judging.judges import ClaudeJudge, LocalJudge, ModelJudge
 from krites_core.judging.review import Review
+from krites_core.lookup.history import Served
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.stats import Stats
 from krites_core.policy import Policy
-from krites_core.records import Sighting, Sizes
 from krites_core.reporting.report import Report
 from krites_core.request import CuratedFor, Obstacle, Request
-from krites_core.serving.history import Served
-from krites_core.teaching import Lesson
+from krites_core.search.embedders.onnx import OnnxEmbedder
+from krites_core.search.embedders.sentence_transformer import SentenceTransformerEmbedder
+from krites_core.search.indexes.chroma import ChromaIndex
+from krites_core.storage.records import Sighting, Sizes
 from krites_core.types import (
     Case,
     Curated,
@@ -32,6 +32,7 @@ from krites_core.types import (
     Hit,
     Judge,
     Page,
+    Tool,
     Usage,
     Verdict,
     Version,
@@ -77,6 +78,7 @@ __all__ = [
     "Sizes",
     "StaleEditError",
     "Stats",
+    "Tool",
     "Traffic",
     "Usage",
     "Verdict",

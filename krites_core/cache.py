@@ -7,20 +7,20 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Literal, Self
 
-from krites_core.embedders import StoredEmbedder, as_embedder
-from krites_core.embedders.late import default_embedder
 from krites_core.errors import ConfigError
 from krites_core.facade.base import TOOL_TIMEOUT_SECONDS, monitored_store
 from krites_core.facade.curating import Curating, Entries, read_entries
 from krites_core.facade.operating import Operating
 from krites_core.facade.requests import Requests
 from krites_core.facade.reviewing import Reviewing
-from krites_core.indexes.base import Index
-from krites_core.judges import as_judge
+from krites_core.judging.judges import as_judge
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.runtime import Runtime
+from krites_core.search.embedders import StoredEmbedder, as_embedder
+from krites_core.search.embedders.late import default_embedder
+from krites_core.search.indexes.base import Index
 from krites_core.stores import Location, is_address
 from krites_core.types import Embedder, Judge
 

@@ -4,13 +4,22 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeVar
+from numbers import Real
+from typing import Self, TypeVar, cast
 from uuid import UUID
 
 from krites_core.conditions import Audience, known_audience
 from krites_core.errors import ConfigError
 
 T = TypeVar("T")
+
+
+def checked_life(ttl_seconds: object) -> float:
+    """Raises `ConfigError` unless this is a number of seconds. 0 means that nothing is stored."""
+    is_number = isinstance(ttl_seconds, Real) and not isinstance(ttl_seconds, bool)
+    if not (is_number and 0 <= (seconds := cast(float, ttl_seconds)) <= 1e18):
+        raise ConfigError(f"ttl_seconds={ttl_seconds!r} is out of range; use a number, 0 or more")
+    return float(seconds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +29,22 @@ class Caller:
     tenant: str = ""
     cache: bool = True
     audience: Audience | None = field(default=None, kw_only=True, hash=False)
+    ttl_seconds: float | None = field(default=None, kw_only=True)
 
     @staticmethod
     def current() -> "Caller":
         return _current.get()
 
-    def within(self, *, tenant: object = None, cache: bool = True, audience: object = None) -> Self:
-        """The caller inside one more block. Raises `ConfigError` for a bad tenant or audience."""
-        if tenant is None and cache and audience is None:
+    def within(
+        self,
+        *,
+        tenant: object = None,
+        cache: bool = True,
+        audience: object = None,
+        ttl_seconds: object = None,
+    ) -> Self:
+        """The caller inside one more block. Raises `ConfigError` for a value that is unusable."""
+        if tenant is None and cache and audience is None and ttl_seconds is None:
             return self
         if not isinstance(tenant, str | int | UUID | None):
             raise ConfigError(
@@ -35,7 +52,10 @@ class Caller:
             )
         name = self.tenant if tenant is None else str(tenant)
         known = {**(self.audience or {}), **known_audience(audience)}
-        return replace(self, tenant=name, cache=cache and self.cache, audience=known or None)
+        life = self.ttl_seconds if ttl_seconds is None else checked_life(ttl_seconds)
+        return replace(
+            self, tenant=name, cache=cache and self.cache, audience=known or None, ttl_seconds=life
+        )
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -91,12 +111,21 @@ _current = ContextVar("krites_caller", default=_ANYONE)
 
 @contextmanager
 def krites_context(
-    *, tenant: str | int | UUID | None = None, cache: bool = True, audience: Audience | None = None
+    *,
+    tenant: str | int | UUID | None = None,
+    cache: bool = True,
+    audience: Audience | None = None,
+    ttl_seconds: float | None = None,
 ) -> Iterator[None]:
     """Name the tenant and audience of the framework calls in a `with` block, or skip the cache.
+
+    `ttl_seconds` is how long their generated answers are kept; 0 keeps none.
 
     It holds for this thread or task and the tasks it starts. Inner blocks inherit it all, and add
     to the audience. Methods of `Krites` itself take `tenant=` and `audience=` instead.
     """
-    with _current.get().within(tenant=tenant, cache=cache, audience=audience).entered():
+    inner = _current.get().within(
+        tenant=tenant, cache=cache, audience=audience, ttl_seconds=ttl_seconds
+    )
+    with inner.entered():
         yield

@@ -25,7 +25,9 @@ class Policy:
     first_ask: Literal["background", "race", "wait"] = "background"
     wait_seconds: float = 2.0
     turns: Literal["verified", "first", "any"] = "verified"
+    share_answers: bool = False
     share_verdicts: bool = False
+    draft_phrasings: int = 12
     served_capacity: int = 100_000
     capacity: int = 100_000
     ttl_seconds: float | None = 7 * 24 * 3600
@@ -40,12 +42,13 @@ class Policy:
             self._check(name, Real, 0, 1, "a number from 0 to 1")
         for name in ("shortlist", "capacity", "judge_concurrency", "verdict_capacity"):
             self._check(name, Integral, 1, math.inf, "a whole number, 1 or more")
-        for name in ("queue_capacity", "served_capacity"):
+        for name in ("queue_capacity", "served_capacity", "draft_phrasings"):
             self._check(name, Integral, 0, math.inf, "a whole number, 0 or more")
         self._check("wait_seconds", Real, 0, 3_600, "a number from 0 to 3600")
         self._choose("first_ask", "background", "race", "wait")
         self._choose("turns", "verified", "first", "any")
-        self._choose("share_verdicts", False, True)
+        for name in ("guard", "share_answers", "share_verdicts"):
+            self._choose(name, False, True)
         tiny, huge = 1e-9, 1e18
         optional = (
             ("max_error", Real, tiny, 1 - tiny, "a number between 0 and 1"),
@@ -91,6 +94,9 @@ class Policy:
             "shortlist": 1,
             "guard": False,
             "max_error": None,
+            "first_ask": "background",
+            "share_answers": True,
+            "draft_phrasings": 0,
             "ttl_seconds": None,
             "judge_calls_per_day": None,
             "judge_calls_per_second": None,

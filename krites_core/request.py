@@ -8,9 +8,10 @@ from typing import Literal
 from krites_core.conditions import Audience, known_audience
 from krites_core.errors import ConfigError
 from krites_core.text import digest
+from krites_core.types import Tool
 
 CuratedFor = Literal["all"] | Callable[[str], bool] | None
-Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings"]
+Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings", "unseen prompt"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,10 @@ class Request:
     system_prompt: it is added to the scope. Unless `curated_for` accepts it, curated answers are
         served only once the judge has found that they suit it.
     obstacle: what rules out a curated answer. "history" alone does not always: see `Policy.turns`.
+    tools: those that the model may choose to call. A forced call is the obstacle "tools".
+    last_reply: the text of the conversation's latest reply, which is not served again.
+    sent_to: the base URL of the Anthropic API, if this very text is being sent there.
+    ttl_seconds: how long the model's answer is kept, in place of `Policy.ttl_seconds`.
     exact: reuse a generated answer only for the very same question.
     reuse_generated: False serves curated answers alone, and stores nothing.
     shadow: only watching. `begin` returns what would have been served, and counts it as such.
@@ -35,6 +40,10 @@ class Request:
     system_prompt: str = ""
     curated_for: CuratedFor = None
     obstacle: Obstacle | None = None
+    tools: tuple[Tool, ...] = ()
+    last_reply: str = ""
+    sent_to: str = ""
+    ttl_seconds: float | None = None
     exact: bool = False
     reuse_generated: bool = True
     shadow: bool = False

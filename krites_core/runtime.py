@@ -10,25 +10,25 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from krites_core.chat.prompts import Prompts
 from krites_core.curation.catalog import Catalog
-from krites_core.embedders import has_unknown_spread
-from krites_core.embedders.late import MissingEmbedder
 from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
 from krites_core.learning import Learner
+from krites_core.learning.prompt_verdicts import PromptVerdicts
+from krites_core.learning.prompts import Prompts
+from krites_core.lookup.history import History
+from krites_core.lookup.intake import Intake
+from krites_core.lookup.reader import Reader
 from krites_core.monitoring.monitor import Monitor
 from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
-from krites_core.serving import thresholds
-from krites_core.serving.embedding import Embedding
-from krites_core.serving.history import History
-from krites_core.serving.intake import Intake
-from krites_core.serving.prompt_verdicts import PromptVerdicts
-from krites_core.serving.reader import Reader
+from krites_core.search import thresholds
+from krites_core.search.embedders import has_unknown_spread
+from krites_core.search.embedders.late import MissingEmbedder
+from krites_core.search.embedding import Embedding
 from krites_core.stores.base import Setting, Store
 from krites_core.turns import turns
 from krites_core.types import Curated, Embedder, Judge

@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import date
-from typing import Any, Generic, Literal, Protocol, TypeVar, runtime_checkable
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -152,13 +152,21 @@ class Hit:
         return found | {"curated_id": self.curated_id, "hit_id": self.id}
 
 
+class Tool(NamedTuple):
+    """A tool that the app's model could call."""
+
+    name: str
+    description: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
-    """What a judge decides: candidates nearest first, and the system prompt or ""."""
+    """What a judge decides: candidates nearest first, the system prompt or "", and the tools."""
 
     question: str
     candidates: Sequence[Curated]
     instructions: str = ""
+    tools: Sequence[Tool] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)

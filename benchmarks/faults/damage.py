@@ -22,7 +22,7 @@ from benchmarks.faults.rig import (
 )
 from benchmarks.faults.tables import Result
 from krites_core import Krites
-from krites_core.indexes.chroma import ChromaIndex
+from krites_core.search.indexes.chroma import ChromaIndex
 from krites_core.stores.sqlite.database import FILE_NAME
 
 _REQUESTS = 200

@@ -15,9 +15,9 @@ import numpy as np
 from benchmarks.speed.contender import Contender, is_filled, mark_filled
 from benchmarks.speed.workload import ANSWER, Workload, entry
 from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
-from krites_core.keys import keys_of
-from krites_core.records import Asked, Entry
 from krites_core.request import Request
+from krites_core.storage.keys import keys_of
+from krites_core.storage.records import Asked, Entry
 from krites_core.stores import rows
 from krites_core.stores.sqlite.database import FILE_NAME
 from krites_core.stores.sqlite.sql import insert, state

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.speed.workload import THRESHOLD, Workload
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.search.indexes.memory import MemoryIndex
 
 CALLERS = (1, 8, 64)
 _RECALL_QUESTIONS = 1_500

@@ -10,7 +10,7 @@ from krites_core.adapter.racing import Race, RaceLostError
 from krites_core.adapter.runs import RunRecord, check_version
 from krites_core.adapter.shared import shared_krites
 from krites_core.adapter.sources import is_framework
-from krites_core.endings import (
+from krites_core.judging.endings import (
     always_gives_reason,
     field_of,
     finish_reasons,

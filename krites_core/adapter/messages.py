@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from krites_core.adapter.providers import Settings
-from krites_core.chat import is_opening
 from krites_core.context import Caller
+from krites_core.language import is_opening
 from krites_core.request import CuratedFor, Obstacle, Request
 
 _NO_QUESTION = "(no text)"
@@ -67,6 +67,7 @@ class Conversation(NamedTuple):
             exact=self.step or settings.schema,
             reuse_generated=reuse and not (stateful or (settings.acts and not replay_tools)),
             audience=caller.audience,
+            ttl_seconds=caller.ttl_seconds,
         )
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from krites_core.adapter.calls import Answer
-from krites_core.endings import total_usage
 from krites_core.errors import ConfigError
+from krites_core.judging.endings import total_usage
 from krites_core.usage import Usage
 
 

@@ -15,8 +15,8 @@ from urllib.parse import urlsplit
 import typer
 
 from krites_core import ConfigError, Krites, KritesError
-from krites_core.embedders import embedder_named
 from krites_core.reporting.figures import plain as plain
+from krites_core.search.embedders import embedder_named
 
 DEFAULT_STORE = ".krites"
 

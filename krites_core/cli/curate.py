@@ -39,9 +39,9 @@ from krites_core.curation import faq
 from krites_core.curation.changes import Changes
 from krites_core.curation.conflicts import Conflict
 from krites_core.curation.fields import as_record
+from krites_core.curation.files.json_files import json_line
+from krites_core.curation.files.table import listing
 from krites_core.errors import StoreError
-from krites_core.files.json_files import json_line
-from krites_core.files.table import listing
 from krites_core.reporting.figures import plain
 
 

@@ -13,8 +13,8 @@ from krites_core.cli.common import (
     note,
 )
 from krites_core.curation.changes import Difference
-from krites_core.files.table import listing
-from krites_core.files.writing import writable
+from krites_core.curation.files.table import listing
+from krites_core.curation.files.writing import writable
 from krites_core.reporting.figures import plain
 from krites_core.stores import store_at
 

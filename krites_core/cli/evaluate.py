@@ -23,14 +23,14 @@ from krites_core.cli.common import (
 from krites_core.cli.judges import load_judge
 from krites_core.curation.faq import read_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
-from krites_core.embedders import as_embedder
-from krites_core.evaluation import calibration
-from krites_core.evaluation import replay as replaying
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.plot import check_plot_path
-from krites_core.evaluation.plot import plot as draw
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload, by_protocol, with_curated
+from krites_core.reporting.evaluation import calibration
+from krites_core.reporting.evaluation import replay as replaying
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.plot import check_plot_path
+from krites_core.reporting.evaluation.plot import plot as draw
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import Workload, by_protocol, with_curated
+from krites_core.search.embedders import as_embedder
 
 LogArgument = Annotated[Path, typer.Argument(help="Questions in CSV, JSON Lines or Parquet.")]
 CuratedOption = Annotated[

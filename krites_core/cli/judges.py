@@ -7,8 +7,8 @@ import typer
 
 from krites_core.cli.common import load
 from krites_core.errors import ConfigError, require
-from krites_core.judges import ClaudeJudge, LocalJudge, ModelJudge, as_judge, auto_judge
-from krites_core.judges.model import is_model
+from krites_core.judging.judges import ClaudeJudge, LocalJudge, ModelJudge, as_judge, auto_judge
+from krites_core.judging.judges.model import is_model
 from krites_core.types import Judge
 
 JUDGE_NAMES = "auto, claude, claude:MODEL, openai:MODEL, ollama:MODEL, local or module:attribute"

@@ -9,15 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from krites_core import verdicts
 from krites_core.curation.changes import Changes, earlier_ids, plan, with_phrasings
 from krites_core.curation.conflicts import find_conflicts
 from krites_core.curation.faq import Faq
+from krites_core.curation.files.table import listing
 from krites_core.errors import ConfigError, StaleEditError, UnavailableError
-from krites_core.files.table import listing
 from krites_core.monitoring.monitor import log
-from krites_core.records import QueuedCase, applied_key, wordings
-from krites_core.serving.embedding import Embedding
+from krites_core.search.embedding import Embedding
+from krites_core.storage import verdicts
+from krites_core.storage.records import QueuedCase, applied_key, wordings
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector, Version
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from krites_core.audiences import as_audience, labels
 from krites_core.curation.neighbours import near_pairs
-from krites_core.records import wordings
+from krites_core.storage.records import wordings
 from krites_core.text import plain_form
 from krites_core.types import Curated, Vector
 

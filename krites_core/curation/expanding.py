@@ -11,12 +11,12 @@ import numpy as np
 from krites_core.audiences import as_audience, labels
 from krites_core.curation import names
 from krites_core.curation.catalog import Progress
+from krites_core.curation.files.writing import write_rows
 from krites_core.errors import ConfigError, JudgeError
-from krites_core.files.writing import write_rows
-from krites_core.guard import contradiction
-from krites_core.judges import LanguageJudge, as_judge
-from krites_core.records import wordings
-from krites_core.serving.embedding import Embedding
+from krites_core.judging.judges import LanguageJudge, as_judge
+from krites_core.language.guard import contradiction
+from krites_core.search.embedding import Embedding
+from krites_core.storage.records import wordings
 from krites_core.stores.base import Store
 from krites_core.text import flaw, has_words, plain_form
 from krites_core.types import Curated, Usage, Vector

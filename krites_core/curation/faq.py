@@ -7,11 +7,11 @@ from pathlib import Path
 
 from krites_core.curation import names, shapes
 from krites_core.curation.fields import FIELDS, as_record, plain_fields
+from krites_core.curation.files.columns import Column, fold
+from krites_core.curation.files.reading import UNUSED, read_rows
+from krites_core.curation.files.writing import is_grid, write_rows
 from krites_core.curation.gathering import Gatherer
 from krites_core.errors import ConfigError
-from krites_core.files.columns import Column, fold
-from krites_core.files.reading import UNUSED, read_rows
-from krites_core.files.writing import is_grid, write_rows
 from krites_core.types import Curated
 
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from krites_core.audiences import labels
 from krites_core.curation import names, rows
 from krites_core.curation.conflicts import overlap, readerships
+from krites_core.curation.files.row import Row
 from krites_core.errors import ConfigError
-from krites_core.files.row import Row
 from krites_core.text import normalise
 from krites_core.types import Curated
 

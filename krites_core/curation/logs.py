@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from krites_core.curation import names
+from krites_core.curation.files.columns import Column, fold
+from krites_core.curation.files.reading import read_rows
+from krites_core.curation.files.row import Row
 from krites_core.errors import ConfigError
-from krites_core.files.columns import Column, fold
-from krites_core.files.reading import read_rows
-from krites_core.files.row import Row
 
 _JSON_TURNS = re.compile(r'\[\s*\{\s*"(role|from|sender|content)"')
 _NO_CLASS = ("", "-1", "-1.0")

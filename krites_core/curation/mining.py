@@ -11,16 +11,16 @@ import numpy as np
 
 from krites_core.curation import names
 from krites_core.curation.catalog import Progress
+from krites_core.curation.files.writing import write_rows
 from krites_core.curation.grouping import group
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.embedders import as_embedder
 from krites_core.errors import ConfigError
-from krites_core.files.writing import write_rows
-from krites_core.guard import doubt
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.language.guard import doubt
 from krites_core.policy import Policy
-from krites_core.records import Neighbour, wordings
-from krites_core.serving.embedding import Embedding
+from krites_core.search.embedders import as_embedder
+from krites_core.search.embedding import Embedding
+from krites_core.search.indexes.memory import MemoryIndex
+from krites_core.storage.records import Neighbour, wordings
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, has_words, normalise
 from krites_core.types import Curated, Embedder, Vector
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from krites_core.curation import names
 from krites_core.curation.fields import audience_values, parse_audience
+from krites_core.curation.files.columns import fold
+from krites_core.curation.files.row import Row
+from krites_core.curation.files.table import is_blank, listing
 from krites_core.curation.logs import first_exchange, goes_on, is_conversation
 from krites_core.errors import ConfigError
-from krites_core.files.columns import fold
-from krites_core.files.row import Row
-from krites_core.files.table import is_blank, listing
 
 _YES = frozenset(["yes", "y", "x", "true", "1", "ok", "accept", "accepted"])
 _NO = frozenset(["no", "n", "false", "0"])

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from krites_core.curation import names
+from krites_core.curation.files.records import Placed
+from krites_core.curation.files.table import FileFault, is_blank, listing
 from krites_core.curation.logs import first_exchange, is_conversation
-from krites_core.files.records import Placed
-from krites_core.files.table import FileFault, is_blank, listing
 
 Load = Callable[[Path], Any]
 

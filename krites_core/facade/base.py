@@ -5,10 +5,10 @@ from numbers import Integral
 
 from krites_core.conditions import Audience
 from krites_core.errors import ConfigError
-from krites_core.indexes.base import Index
 from krites_core.monitoring.monitor import Monitor
 from krites_core.request import Request
 from krites_core.runtime import Runtime
+from krites_core.search.indexes.base import Index
 from krites_core.stores import Location, store_at
 from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, flaw

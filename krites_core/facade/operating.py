@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from krites_core.conditions import Audience
-from krites_core.embedders import as_embedder
 from krites_core.errors import KritesError
 from krites_core.facade.base import (
     TOOL_TIMEOUT_SECONDS,
@@ -18,11 +17,12 @@ from krites_core.facade.base import (
     monitored_store,
     usable,
 )
-from krites_core.keys import keys_of
 from krites_core.learning import estimate_errors
 from krites_core.monitoring.stats import Stats, summarise
-from krites_core.records import Sighting, Sizes
 from krites_core.request import Request
+from krites_core.search.embedders import as_embedder
+from krites_core.storage.keys import keys_of
+from krites_core.storage.records import Sighting, Sizes
 from krites_core.stores import Location
 from krites_core.stores.base import ERA
 from krites_core.text import checked_name, normalise

@@ -8,12 +8,12 @@ from concurrent.futures import Future, wait
 from cachetools import TTLCache
 
 from krites_core.conditions import Audience
-from krites_core.engine import Engine, Pending
 from krites_core.facade.base import Facade
 from krites_core.forks import ForkAware
+from krites_core.lookup.bursts import Bursts
+from krites_core.lookup.engine import Engine, Pending
+from krites_core.lookup.offload import Offload
 from krites_core.request import Request
-from krites_core.serving.bursts import Bursts
-from krites_core.serving.offload import Offload
 from krites_core.types import Hit, Usage
 
 _MAX_RACES = 1_024

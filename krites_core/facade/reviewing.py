@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from krites_core.conditions import Audience
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.errors import ConfigError, KritesError
-from krites_core.explanation import Explanation, explain
 from krites_core.facade.base import Facade, as_request, count, usable
-from krites_core.hit_ids import is_hit_id
-from krites_core.judges import as_judge
+from krites_core.facade.explanation import Explanation, explain
+from krites_core.facade.teaching import Lesson, Teacher
+from krites_core.judging.judges import as_judge
 from krites_core.judging.review import Review
-from krites_core.records import QueuedCase
+from krites_core.lookup.history import Served
 from krites_core.request import Request
-from krites_core.serving.history import Served
-from krites_core.teaching import Lesson, Teacher
+from krites_core.storage.hit_ids import is_hit_id
+from krites_core.storage.records import QueuedCase
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
 from krites_core.types import Page, Verdict
 

@@ -8,7 +8,7 @@ import json
 from contextvars import ContextVar
 
 from krites_core.context import Caller
-from krites_core.judges.failures import UnusableReplyError
+from krites_core.judging.judges.failures import UnusableReplyError
 from krites_core.types import Case, Judge, Verdict
 
 _inside = ContextVar("krites_inside_judge", default=False)

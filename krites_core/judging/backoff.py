@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from krites_core.errors import JudgeError
-from krites_core.judges.failures import UnusableReplyError
+from krites_core.judging.judges.failures import UnusableReplyError
 
 _log = logging.getLogger("krites")
 

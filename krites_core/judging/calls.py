@@ -6,12 +6,12 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from krites_core.errors import AbstentionError, JudgeError, KritesError
-from krites_core.judges.failures import FutileError, RefusalError
 from krites_core.judging.asking import ask
 from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, retry_delay
+from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
-from krites_core.records import Claim
+from krites_core.storage.records import Claim
 from krites_core.turns import turns
 from krites_core.types import Case, Judge
 

@@ -9,7 +9,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from krites_core.records import FOR_PEOPLE, Asked, QueuedCase
+from krites_core.storage.records import FOR_PEOPLE, Asked, QueuedCase
 
 COMPARED = 300
 """How many misses, the likeliest to be approved, are compared with each other and with verdicts."""

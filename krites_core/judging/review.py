@@ -8,11 +8,11 @@ from krites_core.audiences import Viewer, as_audience, may_see
 from krites_core.errors import ConfigError, StoreError
 from krites_core.judging import order
 from krites_core.judging.shortlist import Shortlist
-from krites_core.records import PERSON, Asked, QueuedCase, StoredVerdict, Why
+from krites_core.storage.records import PERSON, Asked, QueuedCase, StoredVerdict, Why
+from krites_core.storage.verdicts import weight
 from krites_core.stores.complaints import end_review
 from krites_core.text import checked_name
 from krites_core.types import Curated, Verdict
-from krites_core.verdicts import weight
 
 _PAGE = 100
 

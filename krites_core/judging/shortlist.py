@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from krites_core import verdicts
 from krites_core.audiences import Viewer, may_see, precedence
-from krites_core.keys import keys_of
 from krites_core.learning import Assessment, Learner
 from krites_core.policy import Policy
-from krites_core.records import (
+from krites_core.request import Request
+from krites_core.storage import verdicts
+from krites_core.storage.keys import keys_of
+from krites_core.storage.records import (
     PERSON,
     Asked,
     Claim,
@@ -22,7 +23,6 @@ from krites_core.records import (
     revision,
     wordings,
 )
-from krites_core.request import Request
 from krites_core.stores.base import Store
 from krites_core.text import digest
 from krites_core.types import Curated, Verdict

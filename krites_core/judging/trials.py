@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from krites_core.judging.review import Review
-from krites_core.records import PERSON
+from krites_core.storage.records import PERSON
 from krites_core.text import normalise
 from krites_core.types import Case, Curated, Embedder
 

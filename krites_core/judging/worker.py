@@ -21,7 +21,7 @@ from krites_core.judging.backoff import Backoff, steady
 from krites_core.judging.calls import Call, CallRunner
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
-from krites_core.records import Wait
+from krites_core.storage.records import Wait
 from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0

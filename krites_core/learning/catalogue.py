@@ -13,7 +13,7 @@ from krites_core.audiences import Viewer, may_see
 from krites_core.learning.forecast import words_of
 from krites_core.learning.scale import Scale, measure
 from krites_core.learning.variants import Variants, variants_by_id
-from krites_core.records import answer_mark, topic, wordings
+from krites_core.storage.records import answer_mark, topic, wordings
 from krites_core.stores.base import Store
 from krites_core.types import Curated, Vector
 

@@ -12,7 +12,7 @@ import numpy as np
 from krites_core.learning.curve import JUDGE_ERRORS, Fit, bin_of, curves
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.policy import Policy
-from krites_core.records import StoredVerdict
+from krites_core.storage.records import StoredVerdict
 from krites_core.stores.base import Store
 from krites_core.types import Estimate, Origin
 

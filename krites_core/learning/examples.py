@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from krites_core.learning.forecast import Forecast
-from krites_core.records import PERSON, StoredVerdict
+from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.types import Vector
 
 _MAX_QUESTION_CHARS = 300

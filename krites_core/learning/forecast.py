@@ -8,7 +8,7 @@ import re
 from enum import IntEnum
 from typing import NamedTuple
 
-from krites_core.records import PERSON, StoredVerdict
+from krites_core.storage.records import PERSON, StoredVerdict
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"

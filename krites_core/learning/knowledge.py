@@ -11,7 +11,7 @@ from krites_core.learning.evidence import Evidence
 from krites_core.learning.examples import Examples, example_of, teaches
 from krites_core.learning.forecast import Forecast, Trial
 from krites_core.policy import Policy
-from krites_core.records import Asked, StoredVerdict
+from krites_core.storage.records import Asked, StoredVerdict
 
 MAX_PER_POOL = 10_000
 """Every lookup searches all of a pool's examples."""

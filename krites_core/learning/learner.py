@@ -24,7 +24,7 @@ from krites_core.learning.neighbourhood import Neighbourhood
 from krites_core.learning.prediction import Assessment, Prediction, predict
 from krites_core.learning.selection import Selection, select
 from krites_core.policy import Policy
-from krites_core.records import Asked, Neighbour
+from krites_core.storage.records import Asked, Neighbour
 from krites_core.stores.base import Store
 from krites_core.types import Hit
 

@@ -9,7 +9,7 @@ from krites_core.learning.catalogue import Catalogue, Listing
 from krites_core.learning.evidence import Evidence
 from krites_core.learning.examples import Example
 from krites_core.learning.kernel import RIDGE, Kernel, lead, nearest
-from krites_core.records import Neighbour
+from krites_core.storage.records import Neighbour
 from krites_core.types import Vector
 
 ENOUGH_EXAMPLES = 3

@@ -7,7 +7,7 @@ from krites_core.learning.evidence import AUDIT_LEVEL, HOLD_LEVEL, Evidence
 from krites_core.learning.forecast import Forecast, words_of
 from krites_core.learning.kernel import lead
 from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
-from krites_core.records import Asked
+from krites_core.storage.records import Asked
 from krites_core.types import Curated
 
 # Below this the judge would almost surely find no answer.

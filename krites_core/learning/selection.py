@@ -4,7 +4,7 @@ import zlib
 from typing import NamedTuple
 
 from krites_core.learning.prediction import Assessment, Prediction
-from krites_core.records import Asked
+from krites_core.storage.records import Asked
 from krites_core.text import digest
 from krites_core.types import Hit
 

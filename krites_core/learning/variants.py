@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from krites_core.audiences import Viewer, labels, may_see
-from krites_core.records import topic
+from krites_core.storage.records import topic
 from krites_core.types import Curated
 
 

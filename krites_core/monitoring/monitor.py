@@ -13,8 +13,8 @@ from krites_core.errors import ConfigError, JudgeError, describe
 from krites_core.forks import ForkAware
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.stats import FIXES, latency_bucket
-from krites_core.records import QueuedCase
 from krites_core.request import Request
+from krites_core.storage.records import QueuedCase
 from krites_core.stores.base import Counts, Store
 from krites_core.types import Hit, Usage, Verdict
 

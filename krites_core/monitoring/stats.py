@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
-from krites_core.records import Sizes
+from krites_core.storage.records import Sizes
 from krites_core.stores.base import Counts
 from krites_core.types import Estimate
 

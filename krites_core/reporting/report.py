@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from krites_core.errors import UnavailableError
 from krites_core.monitoring.prices import Money, Prices, money
 from krites_core.monitoring.stats import Stats
-from krites_core.records import Sighting
+from krites_core.storage.records import Sighting
 from krites_core.text import has_words, normalise
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from krites_core.errors import ConfigError
-from krites_core.indexes.base import Index
+from krites_core.search.indexes.base import Index
 from krites_core.stores.base import OnFault, Store
 
 Location = str | os.PathLike[str]

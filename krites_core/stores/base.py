@@ -15,7 +15,7 @@ from typing import Literal, Protocol, TypeVar, get_args
 from krites_core.audiences import Labels, Viewer
 from krites_core.errors import ConfigError, StaleEditError, StoreError, UnavailableError
 from krites_core.policy import Policy
-from krites_core.records import (
+from krites_core.storage.records import (
     Asked,
     Claim,
     Entry,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from krites_core.policy import Policy
-from krites_core.records import Wait
+from krites_core.storage.records import Wait
 from krites_core.stores.base import DAY_SECONDS
 
 DAYS_KEPT = 7

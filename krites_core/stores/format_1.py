@@ -6,7 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from krites_core.records import PERSON, QueuedCase, StoredVerdict, answer_mark, form, revision
+from krites_core.storage.records import (
+    PERSON,
+    QueuedCase,
+    StoredVerdict,
+    answer_mark,
+    form,
+    revision,
+)
 from krites_core.stores import rows
 from krites_core.types import Curated
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from krites_core.records import Entry
+from krites_core.storage.records import Entry
 
 
 def nearest_of_each(

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from krites_core import audiences
-from krites_core.records import (
+from krites_core.storage.records import (
     Asked,
     Entry,
     Feedback,

@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from krites_core.audiences import Labels, Viewer, may_see, precedence
-from krites_core.records import Neighbour
+from krites_core.storage.records import Neighbour
 from krites_core.stores import rows
 from krites_core.stores.base import OnFault, batches
 from krites_core.stores.shelves import EVERY_ENTRY, OPEN, Shapes

@@ -11,10 +11,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from krites_core.embedders import can_read
 from krites_core.errors import ConfigError, StoreError
 from krites_core.policy import Policy
-from krites_core.records import (
+from krites_core.search.embedders import can_read
+from krites_core.storage.records import (
     PERSON,
     Entry,
     QueuedCase,

@@ -4,9 +4,9 @@ from collections import Counter
 import pytest
 
 from krites_core import Policy
-from krites_core.chat import prompts as module
-from krites_core.chat.prompts import Prompts
-from krites_core.records import Asked, StoredVerdict
+from krites_core.learning import prompts as module
+from krites_core.learning.prompts import Prompts
+from krites_core.storage.records import Asked, StoredVerdict
 
 FIRST = ["Anna", "Bo", "Chidi", "Dara", "Émile", "Farah", "Gus", "Hana", "Ivo", "Jun", "Kofi"]
 LAST = ["", " Meyer", " O'Neil", " van der Berg", " Ruiz-Soto", " Li"]

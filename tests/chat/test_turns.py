@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core.chat import is_opening, leans_on_earlier_turns
+from krites_core.language import is_opening, leans_on_earlier_turns
 
 COURTESIES = [
     "hi", "Hiii!!", "Good morning, team :)", "hey there 👋🏽", "🙏", "Thanks a lot for the help!",

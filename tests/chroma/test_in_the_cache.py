@@ -141,7 +141,7 @@ def test_a_folder_refuses_a_forked_child_and_a_second_process(start, tmp_path, c
         krites.close()
 
     in_a_fork(work)
-    code = "from krites_core.indexes.chroma import ChromaIndex; ChromaIndex('index').open('x', 30)"
+    code = "from krites_core import ChromaIndex; ChromaIndex('index').open('x', 30)"
     second = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "belongs to another process" in second.stderr
     with pytest.raises(ConfigError, match="chroma run"):

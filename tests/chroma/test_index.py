@@ -8,7 +8,7 @@ import pytest
 
 from krites_core import ChromaIndex, ConfigError
 from krites_core.errors import StoreError, UnavailableError
-from krites_core.indexes import chroma
+from krites_core.search.indexes import chroma
 
 ROWS = np.random.default_rng(0).standard_normal((2_000, 128), dtype=np.float32)
 ROWS /= np.linalg.norm(ROWS, axis=1, keepdims=True)

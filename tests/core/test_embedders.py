@@ -10,9 +10,9 @@ from huggingface_hub import constants, hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
-from krites_core.embedders import fusion, onnx, preparation, sessions
-from krites_core.embedders.tokenizer import Tokenizer
-from krites_core.serving.embedding import Embedding
+from krites_core.search.embedders import fusion, onnx, preparation, sessions
+from krites_core.search.embedders.tokenizer import Tokenizer
+from krites_core.search.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
 
 TEMPLATE = "Answer as our resort's concierge, politely and in full sentences. " * 300

@@ -3,8 +3,8 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from krites_core.indexes.base import GROUP_BITS
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.search.indexes.base import GROUP_BITS
+from krites_core.search.indexes.memory import MemoryIndex
 
 
 def unit(rows):

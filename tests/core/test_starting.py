@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core import Curated, Krites, Policy, Request, Usage
-from krites_core.embedders import late, onnx
+from krites_core.search.embedders import late, onnx
 from krites_core.text import normalise
 from tests.core.faq import HONEY, LOOSE, origin
 from tests.redis_server import wait_until

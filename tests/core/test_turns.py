@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from krites_core import engine, runtime
+from krites_core import runtime
 from krites_core.judging import calls
+from krites_core.lookup import engine
 from krites_core.turns import Turns
 from tests.core.faq import HONEY, LOOSE, policy
 

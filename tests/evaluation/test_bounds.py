@@ -1,6 +1,6 @@
 import numpy as np
 
-from krites_core.evaluation.bounds import loosest_cut
+from krites_core.reporting.evaluation.bounds import loosest_cut
 
 
 def test_a_few_right_answers_show_no_small_error_rate():

@@ -2,9 +2,9 @@ import pytest
 
 from krites_core import ConfigError, Curated, KritesError, Verdict
 from krites_core.curation.logs import LoggedQuestion as Row
-from krites_core.evaluation.calibration import calibrate
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload
+from krites_core.reporting.evaluation.calibration import calibrate
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import Workload
 
 
 def pairs(embedder, kind, count, cosine, *, same):

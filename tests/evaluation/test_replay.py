@@ -2,10 +2,10 @@ import pytest
 
 from krites_core import ConfigError, Curated, JudgeError, KritesError, Policy
 from krites_core.curation.logs import LoggedQuestion as Row
-from krites_core.evaluation.oracle import Oracle
-from krites_core.evaluation.replay import policies, replay, summarise
-from krites_core.evaluation.vectors import Remembering
-from krites_core.evaluation.workload import Workload, by_protocol, with_curated
+from krites_core.reporting.evaluation.oracle import Oracle
+from krites_core.reporting.evaluation.replay import policies, replay, summarise
+from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.reporting.evaluation.workload import Workload, by_protocol, with_curated
 from krites_core.types import Case
 from tests.learning.topics import TOPICS, TopicEmbedder, entries, questions, topic_of
 

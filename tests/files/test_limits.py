@@ -5,7 +5,7 @@ import pytest
 
 from krites_core import ConfigError
 from krites_core.curation.faq import read_faq
-from krites_core.files import limits
+from krites_core.curation.files import limits
 
 
 def refused(name, text, message):

@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core.guard import doubt_learned
+from krites_core.language.guard import doubt_learned
 
 LOCK = ["How do I lock my card?", "I want to freeze my card", "lock card"]
 BAGS = ["What is the fee for 2 bags?", "How much are two bags?", "price of extra luggage"]

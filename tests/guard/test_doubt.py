@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core.guard import doubt
+from krites_core.language.guard import doubt
 
 DIFFERENT = {
     "number": [

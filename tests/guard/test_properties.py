@@ -1,9 +1,9 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from krites_core.guard import doubt, doubt_learned
-from krites_core.guard.checks import Reason
-from krites_core.guard.english.vocabulary import GRAMMAR
+from krites_core.language.guard import doubt, doubt_learned
+from krites_core.language.guard.checks import Reason
+from krites_core.language.guard.english.vocabulary import GRAMMAR
 
 REASONS = {None, *(reason.value for reason in Reason)}
 OTHERS = ["paid", "get", "use", "not", "or", "turn", "off", "Kim's", "2", "ten", "$5"]

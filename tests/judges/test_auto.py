@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from krites_core import ClaudeJudge
-from krites_core.judges import auto_judge
+from krites_core.judging.judges import auto_judge
 
 pytestmark = pytest.mark.usefixtures("api")
 
@@ -19,7 +19,7 @@ def profiles(tmp_path):
 
 def test_without_credentials_the_sdk_is_not_even_imported():
     code = (
-        "import sys; from krites_core.judges import auto_judge;"
+        "import sys; from krites_core.judging.judges import auto_judge;"
         "print(auto_judge(), 'anthropic' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "None False\n"

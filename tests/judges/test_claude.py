@@ -8,7 +8,7 @@ from anthropic.lib.credentials import AccessToken
 
 from krites_core import Case, ClaudeJudge, ConfigError, Curated, JudgeError, Usage, Verdict
 from krites_core.errors import AbstentionError
-from krites_core.judges.prompt import MAX_PROMPT_CHARS, RUBRIC
+from krites_core.judging.judges.prompt import MAX_PROMPT_CHARS, RUBRIC
 from tests.loopback import Hang, Raw, error, reply, thinking, tool_use
 
 LOCK = Curated("How do I lock my card?", "Switch on Lock.", "lock", phrasings=["Freeze my card"])

@@ -9,9 +9,9 @@ from langchain_core.runnables import RunnableLambda
 from llama_index.core.llms import MockLLM
 
 from krites_core import Case, ConfigError, Curated, JudgeError, Verdict
-from krites_core.judges import ModelJudge, as_judge
-from krites_core.judges.failures import FutileError, RefusalError
-from krites_core.judges.prompt import RUBRIC
+from krites_core.judging.judges import ModelJudge, as_judge
+from krites_core.judging.judges.failures import FutileError, RefusalError
+from krites_core.judging.judges.prompt import RUBRIC
 from krites_langchain import KritesCache, KritesRunnable
 from krites_llamaindex import KritesLLM
 from tests.loopback import error, reply, tool_use

@@ -1,7 +1,7 @@
 import numpy as np
 
 from krites_core.judging.order import for_people
-from krites_core.records import Asked, QueuedCase
+from krites_core.storage.records import Asked, QueuedCase
 
 
 def case(key, direction=None, *, tenant="", weight=0.5, **fields):

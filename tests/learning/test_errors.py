@@ -10,7 +10,7 @@ from krites_core import Verdict
 from krites_core.learning.curve import Fit
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.learning.scale import STARTING_MARGIN
-from krites_core.records import Asked, StoredVerdict
+from krites_core.storage.records import Asked, StoredVerdict
 from tests.learning.topics import ask, by_topic, entries, explained, questions, topic_of
 
 

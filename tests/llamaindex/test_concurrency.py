@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from krites_core import ConfigError
-from krites_core.serving import bursts
+from krites_core.lookup import bursts
 from krites_llamaindex import KritesLLM, KritesQueryEngine, krites_context
 from tests.llamaindex.fakes import LOCK, RIVER, WAYS, ask, query, turns
 

@@ -126,7 +126,8 @@ def test_faults_stay_on_their_own_side(krites, model, index):
 
 def test_pieces_given_no_krites_share_one_that_is_open(model, index, embedder, monkeypatch):
     monkeypatch.setattr(
-        "krites_core.embedders.onnx.OnnxEmbedder.embed", lambda _, texts: embedder.embed(texts)
+        "krites_core.OnnxEmbedder.embed",
+        lambda _, texts: embedder.embed(texts),
     )
     with KritesLLM(model).krites as shared:
         assert KritesCallbackHandler().krites is shared

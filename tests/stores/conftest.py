@@ -1,6 +1,6 @@
 import pytest
 
-from krites_core.indexes.chroma import ChromaIndex
+from krites_core.search.indexes.chroma import ChromaIndex
 from krites_core.stores import store_at
 from tests.stores.records import WIDTH
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from krites_core import Curated, Policy
 from krites_core.audiences import labels
-from krites_core.records import (
+from krites_core.storage.records import (
     Asked,
     Entry,
     Feedback,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from krites_core import Usage
-from krites_core.records import Asked, Entry
+from krites_core.storage.records import Asked, Entry
 from tests.stores.records import NOW, POLICY, entry, found, keys, near, probe, put, vector
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core.errors import StaleEditError
-from krites_core.records import PERSON
+from krites_core.storage.records import PERSON
 from krites_core.stores.base import MAX_RETIRED, MAX_VERSIONS
 from krites_core.types import Page, Version
 from tests.stores.records import (

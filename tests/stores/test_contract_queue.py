@@ -1,6 +1,6 @@
 from dataclasses import replace
 
-from krites_core.records import Claim, Wait
+from krites_core.storage.records import Claim, Wait
 from krites_core.stores.base import DAY_SECONDS
 from tests.stores.records import NOW, POLICY, case, claim, enqueue, keys, probe, settle, verdict
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from krites_core.records import PERSON, Claim, Wait
+from krites_core.storage.records import PERSON, Claim, Wait
 from krites_core.stores.base import DAY_SECONDS
 from tests.stores.records import (
     NOW,

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core.audiences import labels
-from krites_core.records import PERSON, Opinion, Sighting, Sizes, Wait, revision
+from krites_core.storage.records import PERSON, Opinion, Sighting, Sizes, Wait, revision
 from krites_core.stores.base import COUNTS_KEPT_SECONDS, MAX_SIGHTINGS
 from tests.stores.records import (
     NOW,

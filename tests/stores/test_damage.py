@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from krites_core.errors import StoreError
-from krites_core.indexes.chroma import ChromaIndex
-from krites_core.records import Wait
+from krites_core.search.indexes.chroma import ChromaIndex
+from krites_core.storage.records import Wait
 from krites_core.stores.sqlite.database import FILE_NAME
 from tests.stores.records import (
     NOW,

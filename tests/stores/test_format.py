@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 from krites_core import Curated, Krites, Policy, Request
-from krites_core.records import answer_mark, applied_key
+from krites_core.storage.records import answer_mark, applied_key
 from krites_core.stores import store_at
 from krites_core.stores.redis.link import Link
 from krites_core.stores.sqlite import migration

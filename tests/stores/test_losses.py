@@ -10,7 +10,7 @@ import pytest
 from krites_core import ConfigError, Curated, Krites, KritesError, Policy, Request
 from krites_core.curation.catalog import Catalog
 from krites_core.errors import StoreError, UnavailableError
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.stores.sqlite.database import FILE_NAME
 from tests.redis_server import wait_until
 from tests.stores.records import NOW, case, curate, enqueue, faq, probe, vector

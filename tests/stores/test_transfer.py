@@ -2,7 +2,7 @@ import pytest
 
 from krites_core import ConfigError, Curated, Krites
 from krites_core.errors import StoreError
-from krites_core.records import PERSON, Sighting, applied_key
+from krites_core.storage.records import PERSON, Sighting, applied_key
 from krites_core.stores import transfer
 from tests.stores.records import (
     NOW,

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from krites_core.policy import Policy
-from krites_core.records import Entry
+from krites_core.storage.records import Entry
 from krites_core.stores import rows
 from krites_core.stores.base import batches
 from krites_core.stores.ranking import nearest_of_each

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from krites_core.records import QueuedCase, applied_key, wordings
+from krites_core.storage.records import QueuedCase, applied_key, wordings
 from krites_core.stores import format_1, rows
 from krites_core.stores.base import FORMAT_VERSION, OnFault, StoreLostError, batches
 from krites_core.stores.redis.dynamic import question_key

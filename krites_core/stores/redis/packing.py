@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any
 
-from krites_core.records import wordings
+from krites_core.storage.records import wordings
 from krites_core.stores import rows
 from krites_core.types import Curated, Vector
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal, cast
 
 from krites_core.policy import Policy
-from krites_core.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
+from krites_core.storage.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
 from krites_core.stores import rows
 from krites_core.stores.base import URGENCY, batches, held
 from krites_core.stores.budget import Spent, allow_call, day_of

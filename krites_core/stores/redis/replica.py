@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from krites_core.forks import ForkAware
-from krites_core.indexes.base import GROUP_BITS
-from krites_core.indexes.memory import MemoryIndex
-from krites_core.records import wordings
+from krites_core.search.indexes.base import GROUP_BITS
+from krites_core.search.indexes.memory import MemoryIndex
+from krites_core.storage.records import wordings
 from krites_core.stores import rows
 from krites_core.stores.base import OnFault
 from krites_core.stores.redis.link import Link

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from krites_core.records import Feedback, ServedRow, Sighting, owner
+from krites_core.storage.records import Feedback, ServedRow, Sighting, owner
 from krites_core.stores import rows as codec
 from krites_core.stores.base import batches
 from krites_core.stores.redis.keyspace import Keyspace

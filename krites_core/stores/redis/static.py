@@ -16,7 +16,7 @@ from contextlib import suppress
 from typing import Any
 
 from krites_core.errors import KritesError, StoreError
-from krites_core.records import revision, wordings
+from krites_core.storage.records import revision, wordings
 from krites_core.stores import rows
 from krites_core.stores.base import OnFault, batches, stale_edit
 from krites_core.stores.redis.keyspace import Keyspace

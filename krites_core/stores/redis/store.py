@@ -13,7 +13,7 @@ from typing import Any
 
 from krites_core.audiences import Labels, Viewer
 from krites_core.errors import StoreError
-from krites_core.records import Keys, Probe, Sizes, owner
+from krites_core.storage.records import Keys, Probe, Sizes, owner
 from krites_core.stores.base import (
     AFTER_A_LOSS,
     COUNTS_KEPT_SECONDS,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, QueuedCase, StoredVerdict
+from krites_core.storage.records import PERSON, Claim, Entry, QueuedCase, StoredVerdict
 from krites_core.stores import rows
 from krites_core.stores.redis.dynamic import entry_arguments
 from krites_core.stores.redis.keyspace import Keyspace

@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Sequence
 
 from krites_core.policy import Policy
-from krites_core.records import Entry
+from krites_core.storage.records import Entry
 from krites_core.stores import rows
 from krites_core.stores.base import DamagedError, batches
 from krites_core.stores.ranking import nearest_of_each

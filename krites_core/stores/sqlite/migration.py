@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from krites_core.records import QueuedCase, applied_key
+from krites_core.storage.records import QueuedCase, applied_key
 from krites_core.stores import format_1, rows
 from krites_core.stores.sqlite.queue import add_case
 from krites_core.stores.sqlite.sql import create_tables, increase, insert, scalar, state

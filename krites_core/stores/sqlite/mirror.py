@@ -14,8 +14,8 @@ import numpy as np
 
 from krites_core.errors import StoreError, UnavailableError
 from krites_core.forks import ForkAware
-from krites_core.indexes.base import GROUP_BITS, LEADING_ROWS, Index, nearest_of_groups
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.search.indexes.base import GROUP_BITS, LEADING_ROWS, Index, nearest_of_groups
+from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.stores.base import DamagedError, OnFault
 from krites_core.stores.sqlite.database import Database
 from krites_core.types import Vector

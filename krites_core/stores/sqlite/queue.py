@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
 
 from krites_core.policy import Policy
-from krites_core.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
+from krites_core.storage.records import FOR_PEOPLE, Asked, Claim, QueuedCase, Wait
 from krites_core.stores import rows
 from krites_core.stores.base import FURTHEST_DUE_SECONDS, URGENCY, batches, held
 from krites_core.stores.budget import DAYS_KEPT, Spent, allow_call, day_of

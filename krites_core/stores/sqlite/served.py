@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from krites_core.records import Feedback, ServedRow, Sighting
+from krites_core.storage.records import Feedback, ServedRow, Sighting
 from krites_core.stores import rows as codec
 from krites_core.stores.base import MAX_FEEDBACK, MAX_SIGHTINGS
 from krites_core.stores.sqlite.sql import AMONG, insert, insert_all, keep_latest, listed, scalar

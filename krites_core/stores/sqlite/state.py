@@ -6,7 +6,7 @@ Its counters are worked out from the other tables, and its settings are also in 
 from contextlib import suppress
 
 from krites_core.errors import StoreError
-from krites_core.indexes.base import GROUP_BITS
+from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.stores.base import DamagedError, OnFault
 from krites_core.stores.sqlite.database import Database
 from krites_core.stores.sqlite.sql import abandon_table, scalar

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from krites_core.indexes.base import GROUP_BITS
-from krites_core.records import revision, wordings
+from krites_core.search.indexes.base import GROUP_BITS
+from krites_core.storage.records import revision, wordings
 from krites_core.stores import rows
 from krites_core.stores.base import MAX_RETIRED, MAX_VERSIONS, SPARE_APPLIED, stale_edit
 from krites_core.stores.shelves import RESTRICTED, Shapes, filing

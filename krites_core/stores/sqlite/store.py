@@ -5,7 +5,7 @@ from pathlib import Path
 
 from krites_core.audiences import Labels, Viewer
 from krites_core.errors import StoreError
-from krites_core.records import Keys, Probe, Sizes, StoredVerdict, owner
+from krites_core.storage.records import Keys, Probe, Sizes, StoredVerdict, owner
 from krites_core.stores import rows
 from krites_core.stores.base import AFTER_A_LOSS, COUNTS_KEPT_SECONDS, Counts, DamagedError, Setting
 from krites_core.stores.sqlite.database import FILE_NAME

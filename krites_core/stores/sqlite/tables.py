@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from krites_core.errors import StoreError, UnavailableError
-from krites_core.indexes.base import Index
-from krites_core.indexes.memory import MemoryIndex
+from krites_core.search.indexes.base import Index
+from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.stores import rows
 from krites_core.stores.base import DamageCount, OnFault
 from krites_core.stores.buffer import AskBuffer

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping
 
 from krites_core.policy import Policy
-from krites_core.records import PERSON, Claim, Entry, QueuedCase, StoredVerdict
+from krites_core.storage.records import PERSON, Claim, Entry, QueuedCase, StoredVerdict
 from krites_core.stores import rows
 from krites_core.stores.sqlite.dynamic import DynamicTier
 from krites_core.stores.sqlite.queue import Queue

@@ -1,0 +1,10 @@
+"""The judges that come with Krites. Importing them loads no SDK and no model."""
+
+from krites_core.judging.judges.auto import auto_judge
+from krites_core.judging.judges.claude import ClaudeJudge
+from krites_core.judging.judges.given import as_judge
+from krites_core.judging.judges.language import LanguageJudge
+from krites_core.judging.judges.local import LocalJudge
+from krites_core.judging.judges.model import ModelJudge
+
+__all__ = ["ClaudeJudge", "LanguageJudge", "LocalJudge", "ModelJudge", "as_judge", "auto_judge"]

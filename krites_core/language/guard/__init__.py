@@ -1,0 +1,84 @@
+"""The guard: vetoes a match between two questions that look alike but ask different things.
+
+A text is first read into a `Reading`, by the rules of English or, failing that, by the few that
+hold in any language. The checks compare readings and know no language. A reason is a fixed phrase
+that never quotes either text.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from krites_core.language.guard import any_language, english
+from krites_core.language.guard.checks import Reason, against_entry, between, edits_common_ground
+from krites_core.language.guard.reading import Kind, Reading
+from krites_core.language.guard.tokens import LONGEST, differing_parts, is_same_text, tokenize
+
+__all__ = ["contradiction", "doubt", "doubt_learned"]
+
+
+def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
+    """Why the answer to `stored` may not answer `asked`, or None.
+
+    This is the check for a match that rests on similarity alone. `approved` are other wordings
+    known to have the same answer: a plain word that one of them uses is no doubt.
+    """
+    if asked == stored:
+        return None
+    verbatim = english.works_on_text(asked) and english.works_on_text(stored)
+    asked, stored = differing_parts(english.with_stops(asked), english.with_stops(stored))
+    if verbatim:
+        return None if asked == stored else Reason.PASSAGE.value
+    if max(len(asked), len(stored)) > LONGEST:
+        return Reason.LENGTH.value
+    one, other = _read(asked), _read(stored)
+    if not (one.understood and other.understood):
+        return None if is_same_text(asked, stored) else Reason.LANGUAGE.value
+    if not any(word.kind > Kind.PERSON for word in one.words + other.words):
+        return None if is_same_text(asked, stored) else Reason.SWAPPED.value
+    reason = between(one, other, [_read(text) for text in approved if len(text) <= LONGEST])
+    return reason and reason.value
+
+
+def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
+    """How `asked` contradicts the known wordings of one entry, nearest first, or None.
+
+    The wordings may be far from `asked`, so only what they agree on counts against it.
+    """
+    return _against(asked, wordings, small_edits=False)
+
+
+def doubt_learned(asked: str, wordings: Sequence[str]) -> str | None:
+    """The check for a learned match, which has other evidence for it: a `contradiction`.
+
+    But a small edit of one wording owes its score to that wording, so it is checked as a similar
+    match is, unless the others show that the edited words may change.
+    """
+    return _against(asked, wordings, small_edits=True)
+
+
+def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str | None:
+    if not wordings or asked in wordings:
+        return None
+    if max(len(asked), len(wordings[0])) > LONGEST:
+        return doubt(asked, wordings[0])
+    question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
+    if reason := against_entry(question, known):
+        return reason.value
+    if small_edits and edits_common_ground(question, known):
+        return doubt(asked, wordings[0], wordings[1:])
+    return None
+
+
+def _read(text: str) -> Reading:
+    return (_read_short if len(text) <= _SHORT else _read_long)(text)
+
+
+def _read_anew(text: str) -> Reading:
+    tokens = tokenize(text)
+    read = any_language.read if english.is_foreign(tokens) else english.read
+    return read(text, tokens)
+
+
+# A learned hit reads up to eight wordings, so those of a whole FAQ have to fit.
+_SHORT = 200
+_read_short, _read_long = lru_cache(8192)(_read_anew), lru_cache(256)(_read_anew)

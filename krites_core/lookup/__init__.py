@@ -1,0 +1,1 @@
+"""Every rule of serving, and the engine that drives them."""

@@ -1,0 +1,149 @@
+"""The curated answers that were served, and the feedback on them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from krites_core.audiences import as_audience
+from krites_core.errors import UnavailableError
+from krites_core.forks import ForkAware
+from krites_core.monitoring.monitor import Monitor
+from krites_core.policy import Policy
+from krites_core.search.embedding import Embedding
+from krites_core.storage.hit_ids import entry_digest, read_hit_id
+from krites_core.storage.records import PERSON, Asked, Feedback, QueuedCase, ServedRow
+from krites_core.storage.verdicts import weight
+from krites_core.stores.base import Store
+from krites_core.stores.complaints import end_review
+from krites_core.types import Origin, Page
+
+_MAX_UNSAVED = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    """A curated answer that was served.
+
+    helpful: the feedback on it, or None. rejected: a person has since decided against it.
+    """
+
+    hit_id: str
+    question: str
+    tenant: str
+    audience: dict[str, list[str]]
+    curated_id: str
+    origin: Origin
+    served_at: float
+    helpful: bool | None
+    rejected: bool
+
+
+class History(ForkAware):
+    """Rows gather in memory until `flush`, so that a hit costs no write."""
+
+    def __init__(
+        self,
+        store: Store,
+        policy: Policy,
+        embedding: Embedding,
+        monitor: Monitor,
+        submit: Callable[[QueuedCase], None],
+    ) -> None:
+        self._store, self._policy, self._embedding = store, policy, embedding
+        self._monitor, self._submit = monitor, submit
+        self._erasures = 0
+        self.after_fork_in_child()
+        self.watch_forks()
+
+    def after_fork_in_child(self) -> None:
+        self._flushing = threading.Lock()
+        self._unsaved: deque[tuple[int, ServedRow]] = deque(maxlen=_MAX_UNSAVED)
+
+    def note(self, row: ServedRow, generation: int) -> None:
+        """`generation` is the store's, when the lookup read it."""
+        if self._policy.served_capacity:
+            self._unsaved.append((generation, row))
+
+    def flush(self) -> None:
+        with self._flushing:
+            erasures = self._store.erasures()
+            noted = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
+            if erasures != self._erasures:
+                # A row from before a `forget`, in any process, may be the forgotten tenant's.
+                current = self._store.generation()
+                noted = [(generation, row) for generation, row in noted if generation == current]
+                self._erasures = erasures
+            rows = {row.hit_id: replace(row, asked=row.asked.with_vector(None)) for _, row in noted}
+            if not rows:
+                return
+            capacity = self._policy.served_capacity
+            try:
+                disliked = self._store.add_served([*rows.values()], capacity, erasures=erasures)
+            except UnavailableError:
+                self._unsaved.extendleft(reversed(noted))
+                raise
+            for hit_id in disliked:
+                self._send_to_review(
+                    rows[hit_id].asked, rows[hit_id].curated_id, rows[hit_id].served_at
+                )
+
+    def page(self, curated_id: str | None, offset: int, limit: int) -> Page[Served]:
+        self.flush()
+        rows = self._store.served(curated_id, offset, limit)
+        return Page([self._served(row) for row in rows.items], rows.total)
+
+    def find(self, hit_id: str) -> tuple[Asked, str] | None:
+        """The question and the curated id behind a hit, if its row, case or verdict is stored."""
+        self.flush()
+        if row := self._store.served_row(hit_id):
+            return row.asked, row.curated_id
+        hit = read_hit_id(hit_id)
+        case, verdict = self._store.queued(hit.key), self._store.verdict(hit.key)
+        known = [(case.asked, case.audits)] if case else []
+        known += (
+            [(verdict.asked, verdict.match), (verdict.asked, verdict.audits)] if verdict else []
+        )
+        return next(
+            ((asked, at) for asked, at in known if at and entry_digest(at) == hit.entry), None
+        )
+
+    def feedback(self, hit_id: str, helpful: bool, now: float) -> None:
+        """If the question is not stored, the next lookup of it sends it to review."""
+        hit = read_hit_id(hit_id)
+        if not hit.entry:
+            if helpful or self._store.remove_entries([hit.key]):
+                self._monitor.feedback(helpful, before=None)
+            return
+        found = self.find(hit_id)
+        before = self._store.put_feedback(
+            Feedback(hit_id, hit.form, hit.owner, hit.entry, helpful, now)
+        )
+        if before == helpful:
+            return
+        self._monitor.feedback(helpful, before=before)
+        if not helpful:
+            # Other questions are served through this one's pointer. Its verdict can bring it back.
+            self._store.remove_entries([hit.key])
+            if found:
+                self._send_to_review(*found, now)
+        elif before is False:
+            end_review(self._store, self._policy, hit.form, now)
+
+    def with_vector(self, asked: Asked) -> Asked:
+        """A row keeps no vector. A tool that lacks the app's embedder goes without one."""
+        if asked.vector is None:
+            with self._monitor.surviving("embedder"):
+                return asked.with_vector(self._embedding.of_many([asked.question])[0])
+        return asked
+
+    def _send_to_review(self, asked: Asked, curated_id: str, now: float) -> None:
+        asked = self.with_vector(asked)
+        self._submit(QueuedCase(asked, weight(1.0), now, audits=curated_id, why="feedback"))
+
+    def _served(self, row: ServedRow) -> Served:
+        asked, verdict = row.asked, self._store.verdict(row.asked.key)
+        who = asked.question, asked.tenant, as_audience(asked.audience)
+        rejected = bool(verdict and verdict.judge == PERSON and verdict.match != row.curated_id)
+        what = row.curated_id, row.origin, row.served_at
+        return Served(row.hit_id, *who, *what, row.helpful, rejected)

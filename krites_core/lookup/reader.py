@@ -1,0 +1,144 @@
+"""Does the reads that `decide` asks for. It never writes."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from krites_core.audiences import Viewer, labels, may_see
+from krites_core.errors import KritesError
+from krites_core.learning import Learner
+from krites_core.learning.prompts import Prompts
+from krites_core.lookup.decide import Outcome, Read, decide
+from krites_core.lookup.facts import Facts, Match
+from krites_core.lookup.objections import may_get_curated
+from krites_core.lookup.repeats import Nothing, Repeats
+from krites_core.policy import Policy
+from krites_core.request import Request
+from krites_core.search.embedding import Embedding
+from krites_core.storage.keys import keys_of
+from krites_core.storage.records import Asked, Entry, Neighbour
+from krites_core.storage.verdicts import leads_to
+from krites_core.stores.base import Store
+from krites_core.text import normalise
+from krites_core.types import Curated
+
+_DYNAMIC_CANDIDATES = 4
+
+
+@dataclass(frozen=True)
+class Reader:
+    store: Store
+    embedding: Embedding
+    policy: Policy
+    learner: Learner | None
+    prompts: Prompts
+    repeats: Repeats = field(default_factory=Repeats)
+
+    def find(
+        self, request: Request, now: float, on_fault: Callable[[KritesError], None] | None = None
+    ) -> tuple[Facts, Outcome]:
+        """Read and decide, in turn, until there is an outcome.
+
+        With `on_fault`, a failed embedder or index is reported to it and exact matches still count.
+        """
+        facts = self._exact(request, now)
+        while isinstance(outcome := decide(facts, self.policy), Read):
+            read = self._static_tier if outcome is Read.STATIC_TIER else self._dynamic_tier
+            try:
+                read(facts, now)
+            except KritesError as error:
+                if on_fault is None:
+                    raise
+                on_fault(error)
+                facts.nearest, facts.similar = facts.nearest or (), ()
+        return facts, outcome
+
+    def _exact(self, request: Request, now: float) -> Facts:
+        audience, instructions = labels(request.audience), request.instructions
+        keys = keys_of(request, instructions)
+        probe = self.store.probe(keys, now, audience)
+        suits, check = True, False
+        if instructions:
+            standing = self.prompts.standing(request.tenant, instructions)
+            judged = bool(probe.verdict or probe.by_person)
+            suits, check = standing.suits, standing.check and not (judged or probe.queued)
+            # A verdict on this question under this very prompt outranks what is known in general.
+            # But a judge's approval outranks neither a person nor a thumbs-down.
+            approved = probe.verdict is not None and probe.verdict.match is not None
+            if suits and not (probe.by_person or probe.complaints) and (approved or not judged):
+                plain_keys = keys_of(request, "")
+                plain = self.store.probe(plain_keys, now, audience)
+                if not judged or plain.by_person or plain.complaints:
+                    instructions, keys, probe = "", plain_keys, plain
+        named = [verdict.match for verdict in (probe.verdict, probe.by_person) if verdict]
+        named += [probe.pointer.curated_id] if probe.pointer else []
+        known = probe.pointer or probe.generated
+        vector = known.asked.vector if known else None
+        question = normalise(request.question)
+        asked = Asked(keys.case, request.tenant, question, instructions, vector, audience)
+        entries = self._visible(named, Viewer(audience, now))
+        return Facts(request, asked, keys, probe, entries, suits, check)
+
+    def _visible(self, ids: Iterable[str | None], viewer: Viewer) -> dict[str, Curated]:
+        wanted = {at for at in ids if at}
+        found = self.store.curated(wanted) if wanted else {}
+        return {at: entry for at, entry in found.items() if may_see(entry, viewer)}
+
+    def _static_tier(self, facts: Facts, now: float) -> None:
+        asked, request, exact = facts.asked, facts.request, facts.probe.curated
+        curated = may_get_curated(facts, self.policy)
+        generated = request.reuse_generated and not (request.exact or facts.probe.generated)
+        if asked.vector is None and (curated or generated):
+            facts.asked = asked = asked.with_vector(self.embedding.of(asked.question))
+        if asked.vector is None:
+            facts.nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
+            return
+        learner, state = self.learner if curated else None, None
+        generation = facts.probe.generation
+        if learner and facts.probe.generated and request.reuse_generated:
+            state = learner.state(asked.tenant, generation, now)
+        if state and (known := self.repeats.get(asked.key, state)):
+            facts.nearest, facts.prediction = known.nearest, known.prediction
+            return
+        viewer = Viewer(asked.audience, now)
+        nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
+        prediction = learner.predict(asked, nearest, generation, now) if learner else None
+        far = not nearest or nearest[0].similarity < self.policy.static_threshold
+        if state and far and prediction and not prediction.entry:
+            self.repeats.put(asked.key, Nothing(state, nearest, prediction))
+        facts.nearest, facts.prediction = nearest, prediction
+
+    def _dynamic_tier(self, facts: Facts, now: float) -> None:
+        request, keys, vector = facts.request, facts.keys, facts.asked.vector
+        partitions = [keys.pointer_partition] if may_get_curated(facts, self.policy) else []
+        if request.reuse_generated and not request.exact:
+            partitions.append(keys.generated_partition)
+        if vector is None or not partitions:
+            facts.similar = ()
+            return
+        floor = self.policy.dynamic_threshold
+        rows = self.store.nearest_entries(partitions, vector, floor, _DYNAMIC_CANDIDATES, now)
+        viewer = Viewer(facts.asked.audience, now)
+        entries = self._visible((row.curated_id for row, _ in rows), viewer)
+        facts.similar = _similar(rows, entries, keys.case)
+
+
+def _similar(
+    rows: list[tuple[Entry, float]], entries: dict[str, Curated], own_key: str
+) -> list[Match]:
+    """Nearest first, and a pointer before a generated answer that is as near."""
+    rows = sorted(rows, key=lambda pair: (-pair[1], pair[0].curated_id is None))
+    matches = []
+    for row, similarity in rows:
+        wording, entry = row.asked.question, entries.get(row.curated_id or "")
+        if row.curated_id is None:
+            matches.append(Match("similar generated question", similarity, [wording], row=row))
+        elif entry and leads_to(row, entry) and row.asked.key != own_key:
+            alike = [
+                other.asked.question
+                for other, _ in rows
+                if other is not row and other.curated_id == entry.id and leads_to(other, entry)
+            ]
+            matches.append(
+                Match("similar promoted question", similarity, [wording, *alike], entry, row)
+            )
+    return matches

@@ -1,0 +1,29 @@
+"""The keys under which a request's records are stored."""
+
+from krites_core.audiences import Labels, encode, labels
+from krites_core.request import Request
+from krites_core.storage.records import Keys, form
+from krites_core.text import digest, normalise
+
+
+def pointer_partition(tenant: str, instructions: str, audience: Labels) -> str:
+    return digest(tenant, instructions, *_named(audience))
+
+
+def keys_of(request: Request, instructions: str) -> Keys:
+    """`instructions` is the system prompt that verdicts are tied to, or "".
+
+    Keys are digests, so the text of a scope is never stored.
+    """
+    question, tenant = normalise(request.question), request.tenant
+    audience, wording = labels(request.audience), digest(question)
+    pointers = pointer_partition(tenant, instructions, audience)
+    generated = digest(tenant, request.scope, request.system_prompt, *_named(audience))
+    forms = form(question, instructions, tenant), form(question, instructions, None)
+    case, answer = digest(pointers, wording), digest(generated, wording)
+    return Keys(wording, case, answer, pointers, generated, forms)
+
+
+def _named(audience: Labels) -> list[str]:
+    """A request with no audience has the keys that it had before there were audiences."""
+    return [encode(audience)] if audience else []
