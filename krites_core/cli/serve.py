@@ -1,6 +1,7 @@
 """`krites serve`."""
 
 import json
+import multiprocessing
 import os
 import secrets
 import signal
@@ -160,8 +161,16 @@ def serve(
 
 def worker_app() -> "FastAPI":
     """The app of one of several workers."""
+    threading.Thread(target=_stop_with_the_parent, daemon=True).start()
     settings = _Settings(**json.loads(os.environ[_SETTINGS]))
     return settings.app(settings.attacher())
+
+
+def _stop_with_the_parent() -> None:
+    """A parent that is killed cannot stop its workers, and they would keep its port."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _tokens() -> Tokens:

@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from cachetools import TTLCache
 
 from krites_core.conditions import Audience
+from krites_core.context import checked_life
 from krites_core.facade.base import Facade
 from krites_core.forks import ForkAware
 from krites_core.lookup.bursts import Bursts
@@ -48,9 +49,17 @@ class Requests(Facade):
         scope: str = "",
         tenant: str = "",
         audience: Audience | None = None,
+        usage: Usage | None = None,
+        ttl_seconds: float | None = None,
     ) -> None:
-        """Store the model's answer, unless the question has been promoted meanwhile."""
-        self.finish(Request(question, scope, tenant, audience=audience), answer)
+        """Store the model's answer, unless the question has been promoted meanwhile.
+
+        `usage` is what the call cost, from which savings are worked out. `ttl_seconds` is how long
+        the answer is kept; 0 keeps none.
+        """
+        life = None if ttl_seconds is None else checked_life(ttl_seconds)
+        request = Request(question, scope, tenant, audience=audience, ttl_seconds=life)
+        self.finish(request, answer, usage=usage)
 
     async def alookup(
         self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
@@ -65,8 +74,12 @@ class Requests(Facade):
         scope: str = "",
         tenant: str = "",
         audience: Audience | None = None,
+        usage: Usage | None = None,
+        ttl_seconds: float | None = None,
     ) -> None:
-        await self.afinish(Request(question, scope, tenant, audience=audience), answer)
+        life = None if ttl_seconds is None else checked_life(ttl_seconds)
+        request = Request(question, scope, tenant, audience=audience, ttl_seconds=life)
+        await self.afinish(request, answer, usage=usage)
 
     # For adapters
 

@@ -70,6 +70,12 @@ def create_app(
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        # A query can hold the token or a customer's words, and so can an exception's message.
+        telemetry={
+            "exclude": lambda scope: bool(scope["query_string"]),
+            "operation_spans": False,
+            "logs": False,
+        },
         lifespan=lifespan,
         middleware=[
             Middleware(Envelope),

@@ -4,9 +4,14 @@ import socket
 
 import httpx
 import pytest
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from krites_core import ConfigError
 from krites_core.web.access import Hosts, Tokens
+from tests.redis_server import wait_until
 from tests.web.sample import ADMIN, API, RESET, bearer
 
 RETIRE = "/answers/retire?id=reset&base=1"
@@ -153,3 +158,19 @@ def test_the_log_holds_no_token_and_no_question(anyone, admin, krites, caplog, m
     assert "/explain failed: RuntimeError" in caplog.text
     assert ADMIN not in caplog.text
     assert "secret" not in caplog.text
+
+
+def test_no_span_holds_the_token_or_a_search(anyone, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider(shutdown_on_exit=False)
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr(trace, "get_tracer_provider", lambda: provider)
+    anyone.get(f"/sign-in?token={ADMIN}")
+    anyone.get("/answers?q=secret")
+    anyone.get("/healthz")
+
+    def spans():
+        return "".join(span.to_json() for span in exporter.get_finished_spans())
+
+    wait_until(lambda: "/healthz" in spans(), "the span")
+    assert ADMIN not in spans()
+    assert "secret" not in spans()

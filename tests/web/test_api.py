@@ -34,6 +34,15 @@ def test_lookup_update_and_feedback(app):
     assert hit(app, "Mortgages?", **keys) is None
 
 
+def test_the_models_usage_gives_the_overview_its_savings(app, admin):
+    usage = {"model": "claude-haiku-4-5", "input_tokens": 100_000, "output_tokens": 20_000}
+    body = {"question": "Mortgages?", "answer": "No.", "usage": usage}
+    app.post("/v1/update", json=body).raise_for_status()
+    assert hit(app, RESET.question)
+    assert hit(app, "Mortgages?")
+    assert "$0.40" in admin.get("/").text
+
+
 def test_the_audience_picks_the_answer(app, krites):
     krites.curate([Curated(RESET.question, "Per Link.", audience={"locale": "de"})])
     assert hit(app, RESET.question, audience={"locale": "de"})["answer"] == "Per Link."
@@ -55,6 +64,8 @@ def test_the_audience_picks_the_answer(app, krites):
         ("lookup", '{"question": "Hi?", "tenent": "north"}', "tenent"),
         ("lookup", '{"question": "Hi?", "audience": {"": "de"}}', "audience"),
         ("update", '{"question": "Hi?"}', "answer"),
+        ("update", '{"question": "Hi?", "answer": "No.", "ttl_seconds": -1}', "ttl_seconds"),
+        ("update", '{"question": "Hi?", "answer": "No.", "usage": {}}', "usage.model"),
         ("feedback", '{"hit_id": "x", "helpful": "no"}', "helpful"),
         ("feedback", '{"hit_id": "x", "helpful": false}', "id"),
     ],

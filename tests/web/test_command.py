@@ -122,6 +122,15 @@ def test_a_worker_killed_during_a_health_check_is_replaced_without_its_timeout(s
     wait_until(lambda: len(workers_of(server) - {stuck}) == 2, "a new worker", seconds=45)
 
 
+def test_workers_free_the_port_when_their_parent_is_killed(start, store):
+    server = start(*SERVE, "--store", store, "--port", 0, "--workers", 2, **TOKENS)
+    port = httpx.URL(printed(server, r"http://\S+")).port
+    server.kill()
+    # The workers hold this pipe, so it ends when the last of them does.
+    server.communicate(timeout=60)
+    socket.create_server(("127.0.0.1", port)).close()
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_it_starts_while_redis_is_down_and_serves_once_it_is_back(
     start, start_redis, make, workers

@@ -1,21 +1,39 @@
 """The routes that an app calls, and the health check."""
 
+from typing import Annotated
+
 from fastapi import APIRouter, Request
+from pydantic import Field
 from starlette.exceptions import HTTPException
 
+from krites_core import Usage
 from krites_core.web.api.shapes import Answer, Asking, Done, Hit, Input, Name, Output, Problem
 from krites_core.web.site import Cache, TheSite, site_of
 
 router = APIRouter(tags=["serving"])
 health = APIRouter(tags=["serving"])
 
+Count = Annotated[int, Field(ge=0, lt=10**12)]
+
 
 class Found(Output):
     hit: Hit | None
 
 
+class TokenCounts(Input):
+    model: str = Field(min_length=1, max_length=200)
+    input_tokens: Count
+    output_tokens: Count
+    cached_tokens: Count = 0
+    provider: str = Field("", max_length=200)
+
+
 class Answered(Asking):
     answer: Answer
+    usage: TokenCounts | None = Field(None, description="What the call took. Savings need it.")
+    ttl_seconds: float | None = Field(
+        None, ge=0, le=1e18, description="How long to keep the answer. 0 keeps none."
+    )
 
 
 class Feedback(Input):
@@ -43,7 +61,13 @@ async def lookup(request: Request, asking: Asking) -> Found:
 async def update(request: Request, answered: Answered) -> Done:
     """Store the model's answer to a question that missed."""
     if krites := site_of(request).attachment.krites:
-        await krites.aupdate(answered.question, answered.answer, **answered.arguments())
+        await krites.aupdate(
+            answered.question,
+            answered.answer,
+            usage=Usage(**answered.usage.model_dump()) if answered.usage else None,
+            ttl_seconds=answered.ttl_seconds,
+            **answered.arguments(),
+        )
     return Done()
 
 
