@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 
 from krites_core.conditions import Audience, seconds, tidy_audience, tidy_date
 from krites_core.errors import ConfigError
-from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, digest, flaw, normalise
+from krites_core.text import (
+    MAX_ANSWER_CHARS,
+    MAX_QUESTION_CHARS,
+    digest,
+    flaw,
+    normalise,
+    plain_form,
+)
 from krites_core.usage import Usage as Usage
 
 T = TypeVar("T")
@@ -31,6 +38,7 @@ class Curated:
     audience: it is served only to requests that have a matching value for each key.
     valid_from, valid_until: a date, a datetime or ISO text. A date includes its whole day, in UTC.
     draft: it is kept, and never served.
+    not_for: wordings that must not get this answer, nor may questions that are nearer to them.
 
     Raises `ConfigError` for a value that is empty, over its limit or unreadable.
     """
@@ -43,6 +51,7 @@ class Curated:
     valid_from: date | None
     valid_until: date | None
     draft: bool
+    not_for: tuple[str, ...]
 
     def __init__(
         self,
@@ -55,11 +64,14 @@ class Curated:
         valid_from: date | str | None = None,
         valid_until: date | str | None = None,
         draft: bool = False,
+        not_for: Sequence[str] = (),
     ) -> None:
-        if isinstance(phrasings, str):
-            raise ConfigError("phrasings is one string; pass a list of them")
+        for name, texts in (("phrasings", phrasings), ("not_for", not_for)):
+            if isinstance(texts, str):
+                raise ConfigError(f"{name} is one string; pass a list of them")
         checks = [("question", question, MAX_QUESTION_CHARS), ("answer", answer, MAX_ANSWER_CHARS)]
         checks += [("phrasing", text, MAX_QUESTION_CHARS) for text in phrasings]
+        checks += [("not_for wording", text, MAX_QUESTION_CHARS) for text in not_for]
         if id is not None:
             checks.append(("id", id, _MAX_ID_CHARS))
         for name, text, limit in checks:
@@ -67,6 +79,10 @@ class Curated:
                 raise ConfigError(f"a curated {name} {problem}")
         if id and "\0" in id:
             raise ConfigError("a curated id holds a NUL character")
+        refused = set(map(plain_form, not_for))
+        for text in (question, *phrasings) if refused else ():
+            if plain_form(text) in refused:
+                raise ConfigError(f"{text[:80]!r} is both a wording of an entry and in its not_for")
         if not isinstance(draft, bool):
             raise ConfigError(f"draft is {type(draft).__name__}; pass True or False")
         audience = tidy_audience(audience)
@@ -80,6 +96,7 @@ class Curated:
             "valid_from": tidy_date(valid_from, "valid_from"),
             "valid_until": tidy_date(valid_until, "valid_until"),
             "draft": draft,
+            "not_for": tuple(not_for),
         }
         for name, value in values.items():
             object.__setattr__(self, name, value)

@@ -33,7 +33,8 @@ def answer_mark(entry: Curated) -> str:
 def revision(entry: Curated) -> str:
     """Changes with any edit. Stores also keep it as the entry's checksum."""
     text = digest(entry.question, entry.answer, *entry.phrasings)
-    conditions = [entry.audience, entry.valid_from, entry.valid_until, entry.draft]
+    conditions: list[object] = [entry.audience, entry.valid_from, entry.valid_until, entry.draft]
+    conditions += [entry.not_for] if entry.not_for else []
     return digest(text, json.dumps(conditions, default=str)) if any(conditions) else text
 
 
