@@ -5,11 +5,14 @@ The data folder holds banking77/{train,test}.csv and clinc150/data_full.json, as
 
 import argparse
 import json
+import os
+from collections.abc import Iterable
 from pathlib import Path
+from urllib.parse import quote
 
 import numpy as np
 
-from krites_core import OnnxEmbedder
+from krites_core import Embedder, OnnxEmbedder
 from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.reporting.evaluation.vectors import Remembering
 
@@ -19,8 +22,13 @@ NAMES = ("BANKING77", "CLINC150")
 def parser(description: str | None) -> argparse.ArgumentParser:
     """The arguments that every benchmark on these sets takes."""
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("data", type=Path, help="the folder with banking77/ and clinc150/")
-    arguments.add_argument("--cache", type=Path, help="a folder to keep vectors in between runs")
+    arguments.add_argument("data", type=Path, help="the folder that holds the data sets")
+    arguments.add_argument(
+        "--cache",
+        type=Path,
+        default=Path.home() / ".cache/krites-benchmarks",
+        help="the folder that keeps vectors between runs",
+    )
     return arguments
 
 
@@ -38,16 +46,25 @@ def load(name: str, data: Path) -> list[LoggedQuestion]:
     ]
 
 
-def embedded(name: str, log: list[LoggedQuestion], cache: Path | None) -> Remembering:
-    """The default embedder, with every question of the log already embedded."""
-    embedder = Remembering(OnnxEmbedder())
-    path = cache and cache / f"{name}-{embedder.id}.npz"
-    if path and path.exists():
+def embedded(
+    name: str, log: Iterable[LoggedQuestion], cache: Path, embedder: Embedder | None = None
+) -> Remembering:
+    """The embedder, or the default one, with every question of the log already embedded.
+
+    The vectors are kept in `cache` under `name`, so that each text is embedded once.
+    """
+    remembering = Remembering(embedder or OnnxEmbedder())
+    path = cache / f"{name}-{quote(remembering.id, safe='@')}.npz"
+    if path.exists():
         with np.load(path) as saved:
-            embedder.known.update(zip(saved["texts"].tolist(), saved["vectors"], strict=True))
-    embedder.learn(row.question for row in log)
-    if path and not path.exists():
-        texts = [text for text in embedder.known if embedder.can_read(text)]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(path, texts=texts, vectors=embedder.embed(texts))
-    return embedder
+            remembering.known.update(zip(saved["texts"].tolist(), saved["vectors"], strict=True))
+    kept = len(remembering.known)
+    remembering.learn(row.question for row in log)
+    texts = [text for text, vector in remembering.known.items() if vector is not None]
+    if len(texts) > kept:
+        cache.mkdir(parents=True, exist_ok=True)
+        # Under another name first, since a second benchmark may be reading it.
+        partial = path.with_suffix(f".{os.getpid()}.npz")
+        np.savez(partial, texts=texts, vectors=remembering.embed(texts))
+        partial.replace(path)
+    return remembering

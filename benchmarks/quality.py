@@ -78,9 +78,7 @@ class Result(NamedTuple):
 
 
 class Bench:
-    def __init__(
-        self, data: Path, cache: Path | None, results: Path | None, embedder: str | None
-    ) -> None:
+    def __init__(self, data: Path, cache: Path, results: Path | None, embedder: str | None) -> None:
         self._data, self._cache, self._embedder = data, cache, embedder
         self._results = results and results / quote(embedder or "", safe="")
         self.result = functools.cache(self._result)
