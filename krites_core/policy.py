@@ -26,7 +26,7 @@ class Policy:
     wait_seconds: float = 2.0
     turns: Literal["verified", "first", "any"] = "verified"
     share_answers: bool = False
-    share_verdicts: bool = False
+    share_verdicts: bool = True
     draft_phrasings: int = 12
     served_capacity: int = 100_000
     capacity: int = 100_000
@@ -96,6 +96,7 @@ class Policy:
             "max_error": None,
             "first_ask": "background",
             "share_answers": True,
+            "share_verdicts": False,
             "draft_phrasings": 0,
             "ttl_seconds": None,
             "judge_calls_per_day": None,

@@ -47,7 +47,7 @@ class Assessment:
             return f"the likeliest entry, {curated_id!r}, is on hold after recent rejections"
         alarms = self.evidence.word_alarms(self.new_words(curated_id))
         if alarms and alarms[0][0] >= HOLD_LEVEL:
-            return f"questions with the word {alarms[0][1]!r} have been rejected lately"
+            return "questions that are worded like this one have been rejected lately"
         return None
 
     def is_suspect(self, curated_id: str) -> bool:

@@ -58,7 +58,7 @@ def test_a_prompt_with_a_name_comes_to_suit_new_names_and_questions(krites, make
     hits = [ask(krites, entry.question, system_prompt=prompt(name)) for entry, name in asked]
     assert hits[:3] == [None] * 3
     assert ask(krites, FAQ[7].question, system_prompt=prompt("Zoë")) == "canoe"
-    assert ask(krites, FAQ[7].question, system_prompt=prompt("Zoë"), tenant="other") is None
+    assert ask(krites, FAQ[7].question, system_prompt=prompt("Zoë"), tenant="other") == "canoe"
     assert ask(krites, FAQ[8].question, system_prompt=prompt("Zoë", TASK)) is None
 
     restarted = make()

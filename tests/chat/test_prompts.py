@@ -253,7 +253,8 @@ def test_tenants_learn_apart_unless_verdicts_are_shared(rng, shared):
     assert not prompts.standing("north", fixed(rng)).suits
 
 
-def test_the_prompts_longest_without_a_verdict_are_forgotten(prompts, rng, monkeypatch):
+def test_the_prompts_longest_without_a_verdict_are_forgotten(rng, monkeypatch):
+    prompts = Prompts(Policy(share_verdicts=False))
     monkeypatch.setattr(module, "_MOST_SENTENCES", 30)
     for tenant in "abcd":
         for question in range(5):

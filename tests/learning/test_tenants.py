@@ -1,17 +1,73 @@
 from dataclasses import replace
 
-from tests.learning.topics import POLICY, ask, entries, explained, restart_numbering
+from krites_core import Request, Verdict
+from tests.learning.topics import (
+    POLICY,
+    ask,
+    by_topic,
+    entries,
+    explained,
+    questions,
+    restart_numbering,
+)
 
-SHARING = replace(POLICY, share_verdicts=True)
+APART = replace(POLICY, share_verdicts=False)
 
 
-def test_a_tenant_is_served_from_its_own_verdicts_alone(trained):
-    assert explained(trained, tenant="other") == []
+def test_no_text_of_one_tenant_reaches_another(open_cache, judge):
+    judge.decide = lambda case: replace(by_topic(case), reason=f"asked: {case.question}")
+    events = []
+    krites = open_cache(curated=entries(), on_event=events.append, record_text=True)
+    for question in questions(60):
+        krites.lookup(f"{question} CANARY", tenant="north")
+        krites.update(f"{question} CANARY", "CANARY's answer", tenant="north")
+        krites.drain()
+    events.clear()
+    judge.cases.clear()
+    asked = [f"{topic} asked by south" for topic in ("cards", "loans", "fees", "weather")]
+    explanations = [krites.explain(question, tenant="south") for question in asked]
+    hits = [krites.lookup(question, tenant="south") for question in asked]
+    krites.drain()
+    assert any(hit and hit.origin == "learned" for hit in hits)
+    assert "canary" not in repr([explanations, hits, events, judge.cases]).lower()
+
+
+def test_only_verdicts_teach_other_tenants(open_cache):
+    krites = open_cache(curated=entries(phrasings=8), judge=None)
+    probes = questions(20, ["cards", "loans", "weather"])
+
+    def answers():
+        krites.drain()
+        return [(hit := krites.explain(q, tenant="south").hit) and hit.answer for q in probes]
+
+    before = answers()
+    for question in [*probes, *questions(20, ["cards", "weather"])] * 2:
+        if hit := krites.lookup(question, tenant="north"):
+            krites.feedback(hit.id, helpful=question.startswith("weather"))
+        else:
+            krites.update(question, "About loans.", tenant="north")
+    assert any(before)
+    assert answers() == before
+
+
+def test_a_rejection_for_one_tenant_leaves_an_entrys_own_wordings_to_the_others(open_cache, judge):
+    judge.decide = lambda case: Verdict(None)
+    krites = open_cache(curated=entries(phrasings=8))
+    for question in questions(20, ["fees"]):
+        krites.decide(Request(question, tenant="north"), None)
+    assert krites.lookup("fees wording 3", tenant="south").curated_id == "fees"
+
+
+def test_a_tenant_is_served_from_its_own_verdicts_alone_if_they_are_not_shared(open_cache):
+    krites = open_cache(curated=entries(), policy=APART)
+    ask(krites, 60, tenant="north")
+    assert explained(krites, tenant="north")
+    assert explained(krites, tenant="south") == []
 
 
 def test_another_tenants_traffic_changes_nothing(open_cache):
     def served(store, others):
-        krites, hits = open_cache(store, curated=entries()), []
+        krites, hits = open_cache(store, curated=entries(), policy=APART), []
         for at in range(12):
             restart_numbering(1_000 + 100 * at)
             ask(krites, others, tenant="noisy")
@@ -25,7 +81,7 @@ def test_another_tenants_traffic_changes_nothing(open_cache):
 
 
 def test_a_busy_tenant_does_not_push_out_a_quiet_one(open_cache):
-    policy = replace(POLICY, verdict_capacity=100)
+    policy = replace(APART, verdict_capacity=100)
     krites = open_cache(curated=entries(), policy=policy)
     ask(krites, 30, tenant="quiet")
     for at in range(120):
@@ -35,22 +91,12 @@ def test_a_busy_tenant_does_not_push_out_a_quiet_one(open_cache):
     assert explained(krites, tenant="quiet")
 
 
-def test_forget_stops_one_tenant_at_once_in_every_process(trained, open_cache):
-    ask(trained, 60, tenant="leaving")
-    assert explained(trained, tenant="leaving")
-    open_cache(judge=None).forget("leaving")
-    assert explained(trained, tenant="leaving") == []
-    assert explained(trained)
-    trained.drain()
-    assert explained(trained, tenant="leaving") == []
-
-
 def test_shared_verdicts_serve_everyone_until_their_tenant_is_forgotten(open_cache):
-    krites = open_cache(curated=entries(), policy=SHARING)
+    krites = open_cache(curated=entries())
     ask(krites, 40, ["cards", "loans"], tenant="one")
     ask(krites, 40, ["fees", "rates"], tenant="two")
     assert len(explained(krites, tenant="new")) >= 12
-    open_cache(judge=None, policy=SHARING).forget("two")
+    open_cache(judge=None).forget("two")
     for _ in ("before it has caught up", "after"):
         assert explained(krites, ["fees"], tenant="new") == []
         assert explained(krites, ["cards"], tenant="new")
