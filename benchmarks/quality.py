@@ -13,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from benchmarks import datasets
-from krites_core import Curated, Judge, LocalJudge, OnnxEmbedder, Policy, Stats
+from krites_core import Curated, Judge, OnnxEmbedder, Policy, Stats
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.reporting.evaluation.oracle import Oracle
 from krites_core.reporting.evaluation.plot import plot
@@ -33,7 +33,6 @@ PARTS = {
     + [("small", "default", judge) for judge in ("none", "oracle", "errs")],
     "swap": [("swap", "default", "oracle")],
     "paper": [("one", "paper", "oracle")],
-    "local": [("small", "default", "local")],
 }
 FIGURES = {
     "hits": 1,
@@ -115,7 +114,7 @@ class Bench:
         embedder.learn(row.question for row in workload.stream)
         if run.faq == "swap":
             workload = swapped(workload)
-        judge: Judge | None = LocalJudge() if run.judge == "local" else None
+        judge: Judge | None = None
         if run.judge in ORACLES:
             judge = Oracle(workload, *ORACLES[run.judge])
         estimates: dict[str, float] = {}
@@ -191,8 +190,7 @@ def small_faq(log: Sequence[LoggedQuestion], seed: int) -> Workload:
 
 def main() -> None:
     parser = datasets.parser(__doc__)
-    usual = [part for part in PARTS if part != "local"]
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=usual)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--embedder", help="stock, or another built-in embedder's id")

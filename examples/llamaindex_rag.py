@@ -63,7 +63,6 @@ def main() -> None:
         cached = KritesQueryEngine(engine, version="1")
         ask(cached, "How many holders can a joint account have?")
         ask(cached, "How many holders can a joint account have?")
-        krites.drain()  # A local judge cannot be stopped in the middle of a case.
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
-from krites_core import ClaudeJudge, Judge, LocalJudge
+from krites_core import Case, ClaudeJudge, Judge, Verdict
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
@@ -21,6 +21,10 @@ LOCAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _CLAUDE_MAX_TOKENS = 2048
 _LOCAL_MAX_TOKENS = 80
 _SENTENCE_END = re.compile(r"\D[.!?]$")
+_PARAPHRASES = {
+    "Do you charge for payments in other countries?": "abroad",
+    "How can I shut down my account?": "close",
+}
 
 # Both libraries read these on import, and would draw progress bars through the examples' output.
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
@@ -31,8 +35,22 @@ def has_key() -> bool:
     return bool(os.environ.get("ANTHROPIC_API_KEY"))
 
 
+class StandInJudge:
+    """Knows the paraphrases that the examples ask, and approves nothing else."""
+
+    id = "stand-in"
+
+    def judge(self, case: Case) -> Verdict:
+        topic = _PARAPHRASES.get(case.question)
+        fitting = (entry.id for entry in case.candidates if topic and topic in entry.question)
+        return Verdict(next(fitting, None))
+
+
 def judge() -> Judge:
-    return ClaudeJudge() if has_key() else LocalJudge()
+    if has_key():
+        return ClaudeJudge()
+    print("No ANTHROPIC_API_KEY, so a stand-in that knows these questions is the judge.\n")
+    return StandInJudge()
 
 
 def langchain_model() -> "BaseChatModel":

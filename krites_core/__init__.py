@@ -12,7 +12,7 @@ from krites_core.errors import AbstentionError, ConfigError, JudgeError, KritesE
 from krites_core.facade.explanation import Explanation
 from krites_core.facade.operating import Traffic
 from krites_core.facade.teaching import Lesson
-from krites_core.judging.judges import ClaudeJudge, LocalJudge, ModelJudge
+from krites_core.judging.judges import ClaudeJudge, ModelJudge
 from krites_core.judging.review import Review
 from krites_core.lookup.history import Served
 from krites_core.monitoring.events import Event
@@ -32,6 +32,7 @@ from krites_core.types import (
     Hit,
     Judge,
     Page,
+    Precedent,
     Tool,
     Usage,
     Verdict,
@@ -60,7 +61,6 @@ __all__ = [
     "Krites",
     "KritesError",
     "Lesson",
-    "LocalJudge",
     "LoggedQuestion",
     "Mined",
     "ModelJudge",
@@ -68,6 +68,7 @@ __all__ = [
     "OnnxEmbedder",
     "Page",
     "Policy",
+    "Precedent",
     "Proposal",
     "Report",
     "Request",

@@ -13,7 +13,8 @@ from krites_core.facade.curating import Curating, Entries, read_entries
 from krites_core.facade.operating import Operating
 from krites_core.facade.requests import Requests
 from krites_core.facade.reviewing import Reviewing
-from krites_core.judging.judges import as_judge
+from krites_core.judging.judges import AutoJudge, as_judge, claude_if_possible
+from krites_core.judging.judges.auto import NO_JUDGE
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
@@ -32,8 +33,8 @@ class Krites(Requests, Curating, Reviewing, Operating):
 
     store: a folder, ":memory:" or a redis:// address.
     curated: entries, or the path of a file of them. Each version of an entry is applied once.
-    judge: a `Judge`; a LangChain chat model or a LlamaIndex LLM; "auto" for Claude if there are
-        credentials; or None. Without a judge, cases wait for a worker or a person.
+    judge: a `Judge`, a LangChain chat model, a LlamaIndex LLM, or None. "auto" has Claude judge
+        only the calls that the app is sending to Anthropic. Other cases wait for review.
     embedder: an `Embedder`, or LangChain or LlamaIndex embeddings. The default is loaded here.
     policy: thresholds and limits. One that is passed is also stored, for workers and tools.
     index: a `ChromaIndex` to search in place of this process's memory.
@@ -70,7 +71,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
         entries = None if curated is None else read_entries(curated)
         monitor, used = Monitor(on_event, record_text, clock), policy or Policy()
         opened = monitored_store(store, monitor, timeout_seconds, index)
-        chosen = _judge(judge, used, monitor)
+        chosen = _judge(judge, monitor)
         embedder = default_embedder() if embedder is None else as_embedder(embedder)
         runtime = Runtime(opened, embedder, chosen, used, monitor, clock, timeout_seconds)
         self._adopt(runtime, shadow=shadow, require_tenant=require_tenant)
@@ -111,7 +112,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
                 embedder = default_embedder(late.load) if serving else late
             elif embedder is None and (serving or not create):
                 embedder = default_embedder()
-            chosen = _judge(judge, policy, monitor)
+            chosen = _judge(judge, monitor)
             runtime = Runtime(
                 opened, as_embedder(embedder), chosen, policy, monitor, time.time, timeout
             )
@@ -152,7 +153,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
     def judging(self) -> bool:
         """False with no judge, or while judging is paused. `Stats.judge_paused` says why."""
         worker = self._runtime.worker
-        return worker is not None and not (worker.stopped or worker.paused)
+        return worker is not None and worker.judging
 
     def close(self, *, grace_seconds: float = 1.0) -> None:
         """Stop the background work. Judge calls that outlast the grace go back on the queue."""
@@ -169,21 +170,9 @@ class Krites(Requests, Curating, Reviewing, Operating):
         return self
 
 
-def _judge(given: object, policy: Policy, monitor: Monitor) -> Judge | None:
-    """What `judge=` means, with a warning of what "auto" came to."""
-    judge, limit = as_judge(given), policy.judge_calls_per_day
-    if not isinstance(given, str):
-        return judge
-    if judge is None:
-        monitor.warn_once(
-            "there is no judge, so questions that are worded unlike the FAQ get the model's answer"
-            " until a person reviews them (`krites serve`). Pass your chat model as judge=, or set"
-            " ANTHROPIC_API_KEY. Pass judge=None to silence this"
-        )
-    else:
-        monitor.warn_once(
-            f"near-miss questions are sent to Anthropic ({judge.id}) for judging, with"
-            f" {'no daily limit' if limit is None else f'a daily limit of {limit:,} calls'}."
-            " Pass judge=None to send nothing, or judge=ClaudeJudge() to silence this"
-        )
+def _judge(given: object, monitor: Monitor) -> Judge | None:
+    if not (isinstance(given, str) and given == "auto"):
+        return as_judge(given)
+    if (judge := claude_if_possible(AutoJudge)) is None:
+        monitor.warn_once(NO_JUDGE)
     return judge

@@ -176,14 +176,26 @@ class Tool(NamedTuple):
     description: str = ""
 
 
+class Precedent(NamedTuple):
+    """What a person decided for a similar question: whether it may have this entry's answer."""
+
+    question: str
+    curated_id: str
+    approved: bool
+
+
 @dataclass(frozen=True, slots=True)
 class Case:
-    """What a judge decides: candidates nearest first, the system prompt or "", and the tools."""
+    """What a judge decides: candidates nearest first, the system prompt or "", and the tools.
+
+    precedents: people's verdicts on these candidates, for the nearest other questions.
+    """
 
     question: str
     candidates: Sequence[Curated]
     instructions: str = ""
     tools: Sequence[Tool] = field(default=(), kw_only=True)
+    precedents: Sequence[Precedent] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -201,7 +213,10 @@ class Verdict:
 
 @runtime_checkable
 class Judge(Protocol):
-    """Decides cases. It is called from several background threads at once."""
+    """Decides cases. It is called from several background threads at once.
+
+    It may also have `draft(entry, count) -> list[str]`, which gives other ways to ask for an entry.
+    """
 
     @property
     def id(self) -> str:

@@ -7,11 +7,11 @@ import typer
 
 from krites_core.cli.common import load
 from krites_core.errors import ConfigError, require
-from krites_core.judging.judges import ClaudeJudge, LocalJudge, ModelJudge, as_judge, auto_judge
+from krites_core.judging.judges import ClaudeJudge, ModelJudge, as_judge
 from krites_core.judging.judges.model import is_model
 from krites_core.types import Judge
 
-JUDGE_NAMES = "auto, claude, claude:MODEL, openai:MODEL, ollama:MODEL, local or module:attribute"
+JUDGE_NAMES = "auto, claude, claude:MODEL, openai:MODEL, ollama:MODEL or module:attribute"
 JudgeOption = Annotated[str, typer.Option("--judge", metavar="NAME", help=f"{JUDGE_NAMES}.")]
 
 _TIMEOUT_SECONDS = 100
@@ -21,11 +21,10 @@ _OLLAMA_WINDOW_TOKENS = 16_384
 
 def load_judge(name: str) -> Judge:
     """The judge that `--judge` names. `module:attribute` may also be a framework's model."""
-    plain = {"auto": auto_judge, "claude": ClaudeJudge, "local": LocalJudge}
     by_model = {"claude": ClaudeJudge, "openai": _openai, "ollama": _ollama}
     provider, _, model = name.partition(":")
-    if name in plain:
-        found: object = plain[name]()
+    if name in ("auto", "claude"):
+        found: object = as_judge(name) if name == "auto" else ClaudeJudge()
     elif provider in by_model:
         if not model:
             raise ConfigError(f"name a model too: --judge {provider}:MODEL")
@@ -37,7 +36,7 @@ def load_judge(name: str) -> Judge:
     if found is None and name == "auto":
         raise ConfigError(
             "there is no judge: set ANTHROPIC_API_KEY, or pass --judge openai:MODEL,"
-            " ollama:MODEL, local or module:attribute"
+            " ollama:MODEL or module:attribute"
         )
     if (isinstance(found, Judge) or is_model(found)) and (judge := as_judge(found)):
         return judge

@@ -8,7 +8,7 @@ from krites_core.errors import ConfigError, KritesError
 from krites_core.facade.base import Facade, as_request, count, usable
 from krites_core.facade.explanation import Explanation, explain
 from krites_core.facade.teaching import Lesson, Teacher
-from krites_core.judging.judges import as_judge
+from krites_core.judging.judges import AutoJudge, as_judge
 from krites_core.judging.review import Review
 from krites_core.lookup.history import Served
 from krites_core.request import Request
@@ -75,7 +75,8 @@ class Reviewing(Facade):
         runtime = self._ready
         if isinstance(questions, str):
             raise ConfigError("questions is one string; pass a list of them, or read_log(path)")
-        if (chosen := as_judge(judge) or runtime.judge) is None:
+        chosen = as_judge(judge) or runtime.judge
+        if chosen is None or isinstance(chosen, AutoJudge):
             raise ConfigError("teaching needs a judge; pass judge=, such as the app's chat model")
         checked_name(tenant, "tenant")
         budget = None if max_calls is None else count(max_calls, "max_calls")

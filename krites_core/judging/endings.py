@@ -37,6 +37,12 @@ _TOKEN_KEYS = (
 # Anthropic and Bedrock leave their prompt cache out of the input count. The others include it.
 _CACHE_READ_APART = ("cache_read_input_tokens", "cacheReadInputTokens")
 _CACHE_WRITTEN_APART = ("cache_creation_input_tokens", "cacheWriteInputTokens")
+# LangChain gives the tokens written as one sum, by lifetime, or both.
+_CACHE_WRITTEN = ("input_token_details.cache_creation",)
+_CACHE_WRITTEN_BY_LIFE = (
+    "input_token_details.ephemeral_5m_input_tokens",
+    "input_token_details.ephemeral_1h_input_tokens",
+)
 _CACHE_READ = (
     "input_token_details.cache_read",
     "prompt_tokens_details.cached_tokens",
@@ -74,7 +80,16 @@ def usage_in(places: Iterable[object], model: str, provider: str = "") -> Usage 
                 read += _total(counts, _CACHE_READ_APART + _CACHE_WRITTEN_APART)
                 written += _total(counts, ["thoughts_token_count"])  # Gemini counts these apart.
                 cached = min(_total(counts, _CACHE_READ_APART + _CACHE_READ), read)
-                return Usage(model, read, written, cached_tokens=cached, provider=provider)
+                kept = _total(counts, _CACHE_WRITTEN_APART + _CACHE_WRITTEN)
+                kept = min(kept or _total(counts, _CACHE_WRITTEN_BY_LIFE), read - cached)
+                return Usage(
+                    model,
+                    read,
+                    written,
+                    cached_tokens=cached,
+                    cache_write_tokens=kept,
+                    provider=provider,
+                )
     return None
 
 
@@ -88,6 +103,7 @@ def total_usage(calls: Iterable[Usage | None]) -> Usage | None:
         input_tokens=sum(usage.input_tokens for usage in same),
         output_tokens=sum(usage.output_tokens for usage in same),
         cached_tokens=sum(usage.cached_tokens for usage in same),
+        cache_write_tokens=sum(usage.cache_write_tokens for usage in same),
     )
 
 

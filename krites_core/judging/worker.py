@@ -14,14 +14,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from cachetools import FIFOCache
+
 from krites_core.errors import JudgeError
 from krites_core.forks import ForkAware
 from krites_core.judging import pacing
 from krites_core.judging.backoff import Backoff, steady
 from krites_core.judging.calls import Call, CallRunner
+from krites_core.judging.judges.auto import NO_JUDGE, AutoJudge
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
-from krites_core.storage.records import Wait
+from krites_core.storage.records import Claim, Wait
 from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0
@@ -46,6 +49,8 @@ class Worker(ForkAware):
         self._monitor = monitor
         self._clock = clock
         self._stopped = False
+        self._auto = judge if isinstance(judge, AutoJudge) else None
+        self._has_been_allowed = False
         self.after_fork_in_child()
         self.watch_forks()
 
@@ -58,6 +63,7 @@ class Worker(ForkAware):
         self._dispatcher: threading.Thread | None = None
         self._calls: set[Call] = set()
         self._hung: set[Call] = set()
+        self._allowed: FIFOCache[str, None] = FIFOCache(self._policy.queue_capacity + 1)
         self._backoff = Backoff()
         self._runner = CallRunner(
             self._judge, self._shortlist, self._monitor, self._backoff, self._clock, self._steady
@@ -69,8 +75,10 @@ class Worker(ForkAware):
         self._idle_since_wake = -1
 
     @property
-    def stopped(self) -> bool:
-        return self._stopped
+    def judging(self) -> bool:
+        """False once stopped, while paused, and until the automatic judge has had a case."""
+        has_work = self._auto is None or self._has_been_allowed
+        return has_work and not (self._stopped or self.paused)
 
     @property
     def paused(self) -> str | None:
@@ -86,6 +94,17 @@ class Worker(ForkAware):
         with self._work:
             if self._dispatcher is None and not self._stopped:
                 self._dispatcher = _daemon(self._dispatch, "krites-worker")
+
+    def allow(self, key: str, sent_to: str) -> None:
+        """Say where a case's own call is going. The automatic judge gets it only on that basis."""
+        if self._auto is None:
+            return
+        if not self._auto.is_at(sent_to):
+            self._monitor.warn_once(f"for calls that do not go to Anthropic, {NO_JUDGE}")
+            return
+        with self._work:
+            self._allowed[key], self._has_been_allowed = None, True
+        self.wake()
 
     def wake(self) -> None:
         """Say that a case was queued. A dispatcher that could not take it is left asleep."""
@@ -266,14 +285,24 @@ class Worker(ForkAware):
             lapsed = [call for call in self._calls if call.leased_until <= now]
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
             self._renew(lapsed, now)
-        claim = self._store.claim(
-            self._policy,
-            now,
-            now + LEASE_SECONDS,
-            judge=self._judge.id,
-            key=key,
-            least_rank=pacing.least_rank(self._store, limit, now) if spread else 0.0,
-        )
+        least_rank = pacing.least_rank(self._store, limit, now) if spread else 0.0
+        keys = [key]
+        if self._auto:
+            with self._work:
+                keys = [each for each in self._allowed if key in (None, each)]
+        claim: Claim | Wait = Wait("empty")
+        for each in keys:
+            found = self._store.claim(
+                self._policy,
+                now,
+                now + LEASE_SECONDS,
+                judge=self._judge.id,
+                key=each,
+                least_rank=least_rank,
+            )
+            claim = claim if found == Wait("empty") else found
+            if isinstance(claim, Claim):
+                break
         if isinstance(claim, Wait):
             return claim
         started_at = self._steady()
@@ -290,6 +319,9 @@ class Worker(ForkAware):
         try:
             with self._monitor.surviving("queue"):
                 called = self._runner.run(call)
+                if self._auto and not self._store.queued(key := call.claim.case.asked.key):
+                    with self._work:
+                        self._allowed.pop(key, None)
         finally:
             with self._work:
                 held = call in self._calls

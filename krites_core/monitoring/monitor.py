@@ -157,7 +157,8 @@ class Monitor(ForkAware):
 
     def tokens(self, purpose: str, usage: Usage) -> None:
         amounts = {"calls": 1, "input": usage.input_tokens, "output": usage.output_tokens}
-        amounts |= {"cached": usage.cached_tokens} if usage.cached_tokens else {}
+        cache = {"cached": usage.cached_tokens, "cache_write": usage.cache_write_tokens}
+        amounts |= {name: count for name, count in cache.items() if count}
         if not all(isinstance(n, Real) and 0 <= n < _MAX_TOKENS for n in amounts.values()):
             self.fault(
                 "usage", ConfigError("a token count is not a number from 0 up; it was left out")

@@ -38,6 +38,11 @@ def revision(entry: Curated) -> str:
     return digest(text, json.dumps(conditions, default=str)) if any(conditions) else text
 
 
+def draft_mark(entry: Curated) -> str:
+    """Changes when an entry's drafted phrasings may no longer fit it."""
+    return digest(entry.question, entry.answer, *entry.not_for)
+
+
 def applied_key(entry: Curated) -> str:
     """Names one version of one entry, so that `curated=` applies it only once."""
     return digest(entry.id, revision(entry))
@@ -176,6 +181,20 @@ class StoredVerdict:
     overrules: Opinion | None = None
     form: str = ""
     """For a person's verdict, the `form` of the questions that it covers."""
+
+
+@dataclass(frozen=True, slots=True)
+class Drafted:
+    """Phrasings that a judge drafted for an entry. They hold while its `draft_mark` is `mark`.
+
+    vectors: a row for each phrasing. removed: the plain forms that the owner turned down.
+    """
+
+    curated_id: str
+    mark: str
+    phrasings: tuple[str, ...]
+    vectors: Vector = field(compare=False, repr=False)
+    removed: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -76,10 +76,10 @@ def test_a_file_that_cannot_be_written_is_one_line(run, app):
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    result = run("worker", "--judge", "local")
+    monkeypatch.setitem(sys.modules, "langchain_ollama", None)
+    result = run("worker", "--judge", "ollama:small")
     assert (result.code, result.err.count("\n")) == (1, 1)
-    assert "krites-cache[sentence-transformers]" in result.err
+    assert "krites-cache[ollama]" in result.err
 
 
 def test_a_closed_pipe_ends_quietly(spawn, app):

@@ -23,7 +23,7 @@ for extra, use in {
     "llamaindex": lambda: importlib.import_module("krites_llamaindex"),
     "redis": lambda: Krites("redis://127.0.0.1:1"),
     "chroma": lambda: Krites(":memory:", index=core.ChromaIndex("chroma")),
-    "sentence-transformers": core.LocalJudge,
+    "sentence-transformers": lambda: core.SentenceTransformerEmbedder("any"),
 }.items():
     try:
         use()

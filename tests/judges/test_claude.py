@@ -53,7 +53,9 @@ def test_cached_prompt_tokens_are_counted(api, claude):
     message = reply(YES)
     message["usage"] |= {"cache_read_input_tokens": 900, "cache_creation_input_tokens": 7}
     api.script(message)
-    assert claude.judge(CASE).usage == Usage("claude-haiku-5-5", 957, 20, cached_tokens=900)
+    assert claude.judge(CASE).usage == Usage(
+        "claude-haiku-5-5", 957, 20, cached_tokens=900, cache_write_tokens=7
+    )
 
 
 def test_a_reply_that_was_cut_off_is_asked_for_again_with_more_room(api, claude):

@@ -2,23 +2,43 @@
 
 import logging
 import os
+from typing import TypeVar
 
 from krites_core.errors import ConfigError
 from krites_core.judging.judges.claude import ClaudeJudge, NoCredentialsError
-from krites_core.types import Judge
 
 _log = logging.getLogger("krites")
+
+J = TypeVar("J", bound=ClaudeJudge)
+
+NO_JUDGE = (
+    "there is no judge, so questions that are worded unlike the FAQ get the model's answer until a"
+    " person reviews them (`krites serve`). Pass your chat model, as in judge=model, or pass"
+    " judge=None to silence this"
+)
 
 _VARIABLES = ("API_KEY", "AUTH_TOKEN", "PROFILE", "CONFIG_DIR", "FEDERATION_RULE_ID")
 _PROFILE_FOLDERS = ("~/.config/anthropic", "$APPDATA/Anthropic")
 
 
-def auto_judge() -> Judge | None:
+class AutoJudge(ClaudeJudge):
+    """Claude when the app chose no judge.
+
+    It is given only the cases of this process's calls that go to its own address. It is shown no
+    other question, and does no drafting.
+    """
+
+    def is_at(self, url: str) -> bool:
+        """Whether a call to this base URL goes where the judge's calls go."""
+        return url.rstrip("/") == str(self._client().base_url).rstrip("/")
+
+
+def claude_if_possible(kind: type[J]) -> J | None:
     """Claude if the Anthropic SDK finds a key, a token or a profile, else None. Sends nothing."""
     if not _may_have_credentials():
         return None
     try:
-        return ClaudeJudge()
+        return kind()
     except NoCredentialsError:
         return None
     except ConfigError as error:

@@ -49,10 +49,13 @@ class ClaudeJudge(LanguageJudge):
         # Its pool cannot be rebuilt in a child, so leave no connection there to be inherited.
         return self._given.with_options(**options, default_headers={"Connection": "close"})
 
-    def _send(self, system: str, text: str, schema: Schema | None, *, was_cut: bool) -> Reply:
+    def _client(self) -> Any:
         if os.getpid() not in self._clients:
             self._clients[os.getpid()] = self._connect()
-        client = self._clients[os.getpid()]
+        return self._clients[os.getpid()]
+
+    def _send(self, system: str, text: str, schema: Schema | None, *, was_cut: bool) -> Reply:
+        client = self._client()
         request = {
             "model": self.id,
             "max_tokens": _MAX_TOKENS_AFTER_CUT if was_cut else _MAX_TOKENS,

@@ -1,7 +1,8 @@
 """What `judge=` accepts."""
 
 from krites_core.errors import ConfigError
-from krites_core.judging.judges.auto import auto_judge
+from krites_core.judging.judges.auto import claude_if_possible
+from krites_core.judging.judges.claude import ClaudeJudge
 from krites_core.judging.judges.model import ModelJudge, is_model
 from krites_core.storage.records import PERSON
 from krites_core.text import MAX_QUESTION_CHARS, flaw
@@ -16,7 +17,7 @@ def as_judge(given: object) -> Judge | None:
     if given is None:
         return None
     if isinstance(given, str) and given == "auto":
-        return auto_judge()
+        return claude_if_possible(ClaudeJudge)
     judge = ModelJudge(given) if is_model(given) and not hasattr(given, "judge") else given
     if not isinstance(judge, Judge):
         raise ConfigError(
