@@ -51,6 +51,8 @@ class Caller:
                 f"tenant is {type(tenant).__name__}; pass a string, an integer or a UUID"
             )
         name = self.tenant if tenant is None else str(tenant)
+        if name:
+            _namings.count += 1
         known = {**(self.audience or {}), **known_audience(audience)}
         life = self.ttl_seconds if ttl_seconds is None else checked_life(ttl_seconds)
         return replace(
@@ -105,6 +107,27 @@ class Caller:
                 await items.aclose()
 
 
+class _Namings:
+    count = 0
+
+
+class TenantWatch:
+    """Tells whether the app has named a tenant since this object was made.
+
+    A tenant travels in a context variable, which a new thread or a stream that is read later does
+    not inherit. So in an app that has tenants, a call without one may be any tenant's.
+    """
+
+    def __init__(self) -> None:
+        self.given = bool(_current.get().tenant)
+        self._namings = _namings.count
+
+    @property
+    def named(self) -> bool:
+        return self.given or _namings.count != self._namings
+
+
+_namings = _Namings()
 _ANYONE = Caller()
 _current = ContextVar("krites_caller", default=_ANYONE)
 

@@ -22,7 +22,7 @@ class Policy:
     shortlist: int = 5
     guard: bool = True
     max_error: float | None = 0.02
-    first_ask: Literal["background", "race", "wait"] = "background"
+    first_ask: Literal["background", "race", "wait"] = "race"
     wait_seconds: float = 2.0
     turns: Literal["verified", "first", "any"] = "verified"
     share_answers: bool = False
@@ -36,6 +36,8 @@ class Policy:
     judge_concurrency: int = 4
     queue_capacity: int = 10_000
     verdict_capacity: int = 100_000
+    as_published: bool = False
+    """Set by `Policy.paper`: the threshold outranks the judge, and every answer is stored."""
 
     def __post_init__(self) -> None:
         for name in ("static_threshold", "dynamic_threshold", "grey_floor"):
@@ -47,7 +49,7 @@ class Policy:
         self._check("wait_seconds", Real, 0, 3_600, "a number from 0 to 3600")
         self._choose("first_ask", "background", "race", "wait")
         self._choose("turns", "verified", "first", "any")
-        for name in ("guard", "share_answers", "share_verdicts"):
+        for name in ("guard", "share_answers", "share_verdicts", "as_published"):
             self._choose(name, False, True)
         tiny, huge = 1e-9, 1e18
         optional = (
@@ -93,6 +95,7 @@ class Policy:
             "grey_floor": 0.0,
             "shortlist": 1,
             "guard": False,
+            "as_published": not overrides.get("guard"),
             "max_error": None,
             "first_ask": "background",
             "share_answers": True,

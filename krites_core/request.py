@@ -2,16 +2,29 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Literal
 
 from krites_core.conditions import Audience, known_audience
+from krites_core.context import checked_life
 from krites_core.errors import ConfigError
 from krites_core.text import digest
 from krites_core.types import Tool
 
 CuratedFor = Literal["all"] | Callable[[str], bool] | None
 Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings", "unseen prompt"]
+
+_TOOLS_HEADING = "\n\nTools that the model may call:\n"
+
+
+def split_instructions(instructions: str) -> tuple[str, tuple[Tool, ...]]:
+    """The system prompt and the tools, from `Request.instructions` or `Request.tool_list`."""
+    prompt, heading, tools = instructions.rpartition(_TOOLS_HEADING)
+    with suppress(ValueError, TypeError):  # A prompt may quote the heading.
+        if heading:
+            return prompt, tuple(Tool(*map(str, tool)) for tool in json.loads(tools))
+    return instructions, ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +43,8 @@ class Request:
     ttl_seconds: how long the model's answer is kept, in place of `Policy.ttl_seconds`.
     exact: reuse a generated answer only for the very same question.
     reuse_generated: False serves curated answers alone, and stores nothing.
+    ahead: a wrapper is looking ahead of a model call that will look the question up again. A hit
+        is served as usual, and a miss leaves no trace.
     shadow: only watching. `begin` returns what would have been served, and counts it as such.
     """
 
@@ -46,20 +61,34 @@ class Request:
     ttl_seconds: float | None = None
     exact: bool = False
     reuse_generated: bool = True
+    ahead: bool = False
     shadow: bool = False
     audience: Audience | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         if self.audience is not None:
             object.__setattr__(self, "audience", known_audience(self.audience) or None)
+        if self.ttl_seconds is not None:
+            checked_life(self.ttl_seconds)
 
     @property
     def instructions(self) -> str:
-        """The system prompt if the judge has to see it, or else ""."""
-        if not self.system_prompt.strip() or self.curated_for == "all":
+        """The system prompt and the tools, if the judge has to find that curated answers suit them.
+
+        It is "" if there are none, or `curated_for` accepts the prompt.
+        """
+        prompt = self.system_prompt if self.system_prompt.strip() else ""
+        if not (prompt or self.tools) or self.curated_for == "all":
             return ""
-        accepted = callable(self.curated_for) and self.curated_for(self.system_prompt)
-        return "" if accepted else self.system_prompt
+        accepted = callable(self.curated_for) and self.curated_for(prompt)
+        return "" if accepted else prompt + self.tool_list
+
+    @property
+    def tool_list(self) -> str:
+        """The tools as text, or "". A verdict is tied to them even where the prompt suits."""
+        if not self.tools:
+            return ""
+        return _TOOLS_HEADING + json.dumps(sorted(self.tools), ensure_ascii=False)
 
     @staticmethod
     def fingerprint(*parts: object) -> str:

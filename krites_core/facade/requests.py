@@ -39,7 +39,7 @@ class Requests(Facade):
 
         It waits for the verdict only under `Policy(first_ask="wait")`.
         """
-        return self._look_up(Request(question, scope, tenant, audience=audience))
+        return self._look_up(Request(question, scope, tenant, audience=audience), False)
 
     def update(
         self,
@@ -64,7 +64,7 @@ class Requests(Facade):
     async def alookup(
         self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
     ) -> Hit | None:
-        return await self._alook_up(Request(question, scope, tenant, audience=audience))
+        return await self._alook_up(Request(question, scope, tenant, audience=audience), False)
 
     async def aupdate(
         self,
@@ -83,21 +83,24 @@ class Requests(Facade):
 
     # For adapters
 
-    def begin(self, request: Request, *, wait: bool = True) -> Hit | None:
+    def begin(self, request: Request, *, wait: bool = True, race: bool = True) -> Hit | None:
         """`lookup` for adapters. After None, call the model, then `finish` or `abandon`.
 
         Until then, identical requests in this process wait for that answer, for 30 s at most.
-        With `wait` false a request neither waits for another nor is waited for.
+        With `wait` false a request neither waits for another nor is waited for. Pass
+        `race=False` if a verdict cannot be served in the model's place, so that none is hurried.
         """
         if wait and self._engine.shares_answers(request):
-            return self._bursts.lead_or_follow(request, functools.partial(self._look_up, request))
-        return self._look_up(request)
+            return self._bursts.lead_or_follow(
+                request, functools.partial(self._look_up, request, race)
+            )
+        return self._look_up(request, race)
 
-    async def abegin(self, request: Request, *, wait: bool = True) -> Hit | None:
+    async def abegin(self, request: Request, *, wait: bool = True, race: bool = True) -> Hit | None:
         if wait and self._engine.shares_answers(request):
-            lookup = functools.partial(self._alook_up, request)
+            lookup = functools.partial(self._alook_up, request, race)
             return await self._bursts.alead_or_follow(request, lookup)
-        return await self._alook_up(request)
+        return await self._alook_up(request, race)
 
     def finish(
         self,
@@ -112,7 +115,8 @@ class Requests(Facade):
 
         `exact` reuses the answer only for the very same question, as a tool call must be.
         """
-        self._engine.update(request, answer, data, usage, exact=exact)
+        stored = self._engine.unless_tenant_is_lost(request)
+        self._engine.update(stored, answer, data, usage, exact=exact)
         self._end(request, answered=True)
 
     async def afinish(
@@ -124,9 +128,10 @@ class Requests(Facade):
         usage: Usage | None = None,
         exact: bool = False,
     ) -> None:
+        stored = self._engine.unless_tenant_is_lost(request)
         try:
             await self._offload.run(
-                lambda: self._engine.update(request, answer, data, usage, exact=exact)
+                lambda: self._engine.update(stored, answer, data, usage, exact=exact)
             )
         finally:
             self._end(request, answered=True)
@@ -149,6 +154,10 @@ class Requests(Facade):
             self._engine.conclude(pending, hit)
         self._end(request, answered=True)
 
+    def expect_tenants(self) -> None:
+        """Say that calls will name tenants, so that no answer is stored for a call without one."""
+        self._engine.tenants.given = True
+
     def fault(self, error: BaseException) -> None:
         """Count and log an error that an adapter survived."""
         self._runtime.monitor.fault("adapter", error)
@@ -162,8 +171,13 @@ class Requests(Facade):
             self._races.end(request)
         self._bursts.land(request, answered=answered)
 
-    def _look_up(self, request: Request) -> Hit | None:
-        found = self._engine.lookup(request)
+    def _find(self, request: Request, race: bool, has_waited: bool) -> Hit | Pending | None:
+        """A request that has waited behind an identical one does not wait for the judge as well."""
+        racing = self._runtime.policy.first_ask == "race"
+        return self._engine.lookup(request, can_use_verdict=race if racing else not has_waited)
+
+    def _look_up(self, request: Request, race: bool, has_waited: bool = False) -> Hit | None:
+        found = self._find(request, race, has_waited)
         if not isinstance(found, Pending):
             return found
         if self._runtime.policy.first_ask == "race":
@@ -172,8 +186,8 @@ class Requests(Facade):
         wait([found.hit], self._runtime.policy.wait_seconds)
         return self._after_waiting(found)
 
-    async def _alook_up(self, request: Request) -> Hit | None:
-        found = await self._offload.run(lambda: self._engine.lookup(request))
+    async def _alook_up(self, request: Request, race: bool, has_waited: bool = False) -> Hit | None:
+        found = await self._offload.run(lambda: self._find(request, race, has_waited))
         if not isinstance(found, Pending):
             return found
         if self._runtime.policy.first_ask == "race":

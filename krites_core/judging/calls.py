@@ -11,6 +11,7 @@ from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, r
 from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
+from krites_core.request import split_instructions
 from krites_core.storage.records import Claim
 from krites_core.turns import turns
 from krites_core.types import Case, Judge
@@ -69,8 +70,9 @@ class CallRunner:
             return False
         try:
             with self.monitor.span("krites.judge"):
+                prompt, tools = split_instructions(case.asked.instructions)
                 verdict = ask(
-                    self.judge, Case(case.asked.question, candidates, case.asked.instructions)
+                    self.judge, Case(case.asked.question, candidates, prompt, tools=tools)
                 )
         except (Exception, CancelledError, SystemExit) as error:
             if not call.given_up:

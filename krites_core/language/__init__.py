@@ -1,6 +1,7 @@
 """What can be told from words alone: the guard, greetings, follow-ups and system prompts."""
 
+from krites_core.language.courtesies import is_opening, without_courtesies
 from krites_core.language.follow_ups import leans_on_earlier_turns
-from krites_core.language.opening import is_opening
+from krites_core.language.present import is_about_now
 
-__all__ = ["is_opening", "leans_on_earlier_turns"]
+__all__ = ["is_about_now", "is_opening", "leans_on_earlier_turns", "without_courtesies"]

@@ -51,27 +51,28 @@ class Bursts(ForkAware):
         self._lock = threading.RLock()
         self._bursts: TTLCache[tuple[str, ...], _Burst] = TTLCache(_MAX_BURSTS, WAIT_SECONDS)
 
-    def lead_or_follow(self, request: Request, lookup: Callable[[], Hit | None]) -> Hit | None:
+    def lead_or_follow(self, request: Request, lookup: Callable[[bool], Hit | None]) -> Hit | None:
+        """`lookup` is told whether the request has waited for another."""
         deadline = time.monotonic() + WAIT_SECONDS
-        for _ in range(_ELECTIONS):
+        for election in range(_ELECTIONS):
             burst = self._join(request, None)
             if burst is None:
-                return self._land_if_hit(request, lookup())
+                return self._land_if_hit(request, lookup(election > 0))
             wait([burst.answered], burst.seconds_left(deadline))
             if not burst.failed:
                 break
-        return lookup()
+        return lookup(True)
 
     async def alead_or_follow(
-        self, request: Request, lookup: Callable[[], Awaitable[Hit | None]]
+        self, request: Request, lookup: Callable[[bool], Awaitable[Hit | None]]
     ) -> Hit | None:
         """Waiters hold no thread, or a burst would fill the pool that its leader needs."""
         deadline = time.monotonic() + WAIT_SECONDS
-        for _ in range(_ELECTIONS):
+        for election in range(_ELECTIONS):
             burst = self._join(request, asyncio.current_task())
             if burst is None:
                 try:
-                    return self._land_if_hit(request, await lookup())
+                    return self._land_if_hit(request, await lookup(election > 0))
                 except asyncio.CancelledError:
                     self.land(request, answered=False)
                     raise
@@ -79,7 +80,7 @@ class Bursts(ForkAware):
             await asyncio.wait([landed], timeout=burst.seconds_left(deadline))
             if not burst.failed:
                 break
-        return await lookup()
+        return await lookup(True)
 
     def _land_if_hit(self, request: Request, hit: Hit | None) -> Hit | None:
         if hit:

@@ -16,6 +16,7 @@ from krites_core.policy import Policy
 from krites_core.storage.records import PERSON
 from krites_core.storage.verdicts import approves, leads_to
 from krites_core.text import plain_form
+from krites_core.types import Curated
 
 
 class Read(Enum):
@@ -23,6 +24,12 @@ class Read(Enum):
 
     STATIC_TIER = auto()
     DYNAMIC_TIER = auto()
+
+
+class ReadNotFor(NamedTuple):
+    """The question has to be compared with the wordings that this entry is not for."""
+
+    entry: Curated
 
 
 class Outcome(NamedTuple):
@@ -38,28 +45,36 @@ class Outcome(NamedTuple):
     effects: list[Effect]
 
 
-def decide(facts: Facts, policy: Policy) -> Outcome | Read:
+def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor:
     """Serve the first match that nothing speaks against."""
     found, served, doubted, held = None, None, [], None
     for match in _matches(facts, policy):
         if isinstance(match, Read):
             return match
+        if match.entry and held and held[1] == "repeat":
+            continue
         if reason := objection(match, facts, policy):
             doubted.append((match, reason))
-        elif obstacle := withheld(match, facts, policy):
-            if obstacle == "history" and facts.nearest is None:
-                return Read.STATIC_TIER  # The learner may know that the question stands alone.
-            held = held or (match, obstacle)
-        elif isinstance(tailored := _for_audience(match, facts), Read):
+            continue
+        if isinstance(tailored := _for_audience(match, facts), Read):
             return tailored
-        elif tailored is not match and (
+        entry = tailored.entry
+        if entry and entry.not_for and entry.id not in facts.not_for:
+            return ReadNotFor(entry)
+        if tailored is not match and (
             reason := objection(tailored, replace(facts, prediction=None), policy)
         ):
             doubted.append((tailored, reason))
+        elif obstacle := withheld(match, tailored, facts, policy):
+            if obstacle == "history" and facts.nearest is None:
+                return Read.STATIC_TIER  # The learner may know that the question stands alone.
+            held = (match, obstacle) if obstacle == "repeat" else held or (match, obstacle)
         else:
             found, served, held = match, tailored, None if match.entry else held
             break
-    return Outcome(served, doubted, held, effects_of(facts, policy, found, held and held[0]))
+    repeated = held and held[1] == "repeat"
+    effects = [] if repeated else effects_of(facts, policy, found, held and held[0])
+    return Outcome(served, doubted, held, effects)
 
 
 def _for_audience(match: Match, facts: Facts) -> Match | Read:
@@ -111,7 +126,7 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
         yield Match("learned from verdicts", guess.similarity, guess.wordings, guess.entry)
 
     # The dynamic tier: the model's own answers, and other questions' pointers.
-    if probe.generated and facts.request.reuse_generated:
+    if probe.generated and facts.reuses:
         yield Match("exact generated question", 1.0, question, row=probe.generated)
     if facts.similar is None:
         yield Read.DYNAMIC_TIER

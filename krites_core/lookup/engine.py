@@ -9,11 +9,12 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from cachetools import LRUCache
 
+from krites_core.context import TenantWatch
 from krites_core.errors import ConfigError
 from krites_core.forks import ForkAware
 from krites_core.judging.asking import from_judge
@@ -26,10 +27,10 @@ from krites_core.lookup.hits import hit_of
 from krites_core.lookup.intake import Intake
 from krites_core.lookup.objections import Withheld
 from krites_core.lookup.reader import Reader
+from krites_core.lookup.reuse import expiry, is_reusable
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.request import Request
-from krites_core.search.embedding import Embedding
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Asked, Entry, QueuedCase, ServedRow, Sighting
 from krites_core.storage.verdicts import promote
@@ -61,7 +62,6 @@ class Parts(Protocol):
     policy: Policy
     monitor: Monitor
     clock: Callable[[], float]
-    embedding: Embedding
     reader: Reader
     intake: Intake
     history: History
@@ -77,6 +77,7 @@ class Engine(ForkAware):
         self.shadow = shadow
         self._require_tenant = require_tenant
         self._runtime = runtime
+        self.tenants = TenantWatch()
         self._store, self._policy, self._monitor = runtime.store, runtime.policy, runtime.monitor
         self._on_fault = functools.partial(self._monitor.fault, "lookup")
         # In shadow mode the model also answers what would have been a hit. A live cache would never
@@ -90,8 +91,19 @@ class Engine(ForkAware):
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""
-        aside = self.shadow or request.shadow or from_judge(request.question)
-        return request.reuse_generated and not aside and self._accepts(request)
+        aside = self.shadow or request.shadow or request.ahead or from_judge(request.question)
+        return not aside and self._accepts(request) and is_reusable(request, self._policy)
+
+    def unless_tenant_is_lost(self, request: Request) -> Request:
+        """An adapter's request. If it may have lost its tenant, its answer is not stored."""
+        if request.tenant or self._policy.share_answers or not self.tenants.named:
+            return request
+        if request.reuse_generated:
+            self._monitor.warn_once(
+                "this app names tenants, so the answer to a call without one was not stored. Name a"
+                " tenant for it, or pass Policy(share_answers=True) if such answers are for all"
+            )
+        return replace(request, reuse_generated=False)
 
     def _accepts(self, request: Request) -> bool:
         """Whether the cache takes any part in this request."""
@@ -100,12 +112,17 @@ class Engine(ForkAware):
             return False
         return flaw(request.question, MAX_QUESTION_CHARS) is None
 
-    def lookup(self, request: Request) -> Hit | Pending | None:
-        """A `Pending` under first_ask="wait" is not counted until `conclude`."""
+    def lookup(self, request: Request, *, can_use_verdict: bool) -> Hit | Pending | None:
+        """Only a caller that can race or wait for a verdict gets a `Pending`.
+
+        Under first_ask="wait" that is not counted until `conclude`.
+        """
         if from_judge(request.question):
             return None
         started, now = time.perf_counter(), self._runtime.clock()
         watching = self.shadow or request.shadow
+        if request.ahead and watching:
+            return None
         hit = usage = pending = withheld = None
         with turns, self._monitor.span("krites.lookup") as span:
             with self._monitor.surviving("lookup"):
@@ -113,11 +130,14 @@ class Engine(ForkAware):
                     self._runtime.check_serving()
                     facts, outcome = self._runtime.reader.find(request, now, self._on_fault)
                     hit = hit_of(facts, outcome)
+                    if request.ahead and hit is None:
+                        return None
                     usage = outcome.match.row.usage if outcome.match and outcome.match.row else None
                     withheld = outcome.withheld[1] if outcome.withheld else None
                     # An answer that was found is served even if the rest fails.
                     self._note(facts, hit, now, watching=watching)
-                    hurry = not (hit or watching) and self._is_promising(facts, outcome)
+                    hurry = can_use_verdict and not (hit or watching)
+                    hurry = hurry and self._is_promising(facts, outcome)
                     if self._apply(facts, outcome, hit, now, hurry=hurry) and hurry:
                         pending = self._hurry(facts, withheld, started, now)
             if not (pending and self._policy.first_ask == "wait"):
@@ -234,19 +254,22 @@ class Engine(ForkAware):
         with self._monitor.span("krites.update"), self._monitor.surviving("update"):
             if usage:
                 self._monitor.tokens("generated", usage)
-            if not (request.reuse_generated and self._accepts(request)):
+            if not (self._accepts(request) and is_reusable(request, self._policy)):
                 return
             if (encoded := self._storable(answer, data)) is None:
                 return
             self._runtime.check_ready()
-            question, keys = normalise(request.question), keys_of(request, request.instructions)
+            question, keys = (
+                normalise(request.question),
+                keys_of(request, request.instructions or request.tool_list),
+            )
             with self._lock:
                 if self._would_hit.get(keys.generated):
                     return
-            vector = None if exact or request.exact else self._runtime.embedding.of(question)
+            vector = None if exact or request.exact else self._runtime.reader.vector_of(question)
             asked = Asked(keys.generated, request.tenant, question, vector=vector)
             now = self._runtime.clock()
-            expires_at = self._policy.expiry(now)
+            expires_at = expiry(request, self._policy, now)
             entry = Entry(asked, keys.generated_partition, expires_at, answer, encoded, usage)
             promoted = keys.case if request.obstacle is None else ""
             if self._store.put_entry(entry, self._policy, now, unless=promoted):

@@ -1,7 +1,7 @@
 """What a lookup has read, and the matches it finds there. `decide` works from these alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from krites_core.learning import Prediction
@@ -60,10 +60,13 @@ class Match(NamedTuple):
 class Facts:
     """Everything read for one request. The costly parts are None until `decide` asks for them.
 
+    bare: the question without its greetings, thanks and mentions, which is what is embedded.
+    reuses: the request may get a generated answer.
     suits_prompt: there is no system prompt, or curated answers are known to suit it.
     checks_prompt: the judge should see a confident match under this system prompt.
     entries: the visible curated entries that the probe's pointer and verdicts name.
     nearest, prediction: from the static tier and the learner. similar: from the dynamic tier.
+    not_for: by entry, whether the question is one of those that the entry is not for.
     """
 
     request: Request
@@ -71,11 +74,14 @@ class Facts:
     keys: Keys
     probe: Probe
     entries: Mapping[str, Curated]
+    bare: str
+    reuses: bool
     suits_prompt: bool = True
     checks_prompt: bool = False
     nearest: Sequence[Neighbour] | None = None
     prediction: Prediction | None = None
     similar: Sequence[Match] | None = None
+    not_for: dict[str, bool] = field(default_factory=dict)
 
     @property
     def verdict(self) -> StoredVerdict | None:

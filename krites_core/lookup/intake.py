@@ -69,8 +69,9 @@ class Intake(ForkAware):
                 if not self._prompts.may_come_to_suit(asked.tenant, asked.instructions):
                     return None
                 # A verdict on the bare question serves nothing here until the prompt suits.
-                bare = keys_of(facts.request, "").case
-                asked, replaces = replace(asked, key=bare, instructions=""), ""
+                tools = facts.request.tool_list
+                bare = keys_of(facts.request, tools).case
+                asked, replaces = replace(asked, key=bare, instructions=tools), ""
         # A case that was skipped or dropped comes back with all the asks its answer has had.
         asks += facts.probe.generated.asks if facts.probe.generated else 0
         nearest = facts.nearest[0].similarity if facts.nearest else 1.0

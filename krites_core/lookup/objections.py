@@ -2,9 +2,10 @@
 
 from typing import Literal
 
-from krites_core.language import leans_on_earlier_turns
-from krites_core.language.guard import doubt, doubt_learned
+from krites_core.language import leans_on_earlier_turns, without_courtesies
+from krites_core.language.guard import doubt, doubt_learned, says_more_or_less, touches, unanswered
 from krites_core.lookup.facts import Facts, Match
+from krites_core.lookup.reuse import needs_same_words
 from krites_core.policy import Policy
 from krites_core.request import Obstacle
 from krites_core.storage.hit_ids import entry_digest
@@ -12,7 +13,7 @@ from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.storage.verdicts import rejects
 from krites_core.types import Curated
 
-Withheld = Obstacle | Literal["system prompt"]
+Withheld = Obstacle | Literal["system prompt", "tool's subject", "repeat"]
 
 
 def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
@@ -25,17 +26,28 @@ def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
         return said
     if match.is_approved:
         return None
-    if policy.guard:
-        question, (wording, *others) = facts.asked.question, match.wordings
-        if match.origin == "learned":
-            difference = doubt_learned(question, match.wordings)
-        else:
-            difference = doubt(question, wording, others)
-        if difference:
-            return f"the guard doubts it: {difference}"
+    if difference := _difference(match, facts, policy):
+        return f"the guard doubts it: {difference}"
     if match.entry and facts.prediction and facts.prediction.opposes(match.entry.id):
         return "verdicts on similar questions are against it"
     return None
+
+
+def _difference(match: Match, facts: Facts, policy: Policy) -> str | None:
+    """How the question differs from the wordings that it matched, in a way that may matter."""
+    wording, *others = match.wordings
+    if match.entry is None:
+        if needs_same_words(facts.request, policy):
+            return says_more_or_less(facts.asked.question, wording)
+        return doubt(facts.asked.question, wording) if policy.guard else None
+    if not policy.guard:
+        return None
+    if match.origin == "learned":
+        difference = doubt_learned(facts.bare, match.wordings)
+    else:
+        difference = doubt(facts.bare, without_courtesies(wording), others)
+    entry = match.entry
+    return difference or unanswered(facts.bare, [*match.wordings, entry.question, *entry.phrasings])
 
 
 def _taken_back(entry: Curated | None, verdict: StoredVerdict | None) -> bool:
@@ -49,16 +61,17 @@ def _taken_back(entry: Curated | None, verdict: StoredVerdict | None) -> bool:
 
 
 def _said_against(match: Match, entry: Curated, facts: Facts, policy: Policy) -> str | None:
-    """What a customer, a person or the judge has said against this answer to this question."""
+    """What the owner, a customer, a person or the judge has said against this answer here."""
     complaints = facts.probe.complaints
     if complaints and match.origin != "curated" and entry_digest(entry.id) in complaints:
         return "it got a thumbs-down, and waits for review"
     verdict = facts.verdict
+    by_person = verdict is not None and verdict.judge == PERSON
+    if facts.not_for.get(entry.id) and not (by_person and match.is_approved):
+        return "its owner has said that it is not for such a question"
     if verdict is None:
         return None
-    by_person = verdict.judge == PERSON
-    # The paper's policy, which has no guard, trusts the threshold over the judge.
-    if not (policy.guard or by_person or facts.probe.by_person or match.is_approved):
+    if policy.as_published and not (by_person or facts.probe.by_person or match.is_approved):
         return None
     if rejects(verdict, entry):
         return "a verdict rejects it"
@@ -75,18 +88,31 @@ def may_get_curated(facts: Facts, policy: Policy) -> bool:
     return obstacle is None or (obstacle == "history" and policy.turns != "first")
 
 
-def withheld(match: Match, facts: Facts, policy: Policy) -> Withheld | None:
-    """What about the call keeps this curated answer from it, or None."""
-    if match.entry is None:
+def withheld(match: Match, tailored: Match, facts: Facts, policy: Policy) -> Withheld | None:
+    """What about the call keeps this curated answer, in the audience's version, from it."""
+    if match.entry is None or tailored.entry is None:
         return None
     if not may_get_curated(facts, policy):
         return facts.request.obstacle
-    # Pointers are kept apart by system prompt, so each was approved under this one.
+    if tailored.entry.answer.strip() in facts.request.last_reply:
+        return "repeat"
+    # Pointers are kept apart by system prompt and tools, so each was approved under these.
     if not facts.suits_prompt and match.origin != "promoted":
         return "system prompt"
+    if _may_be_for_a_tool(match, facts):
+        return "tool's subject"
     if facts.request.obstacle == "history" and policy.turns == "verified":
         return None if _stands_alone(match, match.entry, facts) else "history"
     return None
+
+
+def _may_be_for_a_tool(match: Match, facts: Facts) -> bool:
+    """Only a verdict tells "Cancel my order" from "How do I cancel my order?"."""
+    request = facts.request
+    if not request.tools or match.is_approved or match.rule == "exact curated question":
+        return False
+    described = (f"{tool.name} {tool.description}" for tool in request.tools)
+    return bool(request.instructions) and touches(facts.bare, described)
 
 
 def _stands_alone(match: Match, entry: Curated, facts: Facts) -> bool:

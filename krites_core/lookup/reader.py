@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 
 from krites_core.audiences import Viewer, labels, may_see
 from krites_core.errors import KritesError
+from krites_core.language import without_courtesies
 from krites_core.learning import Learner
 from krites_core.learning.prompts import Prompts
-from krites_core.lookup.decide import Outcome, Read, decide
+from krites_core.lookup.decide import Outcome, Read, ReadNotFor, decide
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import may_get_curated
 from krites_core.lookup.repeats import Nothing, Repeats
+from krites_core.lookup.reuse import is_reusable
 from krites_core.policy import Policy
 from krites_core.request import Request
 from krites_core.search.embedding import Embedding
 from krites_core.storage.keys import keys_of
-from krites_core.storage.records import Asked, Entry, Neighbour
+from krites_core.storage.records import Asked, Entry, Neighbour, wordings
 from krites_core.storage.verdicts import leads_to
 from krites_core.stores.base import Store
-from krites_core.text import normalise
-from krites_core.types import Curated
+from krites_core.text import normalise, plain_form
+from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
 
@@ -41,10 +43,15 @@ class Reader:
         With `on_fault`, a failed embedder or index is reported to it and exact matches still count.
         """
         facts = self._exact(request, now)
-        while isinstance(outcome := decide(facts, self.policy), Read):
-            read = self._static_tier if outcome is Read.STATIC_TIER else self._dynamic_tier
+        while not isinstance(outcome := decide(facts, self.policy), Outcome):
             try:
-                read(facts, now)
+                if isinstance(outcome, ReadNotFor):
+                    facts.not_for[outcome.entry.id] = True  # It stays so if the embedder fails.
+                    facts.not_for[outcome.entry.id] = self._is_not_for(facts, outcome.entry)
+                elif outcome is Read.STATIC_TIER:
+                    self._static_tier(facts, now)
+                else:
+                    self._dynamic_tier(facts, now)
             except KritesError as error:
                 if on_fault is None:
                     raise
@@ -53,22 +60,25 @@ class Reader:
         return facts, outcome
 
     def _exact(self, request: Request, now: float) -> Facts:
-        audience, instructions = labels(request.audience), request.instructions
+        audience, unproven = labels(request.audience), request.instructions
+        tools = request.tool_list
+        instructions = unproven or tools
         keys = keys_of(request, instructions)
         probe = self.store.probe(keys, now, audience)
         suits, check = True, False
-        if instructions:
+        if unproven:
             standing = self.prompts.standing(request.tenant, instructions)
             judged = bool(probe.verdict or probe.by_person)
             suits, check = standing.suits, standing.check and not (judged or probe.queued)
             # A verdict on this question under this very prompt outranks what is known in general.
             # But a judge's approval outranks neither a person nor a thumbs-down.
             approved = probe.verdict is not None and probe.verdict.match is not None
-            if suits and not (probe.by_person or probe.complaints) and (approved or not judged):
-                plain_keys = keys_of(request, "")
+            in_review = probe.by_person or probe.complaints
+            if suits and instructions != tools and not in_review and (approved or not judged):
+                plain_keys = keys_of(request, tools)
                 plain = self.store.probe(plain_keys, now, audience)
                 if not judged or plain.by_person or plain.complaints:
-                    instructions, keys, probe = "", plain_keys, plain
+                    instructions, keys, probe = tools, plain_keys, plain
         named = [verdict.match for verdict in (probe.verdict, probe.by_person) if verdict]
         named += [probe.pointer.curated_id] if probe.pointer else []
         known = probe.pointer or probe.generated
@@ -76,7 +86,29 @@ class Reader:
         question = normalise(request.question)
         asked = Asked(keys.case, request.tenant, question, instructions, vector, audience)
         entries = self._visible(named, Viewer(audience, now))
-        return Facts(request, asked, keys, probe, entries, suits, check)
+        bare, reuses = self._bare(question), is_reusable(request, self.policy)
+        return Facts(request, asked, keys, probe, entries, bare, reuses, suits, check)
+
+    def _bare(self, question: str) -> str:
+        return without_courtesies(question) if self.policy.guard else question
+
+    def vector_of(self, question: str) -> Vector | None:
+        """The vector under which a normalised question is searched for and stored."""
+        vector = self.embedding.of(bare := self._bare(question))
+        # A replayed log may bring its own vectors, which are those of whole questions.
+        return self.embedding.of(question) if vector is None and bare != question else vector
+
+    def _is_not_for(self, facts: Facts, entry: Curated) -> bool:
+        """Whether the question is nearer to a `not_for` wording than to any of the entry's own."""
+        refused = [normalise(text) for text in entry.not_for]
+        if plain_form(facts.bare) in map(plain_form, refused):
+            return True
+        if facts.probe.curated == entry or (asked := self.vector_of(facts.asked.question)) is None:
+            return False
+        own = self.store.wording_vectors(wordings(entry)).values()
+        nearest = max((float(vector @ asked) for vector in own), default=0.0)
+        others = map(self.embedding.of, refused)
+        return any(vector is not None and vector @ asked >= nearest for vector in others)
 
     def _visible(self, ids: Iterable[str | None], viewer: Viewer) -> dict[str, Curated]:
         wanted = {at for at in ids if at}
@@ -86,15 +118,19 @@ class Reader:
     def _static_tier(self, facts: Facts, now: float) -> None:
         asked, request, exact = facts.asked, facts.request, facts.probe.curated
         curated = may_get_curated(facts, self.policy)
-        generated = request.reuse_generated and not (request.exact or facts.probe.generated)
+        generated = facts.reuses and not (request.exact or facts.probe.generated)
         if asked.vector is None and (curated or generated):
-            facts.asked = asked = asked.with_vector(self.embedding.of(asked.question))
+            facts.asked = asked = asked.with_vector(self.vector_of(asked.question))
         if asked.vector is None:
-            facts.nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
+            if not exact and facts.bare != asked.question:
+                exact = self.store.probe(
+                    keys_of(Request(facts.bare), ""), now, asked.audience
+                ).curated
+            facts.nearest = [Neighbour(exact, facts.bare, 1.0)] if exact else []
             return
         learner, state = self.learner if curated else None, None
         generation = facts.probe.generation
-        if learner and facts.probe.generated and request.reuse_generated:
+        if learner and facts.probe.generated and facts.reuses:
             state = learner.state(asked.tenant, generation, now)
         if state and (known := self.repeats.get(asked.key, state)):
             facts.nearest, facts.prediction = known.nearest, known.prediction
@@ -110,7 +146,7 @@ class Reader:
     def _dynamic_tier(self, facts: Facts, now: float) -> None:
         request, keys, vector = facts.request, facts.keys, facts.asked.vector
         partitions = [keys.pointer_partition] if may_get_curated(facts, self.policy) else []
-        if request.reuse_generated and not request.exact:
+        if facts.reuses and not request.exact:
             partitions.append(keys.generated_partition)
         if vector is None or not partitions:
             facts.similar = ()

@@ -11,9 +11,14 @@ from krites_core.types import Estimate
 
 _WRAPPERS = "KritesRunnable, KritesMiddleware or KritesQueryEngine"
 FIXES = {
-    "system prompt": "the call has a system prompt, and no judge has found yet that curated answers"
-    ' suit it. If they do, pass curated_for="all" or a predicate that accepts it',
-    "tools": f"the call has tools bound. To answer before they run, use {_WRAPPERS}",
+    "system prompt": "the call has a system prompt or tools, and no judge has found that curated"
+    ' answers suit them. If they do, pass curated_for="all" or a predicate that accepts the prompt',
+    "unseen prompt": "Krites cannot see the prompt that shapes the reply. If curated answers suit"
+    ' it, pass curated_for="all"',
+    "tools": "the call forces the model to use a tool. Let the model choose",
+    "tool's subject": "the question touches on one of the model's tools, so it needs a verdict. Use"
+    " a judge, or pass curated_for",
+    "repeat": "the conversation's last reply was that same answer, so the model gets its turn",
     "schema": "the call expects structured output, and curated answers are prose. Look the question"
     " up with Krites.lookup first if the app can show prose too",
     "attachments": "the call has attachments. Send the question alone to get curated answers",

@@ -11,7 +11,7 @@ def pointer_partition(tenant: str, instructions: str, audience: Labels) -> str:
 
 
 def keys_of(request: Request, instructions: str) -> Keys:
-    """`instructions` is the system prompt that verdicts are tied to, or "".
+    """`instructions` are the system prompt and tools that verdicts are tied to, or "".
 
     Keys are digests, so the text of a scope is never stored.
     """
@@ -19,7 +19,11 @@ def keys_of(request: Request, instructions: str) -> Keys:
     audience, wording = labels(request.audience), digest(question)
     pointers = pointer_partition(tenant, instructions, audience)
     generated = digest(tenant, request.scope, request.system_prompt, *_named(audience))
-    forms = form(question, instructions, tenant), form(question, instructions, None)
+    # What a person decided about the question alone also holds where the model has tools.
+    given_under = (
+        [instructions, ""] if instructions and instructions == request.tool_list else [instructions]
+    )
+    forms = tuple(form(question, text, who) for text in given_under for who in (tenant, None))
     case, answer = digest(pointers, wording), digest(generated, wording)
     return Keys(wording, case, answer, pointers, generated, forms)
 

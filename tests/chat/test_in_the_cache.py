@@ -16,7 +16,7 @@ def prompt(name, extra=""):
 
 def ask(krites, question, **facts):
     request = Request(question, reuse_generated=False, **facts)
-    hit = krites.begin(request)
+    hit = krites.begin(request, race=False)
     if hit is None:
         krites.abandon(request)
     assert krites.drain(30)

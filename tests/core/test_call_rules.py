@@ -62,7 +62,7 @@ def test_another_system_prompt_gets_them_only_by_promotion_under_it(krites, judg
 def test_a_prompt_that_only_ever_gets_one_question_costs_no_call(krites, judge):
     for page in range(5):
         for _ in range(3):
-            krites.begin(Request(LOOSE, system_prompt=f"Use this page: {page}"))
+            krites.begin(Request(LOOSE, system_prompt=f"Use this page: {page}"), race=False)
     krites.drain(30)
     assert judge.cases == []
 

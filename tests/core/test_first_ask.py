@@ -70,10 +70,12 @@ def test_a_race_never_holds_up_begin_and_a_win_counts_as_a_hit(open_with, judge)
     assert (stats.lookups, stats.misses, stats.hits) == (1, 0, {"promoted": 1})
 
 
-def test_there_is_no_race_by_default_or_for_a_call_that_curated_answers_cannot_suit(open_with):
+def test_there_is_no_race_in_the_background_or_for_a_call_that_curated_answers_cannot_suit(
+    open_with,
+):
     for krites, request in (
-        (open_with(), Request(LOOSE, tenant="north")),
-        (open_with(first_ask="race"), Request(LOOSE, obstacle="schema")),
+        (open_with(first_ask="background"), Request(LOOSE, tenant="north")),
+        (open_with(), Request(LOOSE, obstacle="schema")),
     ):
         assert krites.begin(request) is None
         assert krites.race(request) is None

@@ -6,7 +6,7 @@ from krites_core import Curated
 from krites_core.learning import Learner
 from tests.learning.topics import ask, entries
 
-WEATHER = "weather question 1"
+UNRELATED = "cooking question 1"
 
 
 @pytest.fixture
@@ -19,8 +19,8 @@ def predictions(monkeypatch):
 def test_repeats_of_a_generated_answer_share_one_prediction(open_cache, predictions):
     krites = open_cache(curated=entries(), judge=None)
     krites.drain()
-    krites.update(WEATHER, "Sunny.")
-    assert [krites.lookup(WEATHER).origin for _ in range(3)] == ["generated"] * 3
+    krites.update(UNRELATED, "Sunny.")
+    assert [krites.lookup(UNRELATED).origin for _ in range(3)] == ["generated"] * 3
     assert len(predictions) == 1
 
 
@@ -29,13 +29,13 @@ def test_a_repeat_is_predicted_again_after(change, open_cache, clock, prediction
     later = Curated("rain in short", "Rain.", valid_from=datetime.fromtimestamp(clock() + 0.5, UTC))
     krites = open_cache(curated=[*entries(), *[later] * (change == "a start date")], judge=None)
     krites.drain()
-    krites.update(WEATHER, "Sunny.")
-    krites.lookup(WEATHER)
+    krites.update(UNRELATED, "Sunny.")
+    krites.lookup(UNRELATED)
     if change == "an edit":
         krites.curate([Curated("sport in short", "Football.")])
     else:
         clock.advance(3600 if change == "an hour" else 0.5)
-    krites.lookup(WEATHER)
+    krites.lookup(UNRELATED)
     assert len(predictions) == 2
 
 

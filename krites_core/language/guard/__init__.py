@@ -5,15 +5,28 @@ hold in any language. The checks compare readings and know no language. A reason
 that never quotes either text.
 """
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from krites_core.language.guard import any_language, english
 from krites_core.language.guard.checks import Reason, against_entry, between, edits_common_ground
+from krites_core.language.guard.difference import unmatched
 from krites_core.language.guard.reading import Kind, Reading
-from krites_core.language.guard.tokens import LONGEST, differing_parts, is_same_text, tokenize
+from krites_core.language.guard.tokens import (
+    LONGEST,
+    capitalised,
+    clauses,
+    differing_parts,
+    is_same_text,
+    tokenize,
+    units_differ,
+)
+from krites_core.language.guard.whole import accounts_for
 
-__all__ = ["contradiction", "doubt", "doubt_learned"]
+__all__ = ["contradiction", "doubt", "doubt_learned", "says_more_or_less", "touches", "unanswered"]
+
+_MOST_WORDINGS = 200
 
 
 def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
@@ -30,6 +43,8 @@ def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
         return None if asked == stored else Reason.PASSAGE.value
     if max(len(asked), len(stored)) > LONGEST:
         return Reason.LENGTH.value
+    if units_differ(asked, stored):
+        return Reason.SYMBOL.value
     one, other = _read(asked), _read(stored)
     if not (one.understood and other.understood):
         return None if is_same_text(asked, stored) else Reason.LANGUAGE.value
@@ -37,6 +52,45 @@ def doubt(asked: str, stored: str, approved: Sequence[str] = ()) -> str | None:
         return None if is_same_text(asked, stored) else Reason.SWAPPED.value
     reason = between(one, other, [_read(text) for text in approved if len(text) <= LONGEST])
     return reason and reason.value
+
+
+def says_more_or_less(asked: str, stored: str) -> str | None:
+    """`doubt`, made strict: each content word has to have a counterpart in the other text."""
+    if reason := doubt(asked, stored):
+        return reason
+    asked, stored = differing_parts(asked, stored)
+    if max(len(asked), len(stored)) > LONGEST:
+        return Reason.LENGTH.value
+    for one, other in ((asked, stored), (stored, asked)):
+        # A name may also be a word of grammar, or have a synonym: Will, Best, Price.
+        if not capitalised(one) <= set(tokenize(other.lower())):
+            return Reason.NAME.value
+        if unmatched(_read(one).words, _read(other).words):
+            return Reason.ADDED.value
+    return None
+
+
+def unanswered(asked: str, wordings: Sequence[str]) -> str | None:
+    """Why an entry with these wordings may answer only a part of the message, or None."""
+    # A longer text than LONGEST has passed `doubt`, so it is one of the wordings or nearly so.
+    if len(asked) > LONGEST or len(parts := clauses(asked)) < 2:
+        return None
+    if {part.casefold() for part in parts} <= set(clauses(wordings[0].casefold())):
+        return None
+    known = [_read(text) for text in wordings[:_MOST_WORDINGS] if len(text) <= LONGEST]
+    return None if accounts_for(known, [*map(_read, parts)]) else Reason.MORE.value
+
+
+def touches(asked: str, texts: Iterable[str]) -> bool:
+    """Whether the question has a key word, or its synonym, in common with any of the texts."""
+    words = [word for word in _read(asked[:LONGEST]).words if word.kind >= Kind.KEY]
+    others = [word for text in texts for word in _read(_spaced(text[:LONGEST])).words]
+    return len(unmatched(words, others)) < len(words)
+
+
+def _spaced(text: str) -> str:
+    """With names such as "cancel_order" and "cancelOrder" taken apart."""
+    return re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", text).lower()
 
 
 def contradiction(asked: str, wordings: Sequence[str]) -> str | None:
@@ -61,6 +115,8 @@ def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str |
         return None
     if max(len(asked), len(wordings[0])) > LONGEST:
         return doubt(asked, wordings[0])
+    if units_differ(asked, wordings[0]):
+        return Reason.SYMBOL.value
     question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
     if reason := against_entry(question, known):
         return reason.value

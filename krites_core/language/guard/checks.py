@@ -12,7 +12,7 @@ from krites_core.language.guard.reading import Kind, Reading, Word
 
 _NEGATING_PREFIXES = frozenset({"un", "dis", "de", "non", "in", "im", "ir", "il", "des", "ent"})
 _CLOSE_ASKS = ({"when", "duration"}, {"what", "how"})
-_POINTED_ASKS = frozenset({"why", "when", "where", "who", "amount"})
+POINTED_ASKS = frozenset({"why", "when", "where", "who", "amount"})
 _CLASHING_MOODS = (
     {"can", "must"}, {"past", "must"}, {"past", "present"}, {"past", "future"},
     {"present", "future"},
@@ -40,6 +40,7 @@ class Reason(Enum):
     QUESTION = "they ask different kinds of question"
     TASK = "another task is wrapped around the question"
     PASSAGE = "the passage to work on differs"
+    MORE = "the message says more than the entry accounts for"
     LENGTH = "they differ over too long a stretch"
     LANGUAGE = "the wording differs, and is not English"
 
@@ -128,7 +129,7 @@ def _edit_of_nearest(
     if change.is_one_edit and not change.dropped and any(at.kind >= Kind.KEY for at in new):
         return Reason.ADDED
     asks = {ask for wording in wordings for ask in wording.asks}
-    if asked.asks & _POINTED_ASKS and asks.isdisjoint(asked.asks) and not change.count(Kind.LIGHT):
+    if asked.asks & POINTED_ASKS and asks.isdisjoint(asked.asks) and not change.count(Kind.LIGHT):
         return _other_question(change)
     return None
 

@@ -38,4 +38,5 @@ class Reading:
     mood: str = ""  # "can", "must", "past"...; empty if it does not matter
     sets_task: bool = False  # asks for work on a text, such as a translation
     quotes: bool = False  # sets part of itself apart, by a colon or quotation marks
+    adds_on: bool = False  # builds on what came before: "and how long?", "I already did that"
     understood: bool = True  # False if the language's grammar is unknown

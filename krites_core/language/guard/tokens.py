@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from unicodedata import normalize
 
 # The longest text that is read, in characters. Over a longer stretch, comparing words means little.
@@ -26,6 +27,14 @@ _WORD = re.compile(_LETTER)
 # Spaces that open a line stay with it, since code depends on its indentation.
 _SENTENCE_END = re.compile(r"(?<=\w[.?!:]) +|\n")
 _QUOTING = re.compile(r'[^\W\d] ?[:：]|["“«]')
+_CLAUSE_END = re.compile(
+    r"""[?!\n。？！；，؟]|\s[-–—]\s|(?<=[a-z]{2})\.(?=(?-i:[A-Z]))
+    |(?<!\bmr)(?<!\bdr)(?<!\b[a-z])\.(?=\s|$)|[;,](?=\s)
+    |\s(?=(?:and|but|also|plus|or)\s(?:how|what|when|where|why|who|which|can|do|does|is|are|i)\b)
+    |\s(?=(?:i|i've|i\ have)\ already\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_UNIT = re.compile(r"(?<=\d) ?(?![AaPp][Mm]\b)([A-Za-z]{1,3})\b|\b([a-zM][A-Z][a-z]?)\b")
 STOPS = frozenset(".,;:?!…")
 
 
@@ -56,6 +65,25 @@ def is_number(token: str) -> bool:
 
 def quotes(text: str) -> bool:
     return _QUOTING.search(text) is not None
+
+
+def clauses(text: str) -> list[str]:
+    """The sentences and clauses that hold a word or a number."""
+    return [part.strip() for part in _CLAUSE_END.split(text) if any(map(str.isalnum, part))]
+
+
+def capitalised(text: str) -> set[str]:
+    """In lower case, the words that have a capital although they do not open a sentence."""
+    inner = (word for last, word in pairwise(tokenize(text)) if last not in ".?!")
+    return {word.lower() for word in inner if word.istitle() and word[1:].isalpha()}
+
+
+def units_differ(one: str, other: str) -> bool:
+    """Whether both have a unit that differs only in its capitals, as "mW" and "MW" do."""
+    if not (mine := {a or b for a, b in _UNIT.findall(one)}):
+        return False
+    theirs = {a or b for a, b in _UNIT.findall(other)}
+    return bool({*map(str.lower, mine - theirs)} & {*map(str.lower, theirs - mine)})
 
 
 def is_same_text(one: str, other: str) -> bool:

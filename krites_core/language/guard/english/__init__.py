@@ -29,9 +29,13 @@ _TASK = re.compile(
     r"|transcrib|grammar|spelling|punctuat|capitali[sz]|verbatim|synonym|poem|haiku|limerick|joke"
     r"|essay|tweet|slogan|how do you (?:say|spell)|(?:how many|count the) (?:words|letters)"
     r"|ways to (?:ask|say)|repeat (?:after|th)|(?:this|the) (?:sentence|phrase)"
-    r"|in(?:to)? (?:english|french|spanish|german|italian|portuguese|chinese|japanese|hindi))"
+    r"|in(?:to)? (?:english|french|spanish|german|italian|portuguese|chinese|japanese|hindi)"
+    r"|auf (?:deutsch|englisch)|en (?:espa[nñ]ol|fran[cç]ais)|in italiano|em portugu[eê]s)"
 )
 _RUN_ON = re.compile(r"(?<=[a-z]) (?=(?:Wh(?:at|o|en|ere|y|ich)|How|Is|Are|Can|Do|Does) [a-zI])")
+_ADDS_ON = re.compile(
+    r"(?:and|plus) (?:how|wh|can|do|is|are|will)|also\b|th(?:at|is)\b|.{0,20}\balready\b", re.I
+)
 _PASSAGE = re.compile(r"[:\n\"]|\w[.?!] ")
 _PREPOSITIONS = frozenset({"from", "to", "for", "of", "with", "in", "about", "than"})
 _BEFORE_VERB = re.compile(
@@ -121,7 +125,10 @@ def read(text: str, typed: list[str]) -> Reading:
     if last in _COURTESIES or lowered[-2:] == ["thank", "you"]:
         tokens.append(_COURTESIES.get(last, "thanks"))
     negated = tuple(words[at].key if at < len(words) else "" for at in negations)
-    return Reading(tuple(tokens), tuple(words), negated, asks, mood, sets_task, quotes(text))
+    adds_on = bool(_ADDS_ON.match(text))
+    return Reading(
+        tuple(tokens), tuple(words), negated, asks, mood, sets_task, quotes(text), adds_on
+    )
 
 
 def _opens_verb(tokens: list[str], at: int) -> bool:
@@ -139,7 +146,7 @@ def _lowered(typed: list[str], *, cased: bool) -> tuple[list[str], set[str]]:
         if token[0].isspace():
             lower = re.sub(r"\s", "_", token)
         elif cased and token != lower and (previous not in STOPS or not token.istitle()):
-            if token[0] == "-" or token in ("US", "WHO", "IT", "A") or _is_data_unit(lower):
+            if token[0] == "-" or _is_initials(token) or _is_data_unit(lower):
                 lower = token
             if lower == "may":
                 lower = "May"
@@ -148,6 +155,11 @@ def _lowered(typed: list[str], *, cased: bool) -> tuple[list[str], set[str]]:
         tokens.append(lower)
         previous = token
     return tokens, names
+
+
+def _is_initials(token: str) -> bool:
+    """Whether capitals make a name of a small word: "Gate U", "shipping to OR"."""
+    return token in ("US", "WHO", "IT", "IN", "ON", "OR", "ME", "HI", "A", "U", "R")
 
 
 def _is_data_unit(word: str) -> bool:

@@ -11,7 +11,7 @@ _SHORTHAND = {
     wasnt > was not; hasnt > has not; havent > have not; couldnt > could not; unable > can not
     never > not; no > not; non > not; without > with not; wanna > want to; u > you; ur > your
     r > are; versus > vs; info > information; application > app; twice > 2 times; once > 1 times
-    third > 3 th; fourth > 4 th; fifth > 5 th; st > th; nd > th; rd > th; % > percent
+    third > 3 th; fourth > 4 th; fifth > 5 th; % > percent
     $ > dollar; usd > dollar; € > euro; eur > euro; £ > gbp; km > kilometre; kg > kilogram
     mins > minute; hrs > hour; lbs > lb; shipping > delivery; annual > yearly; annually > yearly
     licence > license; tyre > tire; cheque > check; programme > program; please >; pls >; plz >
@@ -75,6 +75,7 @@ _PHRASES = {
 _PHRASE = re.compile(rf" (?:{'|'.join(f'(?:{each})()' for each in _PHRASES)})(?!\S)")
 _PLAIN = ["", *(f" {plain}" for plain in _PHRASES.values())]
 _CURRENCY_FIRST = re.compile(r"\b(dollar|euro|gbp) (\d\S*)")
+_ORDINAL = re.compile(r"(?:(?<=1) st|(?<=2) nd|(?<=3) rd)\b")
 _PARTICLE = re.compile(rf"\b(turn|switch){_OBJECT} (on|off)(?= [,.?]|$)")
 
 
@@ -82,6 +83,7 @@ def plain_tokens(tokens: list[str]) -> list[str]:
     """`tokens` are in lower case, unless their case matters."""
     text = " ".join(map(_spelt_out, tokens))
     text = _PARTICLE.sub(lambda at: f"{at[1]} {at[3]}{at[2]}", " ".join(text.split()))
+    text = _ORDINAL.sub(" th", text)
     text = _CURRENCY_FIRST.sub(lambda at: f"{at[2]} {at[1]}", text)
     return _PHRASE.sub(lambda match: _PLAIN[match.lastindex or 0], f" {text}").split()
 

@@ -1,12 +1,14 @@
-"""Recognises the turns that open a conversation and say nothing: a welcome, greetings, thanks."""
+"""Recognises what says nothing, in a message or as a whole turn: greetings, thanks, mentions."""
 
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Literal
 
 _LONGEST_COURTESY = 200
 _LONGEST_WELCOME = 2000
+_MOST_COURTESIES = 6
 
 # Patterns are matched against the output of `_plain`.
 _GREETINGS = r"""
@@ -59,6 +61,12 @@ _INTRODUCTION = re.compile(r"\b(?:i'm|i am|name is|this is) (\w+)")
 _SEPARATOR = re.compile(
     r"[:;]-?[)d]|[\s.,!?¡¿;:()~*\-–—…。、،؟।\ufe0f\u200d♀♂\U0001f3fb-\U0001f3ff]+"
 )
+_MENTION = r"(?:<[@!][\w|.^-]{1,80}>|<at\b[^<>]{0,80}>[^<>]{0,80}</at>|(?<!\w)@\w[\w.-]{0,60})"
+# At the start of a message, a plain greeting needs no comma after it.
+_ADDRESS = re.compile(rf"(?:{_MENTION}|(?:h+i+|he+y+|hel+o+)(?: there)?(?=\s))[\s,:;!.-]*", re.I)
+_LAST_MENTION = re.compile(rf"(?:[\s,]|(?=<)){_MENTION}[\s.!]*$")
+_ANY_MENTION = re.compile(_MENTION)
+_CLAUSE_END = re.compile(r"[,.!?;](?=\s|$)\s*|[\n，。！？、]\s*")
 _ACCENT = re.compile("[\u0300-\u036f\u064b-\u0655]")
 
 
@@ -83,6 +91,42 @@ def is_opening(turns: Sequence[tuple[Literal["user", "assistant"], str]]) -> boo
     return True
 
 
+def without_courtesies(message: str) -> str:
+    """The message without the greetings, thanks and chat mentions at either end.
+
+    A message that is nothing else stays whole.
+    """
+    rest = message
+    for _ in range(_MOST_COURTESIES):
+        shorter = _without_last(_without_first(rest)).strip()
+        if shorter == rest or not shorter:
+            break
+        rest = shorter
+    return message if rest != message and _says_nothing(rest) else rest
+
+
+def _without_first(text: str) -> str:
+    ends = (end.end() for end in _CLAUSE_END.finditer(text, 0, _LONGEST_COURTESY))
+    if said := [*takewhile(lambda end: end < len(text) and _says_nothing(text[:end]), ends)]:
+        return text[said[-1] :]
+    address = _ADDRESS.match(text)
+    return text[address.end() :] if address else text
+
+
+def _without_last(text: str) -> str:
+    start = max(len(text) - _LONGEST_COURTESY, 0)
+    ends = [end.end() for end in _CLAUSE_END.finditer(text, start) if end.end() < len(text)]
+    for end in ends[-2:]:  # "Thanks, team" is two clauses.
+        if _says_nothing(text[end:]):
+            return text[:end].rstrip(" ,;，、")
+    mention = _LAST_MENTION.search(text, start) if "@" in text or "<" in text else None
+    return text[: mention.start()] if mention else text
+
+
+def _says_nothing(clause: str) -> bool:
+    return len(clause) <= _LONGEST_COURTESY and _is_courtesy(_plain(clause), set())
+
+
 def _is_courtesy(plain: str, names: set[str]) -> bool:
     rest, courtesies = _COURTESY.subn(" ", plain)
     return (courtesies > 0 or not plain) and all(
@@ -91,6 +135,7 @@ def _is_courtesy(plain: str, names: set[str]) -> bool:
 
 
 def _plain(text: str) -> str:
-    """Lower case, without accents or punctuation."""
+    """Lower case, without accents, punctuation or mentions."""
+    text = _ANY_MENTION.sub(" ", text)
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold().replace("’", "'")))
     return _SEPARATOR.sub(" ", unicodedata.normalize("NFC", bare)).strip()
