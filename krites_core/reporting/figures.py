@@ -30,11 +30,27 @@ _MONEY = {
 _UNSAFE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+# A browser keeps the other direction marks within their element, and Hebrew and Arabic need them.
+_UNREADABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202d\u202e\ud800-\udfff]")
 
 
 def plain(text: object, limit: int | None = None) -> str:
     """Text on one line, cut to `limit`, with controls spelled out so that nothing obeys them."""
-    shown = _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return _spelled_out(_UNSAFE, str(text), limit)
+
+
+def readable(text: str, limit: int | None = None) -> str:
+    """`plain` for a page, where line breaks become spaces and direction marks stay."""
+    return _spelled_out(_UNREADABLE, " ".join(text[: limit and 4 * limit].split()), limit)
+
+
+def paragraphs(text: str) -> str:
+    """`readable`, with its line breaks and spaces."""
+    return "\n".join(_spelled_out(_UNREADABLE, line.expandtabs()) for line in text.splitlines())
+
+
+def _spelled_out(controls: re.Pattern[str], text: str, limit: int | None = None) -> str:
+    shown = controls.sub(lambda found: ascii(found[0])[1:-1], text)
     return shown if limit is None or len(shown) <= limit else f"{shown[: limit - 1]}…"
 
 

@@ -9,6 +9,7 @@ import jinja2
 from krites_core.monitoring.prices import Money
 from krites_core.monitoring.stats import Stats
 from krites_core.reporting import figures
+from krites_core.reporting.findings import findings
 from krites_core.reporting.periods import periods
 
 _MOST_BARS = 92
@@ -30,8 +31,10 @@ def environment(*packages: str) -> jinja2.Environment:
         "dollars": figures.dollars,
         "duration": figures.duration,
         "interval": figures.interval,
+        "paragraphs": figures.paragraphs,
         "percent": figures.percent,
         "plain": figures.plain,
+        "readable": figures.readable,
         "sentence": figures.sentence,
     }
     return templates
@@ -43,6 +46,7 @@ def shared_figures(stats: Stats, money: Money) -> dict[str, Any]:
         "stats": stats,
         "money": money,
         "totals": figures.Totals.of(stats, money),
+        "findings": findings(stats, money),
         "origins": figures.ORIGINS,
         "periods": periods(stats.hours, _MOST_BARS),
         "accuracy": figures.accuracy(stats),

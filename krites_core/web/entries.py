@@ -5,11 +5,17 @@ from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
-from krites_core import Curated, Krites, Version
+from krites_core import ConfigError, Curated, Krites, Version
 from krites_core.audiences import labels
 from krites_core.text import normalise
 
-_RIVALS_READ = 200
+
+class TakenError(ConfigError):
+    """The entry `existing` already has one of the wordings."""
+
+    def __init__(self, existing: str) -> None:
+        super().__init__("this question, or a phrasing, already has an answer for this audience")
+        self.existing = existing
 
 
 def history(krites: Krites, curated_id: str) -> list[Version]:
@@ -25,21 +31,27 @@ def current(krites: Krites, curated_id: str | None) -> Version | None:
 
 
 def rival(krites: Krites, entry: Curated) -> str | None:
-    """The id of an entry that answers the same question, for the same audience and days."""
-    question = normalise(entry.question)
-    for version in krites.search(question, limit=_RIVALS_READ).items:
-        other = version.entry
+    """The id of another entry that has one of its wordings, for the same audience and days."""
+    own, people = _wordings(entry), labels(entry.audience)
+    for other in () if entry.draft else krites.curated():
         same_days = other.starts_at < entry.ends_at and entry.starts_at < other.ends_at
-        same_people = labels(other.audience) == labels(entry.audience)
-        asks_it = question in map(normalise, (other.question, *other.phrasings))
-        if same_days and same_people and asks_it and not (other.draft or entry.draft):
+        live = same_days and not other.draft and other.id != entry.id
+        if live and own & _wordings(other) and labels(other.audience) == people:
             return other.id
     return None
 
 
+def _wordings(entry: Curated) -> set[str]:
+    return set(map(normalise, (entry.question, *entry.phrasings)))
+
+
 def add_new(krites: Krites, entry: Curated, source: str) -> Curated:
     """Add an entry. Its id is a hash of its question, so it gets a suffix if that has been used."""
-    if current(krites, entry.id):
+    if latest := current(krites, entry.id):
+        if latest.entry == entry and not latest.retired:
+            return entry  # The form was sent twice.
         entry = replace(entry, id=f"{entry.id}-{secrets.token_hex(3)}")
+    if existing := rival(krites, entry):
+        raise TakenError(existing)
     krites.edit(entry, base=None, source=source)
     return entry

@@ -1,10 +1,14 @@
 """The console's names for things, in the language of the people who own the answers."""
 
+import re
 import time
-from datetime import date
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
 
-from krites_core import Curated
+from krites_core import Curated, Explanation, Version
 from krites_core.conditions import Audience
+from krites_core.curation.fields import parse_audience
+from krites_core.reporting.figures import paragraphs, readable, sentence
 
 ORIGINS = {
     "curated": "Matched a phrasing",
@@ -24,6 +28,7 @@ FIELDS = {
     "question": "Question",
     "answer": "Answer",
     "phrasings": "Phrasings",
+    "not_for": "Not for",
     "audience": "Audience",
     "valid_from": "First day",
     "valid_until": "Last day",
@@ -52,19 +57,69 @@ WHY = {
     "near miss": ("Near miss", "", "This came close to a vetted answer, and did not get one."),
 }
 """For each reason that a question waits: its name, its badge's look, and what it means."""
-_NAMES = [
-    ("curated entry", "vetted answer"),
-    ("curated", "vetted"),
-    ("similarity", "likeness"),
-    ("the guard doubts it", "the two may mean different things"),
-]
+_NAMES = {
+    "curated entry": "vetted answer",
+    "curated entries": "vetted answers",
+    "an entry": "an answer",
+    "entry": "answer",
+    "entries": "answers",
+    "curated": "vetted",
+    "similarity": "likeness",
+    "tenant": "customer",
+    "the embedder": "the matching model",
+    "The embedder": "The matching model",
+    "the guard doubts it": "the two may mean different things",
+}
+# Text in quotes is the owner's own.
+_NAME = re.compile(rf"(?<!\w)'[^']*'|\"[^\"]*\"|\b(?:{'|'.join(_NAMES)})\b(?![=-])")
+_REASONS = {
+    "nothing near enough": "No vetted question is close enough to be sure.",
+    "text the embedder cannot read": "Krites cannot compare this text by meaning, so it gets an"
+    " answer only if it is one of that answer's phrasings, word for word.",
+    "promotion lapsed": "It was approved, and gets its answer the next time that it is asked.",
+}
 
 
 def in_owners_words(message: str) -> str:
     """One of the library's own messages, with the console's names for things."""
-    for ours, theirs in _NAMES:
-        message = message.replace(ours, theirs)
-    return message
+    return sentence(_NAME.sub(lambda found: _NAMES.get(found[0], found[0]), message))
+
+
+def reason(found: Explanation) -> str:
+    return _REASONS.get(found.rule) or in_owners_words(found.reason)
+
+
+def quoted(text: str) -> str:
+    return f"“{readable(text, 60)}”"
+
+
+def saved(version: Version) -> str:
+    """Who saved a version, and when."""
+    source = SOURCES.get(version.source, version.source)
+    when = f" {moment(version.saved_at)}" if version.saved_at else ""
+    return f"Saved{when}{f' from {source}' if source else ''}"
+
+
+def moment(seconds: float) -> str:
+    when = datetime.fromtimestamp(seconds, UTC)
+    return f"{day(when)}, {when:%H:%M} UTC"
+
+
+def as_text(field: str, value: str | Sequence[str]) -> str:
+    """One side of a `Difference`."""
+    text = "\n".join(_listed(value))
+    return people(parse_audience(text)) if field == "audience" else paragraphs(text)
+
+
+def people(given: Audience) -> str:
+    if not given:
+        return "every customer"
+    each = (f"{key} is {' or '.join(_listed(values))}" for key, values in given.items())
+    return readable(f"every customer whose {' and whose '.join(each)}", 200)
+
+
+def _listed(values: str | Sequence[str]) -> Sequence[str]:
+    return [values] if isinstance(values, str) else values
 
 
 def day(when: date) -> str:
@@ -84,7 +139,4 @@ def conditions(entry: Curated) -> list[tuple[str, str]]:
 
 def audience(given: Audience) -> list[tuple[str, str]]:
     """A badge for each key."""
-    return [
-        (f"{key}: {values if isinstance(values, str) else ', '.join(values)}", "info")
-        for key, values in given.items()
-    ]
+    return [(f"{key}: {', '.join(_listed(values))}", "info") for key, values in given.items()]

@@ -24,3 +24,13 @@ def press(page, name):
 def key(page, name):
     with page.expect_navigation():
         page.keyboard.press(name)
+
+
+def name_audience(page, key, value):
+    page.locator(".audience details:not([open]) summary").click()
+    page.get_by_label("Customers whose").fill(key)
+    page.get_by_label("is", exact=True).first.fill(value)
+
+
+def notice(page):
+    return page.locator(".toast")

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from krites_core import Curated, read_faq
 from tests.redis_server import wait_until
-from tests.web.sample import LOCK, RESET, on_every_store, press
+from tests.web.sample import LOCK, RESET, name_audience, notice, on_every_store, press
 
 NEW_FAQ = "id,question,answer\nreset,How do I reset my password?,Call us.\nfees,Any fees?,None.\n"
 
@@ -39,8 +39,10 @@ def test_add_edit_retire_and_restore(page, krites):
     page.goto("/answers")
     press(page, "Add an answer")
     fill(page, Question="Bonus?", Answer="Ten.\nEach.", Other_phrasings="Any perks?\n\nGifts?")
-    fill(page, Audience="plan=pro", Last_day="2999-01-31")
+    fill(page, Last_day="2999-01-31")
+    name_audience(page, "plan", "pro")
     press(page, "Save")
+    expect(notice(page)).to_contain_text("every customer whose plan is pro, until 31 Jan 2999")
     conditions = {"audience": {"plan": "pro"}, "valid_until": date(2999, 1, 31)}
     entry = Curated("Bonus?", "Ten.\nEach.", phrasings=["Any perks?", "Gifts?"], **conditions)
     assert stored(krites)[entry.id] == entry
@@ -61,19 +63,21 @@ def test_add_edit_retire_and_restore(page, krites):
     assert served() == "Ten.\nEach."
     page.get_by_label("Draft").check()
     press(page, "Save")
+    expect(notice(page)).to_contain_text("Nobody gets it now. It is a draft")
     assert served() is None
 
 
 def test_errors_stand_beside_their_fields_and_the_text_is_kept(page, krites):
     page.goto("/answers/new")
-    fill(page, Question="Bonus?", Audience="everyone", Other_phrasings="\nPerks?")
+    fill(page, Question="Bonus?", Other_phrasings="\nPerks?")
+    name_audience(page, "everyone", "")
     press(page, "Save")
     answer = page.get_by_label("Answer", exact=True)
     expect(answer).to_have_accessible_description("The answer is empty.")
     expect(answer).to_be_focused()
-    expect(page.get_by_label("Audience")).to_have_attribute("aria-invalid", "true")
+    expect(page.get_by_label("Customers whose")).to_have_attribute("aria-invalid", "true")
     expect(page.get_by_label("Other phrasings")).to_have_value("\nPerks?")
-    fill(page, Answer="Ten.", Audience="", First_day="2030-02-01", Last_day="2030-01-01")
+    fill(page, Answer="Ten.", Customers_whose="", First_day="2030-02-01", Last_day="2030-01-01")
     press(page, "Save")
     expect(page.get_by_role("alert")).to_have_text("The last day is before the first day.")
     assert len(stored(krites)) == 2
@@ -107,6 +111,78 @@ def test_a_stale_edit_loses_neither_persons_work(page, krites):
     assert stored(krites)["reset"].answer == RESET.answer
     press(page, "Save")
     assert krites.lookup("Lost my login").answer == "Call us."
+
+
+def test_two_people_change_one_field_and_both_texts_are_shown(page, visit, address, krites):
+    other = visit(address)
+    for editor, text, phrasing in ((page, "Call us.", "Mine?"), (other, "Write to us.", "Theirs?")):
+        editor.goto("/answers/edit?id=reset")
+        fill(editor, Answer=text, Other_phrasings=phrasing)
+    press(other, "Save")
+    press(page, "Save")
+    expect(page.locator("ins").first).to_contain_text("Write to us.")
+    expect(page.get_by_label("Answer", exact=True)).to_have_value("Call us.")
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_label("Replace their change")).to_be_focused()
+    assert stored(krites)["reset"].answer == "Write to us."
+    page.keyboard.press("Space")
+    press(page, "Save")
+    assert stored(krites)["reset"] == replace(
+        RESET, answer="Call us.", phrasings=["Theirs?", "Mine?"]
+    )
+
+
+def test_typed_text_survives_leaving_and_still_meets_the_conflict(page, krites):
+    page.goto("/answers/edit?id=reset")
+    fill(page, Answer="Call us.")
+    press(page, "Review")
+    krites.curate([replace(RESET, answer="A correction.")])
+    page.go_back()
+    expect(page.get_by_label("Answer", exact=True)).to_have_value("Call us.")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("someone changed this answer")
+    page.reload()
+    expect(page.get_by_label("Answer", exact=True)).to_have_value("Call us.")
+    press(page, "Discard it")
+    expect(page.get_by_label("Answer", exact=True)).to_have_value("A correction.")
+
+
+def test_a_kept_text_keeps_its_audience_and_goes_once_it_is_saved(page, krites):
+    page.goto("/answers/new")
+    fill(page, Question="Bonus?")
+    name_audience(page, "plan", "pro")
+    press(page, "Save")
+    page.reload()
+    fill(page, Answer="Ten.")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Save").dblclick()
+    assert [each.audience for each in krites.curated()] == [{}, {}, {"plan": "pro"}]
+    page.goto("/answers/new")
+    expect(page.get_by_label("Question", exact=True)).to_have_value("")
+
+
+def test_a_form_that_is_sent_twice_is_saved_once(admin, krites):
+    for _ in range(2):
+        form = {"question": "Bonus?", "answer": "Ten."}
+        assert admin.post("/answers/new", data=form).status_code == 303
+        form = {"question": RESET.question, "answer": "Call us.", "base": 1}
+        assert admin.post("/answers/edit?id=reset", data=form).status_code == 303
+        assert admin.post(f"/answers/retire?id={LOCK.id}&base=1").status_code == 303
+    assert sorted(each.answer for each in krites.curated()) == ["Call us.", "Ten."]
+    assert len(krites.versions("reset")) == len(krites.versions(LOCK.id)) == 2
+
+
+def test_versions_mark_the_changed_words_and_a_wider_one_is_restored_on_purpose(page, krites):
+    long = "Keep the receipt. " * 50 + "You have {} days." + " Use the form." * 50
+    krites.curate([Curated("Returns?", long.format(14), "returns")])
+    krites.curate([Curated("Returns?", long.format(45), "returns", audience={"plan": "pro"})])
+    page.goto("/answers/versions?id=returns")
+    expect(page.locator(".change").first.locator("mark")).to_have_text(["14", "45"])
+    press(page, "Restore version 1")
+    expect(page.locator("ins")).to_have_text("After: every customer")
+    assert krites.lookup("Returns?") is None
+    press(page, "Go ahead")
+    assert krites.lookup("Returns?").answer == long.format(14)
 
 
 def test_search_and_pages(page, krites):

@@ -8,7 +8,17 @@ from playwright.sync_api import expect
 
 from krites_core import Curated
 from tests.redis_server import wait_until
-from tests.web.sample import ADMIN, LOCK, MARKUP, RESET, key, on_every_store, press
+from tests.web.sample import (
+    ADMIN,
+    LOCK,
+    MARKUP,
+    RESET,
+    key,
+    name_audience,
+    notice,
+    on_every_store,
+    press,
+)
 
 SCREENS = [
     "/",
@@ -67,7 +77,9 @@ def test_the_overview_gives_the_share_and_leads_to_what_needs_attention(page, kr
     krites.feedback(hit.id, helpful=False)
     wait_until(lambda: krites.stats().for_review.get("feedback"), "the thumbs-down")
     page.reload()
-    expect(page.locator(".tiles section", has_text="Got a vetted answer")).to_contain_text("25.0%")
+    expect(page.locator(".tiles section", has_text="How many got a vetted")).to_contain_text(
+        "25.0%"
+    )
     expect(page.get_by_text("3 questions got no vetted answer")).to_be_visible()
     concern = page.get_by_role("listitem").filter(has_text="1 answer got a thumbs-down")
     concern.get_by_role("link").click()
@@ -104,7 +116,7 @@ def test_review_by_keyboard_with_undo(page, krites, embedder):
     assert krites.explain(once).hit.answer == LOCK.answer
 
 
-def test_review_finds_another_answer_and_can_decide_for_every_customer(page, krites, embedder):
+def test_review_finds_another_answer_and_decides_for_every_customer(page, krites, embedder):
     question = embedder.place("Locked out?", near=LOCK.question, cosine=0.7)
     krites.lookup(question, tenant="north")
     waiting(krites, 1)
@@ -112,7 +124,6 @@ def test_review_finds_another_answer_and_can_decide_for_every_customer(page, kri
     page.keyboard.press("/")
     page.keyboard.type("password")
     key(page, "Enter")
-    page.get_by_label("Apply to every customer").check()
     key(page, "1")
     assert krites.lookup(question, tenant="south").answer == RESET.answer
 
@@ -184,23 +195,48 @@ def test_forget_in_another_process_reaches_the_list_of_gaps(page, krites, make, 
 def test_try_it_follows_the_audience_and_counts_nothing(page, krites):
     krites.curate([Curated(RESET.question, "Per Link.", audience={"locale": "de"})])
     page.goto("/try")
-    expect(page.locator("#audiences option")).to_have_attribute("value", "locale=de")
     for question, audience, shown in [
         (RESET.question, "", RESET.answer),
         (RESET.question, "locale=de", "Per Link."),
         ("Mortgages?", "", "No vetted answer would be served"),
         ("", "", "The question is empty"),
     ]:
-        page.get_by_label("Audience").fill(audience)
+        page.get_by_label("locale: de").set_checked(bool(audience))
         page.get_by_label("Question", exact=True).fill(question)
         key(page, "Enter")
         expect(page.get_by_role("main")).to_contain_text(shown)
     assert krites.stats().lookups == 0
 
 
+def test_try_it_gives_the_reason_beside_a_generated_answer(page, krites):
+    krites.curate([Curated("Mortgages?", "Soon.", draft=True)])
+    miss(krites, "Mortgages?", answer="No loans.")
+    page.goto("/try")
+    page.get_by_label("Question", exact=True).fill("Mortgages?")
+    key(page, "Enter")
+    expect(page.locator("#outcome")).to_contain_text(re.compile("is a draft.*No loans", re.DOTALL))
+
+
+def test_the_first_hint_stays_until_there_is_an_answer(visit, serve, make):
+    krites = make(judge=None)
+    miss(krites, "Mortgages?")
+    expect(visit(serve(krites)).get_by_role("link", name="Upload a file")).to_be_visible()
+
+
+def test_a_verdict_is_narrowed_by_a_key_and_the_notice_says_to_whom(page, krites, embedder):
+    question = embedder.place("Locked out?", near=LOCK.question, cosine=0.7)
+    krites.lookup(question, tenant="north")
+    waiting(krites, 1)
+    page.goto("/review")
+    page.keyboard.press("a")
+    key(page, "1")
+    expect(notice(page)).to_contain_text("For only “north”, “Locked out?” now gets the answer to")
+    assert krites.lookup(question, tenant="north").answer == LOCK.answer
+
+
 def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
     page.goto("/try")
-    page.get_by_label("Question").fill("Freeze it?")
+    page.get_by_label("Question", exact=True).fill("Freeze it?")
     key(page, "Enter")
     expect(page.get_by_role("row", name=LOCK.question)).to_contain_text(LOCK.answer)
     press(page, f"Add as a phrasing of: {LOCK.question}")
@@ -209,7 +245,7 @@ def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
 
 def test_a_question_that_was_tried_gets_a_new_answer(page, krites):
     page.goto("/try")
-    page.get_by_label("Audience").fill("locale=de")
+    name_audience(page, "locale", "de")
     page.get_by_label("Question", exact=True).fill("Mortgages?")
     key(page, "Enter")
     press(page, "Write an answer for it")

@@ -94,6 +94,7 @@ class Entry(BaseModel):
     question: str
     answer: str
     phrasings: list[str] = []
+    not_for: list[str] = Field([], description="Wordings that must not get this answer.")
     audience: dict[str, str | list[str]] = {}
     valid_from: When = None
     valid_until: When = None

@@ -1,24 +1,28 @@
 """Answers: search, add, edit, retire and restore, with each one's versions and questions."""
 
+import secrets
 from itertools import pairwise
 from typing import Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from krites_core import ConfigError, Krites, KritesError, StaleEditError
+from krites_core import ConfigError, Curated, Krites, KritesError, StaleEditError
 from krites_core.curation.changes import differences
 from krites_core.text import normalise
+from krites_core.web.console import audience_field
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import SOURCE, Offset, Posted, done, own_path, typed
-from krites_core.web.entries import add_new, current, history, rival
-from krites_core.web.rendering import link, page
+from krites_core.web.console.forms import SOURCE, Offset, Posted, done, typed
+from krites_core.web.console.outcomes import who_gets
+from krites_core.web.entries import TakenError, add_new, current, history, rival
+from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
 router = APIRouter(prefix="/answers")
 
 _ANSWERS = 25
 _QUESTIONS = 20
+_CONDITIONS = ("audience", "valid_from", "valid_until", "status")
 
 
 @router.get("")
@@ -33,14 +37,16 @@ def answers(
 
 @router.get("/new")
 def new(request: Request, krites: Cache, case: str = "") -> Response:
-    return _form_page(request, EntryForm(question=krites.case(case).question if case else ""))
+    form = EntryForm(question=krites.case(case).question if case else "")
+    return _form_page(request, krites, form)
 
 
 # A post, so that customers' questions stay out of the browser's history and proxies' logs.
 @router.post("/start")
-def start(request: Request, posted: Posted) -> Response:
-    question, audience = typed(posted, "question"), typed(posted, "audience")
-    return _form_page(request, EntryForm(question=question, audience=audience))
+def start(request: Request, krites: Cache, posted: Posted) -> Response:
+    keep = secrets.token_hex(4)
+    form, address = EntryForm.posted(posted), link("/answers/new", keep=keep)
+    return _form_page(request, krites, form, query={"keep": keep}, came_from=address)
 
 
 @router.post("/new")
@@ -50,70 +56,78 @@ def add(
     """An answer that was written for a `case` in review also decides it, and leads `back`."""
     form = EntryForm.posted(posted)
     try:
-        entry = form.entry(None)
-        if existing := rival(krites, entry):
-            problems = {"question": "this question already has an answer for this audience"}
-            return _form_page(request, form, 409, problems=problems, existing=existing)
-        entry = add_new(krites, entry, SOURCE)
-    except FormError as error:
-        return _form_page(request, form, 422, problems=error.problems)
-    except KritesError as error:
-        return _form_page(request, form, _status(error), failure=str(error))
-    address = link("/answers/edit", id=entry.id)
+        entry = add_new(krites, form.entry(None), SOURCE)
+    except (FormError, KritesError) as error:
+        return _failed(request, krites, form, error)
     if not case:
-        return done(request, address, "Added.")
+        return _saved(request, krites, entry, "Added.")
     try:
-        krites.decide(case, entry.id)
-        notice = "Added. That question now gets your new answer."
+        krites.decide(case, entry.id, all_tenants=True)
+        after, waits = "It also answers the question that you were reviewing.", False
     except KritesError:
-        notice = "Added. That question cannot get it now, so it still waits."
-    return done(request, own_path(back, "/review"), notice, see=("Open the answer", address))
+        after, waits = "The question that you were reviewing cannot get it, and still waits.", True
+    notice = f"Added. {who_gets(krites, entry)} {after}"
+    see = ("Open the answer", link("/answers/edit", id=entry.id))
+    return done(request, own_path(back, "/review"), notice, see=see, warn=waits)
 
 
 @router.get("/edit")
 def edit(request: Request, krites: Cache, id: str) -> Response:
     latest = history(krites, id)[0]
-    form = EntryForm.of(latest.entry)
-    return _form_page(request, form, id=id, base=latest.number, latest=latest)
+    return _form_page(request, krites, EntryForm.of(latest.entry), id=id, base=latest.number)
 
 
 @router.post("/edit")
-def save(request: Request, krites: Cache, posted: Posted, id: str, base: int) -> Response:
+def save(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
+    """`base` is the version that the typing began from. `seen` is a later one, which the editor
+    was shown as a conflict and has accepted."""
     form = EntryForm.posted(posted)
+    base, seen = typed(posted, "base"), typed(posted, "seen")
     try:
-        return _save(request, krites, form, id, base)
-    except FormError as error:
-        latest = current(krites, id)
-        values = {"id": id, "base": base, "latest": latest, "problems": error.problems}
-        return _form_page(request, form, 422, **values)
-    except KritesError as error:
-        return _form_page(request, form, _status(error), id=id, base=base, failure=str(error))
-
-
-def _save(request: Request, krites: Krites, form: EntryForm, id: str, base: int) -> Response:
-    versions = history(krites, id)
-    edited = next((each for each in versions if each.number == base), versions[-1]).entry
-    try:
-        krites.edit(form.entry(edited), base=base, source=SOURCE)
+        versions = history(krites, id)
+        latest = versions[0]
+        edited = next((at for at in versions if str(at.number) == (seen or base)), versions[-1])
+        merged, clashes = form.onto(edited.entry, latest.entry)
+        if edited is not latest and (latest.retired or merged != EntryForm.of(latest.entry)):
+            theirs = differences(edited.entry, latest.entry)
+            values = {"id": id, "base": edited.number, "theirs": theirs, "clashes": clashes}
+            return _form_page(request, krites, merged, 409, **values)
+        entry = (form if edited is latest else merged).entry(latest.entry)
+        if existing := rival(krites, entry):
+            raise TakenError(existing)
+        krites.edit(entry, base=latest.number, source=SOURCE)
     except StaleEditError:
-        latest = history(krites, id)[0]
-        values = {"id": id, "base": latest.number, "latest": latest}
-        merged, theirs = form.onto(edited, latest.entry), differences(edited, latest.entry)
-        return _form_page(request, merged, 409, theirs=theirs, **values)
-    return done(request, link("/answers/edit", id=id), "Saved.")
+        return save(request, krites, posted, id)
+    except (FormError, KritesError) as error:
+        return _failed(request, krites, form, error, id=id, base=seen or base)
+    return _saved(request, krites, entry, "Saved.")
 
 
 @router.post("/retire")
 def retire(request: Request, krites: Cache, id: str, base: int) -> Response:
-    krites.retire(id, base=base, source=SOURCE)
-    undo = link("/answers/restore", id=id, number=base, base=history(krites, id)[0].number)
-    return done(request, "/answers", "Retired. That answer is no longer served.", undo=undo)
+    if not (latest := history(krites, id)[0]).retired:
+        latest = krites.retire(id, base=base, source=SOURCE) or latest
+    undo = link("/answers/restore", id=id, number=latest.number, base=latest.number)
+    return done(request, "/answers", "Retired. Nobody gets that answer now.", undo=undo)
 
 
 @router.post("/restore")
-def restore(request: Request, krites: Cache, id: str, number: int, base: int) -> Response:
-    krites.restore(id, number, base=base, source=SOURCE)
-    return done(request, link("/answers/edit", id=id), "Restored.")
+def restore(
+    request: Request, krites: Cache, posted: Posted, id: str, number: int, base: int
+) -> Response:
+    versions = history(krites, id)
+    entry = next((each.entry for each in versions if each.number == number), None)
+    if entry is None:
+        raise ConfigError("that version is no longer kept")
+    if versions[0].retired or versions[0].entry != entry:
+        if rival(krites, entry):
+            raise ConfigError("another answer now has one of its wordings; change that one first")
+        reach = [at for at in differences(versions[0].entry, entry) if at.field in _CONDITIONS]
+        if reach and "anyway" not in posted:
+            title = "This version is for other people or other days"
+            return page(request, "confirm.html", title=title, changes=reach, posted=posted)
+        krites.restore(id, number, base=base, source=SOURCE)
+    return _saved(request, krites, entry, "Restored.")
 
 
 @router.get("/versions")
@@ -133,10 +147,33 @@ def questions(request: Request, krites: Cache, id: str, offset: Offset = 0) -> R
     return page(request, "served.html", offset=offset, size=_QUESTIONS, **values)
 
 
-def _status(error: KritesError) -> int:
-    return 422 if isinstance(error, ConfigError) else 503
+def _saved(request: Request, krites: Krites, entry: Curated, what: str) -> Response:
+    reach = who_gets(krites, entry)
+    address = link("/answers/edit", id=entry.id)
+    return done(request, address, f"{what} {reach}", warn=reach.startswith("Nobody"))
 
 
-def _form_page(request: Request, form: EntryForm, status: int = 200, **values: Any) -> Response:
-    blank = dict.fromkeys(("id", "base", "latest", "theirs", "existing", "failure"))
-    return page(request, "answer.html", status, form=form, **blank | {"problems": {}} | values)
+def _failed(
+    request: Request, krites: Krites, form: EntryForm, error: Exception, **values: Any
+) -> Response:
+    if isinstance(error, TakenError):
+        values |= {"problems": {"question": str(error)}, "existing": error.existing}
+        return _form_page(request, krites, form, 409, **values)
+    if isinstance(error, FormError):
+        return _form_page(request, krites, form, 422, problems=error.problems, **values)
+    status = 422 if isinstance(error, ConfigError) else 503
+    return _form_page(request, krites, form, status, failure=str(error), **values)
+
+
+def _form_page(
+    request: Request, krites: Krites, form: EntryForm, status: int = 200, **values: Any
+) -> Response:
+    """It works while the store is down, so that what was typed is still shown."""
+    try:
+        offered = audience_field.choices(krites, form.audience)
+        latest = current(krites, values.get("id"))
+    except KritesError:
+        offered, latest = audience_field.grouped(form.audience), None
+    blank = dict.fromkeys(("id", "base", "theirs", "existing", "failure"))
+    known = {"form": form, "latest": latest, "audiences": offered, "problems": {}, "clashes": []}
+    return page(request, "answer.html", status, **blank | known | values)

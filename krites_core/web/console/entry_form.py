@@ -8,9 +8,11 @@ from starlette.datastructures import FormData
 
 from krites_core import ConfigError, Curated
 from krites_core.conditions import tidy_date
-from krites_core.curation.fields import format_audience, parse_audience
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw
+from krites_core.web.console.audience_field import Pairs, audience_from, pairs_of, posted_pairs
 from krites_core.web.console.forms import typed
+
+_LISTS = ("phrasings", "not_for")
 
 
 class FormError(Exception):
@@ -27,7 +29,8 @@ class EntryForm:
     question: str = ""
     answer: str = ""
     phrasings: str = ""
-    audience: str = ""
+    not_for: str = ""
+    audience: Pairs = ()
     valid_from: str = ""
     valid_until: str = ""
     draft: str = ""
@@ -35,10 +38,11 @@ class EntryForm:
     @classmethod
     def of(cls, entry: Curated) -> Self:
         return cls(
-            _one_line(entry.question),
-            entry.answer.replace("\r\n", "\n").replace("\r", "\n"),
+            _as_typed(entry.question),
+            _as_typed(entry.answer),
             "\n".join(map(_one_line, entry.phrasings)),
-            format_audience(entry.audience),
+            "\n".join(map(_one_line, entry.not_for)),
+            pairs_of(entry.audience),
             _day(entry.valid_from),
             _day(entry.valid_until),
             "yes" if entry.draft else "",
@@ -46,13 +50,14 @@ class EntryForm:
 
     @classmethod
     def posted(cls, form: FormData) -> Self:
-        return cls(*(typed(form, field.name) for field in fields(cls)))
+        values: dict[str, Any] = {field.name: typed(form, field.name) for field in fields(cls)}
+        return cls(**values | {"audience": posted_pairs(form)})
 
     def entry(self, base: Curated | None) -> Curated:
         """The entry that this form describes, as an edit of `base`. Raises `FormError`.
 
         A field that was left alone keeps its stored value, which can hold more than a form shows,
-        such as a time of day or a line break in a question.
+        such as a time of day or a line break in a phrasing.
         """
         shown = asdict(self.of(base)) if base else {}
         values: dict[str, Any] = {}
@@ -66,33 +71,45 @@ class EntryForm:
         if problems:
             raise FormError(problems)
         try:
-            return Curated(id=base.id if base else None, **values)
+            Curated("?", "?", valid_from=values["valid_from"], valid_until=values["valid_until"])
         except ConfigError:
-            # Each field is valid alone, and only the dates depend on one another.
             raise FormError({"valid_until": "the last day is before the first day"}) from None
+        return Curated(id=base.id if base else None, **values)
 
-    def onto(self, base: Curated, latest: Curated) -> Self:
-        """The edits that were made to `base`, laid over a newer version."""
-        before, newer = asdict(self.of(base)), asdict(self.of(latest))
-        edits = {name: text for name, text in asdict(self).items() if text != before[name]}
-        return type(self)(**newer | edits)
+    def onto(self, base: Curated, latest: Curated) -> tuple[Self, list[str]]:
+        """The edits that were made to `base`, laid over a newer version, and the fields in which
+        that replaces what the newer version changed. Lists keep both people's changes."""
+        before, merged, clashes = asdict(self.of(base)), asdict(self.of(latest)), []
+        for name, mine in asdict(self).items():
+            old, theirs = before[name], merged[name]
+            if mine in (old, theirs):
+                continue
+            merged[name] = _merged_lines(old, mine, theirs) if name in _LISTS else mine
+            if theirs != old and name not in _LISTS:
+                clashes.append(name)
+        return type(self)(**merged), clashes
 
 
-def _read(name: str, text: str, base: Curated | None) -> Any:
+def _merged_lines(*texts: str) -> str:
+    old, mine, theirs = (text.split("\n") for text in texts)
+    removed = set(old) - (set(mine) & set(theirs))
+    return "\n".join(line for line in dict.fromkeys(theirs + mine) if line and line not in removed)
+
+
+def _read(name: str, text: Any, base: Curated | None) -> Any:
     match name:
         case "question":
             return _checked(text, "the question", MAX_QUESTION_CHARS)
         case "answer":
             return _checked(text, "the answer", MAX_ANSWER_CHARS)
-        case "phrasings":
-            stored = {_one_line(each): each for each in base.phrasings} if base else {}
+        case "phrasings" | "not_for":
+            stored = {_one_line(each): each for each in getattr(base, name, ())}
             lines = dict.fromkeys(line for line in text.split("\n") if line.strip())
             return [
-                stored.get(line) or _checked(line, "a phrasing", MAX_QUESTION_CHARS)
-                for line in lines
+                stored.get(line) or _checked(line, "a line", MAX_QUESTION_CHARS) for line in lines
             ]
         case "audience":
-            return parse_audience(text)
+            return audience_from(text)
         case "draft":
             return bool(text)
     try:
@@ -105,6 +122,10 @@ def _checked(text: str, what: str, limit: int) -> str:
     if problem := flaw(text, limit):
         raise ConfigError(f"{what} {problem}")
     return text.strip()
+
+
+def _as_typed(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _one_line(text: str) -> str:

@@ -1,6 +1,5 @@
 """What the console's screens share: posted forms, page numbers, and the redirect after a change."""
 
-import re
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -16,7 +15,6 @@ SOURCE = "console"
 """What a version saved here gives as its source."""
 
 Offset = Annotated[int, Query(ge=0, le=MAX_OFFSET)]
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 async def _posted(request: Request) -> AsyncIterator[FormData]:
@@ -40,11 +38,6 @@ async def check_form_token(request: Request, form: Posted) -> None:
         raise HTTPException(403, "That page is out of date. Go back, reload it and try again.")
 
 
-def own_path(address: str, otherwise: str) -> str:
-    """`address`, if it is on this server."""
-    return address if _OWN_PATH.fullmatch(address) else otherwise
-
-
 def done(
     request: Request,
     address: str,
@@ -52,10 +45,12 @@ def done(
     *,
     undo: str = "",
     see: tuple[str, str] | None = None,
+    warn: bool = False,
 ) -> RedirectResponse:
-    """Go on to a page that shows `notice`. It travels in the cookie, so it holds no user's text.
+    """Go on to a page that shows `notice`.
 
-    `undo` is where the notice's Undo button posts, and `see` a link's label and address.
+    `undo` is where the notice's Undo button posts, and `see` a link's label and address. `warn`
+    says that the change was saved and did not have the effect that one would expect.
     """
-    request.session["notice"] = {"text": notice, "undo": undo, "see": see}
+    request.session["notice"] = {"text": notice, "undo": undo, "see": see, "warn": warn}
     return RedirectResponse(address, 303)

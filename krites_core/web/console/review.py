@@ -7,10 +7,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
-from krites_core import Curated, Page, Review, Version
+from krites_core import Curated, Krites, Page, Review, Version
 from krites_core.audiences import Viewer, labels, may_see
-from krites_core.web.console.forms import Offset, Posted, done, own_path
-from krites_core.web.rendering import link, page
+from krites_core.web import words
+from krites_core.web.console.forms import Offset, Posted, done
+from krites_core.web.console.outcomes import vetted
+from krites_core.web.entries import current
+from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
 router = APIRouter(prefix="/review")
@@ -70,28 +73,48 @@ def decide(
     back: str = "",
 ) -> Response:
     """With no `match`, no vetted answer fits."""
-    case_id = krites.decide(case, match, all_tenants="all_tenants" in form)
-    notice = "Saved. The question you decided " + (
-        "now gets the answer you chose." if match else "will not get those answers."
-    )
+    asked = krites.case(case)
+    narrow = "only_asker" in form and bool(asked.tenant)
+    case_id = krites.decide(case, match, all_tenants=not narrow)
+    notice, warn = _outcome(krites, asked, match, narrow=narrow)
     undo = link("/review/undo", case=case_id, back=back)
-    return done(request, own_path(back, "/review"), notice, undo=undo)
+    return done(request, own_path(back, "/review"), notice, undo=undo, warn=warn)
 
 
 @router.post("/reject")
 def reject(request: Request, krites: Cache, hit: str, back: str) -> Response:
     """Reject a served answer, from the list of an entry's questions."""
-    case_id = krites.decide(hit, None)
+    case_id = krites.decide(hit, None, all_tenants=True)
+    notice, warn = _outcome(krites, krites.case(case_id), None, narrow=False)
     undo = link("/review/undo", case=case_id, back=back)
     see = ("Choose the right answer", link("/review", case=case_id))
-    notice = "Rejected. That question no longer gets this answer."
-    return done(request, own_path(back, "/answers"), notice, undo=undo, see=see)
+    return done(request, own_path(back, "/answers"), notice, undo=undo, see=see, warn=warn)
+
+
+def _outcome(krites: Krites, case: Review, match: str | None, *, narrow: bool) -> tuple[str, bool]:
+    """What a verdict's question now gets, and whether that is not what the reviewer chose."""
+    found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
+    whom = f"only {words.quoted(case.tenant)}" if narrow else words.people(case.audience)
+    question = words.quoted(case.question)
+    served = current(krites, found.hit and found.hit.curated_id)
+    if served:
+        answer = words.quoted(served.entry.question)
+        notice = f"Saved. For {whom}, {question} now gets the answer to {answer}."
+        return notice, served.entry.id != match
+    if match is None:
+        return f"Saved. For {whom}, {question} gets no vetted answer.", False
+    return f"Saved, but {question} does not get that answer yet. {words.reason(found)}", True
 
 
 @router.post("/undo")
 def undo(request: Request, krites: Cache, case: str, back: str = "") -> Response:
+    asked = krites.case(case)
     krites.undo(case)
-    return done(request, own_path(back, "/review"), "Undone.")
+    found = vetted(krites, asked.question, asked.tenant, asked.audience, asked.instructions)
+    served = current(krites, found.hit and found.hit.curated_id)
+    gets = f"the answer to {words.quoted(served.entry.question)}" if served else "no vetted answer"
+    notice = f"Undone. {words.quoted(asked.question)} now gets {gets}."
+    return done(request, own_path(back, "/review"), notice)
 
 
 @router.get("/verdicts")

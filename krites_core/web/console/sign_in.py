@@ -6,8 +6,8 @@ from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
 from krites_core.web.access import Role
-from krites_core.web.console.forms import Posted, check_form_token, own_path, typed
-from krites_core.web.rendering import page
+from krites_core.web.console.forms import Posted, check_form_token, typed
+from krites_core.web.rendering import own_path, page
 from krites_core.web.site import site_of
 
 router = APIRouter()

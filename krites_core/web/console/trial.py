@@ -1,63 +1,62 @@
 """Try it: what a question would be served, and why."""
 
+from typing import Any
+
 from fastapi import APIRouter, Request
+from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from krites_core import ConfigError, Explanation, Krites
-from krites_core.curation.fields import format_audience, parse_audience
+from krites_core import ConfigError, Krites
+from krites_core.web.console.audience_field import audience_from, choices, posted_pairs
 from krites_core.web.console.forms import SOURCE, Posted, done, typed
+from krites_core.web.console.outcomes import vetted, who_gets_it_for
 from krites_core.web.entries import current
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache
 
 router = APIRouter(prefix="/try")
 
-_FIELDS = ("question", "audience", "tenant")
-_ENTRIES_SCANNED = 200
-
 
 @router.get("")
 def blank(request: Request, krites: Cache) -> Response:
-    return _page(request, krites, dict.fromkeys(_FIELDS, ""))
+    return _page(request, krites, FormData())
 
 
 # A post, so that customers' questions stay out of the browser's history and proxies' logs.
 @router.post("")
 def explain(request: Request, krites: Cache, posted: Posted) -> Response:
-    form = {name: typed(posted, name) for name in _FIELDS}
+    question, tenant = typed(posted, "question"), typed(posted, "tenant").strip()
     try:
-        audience = parse_audience(form["audience"])
+        audience = audience_from(posted_pairs(posted))
     except ConfigError as error:
-        return _page(request, krites, form, problems={"audience": str(error)})
+        return _page(request, krites, posted, problems={"audience": str(error)})
     try:
-        found = krites.explain(form["question"], tenant=form["tenant"].strip(), audience=audience)
+        found = vetted(krites, question, tenant, audience)
     except ConfigError as error:
-        return _page(request, krites, form, problems={"question": str(error)})
-    return _page(request, krites, form, found)
+        return _page(request, krites, posted, problems={"question": str(error)})
+    return _page(
+        request,
+        krites,
+        posted,
+        found=found,
+        audience=audience,
+        served=current(krites, found.hit and found.hit.curated_id),
+        reused=found.hit or krites.explain(question, tenant=tenant, audience=audience).hit,
+        nearest=[(near, current(krites, near.curated_id)) for near in found.static],
+    )
 
 
 @router.post("/add")
 def add_phrasing(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
-    krites.add_phrasings(id, [typed(posted, "question").strip()], source=SOURCE)
-    return done(request, link("/answers/edit", id=id), "Added as a phrasing.")
+    question, audience = typed(posted, "question").strip(), audience_from(posted_pairs(posted))
+    entry = krites.add_phrasings(id, [question], source=SOURCE).entry
+    truth, left = who_gets_it_for(krites, entry, [(question, typed(posted, "tenant"), audience)])
+    address = link("/answers/edit", id=id)
+    return done(request, address, f"Added as a phrasing. {truth}", warn=left is not None)
 
 
-def _page(
-    request: Request,
-    krites: Krites,
-    form: dict[str, str],
-    found: Explanation | None = None,
-    problems: dict[str, str] | None = None,
-) -> Response:
-    served = current(krites, found.hit.curated_id) if found and found.hit else None
-    entries = [version.entry for version in krites.search(limit=_ENTRIES_SCANNED).items]
-    audiences = sorted({format_audience(entry.audience) for entry in entries if entry.audience})
-    nearest = [(near, current(krites, near.curated_id)) for near in found.static] if found else []
-    values: dict[str, object] = {
-        "form": form,
-        "found": found,
-        "served": served,
-        "audiences": audiences,
-    }
-    values |= {"nearest": nearest, "problems": problems or {}}
-    return page(request, "try.html", 422 if problems else 200, **values)
+def _page(request: Request, krites: Krites, posted: FormData, **values: Any) -> Response:
+    chosen = posted_pairs(posted)
+    form = {name: typed(posted, name) for name in ("question", "tenant")} | {"audience": chosen}
+    blank = {"form": form, "audiences": choices(krites, chosen), "found": None, "problems": {}}
+    return page(request, "try.html", 422 if "problems" in values else 200, **blank | values)

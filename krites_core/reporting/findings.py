@@ -1,0 +1,60 @@
+"""An owner's questions about a cache, answered in plain words for the console and the report."""
+
+from typing import NamedTuple
+
+from krites_core.monitoring.prices import Money
+from krites_core.monitoring.stats import Stats
+from krites_core.reporting.figures import Totals, counted, dollars, interval, percent
+
+
+class Finding(NamedTuple):
+    question: str
+    figure: str
+    detail: str
+
+
+def findings(stats: Stats, money: Money) -> list[Finding]:
+    totals = Totals.of(stats, money)
+    return [_vetted(stats, totals), _wrong(stats), _judge(stats, totals, money)]
+
+
+def _vetted(stats: Stats, totals: Totals) -> Finding:
+    got, saved = ("would get", "would save") if totals.watching else ("got", "saved")
+    detail = f"{totals.curated:,} of {counted(stats.lookups, 'question')}."
+    if totals.saved:
+        detail += f" With reused answers, that {saved} about {dollars(totals.saved)}."
+    return Finding(
+        f"How many {got} a vetted answer?", percent(totals.curated, stats.lookups), detail
+    )
+
+
+def _wrong(stats: Stats) -> Finding:
+    question = "How many of those were wrong?"
+    down = stats.feedback.get("unhelpful", 0)
+    said = f" Customers gave {down:,} a thumbs-down." if down else ""
+    if stats.wrong:
+        basis = f"An estimate from {counted(stats.wrong.checked, 'check')}"
+        detail = f"{basis}, {interval(stats.wrong)}.{said}"
+        return Finding(question, f"About {percent(stats.wrong.share)}", detail)
+    return Finding(question, "Not known yet", f"Too few have been checked to say.{said}")
+
+
+def _judge(stats: Stats, totals: Totals, money: Money) -> Finding:
+    """Learned hits may owe nothing to the judge, so a plain yes needs the approvals alone."""
+    question = "Does the judge pay?"
+    if not (calls := sum(stats.judge_calls.values())):
+        detail = "No judge has been called. One can approve answers that are worded differently."
+        return Finding(question, "No judge", detail)
+    approved, learned = totals.hits.get("promoted", 0), totals.hits.get("learned", 0)
+    gain = f"Verdicts gave {approved:,} questions a vetted answer, and learning {learned:,} more."
+    cost = money.spent_on_judge
+    saved = money.saved_in_shadow if totals.watching else money.saved_by_curated
+    if cost is None or saved is None:
+        lacking = "the judge" if cost is None else "the model"
+        detail = f"{gain} That took {counted(calls, 'call')}. What {lacking} costs is not known."
+        return Finding(question, "Not known", detail)
+    each = saved / max(totals.served if totals.watching else totals.curated, 1)
+    worth = each * (approved + learned)
+    figure = "Yes" if each * approved >= cost else "Probably" if worth >= cost else "Not in money"
+    detail = f"{gain} That spared about {dollars(worth)}, and the judge cost {dollars(cost)}."
+    return Finding(question, figure, detail)
