@@ -6,7 +6,7 @@ import pytest
 from krites_core import Krites, Policy
 from tests.support import Clock, PlacedEmbedder, ScriptedJudge
 
-pytest_plugins = ["tests.redis_server"]
+pytest_plugins = ["tests.redis_server", "tests.postgres_server"]
 
 for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "KRITES_"))]:
     del os.environ[name]

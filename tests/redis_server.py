@@ -50,20 +50,21 @@ def wait_until(ready: Callable[[], object], what: str, seconds: float = 60) -> N
 class RedisServer:
     """One server process, with the settings that docs/deployment.md asks for."""
 
-    def __init__(self, folder: Path, *options: str) -> None:
+    def __init__(self, folder: Path, *options: str, program: str = "redis-server") -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self.admin: Any = redis.Redis("127.0.0.1", self.port, decode_responses=True, protocol=2)
         self._folder = folder
         self._options = options
+        self._program = program
 
     def start(self) -> None:
         log = self._folder / "redis.log"
         log.write_text("")
         self._process = subprocess.Popen(
             [
-                *("redis-server", "--bind", "127.0.0.1", "--port", str(self.port)),
+                *(self._program, "--bind", "127.0.0.1", "--port", str(self.port)),
                 *("--save", "", "--appendonly", "yes", "--logfile", log.name, *self._options),
             ],
             cwd=self._folder,
@@ -148,6 +149,19 @@ def redis_cluster(
 ) -> Iterator[list[RedisServer]]:
     with cluster(tmp_path_factory.mktemp("cluster")) as nodes:
         yield nodes
+
+
+@pytest.fixture(scope="session")
+def valkey_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RedisServer]:
+    if not shutil.which("valkey-server"):
+        pytest.skip("needs valkey-server on PATH (conda-forge has it)")
+    with RedisServer(tmp_path_factory.mktemp("valkey"), program="valkey-server") as server:
+        yield server
+
+
+@pytest.fixture
+def valkey_url(valkey_server: RedisServer) -> str:
+    return _new_store(valkey_server)
 
 
 @pytest.fixture

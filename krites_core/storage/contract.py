@@ -6,7 +6,7 @@ across threads, processes and forks. Any `str` will do as a name, a tenant, a ta
 A backend raises `UnavailableError` when it does not answer in time, `ConfigError` when it can never
 work as configured, and `StoreError` for the rest. A commit that raises may still have been applied.
 After one timeout, calls on the request path fail at once until the backend answers again. Those are
-`read` and `commit` without `patient`. All other calls wait longer, always try, and end an outage.
+`read` and `commit` without `patient`. All other calls always try, and so end an outage.
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -94,6 +94,15 @@ class Fetched(NamedTuple):
     changes: Changes | None
 
 
+class Contents(NamedTuple):
+    """A whole store, on its way into another. Each record has a `sort`, and new ones that are put
+    at the end must come after `position`."""
+
+    records: Iterable[Record]
+    counters: Mapping[str, float]
+    position: int
+
+
 class Backend(Protocol):
     """A constructor does no I/O; `open` does."""
 
@@ -178,6 +187,12 @@ class Backend(Protocol):
 
     def trim(self, keep: int) -> None:
         """Drop all but the latest `keep` commits from the journal. Call it about once a second."""
+
+    def skip(self, number: int) -> None:
+        """Move the journal past position `number` and empty it, so that followers start over.
+
+        Records that are copied in keep their `sort`, and later ones must still come after them.
+        """
 
     def scrub(self) -> None:
         """Remove erased bytes from the backend's own log, where it can."""

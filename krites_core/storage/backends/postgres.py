@@ -1,0 +1,227 @@
+"""The backend in one schema of a PostgreSQL database.
+
+Each call is one message and one transaction, with its settings local to it and nothing prepared, so
+a transaction pooler may give every call another session. None is retried, since a call that timed
+out may still have run. No message quotes the address, as any part may be a misplaced password.
+"""
+
+import re
+import threading
+import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError, require
+from krites_core.forks import ForkAware
+from krites_core.storage.backends.encoding import Pace, new_stamp
+from krites_core.storage.backends.sql import Rows, SqlBackend, Statement
+from krites_core.storage.contract import OnFault, StoreLostError, check_format
+
+if TYPE_CHECKING:
+    import psycopg
+    import psycopg_pool
+else:
+    psycopg = require("psycopg", extra="postgres")
+    psycopg_pool = require("psycopg_pool", extra="postgres")
+
+_FORM = "postgresql://[user[:password]@]host[:port]/database[?schema=name]"
+_PATIENT_SECONDS = 15.0
+_MAX_CONNECTIONS = 8
+_REFUSED = re.compile(r"authentication failed|password|does not exist|pg_hba|no such|certificate")
+
+
+class _TimedConnection(psycopg.Connection[Any]):
+    """The server's own timeouts cannot help when it hangs, or the network drops its packets."""
+
+    deadline = float("inf")
+
+    def wait(self, gen: Generator[Any, Any, Any], *args: Any, **kwargs: Any) -> Any:
+        def timed() -> Generator[Any, Any, Any]:
+            try:
+                state = next(gen)
+                while (ready := (yield state)) or time.monotonic() < self.deadline:
+                    state = gen.send(ready)
+            except StopIteration as end:
+                return end.value
+            self.pgconn.finish()
+            raise psycopg.OperationalError("it did not answer in time")
+
+        return super().wait(timed(), *args, **kwargs)
+
+
+class PostgresBackend(SqlBackend, ForkAware):
+    _PAIRS = "json_each_text"
+    _TYPES = MappingProxyType({"key": 'TEXT COLLATE "C" NOT NULL', "blob": "BYTEA", "compact": ""})
+
+    def __init__(self, address: str, timeout_seconds: float, on_fault: OnFault) -> None:
+        super().__init__(on_fault)
+        self._schema, options = _parse(address)
+        self._name = f"PostgreSQL at {options.get('host', 'localhost')}:{options.get('port', 5432)}"
+        self._timeout_seconds = timeout_seconds
+        self._options: dict[str, Any] = {
+            "application_name": "krites",
+            "connect_timeout": max(round(timeout_seconds), 2),
+            **options,
+            "autocommit": True,
+            "prepare_threshold": None,
+            "cursor_factory": psycopg.ClientCursor,
+        }
+        self._pool: psycopg_pool.ConnectionPool[_TimedConnection] | None = None
+        self._inherited: list[object] = []
+        self._lock = threading.Lock()
+        self._outage = ""
+        self.watch_forks()
+
+    def open(self, *, create: bool = True) -> str | None:
+        listing = """SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
+            WHERE nspname = ?"""
+        [tables] = self._select([(listing, [self._schema])], "upkeep")
+        if not tables:
+            if not create:
+                return None
+            self._create()
+        try:
+            [[(store_id, version)]] = self._select(
+                [("SELECT store, format FROM head", ())], "upkeep"
+            )
+        except (StoreLostError, ValueError):
+            raise ConfigError(
+                f"the schema {self._schema} is not a Krites store, or this user may not use it;"
+                " choose another with ?schema="
+            ) from None
+        check_format(version)
+        self._store_id = str(store_id)
+        return self._store_id
+
+    def _create(self) -> None:
+        [known] = self._select(
+            [("SELECT 1 FROM pg_namespace WHERE nspname = ?", [self._schema])], "upkeep"
+        )
+        # A user may have been given the schema, without the right to create one.
+        schema = [] if known else [(f'CREATE SCHEMA IF NOT EXISTS "{self._schema}"', ())]
+        turn = ("SELECT pg_advisory_xact_lock(hashtext(?))", [f"krites {self._schema}"])
+        try:
+            self._select([turn, *schema, *self._creation(new_stamp())], "patient")
+        except StoreError as error:
+            quicker = psycopg.errors.DuplicateTable | psycopg.errors.UniqueViolation
+            if not isinstance(error.__cause__, quicker):
+                raise
+
+    def _write(self, statements: Sequence[Statement], wait: Pace, durable: bool) -> Rows:
+        # The lock has a statement of its own, because a statement that has waited for a row still
+        # reads other rows as they were before the wait.
+        start = [("SELECT 1 FROM head FOR UPDATE", ())]
+        if not durable:
+            start.insert(0, ("SET LOCAL synchronous_commit = off", ()))
+        return self._select([*start, *statements], wait)[len(start)]
+
+    def _select(self, statements: Sequence[Statement], wait: Pace) -> list[Rows]:
+        if (outage := self._outage) and wait == "request":
+            raise UnavailableError(outage)
+        seconds = max(self._timeout_seconds, _PATIENT_SECONDS if wait == "patient" else 0)
+        deadline = time.monotonic() + seconds
+        # Every query here should use an index, also while the planner still thinks a table empty.
+        settings = [
+            "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
+            f'SET LOCAL search_path = "{self._schema}"',
+            f"SET LOCAL statement_timeout = {max(round(seconds * 1000), 1)}",
+            "SET LOCAL enable_seqscan = off",
+            "SET LOCAL jit = off",
+        ]
+        text = ";".join([*settings, *(sql for sql, _ in statements)]).replace("?", "%s")
+        with self._translating(), self._connections().connection(seconds) as connection:
+            connection.deadline = deadline
+            cursor = connection.execute(text, [*chain(*(values for _, values in statements))])
+            results = []
+            while cursor.nextset():
+                results.append(cursor.fetchall() if cursor.description else [])
+        self._outage = ""
+        return results[-len(statements) :]
+
+    def _connections(self) -> "psycopg_pool.ConnectionPool[_TimedConnection]":
+        if pool := self._pool:
+            return pool
+        # The pool connects in the background, and would report any refusal as a timeout.
+        psycopg.connect(**self._options).close()
+        with self._lock:
+            self._pool = self._pool or psycopg_pool.ConnectionPool(
+                connection_class=_TimedConnection,
+                kwargs=self._options,
+                min_size=1,
+                max_size=_MAX_CONNECTIONS,
+                num_workers=1,
+                name="krites",
+                open=True,
+            )
+            return self._pool
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            raise self._translated(error) from error
+
+    def _translated(self, error: psycopg.Error) -> KritesError:
+        # Only the main message: its detail and context can quote a row.
+        state = error.sqlstate or ""
+        text = error.diag.message_primary or str(error).partition("\n")[0]
+        if state in ("42P01", "42703"):
+            return self._loss()
+        if state == "42501":
+            return ConfigError(f"{self._name} denies this user what the store needs: {text}")
+        if not state and _REFUSED.search(text):
+            return ConfigError(f"{self._name} refuses this address: {text}")
+        if state == "53100":
+            return StoreError(f"{self._name} has no room left on its disk")
+        # A server that has become a read-only standby is left, in the hope of finding the primary.
+        if not isinstance(error, psycopg.OperationalError) and state != "25006":
+            return StoreError(f"{self._name} failed with {type(error).__name__}")
+        outage = self._outage = f"{self._name} is not available: {text}"
+        self.close()
+        return UnavailableError(outage)
+
+    def _loss(self) -> StoreLostError:
+        return StoreLostError(f"the schema {self._schema} on {self._name} was dropped or replaced")
+
+    def scrub(self) -> None:
+        """PostgreSQL keeps deleted rows until it vacuums them, and its log until it recycles it."""
+
+    def close(self) -> None:
+        with self._lock:
+            pool, self._pool = self._pool, None
+        if pool:
+            pool.close(timeout=0)
+
+    def after_fork_in_child(self) -> None:
+        # Kept from the collector: closing them would end the parent's sessions.
+        self._inherited.append(self._pool)
+        self._pool, self._lock = None, threading.Lock()
+
+
+def _parse(address: str) -> tuple[str, dict[str, Any]]:
+    """The schema, and libpq's options. SQLAlchemy's `postgresql+driver://` is accepted too."""
+    malformed = ConfigError(
+        f"cannot read the PostgreSQL address; write {_FORM} with any of libpq's options, and"
+        " percent-encode the password"
+    )
+    place, _, query = address.partition("://")[2].partition("?")
+    options = query.split("&") if query else []
+    schemas = [option[7:] for option in options if option.startswith("schema=")]
+    rest = "&".join(option for option in options if not option.startswith("schema="))
+    try:
+        parts = urlsplit(f"//{place}")
+        parsed = psycopg.conninfo.conninfo_to_dict(f"postgresql://{place}?{rest}")
+    except (ValueError, psycopg.Error):
+        raise malformed from None
+    cut_short = "@" in parts.path + parts.fragment or parts.netloc.count("@") > 1
+    if cut_short or not re.fullmatch(r"[\d,]*", str(parsed.get("port", ""))):
+        raise malformed
+    schema = schemas[-1] if schemas else "krites"
+    if not re.fullmatch(r"[A-Za-z0-9_-]{1,63}", schema):
+        raise ConfigError("the PostgreSQL schema must be 1 to 63 letters, digits, _ or -")
+    return schema, parsed
