@@ -31,9 +31,9 @@ class Policy:
     served_capacity: int = 100_000
     capacity: int = 100_000
     ttl_seconds: float | None = 7 * 24 * 3600
-    judge_calls_per_day: int | None = 5_000
-    judge_calls_per_second: float | None = 5
-    judge_concurrency: int = 4
+    judge_calls_per_day: int | None = 50_000
+    judge_calls_per_second: float | None = 20
+    judge_concurrency: int = 16
     queue_capacity: int = 10_000
     verdict_capacity: int = 100_000
     as_published: bool = False

@@ -62,7 +62,7 @@ class Runtime(ForkAware):
     ) -> None:
         self.store, self.judge, self.policy = store, judge, policy
         self._given_policy = policy
-        self._fits_thresholds = thresholds.are_default(policy)
+        self._fits_thresholds = not policy.as_published
         self.monitor, self.clock, self.timeout_seconds = monitor, clock, timeout_seconds
         self.embedding = Embedding(embedder, timeout_seconds, self._admit_width)
         self.learner = None if policy.max_error is None else Learner(store, policy)
@@ -163,8 +163,8 @@ class Runtime(ForkAware):
             if stored or measure:
                 spread = float(stored or thresholds.measure_spread(self.embedding))
                 self.policy = thresholds.for_spread(self.policy, spread)
-                policy = thresholds.for_spread(self.reader.policy, spread)
-                self.reader, self._fits_thresholds = replace(self.reader, policy=policy), False
+                self.reader.policy = thresholds.for_spread(self.reader.policy, spread)
+                self._fits_thresholds = False
                 if not stored:
                     self.store.put_setting("spread", str(spread), overwrite=False)
 
@@ -186,6 +186,7 @@ class Runtime(ForkAware):
             claim_embedder(self.store, self.embedding.embedder.id)
             claim_width(self.store, self.embedding.embedder.id, width)
             self._width = width
+            self._fit_thresholds(measure=True)
 
     def _start_threads(self) -> None:
         _running.add(self)

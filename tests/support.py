@@ -23,6 +23,8 @@ class Clock:
 class PlacedEmbedder:
     """Gives each text a fixed random direction, unless `place` has put it near another."""
 
+    unknown_spread = False
+
     def __init__(self, width=256, id="placed"):
         self.id = id
         self.width = width

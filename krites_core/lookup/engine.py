@@ -199,6 +199,7 @@ class Engine(ForkAware):
                 case CheckPrompt(curated_id):
                     writes.append(intake.prompt_case(facts, curated_id, now))
                 case Submit() if facts.probe.queued:
+                    self._allow(facts.keys.case, facts.request)
                     self._store.bump(facts.keys.case)
                     queued = True
                 case Submit():
@@ -208,11 +209,17 @@ class Engine(ForkAware):
             return queued
         for write in writes:
             if isinstance(write, QueuedCase):
+                self._allow(write.asked.key, facts.request)
                 intake.submit(write)
                 queued = queued or write.asked.key == facts.keys.case
             elif write:
                 self._store.put_entry(write, self._policy, now)
         return queued
+
+    def _allow(self, key: str, request: Request) -> None:
+        """`judge="auto"` takes a case only if its call is sending the same text to Anthropic."""
+        if worker := self._runtime.worker:
+            worker.allow(key, request.sent_to)
 
     def _is_promising(self, facts: Facts, outcome: Outcome) -> bool:
         """Whether the first asker should have the judge's verdict on this miss."""

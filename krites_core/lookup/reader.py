@@ -26,7 +26,7 @@ from krites_core.types import Curated, Vector
 _DYNAMIC_CANDIDATES = 4
 
 
-@dataclass(frozen=True)
+@dataclass
 class Reader:
     store: Store
     embedding: Embedding

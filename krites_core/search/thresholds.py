@@ -21,13 +21,8 @@ _UNRELATED = (
 # The models that the defaults suit put those questions at least this far apart.
 _USUAL_SPREAD = 0.85
 # A model that puts them closer than this has not understood them, so it has shown nothing.
-_LEAST_SPREAD = 0.02
+_LEAST_SPREAD = 0.001
 _DEFAULT = Policy()
-
-
-def are_default(policy: Policy) -> bool:
-    chosen = policy.static_threshold, policy.dynamic_threshold
-    return chosen == (_DEFAULT.static_threshold, _DEFAULT.dynamic_threshold)
 
 
 def measure_spread(embedding: Embedding) -> float:
@@ -39,11 +34,19 @@ def measure_spread(embedding: Embedding) -> float:
 
 
 def for_spread(policy: Policy, spread: float) -> Policy:
-    """The policy with each threshold's distance from 1 shrunk as the model shrinks distances."""
+    """The policy with each default's distance from 1 shrunk as the model shrinks distances.
+
+    A threshold that the app set below its default stands. One set above it is never made looser.
+    """
     if not _LEAST_SPREAD <= spread < _USUAL_SPREAD:
         return policy
-    static, dynamic = (
-        round(1 - (1 - threshold) * spread / _USUAL_SPREAD, 3)
-        for threshold in (_DEFAULT.static_threshold, _DEFAULT.dynamic_threshold)
+
+    def fitted(chosen: float, default: float) -> float:
+        least = round(1 - (1 - default) * spread / _USUAL_SPREAD, 4)
+        return chosen if chosen < default else max(chosen, least)
+
+    return replace(
+        policy,
+        static_threshold=fitted(policy.static_threshold, _DEFAULT.static_threshold),
+        dynamic_threshold=fitted(policy.dynamic_threshold, _DEFAULT.dynamic_threshold),
     )
-    return replace(policy, static_threshold=static, dynamic_threshold=dynamic)

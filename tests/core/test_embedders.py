@@ -1,7 +1,13 @@
 import multiprocessing
+import os
 import random
+import select
+import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -146,7 +152,7 @@ def test_each_prepared_form_stays_close_to_the_stock_model(monkeypatch, tmp_path
     stock = _started().embed(texts)
     np.testing.assert_array_equal(stock, OnnxEmbedder(stock=True).embed(texts))
     for form, least in zip(forms, (0.995, 0.99999), strict=True):
-        next(tmp_path.glob("krites/*.onnx")).write_bytes(form)
+        preparation._write(next(tmp_path.glob("krites/*.onnx")), form)
         assert np.vecdot(_started().embed(texts), stock).min() > least
 
 
@@ -184,6 +190,58 @@ def test_a_damaged_or_half_written_file_is_prepared_again(preparations, tmp_path
     assert _started().embed([LOOSE]).any()
     assert len(preparations) == 2
     assert not kept.with_suffix(".partial").exists()
+
+
+def test_a_file_whose_damage_does_not_stop_it_loading_is_prepared_again(preparations, tmp_path):
+    _started()
+    [kept] = tmp_path.glob("assets/krites/*.onnx")
+    model = bytearray(Path(_stock_file()).read_bytes())
+    preparation._write(kept, model)
+    model[70_000_000:70_000_100] = bytes(100)
+    kept.write_bytes(model)
+    _started()
+    assert len(preparations) == 2
+
+
+@pytest.mark.parametrize(
+    ("files", "most"),
+    [
+        ({"cpu.max": "100000 100000\n"}, 1),
+        ({"cpu.max": "25000 100000\n"}, 1),
+        ({"cpu.max": "max 100000\n"}, 8),
+        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
+    ],
+)
+def test_threads_follow_a_containers_cpu_quota(tmp_path, monkeypatch, files, most):
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr("os.cpu_count", lambda: 8)
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert sessions.usable_cores(tmp_path) == most
+
+
+START = """
+from krites_core import Curated, Krites
+krites = Krites(judge=None, curated=[Curated("When do you open?", "At nine.")])
+print(bool(krites.lookup("When do you open?")), bool(krites.lookup("when do you open")))
+"""
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_silent_hub_does_not_hold_up_a_start_and_a_model_on_disk_needs_none(
+    minilm, tmp_path, on_disk
+):
+    with socket.create_server(("127.0.0.1", 0)) as hub:
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.getsockname()[1]}"}
+        settings |= {} if on_disk else {"HF_HOME": str(tmp_path / "empty")}
+        started = subprocess.run(
+            [sys.executable, "-c", START], env=os.environ | settings, capture_output=True, text=True
+        )
+        assert started.stdout.split() == ["True", str(on_disk)], started.stderr
+        assert ("only exact matches are served" in started.stderr) is not on_disk
+        assert bool(select.select([hub], [], [], 0)[0]) is not on_disk
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full disk", "no memory"])

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from langchain_core.embeddings import DeterministicFakeEmbedding, Embeddings
 
@@ -28,10 +29,11 @@ def thresholds(krites):
 RAISED = pytest.approx((0.976, 0.965), abs=0.003)
 
 
+@pytest.mark.models
 def test_e5_does_not_serve_one_problems_answer_for_another(make):
     e5 = SentenceTransformerEmbedder("intfloat/e5-small-v2", prompt="query: ")
     stored, other = "Why was my card payment declined?", "Why is my card payment still pending?"
-    krites = make(embedder=e5, policy=Policy(guard=False))
+    krites = make(embedder=e5, policy=Policy(guard=False, share_answers=True))
     krites.update(stored, "Check your balance.")
     one, two = e5.embed([stored, other])
     assert one @ two > Policy().dynamic_threshold
@@ -54,7 +56,25 @@ def test_a_copy_for_another_embedder_does_not_inherit_the_thresholds(make, tmp_p
         assert thresholds(tool) == (0.9, 0.85)
 
 
-def test_thresholds_that_the_app_chose_stand(make):
+def test_an_embedder_class_of_the_apps_own_is_measured_too(make):
+    class Own:
+        id = "own"
+
+        def embed(self, texts):
+            return np.array(Crowded(0.99).embed_documents(texts), np.float32)
+
+    krites = make(embedder=Own(), policy=Policy(guard=False))
+    krites.update("Name a river", "The Nile.", tenant="north")
+    assert krites.lookup("Do you ship abroad?", tenant="north") is None
+
+
+def test_a_stricter_threshold_loosens_nothing(make):
+    for chosen, expected in ((0.99, 0.99), (0.92, 0.976), (0.8, 0.8)):
+        krites = make(embedder=Crowded(), policy=Policy(static_threshold=chosen))
+        assert thresholds(krites) == pytest.approx((expected, 0.965), abs=0.003)
+
+
+def test_the_papers_threshold_stands(make):
     embeddings = Crowded()
     assert thresholds(make(embedder=embeddings, policy=Policy.paper(0.9))) == (0.9, 0.9)
     assert embeddings.texts == []
@@ -71,5 +91,4 @@ def test_a_model_that_was_down_at_the_start_is_measured_when_it_is_back(make):
     krites = make(embedder=embeddings)
     embeddings.down = False
     krites.lookup("Is it back?")
-    krites._runtime.keep_up()
     assert thresholds(krites) == RAISED

@@ -24,7 +24,7 @@ def can_read(embedder: Embedder, text: str) -> bool:
 
 def has_unknown_spread(embedder: Embedder) -> bool:
     """Whether it runs a model of the user's choice, which the default thresholds may not suit."""
-    return bool(getattr(embedder, "unknown_spread", False))
+    return bool(getattr(embedder, "unknown_spread", True))
 
 
 def embedder_named(embedder_id: str) -> Embedder:

@@ -25,8 +25,6 @@ _MAX_CHARS = 1_000
 class FrameworkEmbedder:
     """Both sides of a comparison are questions, so all go through the one batch method."""
 
-    unknown_spread = True
-
     def __init__(self, embeddings: Any) -> None:
         methods = [getattr(embeddings, m) for m in _BATCH_METHODS if hasattr(embeddings, m)]
         if not methods:

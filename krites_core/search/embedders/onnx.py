@@ -23,6 +23,7 @@ _REPOSITORY = f"Xenova/{MODEL}"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _CHECKSUM = "759c3cd2b7fe7e93"
 _FOLDER_VARIABLE = "KRITES_MODEL_DIR"
+_HUB_SECONDS = 4
 _WIDTH = 384
 _WINDOW_CHARS = 30 * WINDOW_TOKENS
 _BATCH_TOKENS = 256
@@ -49,6 +50,8 @@ class OnnxEmbedder:
     `int8` picks the published quantised model, whose vectors differ more, and which has an id of
     its own. Raises `ConfigError` if the model cannot be had.
     """
+
+    unknown_spread = False
 
     def __init__(
         self,
@@ -113,10 +116,14 @@ def _tokens(tokenizer: Tokenizer, text: str) -> tuple[list[int], bool]:
 def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
     if folder:
         return str(Path(folder, name).expanduser().resolve(strict=True))
-    from huggingface_hub import hf_hub_download
+    import huggingface_hub as hub
 
-    # With a pinned revision, a file that is already cached needs no network.
-    return str(hf_hub_download(_REPOSITORY, name, revision=_REVISION))
+    if isinstance(kept := hub.try_to_load_from_cache(_REPOSITORY, name, revision=_REVISION), str):
+        return kept
+    # A download retries for minutes, so one short request first shows whether the hub answers.
+    url = hub.hf_hub_url(_REPOSITORY, name, revision=_REVISION)
+    hub.get_hf_file_metadata(url, timeout=_HUB_SECONDS)
+    return str(hub.hf_hub_download(_REPOSITORY, name, revision=_REVISION))
 
 
 @functools.cache

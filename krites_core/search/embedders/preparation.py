@@ -1,10 +1,12 @@
 """Finds the form of the default model that is fastest on this processor, and keeps it on disk.
 
 One process prepares it while the others wait. The file appears whole or not at all, and is empty if
-the stock model was the fastest. Nothing that goes wrong here stops a start.
+the stock model was the fastest. Damaged weights would load and give wrong vectors, so a checksum is
+kept beside it. Nothing that goes wrong here stops a start.
 """
 
 import contextlib
+import hashlib
 import logging
 import os
 import platform
@@ -83,6 +85,10 @@ def _setting() -> str:
 
 def _kept(path: Path, stock: str) -> Model | None:
     try:
+        with path.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        if checksum != path.with_suffix(".sha256").read_text():
+            return None
         return Model(str(path) if path.stat().st_size else stock, stock)
     except Exception:  # ONNX Runtime's errors for a damaged file have no base of their own.
         return None
@@ -96,6 +102,7 @@ def _write(path: Path, model: bytes) -> None:
             file.write(model)
             file.flush()
             os.fsync(file.fileno())
+        path.with_suffix(".sha256").write_text(hashlib.sha256(model).hexdigest())
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

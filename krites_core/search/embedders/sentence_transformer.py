@@ -19,8 +19,6 @@ class SentenceTransformerEmbedder(ForkAware):
     Needs the `sentence-transformers` extra. Raises `ConfigError` if the model cannot be loaded.
     """
 
-    unknown_spread = True
-
     def __init__(self, model: str, *, prompt: str = "", device: str | None = None) -> None:
         library = require("sentence_transformers", extra="sentence-transformers")
         try:

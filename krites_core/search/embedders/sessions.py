@@ -4,6 +4,8 @@ import ctypes
 import os
 import sys
 import threading
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -90,9 +92,19 @@ class Model(ForkAware):
         self._running, self._session = 0, None
 
 
-def _lasting_session(source: Source) -> Any:
+def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """Threads beyond a container's CPU quota would be throttled in the middle of a request."""
     cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    session = open_session(source, min(cores, _MAX_THREADS))
+    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # No quota reads as "max", or as -1.
+            quota, period = map(int, " ".join((cgroup / at).read_text() for at in names).split())
+            if quota > 0:
+                return min(cores, max(quota // period, 1))
+    return cores
+
+
+def _lasting_session(source: Source) -> Any:
+    session = open_session(source, min(usable_cores(), _MAX_THREADS))
     # Never freed: in a forked child its destructor would wait for threads that are not there.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     return session

@@ -26,6 +26,20 @@ _ONE_PROCESS = (
 )
 
 
+def _import_chroma() -> Any:
+    """Chroma reads the working folder's .env as it is imported, though that file is the app's."""
+    try:
+        return require("chromadb", extra="chroma")
+    except ValueError as error:
+        if not (file := Path(".env").absolute()).exists():
+            raise
+        # The error may quote a value from the file, so it is not kept as the cause.
+        raise ConfigError(
+            f"Chroma cannot be imported, because it reads {file} ({type(error).__name__}). Save"
+            " that file as UTF-8, and rename any setting that Chroma also has, such as MIGRATIONS"
+        ) from None
+
+
 class Connection:
     """Chroma's clients have no timeout, so each call runs in a thread that can be left behind."""
 
@@ -39,7 +53,7 @@ class Connection:
         self.folder = None if is_url else Path(location).expanduser().absolute()
         self.timeout_seconds = 2.0
         self._headers = headers
-        self._chromadb = require("chromadb", extra="chroma")
+        self._chromadb = _import_chroma()
         self._filelock = require("filelock", extra="chroma")
         # By process, since a forked child must neither use nor close what its parent opened.
         self._clients: dict[int, Any] = {}
@@ -78,7 +92,7 @@ class Connection:
         return self._clients[os.getpid()]
 
     def _connect(self) -> Any:
-        settings = self._chromadb.Settings(anonymized_telemetry=False)
+        settings = self._chromadb.Settings(_env_file=None, anonymized_telemetry=False)
         if self.folder:
             # A new name after each wipe: Chroma remembers a path that it once failed to open.
             data = self.folder / _DATA_FOLDER
