@@ -9,6 +9,8 @@ from krites_core.types import Curated
 Labels = frozenset[tuple[str, str]]
 """An audience as it is compared: its (key, value) pairs, in lower case."""
 
+LANGUAGE_KEYS = frozenset({"locale", "language", "lang"})
+
 
 class Viewer(NamedTuple):
     """Who is asking, and when."""
@@ -45,7 +47,17 @@ def decode(text: str) -> Labels:
 
 def admits(wanted: Labels, audience: Labels) -> bool:
     """Whether `audience` has a matching value for each key that `wanted` names."""
-    return {key for key, _ in wanted} == {key for key, _ in wanted & audience}
+    known = {(key, value) for pair in audience for key, value in _fallbacks(*pair)}
+    matched = {key for key, value in wanted if _fallbacks(key, value)[0] in known}
+    return matched == {key for key, _ in wanted}
+
+
+def _fallbacks(key: str, value: str) -> list[tuple[str, str]]:
+    """The label, and for a language tag its shorter forms too: "de_at" gives "de-at" and "de"."""
+    if key not in LANGUAGE_KEYS:
+        return [(key, value)]
+    parts = value.replace("_", "-").split("-")
+    return [(key, "-".join(parts[:count])) for count in range(len(parts), 0, -1)]
 
 
 def may_see(entry: Curated, viewer: Viewer) -> bool:
@@ -55,6 +67,14 @@ def may_see(entry: Curated, viewer: Viewer) -> bool:
     return not entry.audience or admits(labels(entry.audience), viewer.audience)
 
 
-def precedence(entry: Curated, similarity: float) -> tuple[float, int]:
-    """Sorts matches, best first. Of two that match equally, the one that names more keys wins."""
-    return -round(similarity, 5), -len(entry.audience)
+def narrowness(entry: Curated) -> float:
+    """How many audience keys the entry names, and a little more for "de-AT" than for "de"."""
+    if not entry.audience:
+        return 0
+    tags = (len(_fallbacks(*pair)) for pair in labels(entry.audience) if pair[0] in LANGUAGE_KEYS)
+    return len(entry.audience) + 1 - 1 / min(tags, default=1)
+
+
+def precedence(entry: Curated, similarity: float) -> tuple[float, float]:
+    """Sorts matches, best first. Of two that match equally, the narrower entry wins."""
+    return -round(similarity, 5), -narrowness(entry)
