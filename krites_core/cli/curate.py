@@ -3,6 +3,7 @@
 import dataclasses
 import sys
 import time
+import warnings
 from itertools import chain
 from pathlib import Path
 from typing import Annotated
@@ -67,6 +68,9 @@ def import_(
     status_column: Annotated[
         str | None, column_option("The column that says draft, or ''.")
     ] = None,
+    ignore_column: Annotated[
+        list[str] | None, column_option("A column that limits nothing, though it looks so.")
+    ] = None,
     day_first: Annotated[
         bool | None,
         typer.Option(
@@ -94,6 +98,8 @@ def import_(
       krites import helpdesk.csv --audience-column plan --day-first
       krites import faq.csv --retire-missing --dry-run
     """
+    # It warns of each feature of a workbook that it would lose on saving.
+    warnings.filterwarnings("ignore", module="openpyxl")
     with progress(f"Reading {file.name}"):
         read = faq.read_faq(
             file,
@@ -105,6 +111,7 @@ def import_(
             valid_from_column=valid_from_column,
             valid_until_column=valid_until_column,
             status_column=status_column,
+            ignore_columns=ignore_column or (),
             day_first=day_first,
             sheet=sheet,
             encoding=encoding,
@@ -119,7 +126,7 @@ def import_(
         attach(store, embedder, create=bool(read.entries) or dry_run) as krites,
         progress("Embedding") as advance,
     ):
-        earlier = krites.curated() if retire_missing or read.additions else ()
+        earlier = krites.curated()
         questions = {entry.id: entry.question for entry in chain(earlier, read.entries)}
         changes = krites.sync(
             read,
@@ -158,6 +165,9 @@ def _describe_import(
             note(f"  {describe_difference(difference)}")
     note_more(len(changes.changed))
     notes([f"retired: {named.get(at, at)}" for at in changes.retired])
+    notes([f"no longer in the source, and still served: {named[at]}" for at in changes.missing])
+    if changes.missing:
+        note("note: --retire-missing retires those, and every other entry that it does not give")
     idle = {
         "are drafts": sum(entry.draft for entry in read),
         "have ended": sum(not entry.draft and entry.ends_at <= time.time() for entry in read),

@@ -29,6 +29,7 @@ class Changes:
     differences: for each changed id, the fields that differ.
     kept: for each field that the file has no column for, how many entries keep a value in it.
     duplicates: stored entries that the file now gives under another id. They are still served.
+    missing: entries that came from this source, and that it no longer gives. They are still served.
     """
 
     added: list[str]
@@ -39,6 +40,7 @@ class Changes:
     differences: dict[str, list[Difference]] = field(default_factory=dict)
     kept: dict[str, int] = field(default_factory=dict)
     duplicates: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
 
 
 def differences(before: Curated, after: Curated) -> list[Difference]:

@@ -1,6 +1,7 @@
 """Curated entries, to and from the files that their owners keep."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -48,8 +49,10 @@ class Faq:
 
     def over(self, stored: Curated, entry: Curated) -> Curated:
         """One of `entries`, with the stored values of the fields that the file lacks."""
-        attributes = {"draft" if name == "status" else name for name in self.lacks}
+        attributes = (FIELDS[name].attribute for name in self.lacks)
         kept = {name: getattr(stored, name) for name in attributes}
+        if entry.draft:
+            kept.pop("draft", None)
         if "audience" in kept:
             given = {key.casefold() for key in self.audience_keys}
             others = {k: v for k, v in stored.audience.items() if k.casefold() not in given}
@@ -73,6 +76,7 @@ def read_faq(
     valid_from_column: str | None = None,
     valid_until_column: str | None = None,
     status_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
     day_first: bool | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -80,27 +84,23 @@ def read_faq(
     """Read a CSV, TSV, Excel, JSON, JSON Lines, YAML or Markdown file of questions and answers.
 
     Columns are found by their usual names unless given, and "" ignores an optional one.
-    `audience_columns` are audience keys beside `locale` and `language`. `day_first` says how to
-    read a date such as 01/02/2027. `sheet` picks one of several sheets or lists, or "*" for all.
+    `audience_columns` are audience keys beside `locale` and `language`. A column that may limit an
+    answer's reach, such as `plan`, must be among them or in `ignore_columns`. `day_first` says how
+    to read a date such as 01/02/2027. `sheet` picks one of several sheets or lists, or "*" for all.
     Raises `ConfigError`, naming the cause and the fix, for a file that is ambiguous, past a limit,
     or without any entry.
     """
-    flag = "" if status_column is not None else None
-    columns = [
-        Column(
-            "question", names.FAQ_QUESTION, question_column, required=True, unless=names.NOT_ASKED
-        ),
-        Column("answer", names.FAQ_ANSWER, answer_column, required=True),
-        Column("id", names.ID, id_column),
-        Column("phrasing", names.PHRASING, phrasing_column),
-        *_audience_columns(audience_columns),
-        Column("valid_from", names.VALID_FROM, valid_from_column),
-        Column("valid_until", names.VALID_UNTIL, valid_until_column),
-        Column("status", names.STATUS, status_column),
-        Column("status draft", names.IS_DRAFT, flag),
-        Column("status published", names.IS_PUBLISHED, flag),
-        *(Column(role, patterns) for role, patterns in names.OTHER_ROLES.items()),
-    ]
+    columns = faq_columns(
+        question_column=question_column,
+        answer_column=answer_column,
+        id_column=id_column,
+        phrasing_column=phrasing_column,
+        audience_columns=audience_columns,
+        valid_from_column=valid_from_column,
+        valid_until_column=valid_until_column,
+        status_column=status_column,
+        ignore_columns=ignore_columns,
+    )
     notes: list[str] = []
     gatherer = Gatherer(day_first)
     shape = None if question_column and answer_column else shapes.as_records
@@ -132,15 +132,60 @@ def read_faq(
     )
 
 
-def _audience_columns(given: Sequence[str]) -> list[Column]:
-    """A column that is one audience key has the role "audience <key>"."""
-    given = [given] if isinstance(given, str) else given
-    columns = [Column(f"audience {name}", (), name) for name in dict.fromkeys(given) if name]
-    taken = set(map(fold, given))
-    if "" not in given:
-        columns += [Column(f"audience {key}", [key]) for key in names.KEYS if key not in taken]
-        columns += [] if "audience" in taken else [Column("audience", ["audience"], nested=True)]
-    return columns
+def faq_columns(
+    *,
+    question_column: str | None = None,
+    answer_column: str | None = None,
+    id_column: str | None = None,
+    phrasing_column: str | None = None,
+    audience_columns: Sequence[str] = (),
+    valid_from_column: str | None = None,
+    valid_until_column: str | None = None,
+    status_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
+) -> list[Column]:
+    """The columns of a FAQ. One that is an audience key has the role "audience <key>"."""
+    keys, ignored = (
+        [each] if isinstance(each, str) else list(dict.fromkeys(each))
+        for each in (audience_columns, ignore_columns)
+    )
+    # Giving "" for a column ignores all that would have been taken for it.
+    unwanted = [re.escape(fold(name)) for name in ignored]
+    unwanted += [*names.VALID_FROM] if valid_from_column == "" else []
+    unwanted += [*names.VALID_UNTIL] if valid_until_column == "" else []
+    unwanted += [*names.STATUS, *names.IS_DRAFT, *names.IS_PUBLISHED] if status_column == "" else []
+    unwanted += [*names.KEYS, names.AUDIENCE] if "" in keys else []
+    named = "|".join(re.escape(fold(name)) for name in keys if name) or "$^"
+    return [
+        Column(
+            "question",
+            names.FAQ_QUESTION,
+            question_column,
+            required=True,
+            unless=names.NOT_ASKED,
+            loose=names.LOOSE_QUESTION,
+        ),
+        Column("answer", names.FAQ_ANSWER, answer_column, required=True, loose=names.LOOSE_ANSWER),
+        Column("id", names.ID, id_column),
+        Column("phrasing", names.PHRASING, phrasing_column),
+        Column("not_for", names.NOT_FOR),
+        Column("ignored", [f"(?!({named})$)({'|'.join(unwanted)})"] if unwanted else [], sole=True),
+        *(Column(f"audience {key}", (), key, sole=True) for key in keys if key),
+        *(Column(f"audience {key}", [key]) for key in names.KEYS if key not in keys),
+        Column("audience", ["audience"], "" if "" in keys else None, nested=True),
+        *(
+            Column(role, usual, given, sole=bool(given))
+            for role, usual, given in (
+                ("valid_from", names.VALID_FROM, valid_from_column),
+                ("valid_until", names.VALID_UNTIL, valid_until_column),
+                ("status", names.STATUS, status_column),
+            )
+        ),
+        Column("status draft", names.IS_DRAFT),
+        Column("status published", names.IS_PUBLISHED),
+        Column("segment", names.SEGMENT),
+        *(Column(role, patterns) for role, patterns in names.OTHER_ROLES.items()),
+    ]
 
 
 def write_faq(path: str | os.PathLike[str], entries: Iterable[Curated]) -> None:

@@ -1,15 +1,58 @@
-"""An entry's fields as files and forms hold them: audiences, dates and status as text."""
+"""The table of an entry's fields, and their values as the text that files and forms hold."""
 
 import json
 import re
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from krites_core.conditions import Audience, tidy_audience
 from krites_core.errors import ConfigError
 from krites_core.types import Curated
 
-FIELDS = ("question", "answer", "phrasings", "audience", "valid_from", "valid_until", "status")
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One field of `Curated`, other than its id.
+
+    name: its column in a file, and its name in a report of changes.
+    attribute: its name in `Curated` and in the HTTP API.
+    label: what a form calls it.
+    """
+
+    name: str
+    attribute: str
+    label: str
+    kind: Literal["question", "answer", "wordings", "audience", "date", "draft"]
+
+    def plain(self, entry: Curated) -> str | list[str]:
+        """Its value as text or a list of it, which is empty if the field is not set."""
+        value = getattr(entry, self.attribute)
+        match self.kind:
+            case "wordings":
+                return list(value)
+            case "audience":
+                return format_audience(value) if value else ""
+            case "date":
+                return str(value.isoformat()) if value else ""
+            case "draft":
+                return "draft" if value else "published"
+        return str(value)
+
+
+FIELDS = {
+    field.name: field
+    for field in (
+        Field("question", "question", "Question", "question"),
+        Field("answer", "answer", "Answer", "answer"),
+        Field("phrasings", "phrasings", "Phrasings", "wordings"),
+        Field("not_for", "not_for", "Not for", "wordings"),
+        Field("audience", "audience", "Audience", "audience"),
+        Field("valid_from", "valid_from", "First day", "date"),
+        Field("valid_until", "valid_until", "Last day", "date"),
+        Field("status", "draft", "Status", "draft"),
+    )
+}
 
 _PAIRS = re.compile(r"[;\n]|,(?=[^,;=]*=)")
 _VALUES = re.compile(r"[|,;\n]")
@@ -63,15 +106,7 @@ def _listed(values: str | Iterable[str]) -> list[str]:
 
 def plain_fields(entry: Curated) -> dict[str, Any]:
     """Each of `FIELDS`, as text or a list of it. One that is not set is empty."""
-    return {
-        "question": entry.question,
-        "answer": entry.answer,
-        "phrasings": list(entry.phrasings),
-        "audience": format_audience(entry.audience) if entry.audience else "",
-        "valid_from": entry.valid_from.isoformat() if entry.valid_from else "",
-        "valid_until": entry.valid_until.isoformat() if entry.valid_until else "",
-        "status": "draft" if entry.draft else "published",
-    }
+    return {name: field.plain(entry) for name, field in FIELDS.items()}
 
 
 def as_record(entry: Curated) -> dict[str, Any]:

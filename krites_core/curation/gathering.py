@@ -46,6 +46,7 @@ class Gatherer:
         # The table and id of the last row that was kept.
         self._above: tuple[str, str] | None = None
         self._unaccepted = 0
+        self._held: dict[str, Curated] = {}
 
     def add(self, row: Row) -> None:
         target: str | None = ""
@@ -62,6 +63,9 @@ class Gatherer:
         if target:
             return self.additions.setdefault(target, []).extend(questions)
         given, conditions = row.text("id"), rows.conditions(row, self._day_first)
+        hold, not_for = rows.reason_to_hold(row), row.texts("not_for")
+        if not (self.proposals or hold or conditions["draft"]):
+            rows.check_reach(row)
         # Further apart, the same id may be a slip, or another sheet's own numbering.
         if answer is None and given and self._above == (row.table, given):
             above = self._entries[given].entry
@@ -70,9 +74,14 @@ class Gatherer:
         if answer is None:
             return self._skip(row, "has no answer")
         try:
-            entry = Curated(questions[0], answer, given, phrasings=questions[1:], **conditions)
+            conditions |= {"phrasings": questions[1:], "not_for": not_for}
+            entry = Curated(questions[0], answer, given, **conditions)
         except ConfigError as error:
             raise row.error(str(error)) from None
+        if hold:
+            self.notes.append(f"{row.place} {hold}: it is not served")
+            self._held[entry.id], self._above = replace(entry, draft=True), None
+            return self._note_columns(row)
         if not given and (intent := row.text("intent")):
             same = intent, answer, str(_conditions(entry))
             first = self._intents.get(same)
@@ -123,6 +132,8 @@ class Gatherer:
                     " entry its own id, or ignore the ids with --id-column ''"
                 )
             earlier.entry = replace(earlier.entry, answer=entry.answer)
+        if refused := [text for text in entry.not_for if text not in earlier.entry.not_for]:
+            earlier.entry = replace(earlier.entry, not_for=(*earlier.entry.not_for, *refused))
         new = [text for key, text in wordings.items() if key not in earlier.wordings]
         self.skipped += not new
         earlier.place = row.place
@@ -149,7 +160,9 @@ class Gatherer:
         # Lists of questions and repeated ids give phrasings without a column of that name.
         if any(each.phrasings for each in growing):
             self.fields.add("phrasings")
-        return [each.grown() for each in growing]
+        # A row that is struck through is often an older form of one that is not.
+        drafts = [entry for at, entry in self._held.items() if at not in self._entries]
+        return [*(each.grown() for each in growing), *drafts]
 
 
 def _conditions(entry: Curated) -> tuple[object, ...]:

@@ -1,7 +1,7 @@
 """What one row of a FAQ file says: its text, audience, dates and status."""
 
+import functools
 import re
-from collections.abc import Set
 from typing import Any
 
 from krites_core.curation import names
@@ -14,11 +14,57 @@ from krites_core.errors import ConfigError
 
 _YES = frozenset(["yes", "y", "x", "true", "1", "ok", "accept", "accepted"])
 _NO = frozenset(["no", "n", "false", "0"])
-_PUBLISHED = _YES | {"published", "publish", "live", "active", "approved", "enabled", "public"}
-_DRAFT = _NO | {
-    *("draft", "unpublished", "pending", "review", "inreview", "pendingreview", "todo", "private"),
-    *("inactive", "disabled", "hidden", "archived", "retired", "expired", "deleted", "rejected"),
-}
+_EVERYONE = frozenset(["all", "any", "everyone", "everybody", "public", "global", "worldwide"])
+_PUBLISHED = (
+    _YES
+    | _EVERYONE
+    | {
+        *("published", "publish", "live", "active", "approved", "enabled", "visible", "external"),
+    }
+)
+# These say "do not serve" whatever their column is called.
+_UNSERVED = frozenset(
+    [
+        *("draft", "internal", "internalonly", "staffonly", "agentsonly", "confidential"),
+        *(
+            "unpublished",
+            "notpublished",
+            "donotpublish",
+            "entwurf",
+            "borrador",
+            "brouillon",
+            "草稿",
+        ),
+    ]
+)
+_DRAFT = (
+    _NO
+    | _UNSERVED
+    | {
+        *(
+            "pending",
+            "review",
+            "inreview",
+            "pendingreview",
+            "todo",
+            "private",
+            "inactive",
+            "disabled",
+        ),
+        *(
+            "hidden",
+            "archived",
+            "retired",
+            "expired",
+            "deleted",
+            "rejected",
+            "unlisted",
+            "restricted",
+        ),
+        *("staff", "agents", "future", "scheduled", "trash", "obsolete", "deprecated"),
+    }
+)
+_NOTHING = _EVERYONE | {"", "none", "null", "na"}
 
 
 def texts(row: Row) -> tuple[list[str], str | None, list[str]]:
@@ -105,27 +151,70 @@ def _audience(row: Row) -> dict[str, Any]:
     return audience
 
 
-def _is_draft(row: Row) -> bool:
-    # Some tools keep the date of publishing under that name.
-    published = None if _is_date(row.value("status published")) else row.text("status published")
-    return (
-        _one_of(row, row.text("status"), _DRAFT, _PUBLISHED)
-        or _one_of(row, published, _DRAFT, _PUBLISHED)
-        or _one_of(row, row.text("status draft"), _YES | {"draft"}, _NO)
+def reason_to_hold(row: Row) -> str | None:
+    """Why a row is kept as a draft, whatever its status says."""
+    if any(value != [] for _, value in row.filled("segment")):
+        return "is only for a segment of users"
+    return row.hidden or row.text("hold")
+
+
+def check_reach(row: Row) -> None:
+    """Raises if a column that is not used may limit who gets this row's answer, or when."""
+    if not row.others:
+        return
+    cited = {fold(name) for name, _ in row.others}.issuperset(names.CITATION)
+    doubted = {}
+    for name, value in row.others:
+        for item in value if isinstance(value, list) else [value]:
+            word = "" if item is None else fold(str(item)[:40])
+            if word in _UNSERVED or (word not in _NOTHING and _restricts(fold(name), cited)):
+                doubted[name] = str(item)
+    if doubted:
+        (name, text), *rest = doubted.items()
+        status = f"--status-column {_quoted(name)} reads it as the status, "
+        raise row.undecided(
+            f"the column {listing([name]) or 'with no name'} holds {listing([text])}, which may"
+            f" limit who gets this answer, or when. {status if fold(text) in _DRAFT else ''}"
+            f"--audience-column {_quoted(name)} serves it only to requests that name this value,"
+            f" and --ignore-column {_quoted(name)} serves it to everyone"
+            + (f". The same goes for {listing(other for other, _ in rest)}" if rest else ""),
+            list(doubted),
+        )
+
+
+@functools.lru_cache(maxsize=1024)
+def _restricts(name: str, cited: bool) -> bool:
+    return bool(re.fullmatch(names.RESTRICTION, name)) and not (
+        cited and re.fullmatch(names.PLACE, name)
     )
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() else listing([name]) or "''"
+
+
+def _is_draft(row: Row) -> bool:
+    """Whether any of the columns that can hold a row back does."""
+    drafts = []
+    for role, draft, published in (
+        ("status", _DRAFT, _PUBLISHED),
+        ("status published", _DRAFT, _PUBLISHED),
+        ("status draft", _YES | _UNSERVED, _NO),
+    ):
+        for name, value in row.filled(role):
+            # Some tools keep the date of publishing, or of archiving, under such a name.
+            text = "yes" if role != "status" and _is_date(value) else row.as_text(value, "status")
+            word = fold(text.strip().removesuffix(".0"))
+            if word not in draft and word not in published:
+                raise row.undecided(
+                    f"the status {listing([text])} is neither published nor draft. Correct it, make"
+                    f" the column an audience key with --audience-column {_quoted(name)}, or"
+                    f" ignore it with --ignore-column {_quoted(name)}",
+                    [name],
+                )
+            drafts.append(word in draft)
+    return any(drafts)
 
 
 def _is_date(value: object) -> bool:
     return bool(value and (getattr(value, "when", None) or re.search(r"\d{4}|\d/\d", str(value))))
-
-
-def _one_of(row: Row, text: str | None, draft: Set[str], published: Set[str]) -> bool:
-    if text is None:
-        return False
-    word = fold(text.strip().removesuffix(".0"))
-    if word not in draft and word not in published:
-        raise row.error(
-            f"the status {listing([text])} is neither published nor draft; correct it, or"
-            " ignore the column with --status-column ''"
-        )
-    return word in draft

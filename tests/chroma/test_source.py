@@ -54,3 +54,19 @@ def test_an_empty_result_is_refused_so_that_a_sync_cannot_retire_everything(coll
 def test_the_question_cannot_be_its_own_answer(collection):
     with pytest.raises(ConfigError, match="same text"):
         curated_from_chroma(collection, answer_key=None)
+
+
+def test_a_status_and_dates_in_the_metadata_are_honoured(collection):
+    limits = [{"status": "draft"}, {"valid_until": "2020-01-31"}, {"expires_at": 1_580_000_000}]
+    add(collection, ["A?", "B?", "C?"], [{"answer": "x"} | each for each in limits])
+    draft, ended, expired = curated_from_chroma(collection)
+    assert draft.draft
+    assert (str(ended.valid_until), expired.ends_at) == ("2020-01-31", 1_580_000_000)
+
+
+def test_metadata_that_may_limit_an_answer_must_be_named_or_ignored(collection):
+    add(collection, ["A?"], [{"answer": "x", "plan": "pro"}])
+    with pytest.raises(ConfigError, match=r"'id-0'.*audience_keys with plan.*ignore_keys"):
+        curated_from_chroma(collection)
+    assert curated_from_chroma(collection, audience_keys=["plan"])[0].audience == {"plan": "pro"}
+    assert curated_from_chroma(collection, ignore_keys=["plan"])[0].audience == {}

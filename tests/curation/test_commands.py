@@ -135,7 +135,7 @@ def test_a_dry_run_shows_each_field_and_what_is_kept(krites):
         '  valid_until: none -> "2020-02-01"',
         "note: entries that have ended, so are not served: 1",
     ]
-    report = krites("import", "a.csv", "--month-first", "--json").json
+    report = krites("import", "a.csv", "--month-first", "--ignore-column=Plan", "--json").json
     assert report["differences"]["pay"][1] == {
         "field": "valid_until",
         "before": "",

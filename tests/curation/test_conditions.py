@@ -48,8 +48,8 @@ def test_a_helpdesk_export_keeps_its_conditions():
 
 
 def test_the_notes_name_an_unused_column_and_say_what_a_locale_does():
-    unused, locale = read(HELPDESK).notes
-    assert unused == "unused columns: 'plan' (such as 'pro | team')"
+    unused, locale = read(HELPDESK.replace("plan", "tags")).notes
+    assert unused == "unused columns: 'tags' (such as 'pro | team')"
     assert "with a locale is served only to requests" in locale
 
 
@@ -161,7 +161,7 @@ def test_what_makes_a_draft(column, value, draft):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("q,a,status\nA?,x,Entwurf\n", "line 2: the status 'Entwurf'.*--status-column ''"),
+        ("q,a,status\nA?,x,Maybe\n", "line 2: the status 'Maybe'.*--ignore-column status"),
         ("q,a,audience\nA?,x,staff\n", "line 2: .*'staff', which is not key=value"),
         ("q,a,audience,locale\nA?,x,locale=de,en\n", "line 2: two columns give"),
         ("q,a,valid_from,valid_until\nA?,x,2027-02-01,2027-01-01\n", "line 2: valid_from .* after"),

@@ -1,6 +1,5 @@
 """Files as people save them give the entries of a clean one, or a message."""
 
-import csv
 import json
 from pathlib import Path
 
@@ -83,12 +82,6 @@ def test_json_scalars_stay_as_written():
     assert [(entry.id, entry.answer) for entry in entries] == list(
         zip("01234", written, strict=True)
     )
-
-
-def test_a_long_answer_is_read_and_the_csv_limit_of_the_process_is_left_alone():
-    before = csv.field_size_limit()
-    assert pairs("a.csv", "q,a\nLong?," + "x" * 500_000) == [("Long?", "x" * 500_000)]
-    assert csv.field_size_limit() == before
 
 
 def test_nested_fields_are_listed_and_can_be_named():

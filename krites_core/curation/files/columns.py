@@ -4,7 +4,7 @@ import functools
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @functools.lru_cache(maxsize=1024)
@@ -20,7 +20,8 @@ class Column:
     `usual` holds patterns for its folded name, best first. `given` is the user's own name for it,
     which must then be there, or "" to do without the column. A `nested` column is also every field
     below it, such as `audience.plan`. The first word of `role` names its command-line option.
-    `unless` is a usual name, and another beside which it means something else.
+    `unless` is a usual name, and another beside which it means something else. A `sole` column
+    has no other role. `loose` is a pattern to try in a file where no table has a usual name.
     """
 
     role: str
@@ -29,6 +30,8 @@ class Column:
     required: bool = False
     nested: bool = False
     unless: tuple[str, str] | None = None
+    sole: bool = False
+    loose: str = ""
 
     def find(self, header: Sequence[str]) -> list[int]:
         """Its positions in a header. Several may be equally good."""
@@ -44,6 +47,30 @@ class Column:
             if found := [at for at, name in enumerate(names) if name and matches(fold(name))]:
                 return found
         return []
+
+
+def loosened(columns: Sequence[Column], header: Sequence[str]) -> list[Column]:
+    """The columns, with each missing one named if just one name in the header fits it loosely."""
+    # A sentence is a row's text, and a name with a dot is a nested field.
+    names = [name for name in header if not re.search(r"[.?？]", name)]
+    fitting = {
+        each.role: [name for name in names if re.fullmatch(each.loose, fold(name))]
+        for each in missing(columns, header)
+        if each.loose and not each.given
+    }
+    chosen = {role: found[0] for role, found in fitting.items() if len(found) == 1}
+    if len(set(chosen.values())) < len(chosen):
+        return list(columns)
+    return [replace(each, given=chosen.get(each.role, each.given)) for each in columns]
+
+
+def positions(columns: Sequence[Column], header: Sequence[str]) -> dict[str, list[int]]:
+    """Where a header has each role."""
+    sole = {each.role: each.find(header) for each in columns if each.sole}
+    taken = {at for ats in sole.values() for at in ats}
+    rest = ["" if at in taken else name for at, name in enumerate(header)]
+    found = sole | {each.role: each.find(rest) for each in columns if not each.sole}
+    return {role: ats for role, ats in found.items() if ats}
 
 
 def option(role: str) -> str:

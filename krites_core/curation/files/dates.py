@@ -1,12 +1,14 @@
 """Dates as spreadsheets and people write them."""
 
 import re
-from datetime import date, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from dateutil import parser, tz
 
 # A date that lost its format is a count of days. These are the years 1982 to 2119.
 _SERIAL = re.compile(r"[3-7]\d{4}(\.\d+)?")
+# Seconds or milliseconds since 1970, as databases keep a moment.
+_UNIX = re.compile(r"(1\d{9}|[2-4]\d{9})(\d{3}|\.\d+)?")
 _EPOCH = datetime(1899, 12, 30)
 _YEAR_FIRST = re.compile(r"\d{4}")
 _NUMBERS = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]")
@@ -26,6 +28,8 @@ def read_date(text: str, day_first: bool | None) -> date:
     text = re.sub(r"(GMT|UTC)(?=[+-])", "", text.strip())
     if _SERIAL.fullmatch(text):
         return day_or_moment(_EPOCH + timedelta(seconds=round(float(text) * 86_400)))
+    if unix := _UNIX.fullmatch(text):
+        return datetime.fromtimestamp(int(unix[1]), UTC)
     if _YEAR_FIRST.match(text):
         day_first = False
     elif day_first is not None and (numbers := _NUMBERS.match(text)):

@@ -1,6 +1,7 @@
 """CSV and TSV. The separator is the one under which a header appears."""
 
 import csv
+import importlib.util
 import io
 import itertools
 import re
@@ -23,6 +24,22 @@ _AZURE_FLAG = "IsContextOnly"
 _RUNS_ON = re.compile(r"[^\0]\0 \S|\d\0\d{3}\b")
 
 
+def _own_parser() -> Any:
+    """A private copy of Python's CSV parser.
+
+    The limit on a cell is less than an answer may hold, and belongs to the module. Raising it in
+    the shared copy would change it for the host app.
+    """
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(MAX_LINE_CHARS)
+    return parser
+
+
+_CSV = _own_parser()
+
+
 def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
     separators = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
     tables = [_table(path, encoding, separator, fit) for separator in separators]
@@ -34,7 +51,7 @@ def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
 def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
     with open_text(path, encoding, newline="") as file:
         head = list(io.StringIO(file.read(_HEAD_CHARS), newline=""))
-    top = csv.reader(head, delimiter=separator)
+    top = _CSV.reader(head, delimiter=separator)
 
     def below(start: int, header: Sequence[str], wanted: Sequence[int]) -> Iterator[Any]:
         names = head[start - 1]
@@ -46,12 +63,10 @@ def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
             itertools.islice(lines(path, encoding), start - 1, None)
         )
         quoting: Any = csv.QUOTE_NONE if verbatim else csv.QUOTE_MINIMAL
-        reader = csv.reader(
+        reader = _CSV.reader(
             rest, delimiter=separator, skipinitialspace=spaced, strict=True, quoting=quoting
         )
         place = f"line {start + 1}"
-        # This limit is the whole process's, and by default less than an answer may hold.
-        before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARS))
         try:
             for row in reader:
                 if _overflows(row, len(header), wanted):
@@ -59,15 +74,13 @@ def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
                         f"{place} has {len(row)} cells under a header of {len(header)};"
                         f" put double quotes around text that holds {separator!r}"
                     )
-                yield place, _unescaped(row, header)
+                yield place, _unescaped(row, header), ""
                 place = f"line {start + reader.line_num + 1}"
-        except csv.Error as error:
+        except _CSV.Error as error:
             raise FileFault(
                 f"{place} has a stray or unclosed double quote ({error}); put quotes around the"
                 " whole cell, and double those inside it"
             ) from None
-        finally:
-            csv.field_size_limit(before)
 
     return grid.table("", ((top.line_num, row) for row in top), fit, below)
 

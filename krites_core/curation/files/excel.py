@@ -2,19 +2,21 @@
 
 import functools
 import itertools
-import warnings
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import openpyxl
 from defusedxml.ElementTree import iterparse
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.rich_text import CellRichText
 from openpyxl.reader.excel import ExcelReader
 from openpyxl.styles import Alignment, Font
-from openpyxl.utils import get_column_letter
+from openpyxl.utils import coordinate_to_tuple, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
 from krites_core.curation.files import grid
@@ -24,6 +26,7 @@ from krites_core.curation.files.table import FileFault, Fit, Table, Unreadable, 
 
 _EXCEL_ROWS = 1_048_576
 _CELL_CHARS = 32_767
+_LAYOUT = re.compile(rb"mergeCell|hidden=.[1t]|ht=.0|strike\b")
 _NO_RESULT = Unreadable("is a formula with no saved result; save it in Excel, or type it as text")
 
 
@@ -43,11 +46,9 @@ def _parsing() -> Iterator[None]:
 
 def _open(path: Path, stack: ExitStack, *, results: bool) -> Any:
     """One reader gives a workbook's formulas, and another their saved results."""
-    # It warns of each feature that it would lose on saving.
-    with warnings.catch_warnings(action="ignore"):
-        reader = ExcelReader(path, read_only=True, data_only=results, keep_links=False)
-        stack.enter_context(reader.archive)
-        reader.read()
+    reader = ExcelReader(path, read_only=True, data_only=results, keep_links=False, rich_text=True)
+    stack.enter_context(reader.archive)
+    reader.read()
     return reader
 
 
@@ -57,25 +58,55 @@ def _cells(reader: Any, name: str) -> Iterator[tuple[int, Any]]:
     return enumerate(itertools.islice(reader.wb[name].iter_rows(), _EXCEL_ROWS), 1)
 
 
-def _merged(reader: Any, name: str) -> Iterator[CellRange]:
-    """A sheet's merged cells, which openpyxl leaves out when it streams."""
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    """What openpyxl leaves out when it streams a sheet. A cell is its row, and its column from 0.
+
+    ends: the last row of each merged cell.
+    struck: the cells that hold their own text, with some of it struck through.
+    """
+
+    ends: dict[tuple[int, int], int] = field(default_factory=dict)
+    hidden: set[int] = field(default_factory=set)
+    struck: set[tuple[int, int]] = field(default_factory=set)
+
+
+def _layout(reader: Any, name: str) -> _Layout:
+    layout, number = _Layout(), 0
     part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == name)
     with reader.archive.open(part) as source:
-        # Most sheets have none, and a search for the word is far quicker than a parse.
-        pieces = iter(lambda: source.read(MEGABYTE).replace(b"\0", b""), b"")
+        # Most sheets have none of these, and a search is far quicker than a parse.
+        pieces = itertools.chain([b""], iter(lambda: source.read(MEGABYTE), b""))
         if not any(
-            b"mergeCell" in a + b for a, b in itertools.pairwise(itertools.chain([b""], pieces))
+            _LAYOUT.search((a + b).replace(b"\0", b"")) for a, b in itertools.pairwise(pieces)
         ):
-            return
+            return layout
         source.seek(0)
         for _, element in iterparse(source):
             if element.tag.endswith("}mergeCell"):
-                yield CellRange(element.get("ref"))
-            element.clear()
+                merged: Any = CellRange(element.get("ref"))
+                layout.ends[merged.min_row, merged.min_col - 1] = merged.max_row
+            elif element.tag.endswith("}row"):
+                number = int(element.get("r", number + 1))
+                if element.get("hidden") in ("1", "true") or float(element.get("ht", 1)) == 0:
+                    layout.hidden.add(number)
+                for at, cell in enumerate(element):
+                    marks = cell.iterfind(".//{*}strike")
+                    if any(mark.get("val") not in ("0", "false") for mark in marks):
+                        at = coordinate_to_tuple(cell.get("r"))[1] - 1 if cell.get("r") else at
+                        layout.struck.add((number, at))
+                element.clear()
+    return layout
+
+
+def _is_struck(cell: Any) -> bool:
+    runs = cell.value if isinstance(cell.value, CellRichText) else ()
+    fonts = [cell.font, *(run.font for run in runs if not isinstance(run, str))]
+    return not is_blank(cell.value) and any(font and font.strike for font in fonts)
 
 
 def _table(name: str, reader: Any, results: Callable[[], Any], fit: Fit) -> Table:
-    def lines() -> Iterator[tuple[int, list[Any]]]:
+    def lines() -> Iterator[tuple[int, list[Any], Any]]:
         saved = None
         for number, cells in _cells(reader, name):
             values = [shown(cell) for cell in cells]
@@ -86,24 +117,27 @@ def _table(name: str, reader: Any, results: Callable[[], Any], fit: Fit) -> Tabl
                     unsaved = row[at].value is None and row[at].data_type == "n"
                     values[at] = _NO_RESULT if unsaved else shown(row[at])
             if not all(map(is_blank, values)):
-                yield number, values
+                yield number, values, cells
 
     def below(start: int, header: Sequence[str], wanted: Sequence[int]) -> Iterator[Any]:
         """A cell merged over several rows is in each of them that has something of its own."""
         with _parsing():
-            ends = {(at.min_row, at.min_col - 1): at.max_row for at in _merged(reader, name)}
-            carried: dict[int, tuple[int, Any]] = {}
-            for number, values in lines():
+            layout = _layout(reader, name)
+            carried: dict[int, tuple[int, Any, bool]] = {}
+            for number, values, cells in lines():
                 values += [None] * (len(header) - len(values))
+                hidden = "is hidden" if number in layout.hidden else ""
                 for at in wanted:
-                    if (number, at) in ends:
-                        carried[at] = ends[number, at], values[at]
+                    struck = (number, at) in layout.struck or any(map(_is_struck, cells[at:][:1]))
+                    if (number, at) in layout.ends:
+                        carried[at] = layout.ends[number, at], values[at], struck
                     elif at in carried and number <= carried[at][0]:
-                        values[at] = carried[at][1]
+                        _, values[at], struck = carried[at]
+                    hidden = "has text that is struck through" if struck else hidden
                 if number > start:
-                    yield f"row {number}", values
+                    yield f"row {number}", values, hidden
 
-    return grid.table(name, lines(), fit, below)
+    return grid.table(name, (line[:2] for line in lines()), fit, below)
 
 
 def read_excel(path: Path, fit: Fit, stack: ExitStack) -> list[Table]:

@@ -5,6 +5,8 @@ import re
 from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
+from openpyxl.cell.rich_text import CellRichText
+
 from krites_core.curation.files.dates import day_or_moment
 from krites_core.curation.files.table import DateText, Unreadable
 
@@ -36,8 +38,8 @@ def shown(cell: Any) -> str | Unreadable | None:
         return None
     if cell.data_type == "e":
         return Unreadable(f"is the error {value}; correct it, or {_RETYPE}")
-    if isinstance(value, str):
-        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), value)
+    if isinstance(value, str | CellRichText):
+        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(value))
     if isinstance(value, bool):
         return str(value).upper()
     style = cell.number_format

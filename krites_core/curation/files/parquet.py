@@ -1,5 +1,6 @@
-"""Parquet. Only the wanted columns are read, since traces often carry their embeddings."""
+"""Parquet. Lists of numbers are not read, since traces often carry their embeddings."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -9,6 +10,8 @@ from krites_core.curation.files.limits import MAX_LINES
 from krites_core.curation.files.records import as_cells
 from krites_core.curation.files.table import Cells, FileFault, Table
 from krites_core.errors import require
+
+_VECTOR = re.compile(r"^\w*list<\w+: (halffloat|float|double)")
 
 
 @contextmanager
@@ -28,9 +31,9 @@ def read_parquet(path: Path, stack: ExitStack) -> Table:
     header = [name for field in file.schema_arrow for name in _names(field)]
 
     def rows(wanted: Sequence[int]) -> Iterator[Cells]:
-        names = [header[at] for at in wanted]
+        names = [field.name for field in file.schema_arrow if not _VECTOR.search(str(field.type))]
         with _parsing():
-            batches = file.iter_batches(batch_size=1024, columns=list(dict.fromkeys(names)))
+            batches = file.iter_batches(batch_size=1024, columns=names)
             records = enumerate((row for batch in batches for row in batch.to_pylist()), 1)
             for place, cells in as_cells(((f"row {n}", row) for n, row in records), header):
                 yield place, {at: _text(cell) for at, cell in cells.items()}
@@ -44,6 +47,6 @@ def _names(field: Any) -> list[str]:
 
 
 def _text(cell: Any) -> Any:
-    if isinstance(cell, int | float):
+    if isinstance(cell, int | float) and not isinstance(cell, bool):
         return None if cell != cell else str(cell)
     return cell

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from krites_core.curation.files import limits
-from krites_core.curation.files.columns import Column, fit, missing, option
+from krites_core.curation.files.columns import Column, fit, loosened, missing, option, positions
 from krites_core.curation.files.delimited import read_delimited
 from krites_core.curation.files.grid import is_wide
 from krites_core.curation.files.json_files import read_json, read_json_lines
 from krites_core.curation.files.parquet import read_parquet
 from krites_core.curation.files.records import TOO_DEEP, Placed, document_tables, record_table
 from krites_core.curation.files.row import Row
-from krites_core.curation.files.table import FileFault, Fit, Table, listing
+from krites_core.curation.files.table import HIDDEN, ColumnError, FileFault, Fit, Table, listing
 from krites_core.curation.files.text import document, lines
 from krites_core.curation.files.unused import Unused
 from krites_core.errors import ConfigError
@@ -57,10 +57,12 @@ def read_rows(
                 tables = _tables(
                     file, encoding, lambda header: fits(tuple(header)), stack, shape, notes
                 )
-            chosen = _choose(tables, columns, sheet)
+            if all(missing(columns, table.header) for table in tables):
+                columns = loosened(columns, _widest(tables))
+            chosen = _choose(file, tables, columns, sheet)
             if notes is not None:
                 notes += _passed_over(tables if sheet in (None, ALL_SHEETS) else chosen, columns)
-            yield from _rows(file, chosen, columns, notes)
+            yield from table_rows(str(file), chosen, columns, notes)
     except FileFault as fault:
         raise ConfigError(f"{file}: {fault}") from fault.__cause__
     except RecursionError:
@@ -155,7 +157,13 @@ def _parse(file: Path, encoding: str | None) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _choose(tables: list[Table], columns: Sequence[Column], sheet: str | None) -> list[Table]:
+def _widest(tables: list[Table]) -> Sequence[str]:
+    return max((table.header for table in tables), key=len, default=[])
+
+
+def _choose(
+    file: Path, tables: list[Table], columns: Sequence[Column], sheet: str | None
+) -> list[Table]:
     if sheet not in (None, ALL_SHEETS):
         names = listing(table.name for table in tables) or "none"
         tables = [table for table in tables if table.name == sheet]
@@ -163,7 +171,8 @@ def _choose(tables: list[Table], columns: Sequence[Column], sheet: str | None) -
             raise FileFault(f"it has no sheet or list named {sheet!r}; it has {names}")
     fitting = [table for table in tables if not missing(columns, table.header)]
     if not fitting:
-        raise _no_columns(max((table.header for table in tables), key=len, default=[]), columns)
+        header = _widest(tables)
+        raise ColumnError(f"{file}: {_no_columns(header, columns)}", header)
     if len(fitting) > 1 and sheet is None:
         raise FileFault(
             f"several sheets or lists have the columns: {listing(each.name for each in fitting)}."
@@ -181,24 +190,25 @@ def _passed_over(tables: list[Table], columns: Sequence[Column]) -> Iterator[str
         yield f"rows above the header, which are not read: {above}"
 
 
-def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> FileFault:
+def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> str:
     if not any(header):
-        return FileFault("it holds no header row and no list of entries with named fields")
+        return "it holds no header row and no list of entries with named fields"
     absent = missing(columns, header)
     what = " or ".join(repr(each.given) if each.given else f"the {each.role}" for each in absent)
     options = " and ".join(option(each.role) for each in absent)
-    return FileFault(
+    return (
         f"it has no header that names {what}. Its columns are {listing(header)}. Choose among"
         f" them with {options}; if these are not column names, add a header row"
     )
 
 
-def _rows(
-    file: Path, tables: list[Table], columns: Sequence[Column], notes: list[str] | None
+def table_rows(
+    name: str, tables: list[Table], columns: Sequence[Column], notes: list[str] | None
 ) -> Iterator[Row]:
-    name, chars = str(file), 0
+    """The rows of tables that have the columns. `name` is their source's, for messages."""
+    chars = 0
     for table in tables:
-        found = {column.role: ats for column in columns if (ats := column.find(table.header))}
+        found = positions(columns, table.header)
         wanted = sorted({at for ats in found.values() for at in ats})
         within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
         unused = Unused(table.header, wanted)
@@ -214,7 +224,9 @@ def _rows(
                 role: [(table.header[at], cells.get(at)) for at in ats]
                 for role, ats in found.items()
             }
-            yield Row(name, table.name, place + within, by_role)
+            yield Row(
+                name, table.name, place + within, by_role, unused.of(cells), cells.get(HIDDEN, "")
+            )
         if notes is not None and (named := unused.describe()):
             notes.append(f"{UNUSED}{within}: {named}")
 

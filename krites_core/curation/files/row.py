@@ -10,30 +10,42 @@ from typing import Any
 
 from krites_core.curation.files.columns import option
 from krites_core.curation.files.dates import read_date
-from krites_core.curation.files.table import DateText, Unreadable, is_blank, listing
+from krites_core.curation.files.table import ColumnError, DateText, Unreadable, is_blank, listing
 from krites_core.errors import ConfigError
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """`cells` has each role that the table has a column for: its columns' names and values."""
+    """One row of a table.
+
+    cells: each role that the table has a column for, with its columns' names and values.
+    others: the names and values of the columns that have no role.
+    hidden: how its owner hid it from view, or "".
+    """
 
     file: str
     table: str
     place: str
     cells: Mapping[str, Sequence[tuple[str, Any]]]
+    others: Sequence[tuple[str, Any]] = ()
+    hidden: str = ""
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.file}, {self.place}: {problem}")
 
-    def _filled(self, role: str) -> list[tuple[str, Any]]:
+    def undecided(self, problem: str, columns: Sequence[str]) -> ColumnError:
+        used = (cell for cells in self.cells.values() for cell in cells)
+        names = (name for name, _ in (*used, *self.others) if not name.startswith("krites_"))
+        return ColumnError(str(self.error(problem)), names, columns)
+
+    def filled(self, role: str) -> list[tuple[str, Any]]:
         return [(name, value) for name, value in self.cells.get(role, ()) if not is_blank(value)]
 
     def value(self, role: str) -> Any:
         """None if it is blank. Raises if two columns have a claim to the role, and differ."""
         if role not in self.cells:
             return None
-        filled = self._filled(role)
+        filled = self.filled(role)
         if len(filled) > 1 and any(value != filled[0][1] for _, value in filled[1:]):
             raise self.error(
                 f"the {role} could be any of {listing(name for name, _ in filled)}; choose one"
@@ -49,7 +61,7 @@ class Row:
         """The items in all of a role's columns, each of which holds a list or a cell of them."""
         if role not in self.cells:
             return []
-        values = (value for _, value in self._filled(role))
+        values = (value for _, value in self.filled(role))
         lists = (
             each if isinstance(each, list) else split(self.as_text(each, role)) for each in values
         )

@@ -5,9 +5,26 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
+from krites_core.errors import ConfigError
+
 
 class FileFault(Exception):
     """What is wrong with a file, and the fix. It reaches users with the file's name in front."""
+
+
+class ColumnError(ConfigError):
+    """A file whose owner has to say what some of its columns are.
+
+    columns: the names to choose from.
+    undecided: those that may limit an answer's reach. Each must be an audience key, or ignored.
+    """
+
+    def __init__(
+        self, message: str, columns: Iterable[str] = (), undecided: Iterable[str] = ()
+    ) -> None:
+        super().__init__(message)
+        self.columns = [name for name in dict.fromkeys(columns) if name]
+        self.undecided = list(undecided)
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +43,9 @@ class DateText(str):
 
 Cells = tuple[str, Mapping[int, Any]]
 """A place, such as "line 4", and its values by position: text, `Unreadable`, lists and maps."""
+
+HIDDEN = -1
+"""The position at which a row says how its owner hid it, such as "is struck through"."""
 
 Fit = Callable[[Sequence[str]], int]
 """How many wanted columns a header has, or 0 if it lacks one that is required."""

@@ -1,0 +1,117 @@
+"""An import never gives an answer to more people, or for longer, than its source did."""
+
+import csv
+from datetime import date
+from pathlib import Path
+
+import openpyxl
+import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
+
+from krites_core import ConfigError, Curated, read_faq, write_faq
+from krites_core.curation.files.columns import Column
+from krites_core.curation.files.reading import read_rows
+
+
+def read(text, name="faq.csv", **options):
+    Path(name).write_text(text, "utf-8")
+    return read_faq(name, **options)
+
+
+def offer(column, value, **options):
+    [entry] = read(f"q,a,{column}\nAny discount?,Yes.,{value}\n", **options)
+    return entry
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "field", "wanted"),
+    [
+        ("visibility", "internal", "draft", True),
+        ("visibility", "public", "draft", False),
+        ("state", "draft", "draft", True),
+        ("Internal only", "yes", "draft", True),
+        ("is_public", "false", "draft", True),
+        ("archived", "2024-01-01", "draft", True),
+        ("user_segment_id", "88", "draft", True),
+        ("status,visibility", "published,internal", "draft", True),
+        ("active,published", "yes,no", "draft", True),
+        ("end_date", "2020-01-31", "valid_until", date(2020, 1, 31)),
+        ("Last day", "2020-01-31", "valid_until", date(2020, 1, 31)),
+        ("Gültig bis", "31.01.2020", "valid_until", date(2020, 1, 31)),
+        ("First day", "2099-01-01", "valid_from", date(2099, 1, 1)),
+        ("starts_at", "2099-01-01", "valid_from", date(2099, 1, 1)),
+    ],
+)
+def test_a_known_restriction_is_honoured(column, value, field, wanted):
+    assert getattr(offer(column, value), field) == wanted
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("plan", "enterprise"),
+        ("Customer type", "business"),
+        ("Visible to", "managers"),
+        ("country", "DE"),
+        ("state", "Ohio"),
+        ("meta.tier", "gold"),
+        ("stage", "Draft"),
+    ],
+)
+def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, value):
+    with pytest.raises(ConfigError, match=f"line 2: .*--ignore-column '?{column}"):
+        offer(column, value)
+    assert offer(column, value, audience_columns=[column]).audience == {column: value}
+    assert offer(column, value, ignore_columns=[column]) == Curated("Any discount?", "Yes.")
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("plan", ""), ("plan", "All"), ("category", "Plans"), ("source,link,country", "CDC,x,USA")],
+)
+def test_a_column_that_limits_nothing_needs_no_option(column, value):
+    assert offer(column, value) == Curated("Any discount?", "Yes.")
+
+
+def test_naming_one_column_does_not_switch_off_another():
+    assert offer("mode,hidden", "live,yes", status_column="mode").draft
+    with pytest.raises(ConfigError, match="'expires'"):
+        offer("stop,expires", "2099-01-01,2020-01-01", valid_until_column="stop")
+    assert not offer("status,hidden", "draft,yes", status_column="").draft
+    assert offer("plan,tier", "pro,1", audience_columns=["", "plan"]).audience == {"plan": "pro"}
+
+
+def test_hidden_and_struck_rows_are_not_served_even_if_they_were(make):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    for row in ["qa", "Aa", "Bb", "Cc", "Dd", ("E", "old"), ("E", "new")]:
+        sheet.append(list(row))
+    krites = make(curated=[Curated("B", "b")])
+    sheet.row_dimensions[3].hidden = True
+    sheet["B4"].font = sheet["B6"].font = Font(strike=True)
+    sheet["B5"] = CellRichText(TextBlock(InlineFont(strike=True), "10"), " 15 euros")
+    book.save("faq.xlsx")
+    faq = read_faq("faq.xlsx")
+    krites.sync(faq)
+    assert [hit.answer for hit in map(krites.lookup, "ABCDE") if hit] == ["a", "new"]
+    assert faq.notes == [
+        "row 3 is hidden: it is not served",
+        *(f"row {n} has text that is struck through: it is not served" for n in (4, 5, 6)),
+    ]
+
+
+def test_the_csv_limit_of_the_process_is_left_alone_during_a_read():
+    before = csv.field_size_limit()
+    Path("a.csv").write_text(f"q,a\nLong?,{'x' * 500_000}\nShort?,y\n")
+    rows = read_rows("a.csv", [Column("answer", ["a"], required=True)])
+    assert len(next(rows).text("answer")) == 500_000
+    assert csv.field_size_limit() == before
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.xlsx", "a.yaml"])
+def test_wordings_that_an_entry_is_not_for_are_written_and_read(name):
+    entry = Curated("Cancel my plan", "Done.", not_for=["Cancel my order", "Pause my plan"])
+    write_faq(name, [entry])
+    assert read_faq(name).entries == [entry]
