@@ -6,6 +6,30 @@ A child inherits locks in whatever state they had, and none of the threads that 
 import os
 import threading
 import weakref
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class PerProcess(Generic[T]):
+    """An attribute that is made at its first use in each process: `_lock = PerProcess(Lock)`."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            raise AttributeError(self._name)
+        return self._keep(instance, self._make())
+
+    def _keep(self, instance: Any, value: T) -> T:
+        _held[id(instance), self._name] = instance
+        kept: T = vars(instance).setdefault(self._name, value)
+        return kept
 
 
 class ForkAware:
@@ -27,6 +51,7 @@ class ForkAware:
 
 _lock = threading.RLock()
 _watchers: weakref.WeakValueDictionary[int, ForkAware] = weakref.WeakValueDictionary()
+_held: weakref.WeakValueDictionary[tuple[int, str], object] = weakref.WeakValueDictionary()
 _paused: list[ForkAware] = []
 
 
@@ -46,6 +71,8 @@ def _in_parent() -> None:
 def _in_child() -> None:
     global _lock
     _lock = threading.RLock()
+    for (_, name), instance in list(_held.items()):
+        vars(instance).pop(name, None)
     while _paused:
         _paused.pop().after_fork_in_child()
 

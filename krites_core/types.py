@@ -119,6 +119,7 @@ class Version:
     """A curated entry as it was saved once. Numbers start at 1, and retiring it is a version too.
 
     source: where the change came from, such as a file's name or "console".
+    author: who made it, or "" if that is not known.
     """
 
     number: int
@@ -126,6 +127,7 @@ class Version:
     retired: bool
     saved_at: float
     source: str
+    author: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,9 @@
 """The keys under which a request's records are stored."""
 
-from krites_core.audiences import Labels, encode, labels
+from krites_core.audiences import labels
 from krites_core.request import Request
-from krites_core.storage.records import Keys, form
+from krites_core.storage.records import Keys, audience_parts, form, pointer_partition
 from krites_core.text import digest, normalise
-
-
-def pointer_partition(tenant: str, instructions: str, audience: Labels) -> str:
-    return digest(tenant, instructions, *_named(audience))
 
 
 def keys_of(request: Request, instructions: str) -> Keys:
@@ -18,7 +14,7 @@ def keys_of(request: Request, instructions: str) -> Keys:
     question, tenant = normalise(request.question), request.tenant
     audience, wording = labels(request.audience), digest(question)
     pointers = pointer_partition(tenant, instructions, audience)
-    generated = digest(tenant, request.scope, request.system_prompt, *_named(audience))
+    generated = digest(tenant, request.scope, request.system_prompt, *audience_parts(audience))
     # What a person decided about the question alone also holds where the model has tools.
     given_under = (
         [instructions, ""] if instructions and instructions == request.tool_list else [instructions]
@@ -26,8 +22,3 @@ def keys_of(request: Request, instructions: str) -> Keys:
     forms = tuple(form(question, text, who) for text in given_under for who in (tenant, None))
     case, answer = digest(pointers, wording), digest(generated, wording)
     return Keys(wording, case, answer, pointers, generated, forms)
-
-
-def _named(audience: Labels) -> list[str]:
-    """A request with no audience has the keys that it had before there were audiences."""
-    return [encode(audience)] if audience else []

@@ -2,10 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from krites_core.audiences import Labels
+from krites_core.audiences import Labels, encode
 from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Origin, Usage, Vector
 
@@ -61,6 +61,15 @@ def owner(tenant: str) -> str:
     return digest(tenant)[:16]
 
 
+def audience_parts(audience: Labels) -> list[str]:
+    """The audience's part of a key. An empty one adds nothing, so stored keys stay valid."""
+    return [encode(audience)] if audience else []
+
+
+def pointer_partition(tenant: str, instructions: str, audience: Labels) -> str:
+    return digest(tenant, instructions, *audience_parts(audience))
+
+
 def wordings(entry: Curated) -> dict[str, str]:
     """Each distinct way to ask an entry, by its exact key."""
     texts = map(normalise, (entry.question, *entry.phrasings))
@@ -83,9 +92,24 @@ class Keys(NamedTuple):
     """The question's `form` for this tenant, then for all tenants."""
 
 
+NOT_KEPT = "(There was a system prompt. Its text is kept only while a case waits on it.)"
+
+
+class PromptMark(NamedTuple):
+    """What is kept of a system prompt in place of its text: the keys that were made from it."""
+
+    name: str
+    form: str
+    shared_form: str
+    partition: str
+
+
 @dataclass(frozen=True, slots=True)
 class Asked:
-    """A question as one tenant asked it. `vector` is None if it is only matched exactly."""
+    """A question as one tenant asked it. `vector` is None if it is only matched exactly.
+
+    prompt: it is set, and `instructions` is `NOT_KEPT`, once the prompt's text has been dropped.
+    """
 
     key: str
     tenant: str
@@ -93,13 +117,36 @@ class Asked:
     instructions: str = ""
     vector: Vector | None = field(default=None, compare=False, repr=False)
     audience: Labels = frozenset()
+    prompt: PromptMark | None = None
 
     @property
     def form(self) -> str:
-        return form(self.question, self.instructions, self.tenant)
+        return self.prompt.form if self.prompt else self._form(self.tenant)
+
+    @property
+    def shared_form(self) -> str:
+        return self.prompt.shared_form if self.prompt else self._form(None)
+
+    @property
+    def partition(self) -> str:
+        """Where its pointer is searched."""
+        if self.prompt:
+            return self.prompt.partition
+        return pointer_partition(self.tenant, self.instructions, self.audience)
+
+    def _form(self, tenant: str | None) -> str:
+        return form(self.question, self.instructions, tenant)
 
     def with_vector(self, vector: Vector | None) -> "Asked":
-        return Asked(self.key, self.tenant, self.question, self.instructions, vector, self.audience)
+        asked = self.key, self.tenant, self.question, self.instructions
+        return Asked(*asked, vector, self.audience, self.prompt)
+
+    def without_prompt(self) -> "Asked":
+        if self.prompt or not self.instructions:
+            return self
+        name = digest(self.tenant, self.instructions)
+        mark = PromptMark(name, self.form, self.shared_form, self.partition)
+        return replace(self, instructions=NOT_KEPT, prompt=mark)
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +228,17 @@ class StoredVerdict:
     overrules: Opinion | None = None
     form: str = ""
     """For a person's verdict, the `form` of the questions that it covers."""
+    by: str = ""
+    """The person's name, if one was given."""
+    versions: Mapping[str, int] = field(default_factory=dict)
+    """The number of the version that each entry in `marks` was at."""
+    taken_back: frozenset[str] = frozenset()
+    """The entries that people turned down after they were served."""
+    why: Why | None = None
+    """Why its case waited, if one did. With the `complaints` that it ended, `undo` restores it."""
+    complaints: Mapping[str, str] = field(default_factory=dict)
+    outline: str = ""
+    """What the learner needs of the system prompt, with none of its text."""
 
 
 @dataclass(frozen=True, slots=True)

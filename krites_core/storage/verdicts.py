@@ -4,7 +4,6 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from krites_core.policy import Policy
-from krites_core.storage.keys import pointer_partition
 from krites_core.storage.records import (
     PERSON,
     Asked,
@@ -19,8 +18,9 @@ from krites_core.types import Curated
 
 def promote(asked: Asked, entry: Curated, policy: Policy, now: float) -> Entry:
     """The pointer that gives this question the entry's answer from now on."""
-    partition = pointer_partition(asked.tenant, asked.instructions, asked.audience)
-    return Entry(asked, partition, policy.expiry(now), curated_id=entry.id, topic=topic(entry))
+    return Entry(
+        asked, asked.partition, policy.expiry(now), curated_id=entry.id, topic=topic(entry)
+    )
 
 
 def leads_to(pointer: Entry, entry: Curated) -> bool:

@@ -1,0 +1,88 @@
+"""Turns dataclasses into JSON and back, by their declared fields.
+
+A field that is missing gets its default, and one that is not known is ignored. So a new field with
+a default needs no new store format.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from datetime import date
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from krites_core.types import Vector
+
+T = TypeVar("T")
+_Convert = Callable[[Any], Any]
+
+
+def encode(value: object) -> str:
+    """A field named `vector` is left out, as a record keeps that beside its body."""
+    return _ENCODER.encode(value)
+
+
+def decode(cls: type[T], body: str) -> T:
+    """Raises `ValueError`, `TypeError` or `LookupError` if the body is not one of these."""
+    convert, plain = _converter(cls), json.loads(body)  # type: ignore[arg-type]
+    value: T = convert(plain) if convert else plain
+    return value
+
+
+def pack(vector: Vector | None) -> bytes | None:
+    return None if vector is None else vector.astype("<f4", copy=False).tobytes()
+
+
+def unpack(raw: bytes) -> Vector:
+    return np.frombuffer(raw, "<f4")
+
+
+def _plain(value: Any) -> object:
+    if is_dataclass(value):
+        return {name: getattr(value, name) for name in _names(type(value))}  # type: ignore[arg-type]
+    if isinstance(value, frozenset):
+        return sorted(value)
+    if isinstance(value, date):
+        return value.isoformat()
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"{type(value).__name__} cannot be stored")
+
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+
+
+@cache
+def _names(cls: type) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(cls) if field.name != "vector")
+
+
+@cache
+def _converter(hint: Any) -> _Convert | None:
+    """What makes a value of this type from JSON's, or None if they are the same."""
+    origin, args = get_origin(hint), get_args(hint)
+    if origin in (Union, UnionType):
+        types = [each for each in args if each is not NoneType]
+        inner = _converter(types[0]) if len(types) == 1 else None
+        return (lambda value: None if value is None else inner(value)) if inner else None
+    if origin in (tuple, frozenset, list):
+        item = _converter(args[0])
+        return (lambda values: origin(map(item, values))) if item else origin
+    if not isinstance(hint, type):
+        return None
+    if is_dataclass(hint):
+        hints = get_type_hints(hint)
+        parts = {name: _converter(hints[name]) for name in _names(hint)}
+        return lambda plain: hint(
+            **{
+                name: part(plain[name]) if part else plain[name]
+                for name, part in parts.items()
+                if name in plain
+            }
+        )
+    if issubclass(hint, tuple):  # A NamedTuple, of plain fields.
+        return lambda values: hint(*values)
+    return None
