@@ -120,7 +120,7 @@ class KritesMiddleware(AgentMiddleware):
         model, settings = read_model(request.model, request.model_settings)
         structured = request.response_format is not None
         # Answering before its tools run is what this is for.
-        settings = settings._replace(tools=False, acts=False, schema=settings.schema or structured)
+        settings = settings._replace(tools=(), acts=False, schema=settings.schema or structured)
         agent = [model, _surroundings(request)] if self._reuse else None
         scope = Request.fingerprint("langchain", "agent", agent, exactly(rest))
         reuse = self._reuse and not structured

@@ -5,11 +5,11 @@ from krites_core.adapter.faults import UncacheableError, tolerated
 from krites_core.adapter.fingerprint import describe, exactly, model_state
 from krites_core.adapter.messages import Conversation, Message, read_messages
 from krites_core.adapter.plain import SeenModels, pack, relabel, unpack
-from krites_core.adapter.providers import Settings, read_settings, shaping
+from krites_core.adapter.providers import Settings, read_settings, shaping, used_provider
 from krites_core.adapter.racing import Race, RaceLostError
 from krites_core.adapter.runs import RunRecord, check_version
 from krites_core.adapter.shared import shared_krites
-from krites_core.adapter.sources import is_framework
+from krites_core.adapter.sources import anthropic_url, is_framework
 from krites_core.judging.endings import (
     always_gives_reason,
     field_of,
@@ -31,6 +31,7 @@ __all__ = [
     "Settings",
     "UncacheableError",
     "always_gives_reason",
+    "anthropic_url",
     "check_version",
     "describe",
     "drop_reply",
@@ -52,4 +53,5 @@ __all__ = [
     "total_usage",
     "unpack",
     "usage_in",
+    "used_provider",
 ]

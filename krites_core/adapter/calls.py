@@ -32,6 +32,7 @@ class Call(Generic[T]):
     serve: turns a hit into what the caller gets. If it raises or gives None, the call is a miss.
     answer: turns the model's result into what to store, or None.
 
+    Set `may_race` to False before `begin` if the model's reply must not be thrown away.
     After `begin`, and again after the model's run, `served` is the hit as `serve` gave it, if any.
     """
 
@@ -45,6 +46,7 @@ class Call(Generic[T]):
         self.krites, self.request, self._serve, self._answer = krites, request, serve, answer
         self.hit: Hit | None = None
         self.served: T | None = None
+        self.may_race = True
 
     @functools.cached_property
     def race(self) -> Race:
@@ -53,11 +55,13 @@ class Call(Generic[T]):
 
     def begin(self, *, wait: bool = True, race: bool = False) -> T | None:
         """Look the request up. With `race`, a miss starts the judge beside the model."""
-        hit = self.krites.begin(self.request, wait=wait) if self.request else None
+        race = race and self.may_race
+        hit = self.krites.begin(self.request, wait=wait, race=race) if self.request else None
         return self._take(hit, race=race)
 
     async def abegin(self, *, wait: bool = True, race: bool = False) -> T | None:
-        hit = await self.krites.abegin(self.request, wait=wait) if self.request else None
+        race = race and self.may_race
+        hit = await self.krites.abegin(self.request, wait=wait, race=race) if self.request else None
         return self._take(hit, race=race)
 
     def run(self, ask: Callable[[], T]) -> T | None:
@@ -67,9 +71,10 @@ class Call(Generic[T]):
         self.finish(result)
         return self.served if self.race.hit else result
 
-    async def arun(self, ask: Callable[[], Awaitable[T]]) -> T | None:
+    async def arun(self, ask: Callable[[], Awaitable[T]], *, cancel: bool = True) -> T | None:
+        """Pass `cancel=False` for a call that would go on in a thread if it were cancelled."""
         with self._abandoning():
-            result = await self.race.arun(ask)
+            result = await self.race.arun(ask, cancel=cancel)
         await self.afinish(result)
         return self.served if self.race.hit else result
 
@@ -92,10 +97,12 @@ class Call(Generic[T]):
         ask: Callable[[], AsyncIterator[Chunk]],
         is_text: Callable[[Chunk], bool],
         join: Callable[[Any, Chunk], Any],
+        *,
+        cancel: bool = True,
     ) -> AsyncGenerator[Chunk, None]:
         whole = None
         with self._abandoning():
-            async with aclosing(self.race.astream(ask, is_text)) as chunks:
+            async with aclosing(self.race.astream(ask, is_text, cancel=cancel)) as chunks:
                 async for chunk in chunks:
                     whole = join(whole, chunk)
                     yield chunk
@@ -103,11 +110,11 @@ class Call(Generic[T]):
 
     def finish(self, result: object) -> None:
         """Store the model's result if it may be, and let identical calls go on."""
-        if self.request and (answer := self._to_store(result)):
+        if (answer := self._to_store(result)) and self.request:
             self.krites.finish(self.request, answer.answer, **_keywords(answer))
 
     async def afinish(self, result: object) -> None:
-        if self.request and (answer := self._to_store(result)):
+        if (answer := self._to_store(result)) and self.request:
             await self.krites.afinish(self.request, answer.answer, **_keywords(answer))
 
     def abandon(self) -> None:
@@ -124,14 +131,16 @@ class Call(Generic[T]):
         return self.served
 
     def _to_store(self, result: object) -> Answer | None:
-        if self.race.hit:
-            self._take(self.race.hit)
-            return None
+        answer = None
         with tolerated(self.krites):
-            if answer := self._answer(result):
-                return answer
-        self.abandon()
-        return None
+            if self.request and not (self.race.hit and result is None):
+                answer = self._answer(result)
+        if self.race.hit:  # A reply that lost is not kept, but it was paid for.
+            self._take(self.race.hit)
+            return answer and Answer("", usage=answer.usage)
+        if answer is None:
+            self.abandon()
+        return answer
 
     @contextmanager
     def _abandoning(self) -> Iterator[None]:

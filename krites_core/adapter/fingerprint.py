@@ -8,7 +8,6 @@ same after a restart, and may hold secrets: keep only its digest, from `Request.
 import hashlib
 import io
 import re
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
@@ -21,7 +20,6 @@ from operator import attrgetter, itemgetter, methodcaller
 from pathlib import PurePath
 from types import (
     BuiltinMethodType,
-    CodeType,
     EllipsisType,
     FunctionType,
     GenericAlias,
@@ -30,12 +28,12 @@ from types import (
     UnionType,
 )
 from typing import Any
-from uuid import UUID, uuid4
+from uuid import UUID
 
 from krites_core.adapter.faults import UncacheableError
 from krites_core.adapter.providers import SECRET, TRANSPORT
 from krites_core.adapter.sources import endpoint, is_client, is_framework
-from krites_core.adapter.tallies import call_path, model_tallies, tallies, with_nested
+from krites_core.adapter.tallies import call_path, closed_over, is_custom, source_of, tallies
 from krites_core.request import Request
 
 Special = Callable[[Any], Any]
@@ -90,7 +88,8 @@ def model_state(model: object) -> dict[str, Any]:
     for name in harmless:
         del state[name]
     for name in [name for name, value in state.items() if type(value) not in _PLAIN]:
-        if is_client(state[name], name):
+        held: type = type(state[name])
+        if is_client(held, name, in_framework=is_framework(kind)):
             clients.append(state.pop(name))
     for name in private:
         if name in state and _is_unset(state[name]):
@@ -141,15 +140,16 @@ class _Reader:
             return str(value)
         if isinstance(value, type):
             return _class(value)
-        if isinstance(value, FunctionType) and not (value.__closure__ or _is_app_code(value)):
-            return value.__qualname__
         if id(value) in self._seen:
             return ["same as", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value
-        if type(value) is object and self._in_framework:  # Its marker for "not set".
+        kind: type = type(value)
+        if kind is object and self._in_framework:  # Its marker for "not set".
             return None
+        if is_client(kind, in_framework=self._in_framework):
+            return [kind.__qualname__, url] if (url := endpoint(value)) else kind.__qualname__
         outer = self._in_framework
-        self._in_framework = is_framework(value if isinstance(value, FunctionType) else type(value))
+        self._in_framework = is_framework(value if isinstance(value, FunctionType) else kind)
         described = self._object(value)
         self._in_framework = outer
         return described
@@ -175,9 +175,7 @@ class _Reader:
         name, module = kind.__qualname__, str(kind.__module__)
         match value:
             case FunctionType():
-                return [value.__qualname__, self.read(_held_by(value))]
-            case CodeType():
-                return [value.co_code.hex(), self.read([value.co_consts, value.co_names])]
+                return [_spelling(value), self.read(_held_by(value))]
             case MethodType() | BuiltinMethodType():
                 return self.read([getattr(value, "__func__", value.__name__), value.__self__])
             case partial():
@@ -190,8 +188,6 @@ class _Reader:
                 return self.read(value.getvalue())
         if hasattr(kind, "get_secret_value"):
             return self.read(value.get_secret_value())
-        if is_client(value):
-            return [name, url] if (url := endpoint(value)) else name
         hint = _HINTS.match(module) and not hasattr(kind, "model_fields")
         if hint or isinstance(value, _SAID_BY_REPR):
             return _ADDRESS.sub("", repr(value))
@@ -250,7 +246,11 @@ def _derived(kind: type) -> frozenset[str]:
 @lru_cache(1_024)
 def _sorted_names(model: type, names: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """A model's harmless attributes, and a provider's private ones, which count only when set."""
-    known = TRANSPORT | {f"_{name}" for name in TRANSPORT} | model_tallies(model)
+    bases = [base for base in model.__mro__ if not is_custom(base)]
+    settings = {name for base in bases for name in getattr(base, "model_fields", ())}
+    counted = tallies(call_path(model))
+    known = TRANSPORT | {f"_{name}" for name in TRANSPORT}
+    known |= {name for name in names if f".{name}" in counted and name not in settings}
     harmless = [name for name in names if name in known or SECRET.search(name)]
     return harmless, [name for name in names if name.startswith("_") and is_framework(model)]
 
@@ -272,35 +272,21 @@ def _shows_its_state(kind: type) -> bool:
     return bool(has_attributes) and not hidden
 
 
-def _is_app_code(function: FunctionType) -> bool:
-    package = str(function.__module__).partition(".")[0]
-    return not (is_framework(function) or package in sys.stdlib_module_names)
+def _spelling(function: FunctionType) -> list[object]:
+    """A function's name and its text. What it calls, and its globals, are for `version` to say."""
+    code, name = function.__code__, [function.__module__, function.__qualname__]
+    # Two lambdas on one line have the same text.
+    words = [*code.co_names, *(each for each in code.co_consts if type(each) in _PLAIN)]
+    return [name] if is_framework(function) else [name, source_of(code), words]
 
 
 def _held_by(function: FunctionType) -> list[Any]:
-    """A function's body and what it closes over.
-
-    Of its globals only constants, text, helpers and a framework's objects count: the others tend
-    to be the whole app's state.
-    """
-    code, named = function.__code__, {}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The variable has not been assigned yet.
-            named[name] = cell.cell_contents
-    if not _is_app_code(function):
-        return [named]
-    for name in (name for each in with_nested([code]) for name in each.co_names):
-        value = function.__globals__.get(name)
-        helper = isinstance(value, FunctionType) and value.__module__ == function.__module__
-        if (
-            helper
-            or name.isupper()
-            or isinstance(value, str | partial)
-            or is_framework(type(value))
-        ):
-            named[name] = value
-    kept = {name: value for name, value in named.items() if name not in tallies(code)}
-    return [code, function.__defaults__, function.__kwdefaults__, kept]
+    """The values that one function was made with, and another of the same text was not."""
+    if is_framework(function):
+        return [closed_over(function)]
+    counted = tallies([function])
+    held = {name: value for name, value in closed_over(function).items() if name not in counted}
+    return [held, function.__defaults__, function.__kwdefaults__]
 
 
 @lru_cache(256)
@@ -315,8 +301,5 @@ def _class(kind: type) -> Any:
 
 @lru_cache(256)
 def _class_digest(model: type) -> str:
-    """A custom model's name and code. If that cannot be read, it is like no other class."""
-    try:
-        return Request.fingerprint(model.__qualname__, describe(call_path(model), once=True))
-    except UncacheableError:
-        return uuid4().hex
+    """A custom model's name, and the text of the methods that answer."""
+    return Request.fingerprint(model.__qualname__, list(map(_spelling, call_path(model))))

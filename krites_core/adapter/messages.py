@@ -25,6 +25,7 @@ class Conversation(NamedTuple):
     asked: the place of the message that holds the question, if one does.
     history: there are earlier turns, beyond a welcome, greetings and thanks.
     replied: there are earlier replies of any kind.
+    last_reply: the text of the latest one.
     step: the call does not end on a user's question, as in an agent's step after a tool.
     """
 
@@ -35,6 +36,7 @@ class Conversation(NamedTuple):
     history: bool = False
     replied: bool = False
     step: bool = False
+    last_reply: str = ""
 
     def request(
         self,
@@ -45,30 +47,44 @@ class Conversation(NamedTuple):
         *,
         reuse: bool = True,
         replay_tools: bool = False,
+        sent_to: str = "",
     ) -> Request:
-        """`scope` must cover all but the question's text and the system prompt, history too."""
-        stateful = settings.stateful or (settings.resumes and self.replied)
+        """`scope` must cover all but the question's text and the system prompt, history too.
+
+        Pass `sent_to` only from the model call that sends this question and prompt there.
+        """
+        resumed = settings.resumes and self.replied
+        prompt = "\n\n".join(filter(None, [settings.system_prompt, self.system_prompt]))
+        live = settings.stateful or resumed or (settings.acts and not replay_tools)
         # "history" comes last, since it alone may still let a curated answer through.
         obstacles: dict[Obstacle, bool] = {
             "schema": settings.schema or settings.choices,
-            "tools": settings.tools,
+            "tools": settings.forced,
             "attachments": self.attachments,
             "unknown settings": settings.unknown or self.step,
-            "history": self.history or settings.history or stateful,
+            "unseen prompt": settings.unseen and not _accepts(curated_for, prompt),
+            "history": self.history or settings.history or resumed,
         }
         return Request(
             self.question,
             scope,
             caller.tenant,
-            system_prompt="\n\n".join(filter(None, [settings.system_prompt, self.system_prompt])),
+            system_prompt=prompt,
             curated_for=curated_for,
             obstacle=next((name for name, applies in obstacles.items() if applies), None),
+            tools=settings.tools,
+            last_reply=self.last_reply,
+            sent_to=sent_to,
             # What follows a question, such as a tool's result, was a reply to those very words.
             exact=self.step or settings.schema,
-            reuse_generated=reuse and not (stateful or (settings.acts and not replay_tools)),
+            reuse_generated=reuse and not live,
             audience=caller.audience,
             ttl_seconds=caller.ttl_seconds,
         )
+
+
+def _accepts(curated_for: CuratedFor, prompt: str) -> bool:
+    return bool(curated_for(prompt)) if callable(curated_for) else curated_for == "all"
 
 
 def read_messages(messages: Sequence[Message]) -> Conversation:
@@ -86,4 +102,5 @@ def read_messages(messages: Sequence[Message]) -> Conversation:
         history=bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken)),
         replied=any(message.role != "user" for message in earlier),
         step=not question.strip() or asked != turns[-1],
+        last_reply=next((text for role, text in reversed(spoken) if role == "assistant"), ""),
     )

@@ -1,11 +1,12 @@
-"""Tells where a class or a function comes from: a framework, an SDK, or anywhere else."""
+"""Tells whose an object is, a framework's, an SDK's or the app's, and what address it calls."""
 
 import re
 import sys
-from functools import lru_cache
-from urllib.parse import urlsplit
+from functools import lru_cache, reduce
 
-_FRAMEWORKS = ("langchain", "langgraph", "langsmith", "llama_index")
+from krites_core.judging.endings import field_of
+
+_FRAMEWORKS = re.compile(r"(langchain|langgraph|langsmith|llama_index)(_\w+)?")
 _SDKS = re.compile(
     r"(aioboto3|aiobotocore|aiohttp|anthropic|boto3|botocore|google\.(auth|oauth2)|httpx2?|ollama"
     r"|openai|redis|requests|sqlalchemy|urllib3)\b"
@@ -17,48 +18,43 @@ _URL_PATHS = (
     "meta.endpoint_url",
     "_api_client._http_options.base_url",
 )
-_USUAL_HOSTS = re.compile(
-    r"api\.(anthropic|openai)\.com|.*\.(amazonaws|googleapis)\.com|(127\.0\.0\.1|localhost):11434"
+# A model's class implies these, and the keys of stored answers leave them out.
+_USUAL_ADDRESSES = (
+    "https://api.anthropic.com",
+    "https://api.openai.com/v1",
+    "https://generativelanguage.googleapis.com",
+    "http://127.0.0.1:11434",
+    "http://localhost:11434",
 )
-
-
-@lru_cache(1_024)
-def _is_installed(module: str) -> bool:
-    return "-packages" in (getattr(sys.modules.get(module), "__file__", None) or "")
 
 
 def is_framework(named: object) -> bool:
     """Whether a class or a function is LangChain's, LlamaIndex's, or one of their integrations'."""
-    module = str(getattr(named, "__module__", ""))
-    return module.startswith(_FRAMEWORKS) and _is_installed(module)
-
-
-def is_client(value: object, attribute: str = "") -> bool:
-    """Whether this is a connection to a service. An SDK's pydantic models are settings instead."""
-    kind: type = type(value)
-    return _is_client_class(kind, attribute)
+    top = str(getattr(named, "__module__", "")).partition(".")[0]
+    # A lone file, such as langchain_bot.py, is the app's.
+    return bool(_FRAMEWORKS.fullmatch(top)) and hasattr(sys.modules.get(top), "__path__")
 
 
 @lru_cache(1_024)
-def _is_client_class(kind: type, attribute: str) -> bool:
-    if hasattr(kind, "model_fields") or not _is_installed(kind.__module__):
-        # botocore makes its clients' classes as it runs.
-        return kind.__module__ == "botocore.client"
-    named = "client" in attribute or _CLIENT_NAME.search(kind.__name__)
-    return bool(named or _SDKS.match(kind.__module__))
+def is_client(kind: type, attribute: str = "", *, in_framework: bool) -> bool:
+    """Whether this is a connection to a service. An SDK's pydantic models are settings instead.
+
+    A name is enough only for what a framework's object holds. The app's own client may hold more.
+    """
+    named = in_framework and ("client" in attribute or _CLIENT_NAME.search(kind.__name__))
+    return not hasattr(kind, "model_fields") and bool(named or _SDKS.match(kind.__module__))
 
 
 def endpoint(client: object) -> str:
     """The address that a client calls, or "" if that is its provider's usual one or unknown."""
-    for path in _URL_PATHS:
-        url = client
-        for name in path.split("."):
-            url = getattr(url, name, None)
-        if url is not None:
-            return _unless_usual(str(url))
-    return ""
+    urls = (reduce(field_of, path.split("."), client) for path in _URL_PATHS)
+    url = str(next((url for url in urls if url is not None), "")).rstrip("/")
+    return "" if url in _USUAL_ADDRESSES else url
 
 
-@lru_cache(256)
-def _unless_usual(url: str) -> str:
-    return "" if _USUAL_HOSTS.fullmatch(urlsplit(url).netloc) else url.rstrip("/")
+def anthropic_url(model: object) -> str:
+    """The base URL of the Anthropic API that a framework's model calls, or else ""."""
+    client = getattr(model, "_client", None) if is_framework(type(model)) else None
+    kind = type(client)
+    direct = kind.__module__.startswith("anthropic") and kind.__name__ == "Anthropic"
+    return str(field_of(client, "base_url")).rstrip("/") if direct else ""

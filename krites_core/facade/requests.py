@@ -148,11 +148,26 @@ class Requests(Facade):
         pending = self._races.of(request)
         return pending.hit if pending else None
 
-    def won(self, request: Request, hit: Hit) -> None:
-        """Say that the hit from `race` was served in place of the model's answer."""
-        if pending := self._races.of(request):
-            self._engine.conclude(pending, hit)
-        self._end(request, answered=True)
+    def won(self, request: Request, hit: Hit) -> Hit | None:
+        """Say that the hit from `race` came in time, and return what to serve in the model's place.
+
+        That is None, or another text, if the entry was changed while the model was answering.
+        """
+        pending = self._races.end(request)
+        current = self._engine.curated_now(request)
+        if current and (current.curated_id, current.answer) == (hit.curated_id, hit.answer):
+            current = hit
+        if pending and current:
+            self._engine.conclude(pending, current)
+            self._runtime.monitor.raced("won")
+            self._bursts.land(request, answered=True)
+        return current
+
+    def lost(self, request: Request) -> None:
+        """Say that the model's answer stands, though the request was in a race."""
+        if pending := self._races.end(request):
+            refused = pending.hit.done() and pending.hit.result() is None
+            self._runtime.monitor.raced("refused" if refused else "lost")
 
     def expect_tenants(self) -> None:
         """Say that calls will name tenants, so that no answer is stored for a call without one."""
@@ -223,6 +238,6 @@ class _Races(ForkAware):
         with self._lock:
             return self._races.get(id(request))
 
-    def end(self, request: Request) -> None:
+    def end(self, request: Request) -> Pending | None:
         with self._lock:
-            self._races.pop(id(request), None)
+            return self._races.pop(id(request), None)

@@ -140,6 +140,8 @@ class Engine(ForkAware):
                     hurry = hurry and self._is_promising(facts, outcome)
                     if self._apply(facts, outcome, hit, now, hurry=hurry) and hurry:
                         pending = self._hurry(facts, withheld, started, now)
+                        if pending is None and self._policy.first_ask == "race":
+                            self._monitor.raced("skipped")
             if not (pending and self._policy.first_ask == "wait"):
                 with self._monitor.surviving("lookup"):
                     if withheld:
@@ -239,7 +241,7 @@ class Engine(ForkAware):
         pending.hit.set_running_or_notify_cancel()
 
         def look_again(_: object = None) -> None:
-            pending.hit.set_result(self._curated_now(facts.request))
+            pending.hit.set_result(self.curated_now(facts.request))
 
         if judged:
             judged.add_done_callback(look_again)
@@ -247,7 +249,7 @@ class Engine(ForkAware):
             look_again()
         return pending
 
-    def _curated_now(self, request: Request) -> Hit | None:
+    def curated_now(self, request: Request) -> Hit | None:
         with self._monitor.surviving("lookup"):
             hit = hit_of(*self._runtime.reader.find(request, self._runtime.clock()))
             return hit if hit and hit.curated_id is not None else None

@@ -146,6 +146,9 @@ class Monitor(ForkAware):
         if withheld:
             self._count({(0, f"withheld:{withheld}"): -1})
 
+    def raced(self, outcome: str) -> None:
+        self._count({(0, f"race:{outcome}"): 1})
+
     def withheld(self, reason: str) -> None:
         self._count({(0, f"withheld:{reason}"): 1})
         self.warn_once(f"a curated answer matches a question but was not served: {FIXES[reason]}")

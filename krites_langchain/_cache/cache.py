@@ -97,7 +97,7 @@ class KritesCache(BaseCache):
                 )
                 digest, settings = read_call(llm_string, model, model and run_of(model))
                 if waited.get():  # The middleware serves curated answers, as for an agent's tools.
-                    settings = settings._replace(tools=True)
+                    settings = settings._replace(forced=True)
                 scope = Request.fingerprint("langchain", digest, rest)
                 request = asked.request(scope, settings, caller, self._curated_for)
                 serve = partial(_generations, chat=bool(messages))

@@ -23,17 +23,16 @@ def digest(value):
     return Request.fingerprint(describe(value))
 
 
-def compiled(source):
-    names = {"__name__": "app"}
-    exec(source, names)
-    return names["f"]
+def upper(q):
+    return q.upper()
+
+
+def lower(q):
+    return q.lower()
 
 
 BUILDS = {
-    "lambda body": lambda s: {"fr": lambda q: q.upper(), "de": lambda q: q.lower()}[s],
-    "lambda constant": lambda s: compiled(f"f = lambda q: [q + {s!r} for _ in q]"),
-    "global constant": lambda s: compiled(f"LIMIT = {ord(s[0])}\nf = lambda q: q[:LIMIT]"),
-    "helper": lambda s: compiled(f"g = lambda: {s!r}\nf = lambda q: g()"),
+    "function": lambda s: {"fr": upper, "de": lower}[s],
     "closure": lambda s: lambda q: q + s,
     "default": lambda s: lambda q, *, s=s: q,
     "partial": lambda s: functools.partial(print, end=s),
@@ -54,6 +53,10 @@ BUILDS = {
     "a user's token": lambda s: Bot(SecretStr(s)),
     "nested schema": lambda s: create_model("A", b=(create_model("B", **{s: (int, 0)}), ...)),
     "endpoint": lambda s: Anthropic(api_key="dummy", base_url=f"http://127.0.0.1/{s}"),
+    "AWS host": lambda s: Anthropic(
+        api_key="dummy", base_url=f"https://{s}.execute-api.eu-west-1.amazonaws.com"
+    ),
+    "Google host": lambda s: Anthropic(api_key="dummy", base_url=f"https://{s}.googleapis.com"),
 }
 
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 import pytest
 
 from krites_core import Hit, Request
-from krites_core.adapter import Race, RaceLostError
+from krites_core.adapter import Race
 
 HIT = Hit("Open Cards.", "promoted", 0.8, "lock")
 
@@ -22,6 +22,10 @@ class Cache:
 
     def won(self, request, hit):
         self.wins.append(hit)
+        return hit
+
+    def lost(self, request):
+        pass
 
 
 @pytest.fixture
@@ -34,24 +38,27 @@ def race(cache):
     return Race(cache, Request("Can I freeze it?"))
 
 
-def test_without_a_race_the_run_stays_on_its_thread(cache):
-    assert Race(cache, None).run(threading.get_ident) == threading.get_ident()
-
-
-def test_approval_is_served_at_once_and_the_run_starts_no_tool(cache, race):
-    served, stopped = threading.Event(), Future()
-
+def test_sync_call_runs_to_its_end_on_its_callers_thread(cache, race):
     def ask():
         cache.verdict.set_result(HIT)
-        served.wait(20)
-        try:
-            race.close()
-        except RaceLostError as error:
-            stopped.set_result(error)
+        return threading.get_ident()
 
-    assert (race.run(ask), race.hit, cache.wins) == (None, HIT, [HIT])
-    served.set()
-    assert stopped.result(20)
+    assert (race.run(ask), race.hit, cache.wins) == (threading.get_ident(), HIT, [HIT])
+
+
+def test_model_is_not_asked_once_the_approval_has_come(cache, race):
+    cache.verdict.set_result(HIT)
+    assert (race.run(pytest.fail), race.hit) == (None, HIT)
+
+
+async def test_call_that_cannot_be_cancelled_is_left_to_end(cache, race):
+    async def ask():
+        cache.verdict.set_result(HIT)
+        for _ in range(5):
+            await asyncio.sleep(0)
+        return "Paid for."
+
+    assert (await race.arun(ask, cancel=False), race.hit) == ("Paid for.", HIT)
 
 
 @pytest.mark.parametrize("verdict", ["late", "rejection", "after a tool"])

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from krites_core import Caller, Usage
+from krites_core import Caller, Tool, Usage
 from krites_core.adapter import (
     Message,
     finish_reasons,
@@ -14,6 +14,7 @@ from krites_core.adapter import (
     read_settings,
     total_usage,
     usage_in,
+    used_provider,
 )
 
 ASK = Message("user", "How do I lock my card?")
@@ -55,8 +56,8 @@ def test_every_system_message_is_part_of_the_system_prompt():
 @pytest.mark.parametrize(
     ("settings", "obstacle"),
     [
-        ({"built_in_tools": [{"type": "web_search"}]}, "tools"),
-        ({"web_search_options": {}}, "tools"),
+        ({"tools": [{"name": "stock"}], "tool_choice": "any"}, "tools"),
+        ({"tools": [{"name": "stock"}]}, "history"),
         ({"extra_body": {"guided_choice": ["yes", "no"]}}, "schema"),
         ({"_generation_config": {"response_mime_type": "application/json"}}, "schema"),
         ({"n": 3}, "schema"),
@@ -77,13 +78,96 @@ def test_any_other_obstacle_outranks_history(settings, obstacle):
         ({"conversation": "conv_1"}, [ASK], "history", False),
         ({"use_previous_response_id": True}, [ASK], None, True),
         ({"use_previous_response_id": True}, [WELCOME, ASK], "history", False),
-        ({"mcp_servers": [{"name": "shop"}]}, [ASK], "tools", False),
-        ({"tools": [{"type": "mcp", "server_label": "shop"}]}, [ASK], "tools", False),
+        ({"thread": {"type": "continue", "previous_message_id": "m"}}, [ASK], "history", False),
+        ({"thread": {"type": "create"}}, [ASK], None, False),
+        ({"mcp_servers": [{"name": "shop"}]}, [ASK], None, False),
+        ({"tools": [{"type": "mcp", "server_label": "shop"}]}, [ASK], None, False),
     ],
 )
 def test_history_and_tools_on_the_providers_side(settings, messages, obstacle, reused):
     asked = request(messages, settings)
     assert (asked.obstacle, asked.reuse_generated) == (obstacle, reused)
+
+
+STOCK = {"name": "stock", "description": "Counts."}
+
+
+@pytest.mark.parametrize(
+    "tools",
+    [
+        [{"type": "function", "function": STOCK | {"parameters": {}}}],
+        [STOCK | {"type": "function", "parameters": {}}],
+        [STOCK | {"input_schema": {}}],
+        [{"function_declarations": [STOCK], "google_search": None}],
+        [{"toolSpec": STOCK | {"inputSchema": {}}}, {"cachePoint": {"type": "default"}}],
+    ],
+)
+def test_apps_tool_is_read_in_every_providers_form(tools):
+    settings = read_settings({"tools": tools})
+    assert (settings.tools, settings.may_race) == ((Tool("stock", "Counts."),), True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [
+        ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
+        ({"tools": [{"type": "code_interpreter"}]}, "code_interpreter"),
+        ({"tools": [{"google_search": {}}]}, "google_search"),
+        ({"web_search_options": {}}, "web_search_options"),
+    ],
+)
+def test_call_with_a_providers_tool_does_not_race(settings, name):
+    read = read_settings(settings)
+    assert (read.tools, read.may_race) == ((Tool(name),), False)
+
+
+@pytest.mark.parametrize(
+    ("settings", "forced"),
+    [
+        ({"tool_choice": "auto"}, False),
+        ({"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}, False),
+        ({"toolConfig": {"toolChoice": {"auto": {}}}}, False),
+        ({"tool_required": False}, False),
+        ({"tool_choice": "required"}, True),
+        ({"tool_choice": "stock"}, True),
+        ({"tool_choice": {"type": "tool", "name": "auto"}}, True),
+        ({"function_call": {"name": "stock"}}, True),
+        ({"toolConfig": {"toolChoice": {"any": {}}}}, True),
+        ({"tool_config": {"function_calling_config": {"mode": "ANY"}}}, True),
+        ({"tool_required": True}, True),
+    ],
+)
+def test_forced_call_is_told_from_a_choice(settings, forced):
+    assert read_settings(settings).forced == forced
+
+
+@pytest.mark.parametrize(
+    ("reply", "used"),
+    [
+        ({"content": [{"type": "server_tool_use", "name": "web_search"}]}, True),
+        ({"output": [{"type": "web_search_call"}]}, True),
+        ({"message": {"annotations": [{"type": "url_citation"}]}}, True),
+        ({"grounding_metadata": {"web_search_queries": ["gold"]}}, True),
+        ({"container": {"id": "container_1"}}, True),
+        ({"container": None, "usage": {"server_tool_use": {"web_search_requests": 0}}}, False),
+        ({"content": [{"type": "tool_use", "input": {"container": "box"}}]}, False),
+    ],
+)
+def test_reply_that_used_the_provider(reply, used):
+    assert used_provider(reply) == used
+
+
+@pytest.mark.parametrize(
+    ("curated_for", "obstacle"),
+    [(None, "unseen prompt"), (lambda _: False, "unseen prompt"), ("all", None)],
+)
+def test_unseen_prompt_needs_curated_for(curated_for, obstacle):
+    settings = read_settings()._replace(unseen=True)
+    assert read_messages([ASK]).request("", settings, Caller(), curated_for).obstacle == obstacle
+
+
+def test_latest_reply_is_passed_on():
+    assert request([WELCOME, *EARLIER, ASK]).last_reply == "We do."
 
 
 def test_caller_gives_the_tenant_and_audience():
