@@ -5,28 +5,50 @@ judged in turn, or get the reply that was stored for another case.
 """
 
 import json
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import partial
+from typing import Any, TypeGuard
 
 from krites_core.context import Caller
 from krites_core.judging.judges.failures import UnusableReplyError
-from krites_core.types import Case, Judge, Verdict
+from krites_core.judging.judges.language import LanguageJudge
+from krites_core.types import Case, Curated, Judge, Usage, Verdict
 
 _inside = ContextVar("krites_inside_judge", default=False)
-_under_way: dict[int, tuple[set[str], Case]] = {}
+_under_way: dict[object, tuple[set[str], Case]] = {}
 """Each case with its question's spellings, which every request looks for."""
 
 
-def ask(judge: Judge, case: Case) -> Verdict:
-    """The judge's verdict, checked to be a candidate or none. Raises what the judge raises."""
-    allowed = [None, *(entry.id for entry in case.candidates)]
+def is_built_in(judge: object) -> TypeGuard[LanguageJudge]:
+    """False for an app's own class, also one that changes how a built-in judge decides."""
+    return getattr(getattr(judge, "judge", None), "__func__", None) is LanguageJudge.judge
+
+
+@contextmanager
+def _around_the_cache() -> Iterator[None]:
     token = _inside.set(True)
-    _under_way[id(token)] = set(_spellings(case.question)), case
     try:
         with Caller(cache=False).entered():
-            verdict = judge.judge(case)
+            yield
     finally:
-        del _under_way[id(token)]
         _inside.reset(token)
+
+
+def ask(judge: Judge, case: Case, early: Callable[[Verdict], None] | None = None) -> Verdict:
+    """The judge's verdict, checked to be a candidate or none. Raises what the judge raises.
+
+    A built-in judge also gives `early` the verdict, as soon as its reply has got that far.
+    """
+    allowed = [None, *(entry.id for entry in case.candidates)]
+    outside, mark = early and partial(copy_context().run, early), object()
+    _under_way[mark] = set(_spellings(case.question)), case
+    try:
+        with _around_the_cache():
+            verdict = judge.judge(case, early=outside) if is_built_in(judge) else judge.judge(case)
+    finally:
+        del _under_way[mark]
     if not isinstance(verdict, Verdict):
         raise UnusableReplyError(f"the judge returned {type(verdict).__name__}, not a Verdict")
     if verdict.match not in allowed:
@@ -34,6 +56,19 @@ def ask(judge: Judge, case: Case) -> Verdict:
             "the judge named an id that is not a candidate", usage=verdict.usage
         )
     return verdict
+
+
+def ask_for_drafts(
+    judge: Any, entry: Curated, count: int, other_questions: Sequence[str]
+) -> tuple[Sequence[str], Usage | None]:
+    """What a judge with `draft` writes for an entry, unchecked, and the cost if it is known."""
+    with _around_the_cache():
+        if getattr(judge.draft, "__func__", None) is LanguageJudge.draft:
+            return LanguageJudge.draft_beside(judge, entry, count, other_questions)
+        written = judge.draft(entry, count)
+    if not isinstance(written, list | tuple):
+        raise UnusableReplyError(f"the judge's draft returned {type(written).__name__}, not a list")
+    return written, None
 
 
 def from_judge(question: str) -> bool:

@@ -85,16 +85,19 @@ def cost(usage: Usage, prices: Prices) -> float | None:
         return 0.0
     import genai_prices
 
+    cached = min(usage.cached_tokens, usage.input_tokens)
     tokens = genai_prices.Usage(
         input_tokens=usage.input_tokens,
         output_tokens=usage.output_tokens,
-        cache_read_tokens=min(usage.cached_tokens, usage.input_tokens),
+        cache_read_tokens=cached,
+        cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - cached),
     )
+    model = usage.model.removeprefix("models/")  # Gemini's API puts this before its names.
     # The library finds most providers by the model's name, but not Bedrock or Groq. A name with a
     # slash is sold by many hosts at many prices, so its provider is not guessed.
-    guesses = [] if "/" in usage.model else ["aws", "groq"]
+    guesses = [] if "/" in model else ["aws", "groq"]
     for provider in (_PROVIDERS.get(usage.provider, usage.provider) or None, None, *guesses):
         with suppress(LookupError):
-            price = genai_prices.calc_price(tokens, usage.model, provider_id=provider)
+            price = genai_prices.calc_price(tokens, model, provider_id=provider)
             return float(price.total_price)
     return None

@@ -6,7 +6,17 @@ import anthropic
 import pytest
 from anthropic.lib.credentials import AccessToken
 
-from krites_core import Case, ClaudeJudge, ConfigError, Curated, JudgeError, Usage, Verdict
+from krites_core import (
+    Case,
+    ClaudeJudge,
+    ConfigError,
+    Curated,
+    JudgeError,
+    Precedent,
+    Tool,
+    Usage,
+    Verdict,
+)
 from krites_core.errors import AbstentionError
 from krites_core.judging.judges.prompt import MAX_PROMPT_CHARS, RUBRIC
 from tests.loopback import Hang, Raw, error, reply, thinking, tool_use
@@ -85,14 +95,54 @@ def test_an_expired_token_is_replaced_within_the_call(api):
     assert ClaudeJudge(client=client).judge(CASE).match == "close"
 
 
-def test_complete_gives_an_object_and_its_cost(api, claude):
-    schema = {"type": "object", "properties": {"phrasings": {"type": "array"}}}
-    api.script('{"phrasings": ["Shut it"]}', "Here you go!")
-    fields, usage = claude.complete("Reword it.", "Close it", schema)
-    assert (fields, usage.output_tokens) == ({"phrasings": ["Shut it"]}, 20)
-    assert api.requests[0]["output_config"]["format"]["schema"] == schema
-    with pytest.raises(JudgeError, match="not a JSON object"):
-        claude.complete("Reword it.", "Close it", schema)
+def test_drafts_are_text_and_no_more_than_were_asked_for(api, claude):
+    api.script('{"phrasings": ["Shut it", 7, "End it", "Stop it"]}', "Here you go!")
+    assert claude.draft(CLOSE, 2) == ["Shut it", "End it"]
+    assert (sent(api)["wordings"], sent(api)["count"]) == ([CLOSE.question], 2)
+    with pytest.raises(JudgeError, match="no list of phrasings"):
+        claude.draft(CLOSE, 2)
+
+
+def test_the_judge_sees_tools_exclusions_and_what_people_decided(api, claude):
+    lock = Curated(LOCK.question, LOCK.answer, "lock", not_for=["Lock my card now"])
+    decided = [Precedent("shut acct", "close", True), Precedent("shut card", "close", False)]
+    api.script(YES)
+    claude.judge(Case("Shut it", [lock, CLOSE], tools=[Tool("shut", "Shuts.")], precedents=decided))
+    document = sent(api)
+    first, second = document["candidates"]
+    assert document["tools"] == [{"name": "shut", "description": "Shuts."}]
+    assert (first["not_for"], "owner_approved" in first) == (["Lock my card now"], False)
+    assert (second["owner_approved"], second["owner_rejected"]) == (["shut acct"], ["shut card"])
+    assert list(document)[-1] == "question"
+
+
+@pytest.mark.usefixtures("claude")
+@pytest.mark.parametrize(
+    ("model", "thinking"), [("claude-haiku-5-5", {"type": "disabled"}), ("claude-sonnet-5-6", None)]
+)
+def test_thinking_is_off_where_the_model_allows_it(api, model, thinking):
+    api.script(YES)
+    ClaudeJudge(model).judge(CASE)
+    assert api.requests[0].get("thinking") == thinking
+
+
+@pytest.mark.parametrize(
+    ("said", "early"),
+    [
+        ('{"match": 2, "stands_alone": true, "reason": "same', [Verdict("close", "", True)]),
+        ('```json\n{"match":null,"stands_alone":false', [Verdict(None)]),
+        ('{"match": 2', []),
+        ('{"match": 12, "stands_alone": true, "', []),
+        ('Say {"match": 2, "stands_alone": true, "', []),
+        ('<think>{"match": 2, "stands_alone": true, "', []),
+    ],
+)
+def test_only_a_complete_verdict_is_given_before_the_reply_ends(api, claude, said, early):
+    api.script(reply(said, stop_reason="max_tokens"))
+    given = []
+    with pytest.raises(JudgeError, match="cut off"):
+        claude.judge(CASE, early=given.append)
+    assert given == early
 
 
 def test_none_is_a_rejection(api, claude):
@@ -189,7 +239,9 @@ def test_users_text_stays_in_its_field(api, claude):
     document = sent(api)
     assert document["question"] == document["app_instructions"] == text
     assert [entry["answer"] for entry in document["candidates"]] == [LOCK.answer, text]
-    assert api.requests[0]["system"] == RUBRIC
+    assert api.requests[0]["system"] == [
+        {"type": "text", "text": RUBRIC, "cache_control": {"type": "ephemeral"}}
+    ]
 
 
 def test_the_prompt_is_bounded_and_numbers_follow_what_was_shown(api, claude):

@@ -8,20 +8,20 @@ from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_core.runnables import RunnableLambda
 from llama_index.core.llms import MockLLM
 
-from krites_core import Case, ConfigError, Curated, JudgeError, Verdict
+from krites_core import AbstentionError, Case, ConfigError, Curated, JudgeError, Verdict
 from krites_core.judging.judges import ModelJudge, as_judge
 from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.judges.prompt import RUBRIC
 from krites_langchain import KritesCache, KritesRunnable
 from krites_llamaindex import KritesLLM
-from tests.loopback import error, reply, tool_use
+from tests.loopback import Raw, error, reply, tool_use
 from tests.providers.clients import KEY, LANGCHAIN, LLAMAINDEX
 from tests.providers.standins import StandIn
 
 LOCK = Curated("How do I lock my card?", "Switch on Lock.", "lock")
 CLOSE = Curated("How do I close my account?", "Choose Close.", "close")
 CASE = Case("Can I shut my {account}?", [LOCK, CLOSE])
-YES = {"reason": "same intent", "match": 2, "stands_alone": True}
+YES = {"match": 2, "stands_alone": True, "reason": "same intent"}
 APPROVED = Verdict("close", "same intent", stands_alone=True)
 
 
@@ -73,6 +73,107 @@ def test_one_structured_call_gives_a_verdict_and_its_cost(api, build):
     assert CASE.question in sent
     assert '"stands_alone": {' in sent, "no schema was sent"
     assert judge.judge(CASE) == Verdict(None, "same intent")
+
+
+@every_model
+def test_a_streamed_verdict_comes_before_its_reason_and_keeps_its_cost(api, build):
+    api.script(saying(YES, input_tokens=612, output_tokens=31))
+    early = []
+    verdict = as_judge(build(api.url)).judge(CASE, early=early.append)
+    assert (early, verdict) == ([Verdict("close", "", stands_alone=True)], APPROVED)
+    assert (verdict.usage.input_tokens, verdict.usage.output_tokens) == (612, 31)
+    assert api.requests[0].get("stream") or "stream" in api.paths[0]
+
+
+@pytest.mark.parametrize("build", list(_each("anthropic")))
+@pytest.mark.parametrize(
+    ("model", "thinking"),
+    [
+        ("claude-haiku-5-5", {"type": "disabled"}),
+        ("claude-sonnet-4-5", None),
+        ("claude-sonnet-5-5", {"type": "adaptive"}),
+    ],
+)
+def test_claude_is_held_to_the_schema_without_a_tool_and_thinks_least(api, build, model, thinking):
+    field = "thinking" if build is LANGCHAIN["anthropic"] else "thinking_dict"
+    llm = build(api.url, model=model, **{field: {"type": "adaptive"}})
+    api.script(json.dumps(YES))
+    assert as_judge(llm).judge(CASE) == APPROVED
+    [sent] = api.requests
+    assert (sent["output_config"]["format"]["type"], sent.get("tools")) == ("json_schema", None)
+    assert (sent.get("thinking"), getattr(llm, field)) == (thinking, {"type": "adaptive"})
+
+
+@pytest.mark.providers
+def test_the_judge_neither_reads_nor_changes_the_models_history(api):
+    from llama_index.core.llms import ChatMessage
+
+    llm = LLAMAINDEX["responses"](api.url, track_previous_responses=True)
+    judge = as_judge(llm)
+    api.script("Hello.", saying(YES), "Bye.")
+    first = llm.chat([ChatMessage(content="Hi")])
+    assert judge.judge(CASE) == APPROVED
+    llm.chat([ChatMessage(content="Bye")])
+    assert [sent.get("previous_response_id") for sent in api.requests] == [None, None, first.raw.id]
+
+
+@pytest.mark.providers
+def test_a_conversation_that_is_bound_to_the_model_is_left_out(api):
+    api.script(saying(YES))
+    as_judge(LANGCHAIN["responses"](api.url).bind(conversation="conv_1").with_retry()).judge(CASE)
+    assert "conversation" not in api.requests[0]
+
+
+def _gemini_error(status, message, **details):
+    body = {"error": {"code": status, "message": message, "details": [details]}}
+    return Raw(json.dumps(body), status)
+
+
+def _aws_error(status, kind, message):
+    return Raw(json.dumps({"message": message}), status, {"x-amzn-errortype": kind})
+
+
+@pytest.mark.parametrize("build", list(_each("gemini")))
+def test_geminis_bad_key_pauses_and_its_rate_limit_says_how_long(api, build):
+    judge = as_judge(build(api.url))
+    api.default = _gemini_error(400, "API key not valid. Please pass a valid API key.")
+    failed = failure(judge)
+    assert (failed.permanent, len(api.requests)) == (True, 1)
+    assert "credentials were refused" in str(failed)
+    api.default = _gemini_error(429, "You exceeded your current quota.", retryDelay="7s")
+    failed = failure(judge)
+    assert (failed.permanent, failed.retry_after_seconds) == (False, 7)
+
+
+@pytest.mark.parametrize("build", list(_each("bedrock")))
+def test_bedrocks_bad_model_pauses_and_its_throttling_does_not(api, build, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    judge = as_judge(build(api.url))
+    api.default = _aws_error(400, "ValidationException", "The provided model identifier is invalid")
+    failed = failure(judge)
+    assert (failed.permanent, len(api.requests)) == (True, 1)
+    assert "model was not found" in str(failed)
+    api.default = _aws_error(429, "ThrottlingException", "Too many requests")
+    failed = failure(judge)
+    assert (failed.permanent, "429" in str(failed)) == (False, True)
+    denied = _aws_error(403, "AccessDeniedException", "no bedrock:InvokeModelWithResponseStream")
+    api.script(denied, saying(YES))
+    assert judge.judge(CASE, early=print) == APPROVED
+
+
+@pytest.mark.parametrize("build", list(_each("ollama")))
+def test_ollama_gets_a_window_that_holds_the_case_and_a_cut_case_has_no_verdict(api, build):
+    long = Case("Which?", [Curated(f"Number {n}?", "word " * 800) for n in range(8)])
+    judge = as_judge(
+        build(api.url, **({} if build is LANGCHAIN["ollama"] else {"context_window": 4_096}))
+    )
+    api.script(saying(YES), saying(YES, input_tokens=8_000), saying(YES, input_tokens=4_096))
+    judge.judge(CASE)
+    assert judge.judge(long).match == long.candidates[1].id
+    usual, wide = (sent["options"].get("num_ctx", 4_096) for sent in api.requests)
+    assert (usual, wide, api.requests[0]["think"]) == (4_096, 16_384, False)
+    with pytest.raises(AbstentionError, match="only part"):
+        judge.judge(long)
 
 
 @every_model

@@ -41,6 +41,12 @@ def test_many_short_calls_are_not_priced_as_one_long_prompt(make):
     assert money(krites.stats(), {}).spent_on_misses == pytest.approx(3 * listed(100_000))
 
 
+def test_cache_writes_and_geminis_long_names_are_priced_at_list():
+    written = Usage("claude-sonnet-4-5", 100_000, 0, cache_write_tokens=100_000)
+    assert cost(written, {}) == pytest.approx(0.375)
+    assert cost(Usage("models/gemini-2.5-flash", 1_000_000, 0), {}) == pytest.approx(0.3)
+
+
 def test_a_given_price_outranks_the_librarys(make):
     generate(krites := make(), "Hi?", "claude-haiku-4-5", 1_000_000, 0)
     assert money(krites.stats(), {"claude-haiku-4-5": (7, 0)}).spent_on_misses == 7

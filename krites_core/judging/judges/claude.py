@@ -2,15 +2,17 @@
 
 import math
 import os
+from itertools import accumulate
 from typing import Any
 
 from krites_core.errors import ConfigError
+from krites_core.judging.judges import settings
 from krites_core.judging.judges.failures import status_of
-from krites_core.judging.judges.language import LanguageJudge, Schema
+from krites_core.judging.judges.language import LanguageJudge, Query
 from krites_core.judging.judges.replies import Reply, read_reply
 
 DEFAULT_MODEL = "claude-haiku-5-5"
-# The model may think before it replies, and that counts too.
+# Some models think before it replies, and that counts too.
 _MAX_TOKENS = 2_048
 _MAX_TOKENS_AFTER_CUT = 8_192
 
@@ -54,23 +56,27 @@ class ClaudeJudge(LanguageJudge):
             self._clients[os.getpid()] = self._connect()
         return self._clients[os.getpid()]
 
-    def _send(self, system: str, text: str, schema: Schema | None, *, was_cut: bool) -> Reply:
+    def _send(self, query: Query) -> Reply:
         client = self._client()
         request = {
             "model": self.id,
-            "max_tokens": _MAX_TOKENS_AFTER_CUT if was_cut else _MAX_TOKENS,
-            "system": system,
-            "messages": [{"role": "user", "content": text}],
+            "max_tokens": _MAX_TOKENS_AFTER_CUT if query.was_cut else _MAX_TOKENS,
+            "system": query.system,
+            "messages": [{"role": "user", "content": query.text}],
         }
-        if schema:
-            request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        if query.schema:
+            request |= settings.claude_format(query.schema)
+        if not query.plain:
+            request["system"] = [{"type": "text", "text": query.system} | settings.CACHED_PREFIX]
+            if thinking := settings.least_thinking(self.id).get("thinking"):
+                request["thinking"] = thinking
         try:
-            message = client.messages.create(**request)
+            message = _message(client, request, query)
         except Exception as error:
             if status_of(error) != 401 or not getattr(client, "credentials", None):
                 raise
             # The SDK replaces an expired token only as part of a retry of its own.
-            message = client.with_options(max_retries=1).messages.create(**request)
+            message = _message(client.with_options(max_retries=1), request, query)
         return self._read(message)
 
     def _read(self, message: Any) -> Reply:
@@ -83,6 +89,15 @@ class ClaudeJudge(LanguageJudge):
         # No tool was offered, and a message with no stop reason is not whole.
         facts = {"stop_reason": "odd" if ending in (None, "tool_use") else ending}
         return read_reply(text, [facts, {"usage": message.usage}], self.id)
+
+
+def _message(client: Any, request: dict[str, Any], query: Query) -> Any:
+    if query.on_content is None:
+        return client.messages.create(**request)
+    with client.messages.stream(**request) as stream:
+        for text in accumulate(stream.text_stream):
+            query.on_content(text)
+        return stream.get_final_message()
 
 
 def _is_sync_client(client: Any) -> bool:

@@ -14,9 +14,19 @@ _LASTING = {
     403: "the credentials lack permission",
     404: "the model was not found",
 }
-_OUT_OF_MONEY = re.compile(
-    r"usage[ _]limit|spend[ _]limit|credit[ _]balance|insufficient_quota", re.IGNORECASE
-)
+# What providers say in a 400 or a 429 that no other case and no short wait would mend.
+_LASTING_WORDS = {
+    r"usage[ _]limit|spend[ _]limit|credit[ _]balance|insufficient_quota": (
+        "the account has reached a spend limit, or has no credit"
+    ),
+    r"api[ _]key (not valid|expired)|api_key_invalid|incorrect api key": _LASTING[401],
+    r"model identifier is invalid|invalid model|model_not_found|on-demand throughput": (
+        _LASTING[404]
+    ),
+}
+_GEMINI_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
+# Bedrock has a permission of its own for streams, and the request will do without one.
+_NO_STREAMS = "InvokeModelWithResponseStream"
 _BAD_REQUEST = (400, 413, 422)
 
 
@@ -46,16 +56,26 @@ def failure(error: Exception, judge_id: str) -> JudgeError:
         return JudgeError(f"the call to {judge_id} failed: {type(error).__name__}")
     status, seconds = status_of(source), _retry_after(source)
     message = f"{judge_id} answered HTTP {status}"
-    cause = _LASTING.get(status)
-    if status in (400, 429) and _OUT_OF_MONEY.search(str(source)):
-        cause = "the account has reached a spend limit, or has no credit"
-    elif status == 429 and seconds is None:
-        cause = "a monthly cap or a rate limit was reached, and it gave no time to try again"
-    if cause:
+    if status == 403 and _NO_STREAMS in str(source):
+        return BadRequestError(f"{message}: the credentials may not stream")
+    if cause := _lasting_cause(source, status, seconds):
         return JudgeError(f"{message}: {cause}", permanent=True, retry_after_seconds=seconds)
     if status in _BAD_REQUEST:
         return BadRequestError(f"{message}: it does not accept the request")
     return JudgeError(message, retry_after_seconds=seconds)
+
+
+def _lasting_cause(error: BaseException, status: int, seconds: float | None) -> str | None:
+    if status not in (400, 429):
+        return _LASTING.get(status)
+    for words, cause in _LASTING_WORDS.items():
+        if re.search(words, str(error), re.IGNORECASE):
+            return cause
+    # Anthropic gives a time with every rate limit. Other providers throttle without one.
+    from_anthropic = any(kind.__module__.startswith("anthropic") for kind in type(error).__mro__)
+    if status == 429 and seconds is None and from_anthropic:
+        return "a monthly cap or a rate limit was reached, and it gave no time to try again"
+    return None
 
 
 def status_of(error: BaseException) -> int:
@@ -81,8 +101,9 @@ def _aws_metadata(response: Any) -> Any:
 
 def _retry_after(error: BaseException) -> float | None:
     headers = getattr(getattr(error, "response", None), "headers", {})
+    in_body = _GEMINI_DELAY.search(str(error))
     try:
-        seconds = float(headers.get("retry-after", ""))
+        seconds = float(in_body[1] if in_body else headers.get("retry-after", ""))
     except ValueError:
         return None
     return seconds if seconds >= 0 else None

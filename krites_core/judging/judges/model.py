@@ -1,10 +1,11 @@
 """Any LangChain chat model or LlamaIndex LLM as the judge."""
 
+from dataclasses import replace
 from typing import Any
 
 from krites_core.errors import ConfigError
 from krites_core.judging.judges.langchain_model import LangChainModel
-from krites_core.judging.judges.language import LanguageJudge, Schema
+from krites_core.judging.judges.language import LanguageJudge, Query
 from krites_core.judging.judges.llamaindex_model import LlamaIndexModel
 from krites_core.judging.judges.replies import Reply
 
@@ -15,8 +16,9 @@ _BE_BRIEF = "\n\nYour reply has little room. Think briefly, if at all, and keep 
 class ModelJudge(LanguageJudge):
     """Asks a LangChain chat model or a LlamaIndex LLM which candidate answers the question.
 
-    The model keeps its own settings, timeout and retries. It may be one that Krites caches: the
-    judge's calls go around the cache. `id` names it in verdicts, and defaults to the model's name.
+    It may be the app's own model: the judge's calls go around the cache, use none of the model's
+    history, and turn thinking off where they can. Its other settings, timeout and retries stay.
+    `id` names it in verdicts, and defaults to the model's name.
     """
 
     def __init__(self, model: Any, *, id: str | None = None) -> None:
@@ -28,9 +30,9 @@ class ModelJudge(LanguageJudge):
         self._model = framework(model)
         super().__init__(id or self._model.name, structured=self._model.structured)
 
-    def _send(self, system: str, text: str, schema: Schema | None, *, was_cut: bool) -> Reply:
+    def _send(self, query: Query) -> Reply:
         # Each provider names its token limit differently, so the limit itself cannot be raised.
-        return self._model.send(system + _BE_BRIEF * was_cut, text, schema)
+        return self._model.send(replace(query, system=query.system + _BE_BRIEF * query.was_cut))
 
 
 def is_model(given: object) -> bool:

@@ -9,6 +9,8 @@ from krites_core.judging.endings import field_of, finish_reasons, is_whole, usag
 from krites_core.types import Usage
 
 Ending = Literal["whole", "cut off", "refusal", "odd"]
+Content = str | Mapping[str, Any]
+"""A reply's text, or the arguments of its one tool call."""
 
 _CUT_OFF = {"length", "max_tokens", "incomplete"}
 _REFUSED = {"refusal", "content_filter", "content_filtered", "safety"}
@@ -16,26 +18,28 @@ _REFUSED = {"refusal", "content_filter", "content_filtered", "safety"}
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """`content` is the reply's text, or the arguments of its one tool call."""
-
-    content: str | Mapping[str, Any]
+    content: Content
     ending: Ending
     usage: Usage | None = None
 
     def fields(self) -> dict[str, Any] | None:
         """The JSON object that makes up the whole reply, or None if it is anything else."""
-        if not isinstance(self.content, str):
-            return dict(self.content)
-        text = self.content.strip()
-        # Some open models put their reasoning first, and most fence their JSON if left free to.
-        if text.startswith("<think>"):
-            text = text.partition("</think>")[2].strip()
-        bare = text.removeprefix("```").removeprefix("json").removesuffix("```")
         try:
-            found = json.loads(bare, object_pairs_hook=_unique)
+            found = json.loads(json_text(self.content), object_pairs_hook=_unique)
         except (ValueError, RecursionError):
             return None
         return found if isinstance(found, dict) else None
+
+
+def json_text(content: Content) -> str:
+    """The part of a reply, whole or not, that should be JSON."""
+    if not isinstance(content, str):
+        return json.dumps(dict(content))
+    text = content.strip()
+    # Some open models put their reasoning first, and most fence their JSON if left free to.
+    if text.startswith("<think>"):
+        text = text.partition("</think>")[2].strip()
+    return text.removeprefix("```").removeprefix("json").removesuffix("```")
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -45,9 +49,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def read_reply(
-    content: str | Mapping[str, Any], places: Sequence[object], model: str, provider: str = ""
-) -> Reply:
+def read_reply(content: Content, places: Sequence[object], model: str, provider: str = "") -> Reply:
     """`places` are the parts of a response in which providers put stop reasons and token counts."""
     return Reply(content, _ending(places), usage_in(places, model, provider))
 
