@@ -8,7 +8,6 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import partial
 from typing import Any, TypeGuard
 
 from krites_core.context import Caller
@@ -42,7 +41,8 @@ def ask(judge: Judge, case: Case, early: Callable[[Verdict], None] | None = None
     A built-in judge also gives `early` the verdict, as soon as its reply has got that far.
     """
     allowed = [None, *(entry.id for entry in case.candidates)]
-    outside, mark = early and partial(copy_context().run, early), object()
+    context, mark = copy_context(), object()
+    outside = (lambda verdict: context.run(early, verdict)) if early else None
     _under_way[mark] = set(_spellings(case.question)), case
     try:
         with _around_the_cache():
