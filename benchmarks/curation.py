@@ -52,7 +52,7 @@ class HashedWords:
         return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True), np.float32)
 
 
-def report_purity(data: Path, cache: Path | None) -> None:
+def report_purity(data: Path, cache: Path) -> None:
     """The history is the first 20% of a shuffle. Mining sees its questions only."""
     rows = []
     for name in datasets.NAMES:
@@ -93,7 +93,7 @@ class Replaying(LanguageJudge):
         raise TypeError("it judges nothing")
 
 
-def report_drafts(data: Path, cache: Path | None) -> None:
+def report_drafts(data: Path, cache: Path) -> None:
     """Each class is an entry with one wording. It is offered five of its own class's questions,
     and five from the class of the nearest other entry."""
     rows = []

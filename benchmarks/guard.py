@@ -87,7 +87,7 @@ def compare(sets: dict[str, list[Pair]], console: Console) -> None:
     console.print(table)
 
 
-def learned_vetoes(name: str, data: Path, cache: Path | None) -> str:
+def learned_vetoes(name: str, data: Path, cache: Path) -> str:
     """How often `doubt_learned` vetoes the nearest entry, of ten wordings, when it is near."""
     log = datasets.load(name, data)
     embedder = datasets.embedded(name, log, cache)

@@ -93,7 +93,7 @@ def measure(store: Store, given: argparse.Namespace) -> None:
     median, p99 = np.percentile(costs, [50, 99])
     print(f"a prediction: median {median:.2f} ms, p99 {p99:.2f} ms of CPU")
     print(f"of {len(costs):,} new questions: {right:,} right, {wrong:,} wrong")
-    print(f"estimates: {1_000 * cpu_seconds(lambda: estimate_errors(store, POLICY, {})):.0f} ms")
+    print(f"estimates: {1_000 * cpu_seconds(lambda: estimate_errors(store, {})):.0f} ms")
     print(f"peak memory: {peak_mb():.0f} MB, of which the learner added {peak_mb() - before:.0f}")
 
 

@@ -42,7 +42,7 @@ def load(data: Path, cache: Path) -> Shop:
         with (data / "shop" / name).open(encoding="utf-8", newline="") as file:
             return list(csv.DictReader(file))
 
-    curated, drafts = read_faq(data / "shop/faq.csv"), defaultdict(list)
+    curated, drafts = list(read_faq(data / "shop/faq.csv")), defaultdict(list)
     messages = [
         Message(row["text"], row["label"] or None, row["verdict"] or None)
         for row in rows("messages.csv")

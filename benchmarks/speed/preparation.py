@@ -7,7 +7,7 @@ from benchmarks.speed.workload import Workload
 from krites_core.text import normalise
 
 
-def prepare(data: Path, cache: Path | None, work: Path) -> None:
+def prepare(data: Path, cache: Path, work: Path) -> None:
     work.mkdir(parents=True, exist_ok=True)
     classes, vectors = {}, {}
     for name in datasets.NAMES:

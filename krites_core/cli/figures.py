@@ -52,7 +52,7 @@ def stats(
     totals = found.stats
     if as_json:
         fields = asdict(found)
-        shares = {"curated_share": totals.curated_share, "audited_error": totals.audited_error}
+        shares = {"curated_share": totals.curated_share}
         print_json(fields.pop("stats") | shares | fields)
         return
     _print_lookups(totals)

@@ -101,12 +101,14 @@ class Operating(Facade):
             store = self._ready.store
             stats = summarise(monitor.counts(store, top), store.sizes(now), now, top)
             hits = stats.hits or stats.shadow_hits
-            errors = estimate_errors(store, runtime.policy, hits)
+            errors = estimate_errors(store, hits)
             return replace(
                 stats,
                 wrong=errors.wrong,
                 wrong_by_origin=errors.by_origin,
                 judge_error=errors.judge,
+                reviewed=errors.reviewed,
+                reviewed_wrong=errors.reviewed_wrong,
                 judge_paused=runtime.judge_paused(),
             )
         except KritesError:

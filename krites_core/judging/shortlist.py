@@ -55,7 +55,7 @@ class Shortlist:
             nearest = self.store.nearest_curated(asked.vector, size, viewer)
         assessment = self.learner.assess(asked, now) if self.learner else None
         # The nearest entry keeps its place, since it is what puts the case in the grey zone.
-        suggested = assessment.around.ranking[: min(_SUGGESTIONS, size - 1)] if assessment else []
+        suggested = assessment.ranking[: min(_SUGGESTIONS, size - 1)] if assessment else []
         known = {near.entry.id: near for near in nearest}
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:

@@ -1,10 +1,8 @@
 """Learned serving: phrasings and verdicts predict the curated answer to a new question.
 
-Predict: `kernel` scores entries, and `prediction` turns the scores into an answer.
-Calibrate: `scale` checks the embedder on the FAQ, `curve` tells the learner's errors from the
-judge's, and `evidence` keeps the resulting margin. `estimates` reports the same errors.
-Select: `selection` chooses the cases for the judge, and notes a `forecast` with each.
-`learner` follows the store and offers all of it. docs/learning.md explains the method.
+`kernel` gives each entry a margin, and `reliability` turns that into the chance that the entry is
+wrong, by a `curve` that is fitted to `forecast`s and their verdicts. `prediction` serves by that
+one chance, and `selection` chooses the cases for the judge. `learner` follows the store.
 """
 
 from krites_core.learning.estimates import ErrorEstimates, estimate_errors

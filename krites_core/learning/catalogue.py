@@ -1,4 +1,4 @@
-"""What the learner knows of the static tier: entries, their wordings' vectors, and the scale."""
+"""What the learner knows of the static tier: its entries and their wordings' vectors."""
 
 import math
 from bisect import bisect_right
@@ -11,7 +11,7 @@ import numpy as np
 
 from krites_core.audiences import Viewer, may_see
 from krites_core.learning.forecast import words_of
-from krites_core.learning.scale import Scale, measure
+from krites_core.learning.kernel import sharpness_for
 from krites_core.learning.variants import Variants, variants_by_id
 from krites_core.storage.records import answer_mark, topic, wordings
 from krites_core.stores.base import Store
@@ -21,7 +21,7 @@ SLICE_ENTRIES = 2_000
 
 _MAX_FLOATS = 20_000 * 384
 _WEIGHED_WORDINGS = 64
-_SAMPLED_ENTRIES, _SAMPLED_WORDINGS = 100, 20
+_SAMPLED_ENTRIES = 100
 
 
 class Listing:
@@ -74,14 +74,13 @@ class Catalogue:
     """One thread calls `refresh`, and any may read. It has no lock: a race only repeats a read."""
 
     def __init__(self, store: Store) -> None:
-        self.scale = Scale()
+        self.sharpness: float | None = None
         self._store = store
         self._generation: int | None = None
         self._reading: _Reading | None = None
         self._listings: dict[str, Listing] = {}
         self._variants: dict[str, Variants] = {}
         self._dates: list[float] = []
-        self._measured: list[list[str]] = []
         self._wordings: dict[str, Wordings] = {}
         self._floats = 0
 
@@ -109,9 +108,7 @@ class Catalogue:
         # Wordings that were stored while the embedder was down may have their vectors by now.
         self._wordings = {at: read for at, read in self._wordings.copy().items() if read.whole}
         sample = [self.wordings(self.listing(entry)) for entry in _sample(entries)]
-        if (texts := [read.texts for read in sample]) != self._measured:
-            self.scale = measure([at.vectors[:_SAMPLED_WORDINGS] for at in sample if at.texts])
-            self._measured = texts
+        self.sharpness = sharpness_for([read.vectors for read in sample if read.texts])
         self._generation = reading.generation
         return self._generation
 

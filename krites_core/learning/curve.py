@@ -1,17 +1,18 @@
-"""Tells the learner's errors from the judge's, given trials.
+"""Turns a margin into the chance that its entry is wrong, from trials.
 
-A prediction's chance of being wrong falls along a logistic curve as its margin grows. A judge also
-turns down some share of right answers, whatever their margin. So disagreement falls to a floor,
-and that floor is the judge's error. Its choices of another entry have no floor, nor do people's
-verdicts. Where a person and a judge decided the same case, they measure the floor directly.
+The log odds of a wrong entry fall as the margin grows. Trials bend that line at three margins, so
+what is seen at one says little about the others. A judge also turns down some share of right
+answers, whatever their margin, so its rejections fall to a floor that is its own error. Its choices
+of another entry have no floor, nor do people's verdicts.
 
 All candidate curves and floors are weighed at once, on a grid. Unlike an optimiser this cannot fail
 to converge, gives the same result everywhere, and shows how much is still uncertain.
 """
 
 import functools
+import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,89 +21,92 @@ from krites_core.learning.forecast import Result, Trial
 
 Floats = NDArray[np.float64]
 
-JUDGE_ERRORS = np.array([0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.13, 0.16, 0.2, 0.25])
+JUDGE_ERRORS = np.array([0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3])
 """The floors considered. Any more disagreement is put down to the learner."""
+MARGINS = np.arange(0.0125, 1.1, 0.025)
+"""The middle of each bin."""
 
-_STEP, _BINS = 0.025, 44
-_MIDPOINTS = np.arange(-0.3, 1.55, 0.05)
-_SLOPES = np.array([3, 4, 5.2, 6.5, 8, 10, 13, 18])
-# The shares considered of the learner's errors where another entry is right, and not none.
-_REPLACED = np.array([0.05, 0.25, 0.5])
-_CONFIDENCE = 0.8
+# The usual log odds at three margins, and how far one FAQ's may lie from them.
+_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.7, -2.9, -4.9)
+_SPREAD, _CORRELATION = 0.9, 0.6
+# The shares considered of wrong predictions where another entry is right, and not none.
+_REPLACED = np.array([0.1, 0.4])
 # Anyone picks the wrong entry now and then. Without this, one such verdict would bend the curve.
-_SLIPS = 0.003
+_SLIPS = 0.002
 # A good average must not excuse the least certain hits: none may pass this many times the limit.
 _WORST = 5
-# Questions assumed at each margin, so that the margins not seen yet count for something.
-_ASSUMED_TRAFFIC = 0.2
-# How far above its own margin a rejection casts doubt. Further up, the curve is only a guess, and
-# a run of questions that the FAQ cannot answer would stop all serving.
-_REACH = 0.15
-# A margin is enough only if this many predictions were right at it or under it. Further down, the
-# curve is a guess again, and a lone approval may be the judge's error.
-_VOUCHERS = 3
+# Far from any trial a bent curve is a guess, so the usual one decides: further than this above the
+# highest rejection, and under the margin that this many approvals have reached.
+_REACH, _VOUCHERS = 0.15, 3
 
 
 def bin_of(margin: float) -> int:
-    return min(max(int(margin / _STEP), 0), _BINS - 1)
+    return min(max(int(margin / (2 * MARGINS[0])), 0), len(MARGINS) - 1)
 
 
 @functools.cache
-def curves() -> Floats:
-    """The chance of a wrong prediction, by curve and margin bin."""
-    margins = _STEP * (np.arange(_BINS) + 0.5)
-    exponents = _SLOPES[:, None, None] * (margins - _MIDPOINTS[:, None])
-    chances: Floats = np.clip(1 / (1 + np.exp(exponents)), 1e-6, 1 - 1e-6)
-    return chances.reshape(-1, _BINS)
-
-
-@functools.cache
-def _log_chances() -> list[NDArray[np.float32]]:
-    """The log chance of each `Result`, by share replaced, curve, floor and bin."""
-    wrong = curves()[:, None]
+def _grid() -> tuple[Floats, Floats, list[NDArray[np.float32]]]:
+    """The curves by bin, their log priors, and the log chance of each `Result` under them."""
+    bends = np.array(list(itertools.product(np.arange(-3, 4.1, 0.5), repeat=len(_KNOTS))))
+    apart = np.abs(np.subtract.outer(*[np.arange(len(_KNOTS))] * 2))
+    precision = np.linalg.inv(_SPREAD**2 * _CORRELATION**apart)
+    priors = -np.einsum("ci,ij,cj->c", bends, precision, bends) / 2
+    kept = (priors > -12) & (np.diff(bends + _USUAL) <= 0).all(axis=1)
+    shares = np.array([np.interp(MARGINS, _KNOTS, knot) for knot in np.eye(len(_KNOTS))])
+    usual = np.polyval(np.polyfit(_KNOTS, _USUAL, 2), MARGINS)
+    curves = 1 / (1 + np.exp(-usual - np.einsum("ck,kb->cb", bends[kept], shares)))
+    wrong = curves[:, None]
     against = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
     replaced = wrong * _REPLACED[:, None, None, None]
     results = 1 - against, against - replaced, replaced + _SLIPS, 1 - wrong, wrong
-    return [np.log(chances, dtype=np.float32) for chances in results]
+    return curves, priors[kept], [np.log(chances, dtype=np.float32) for chances in results]
 
 
-class Fit:
-    """What trials with a positive margin show. `belief` is a probability by curve and floor."""
+class Curve:
+    """What trials with a positive margin show.
 
-    def __init__(self, trials: Collection[Trial]) -> None:
-        counts, traffic = [0] * (len(Result) * _BINS), [_ASSUMED_TRAFFIC] * _BINS
-        erred = sound = 0
-        for margin, result, weight, judge_erred in trials:
+    belief: a probability by candidate, which is a row of `candidates`, and by floor.
+    wrong: the chance of a wrong entry, by bin.
+    """
+
+    def __init__(self, trials: Iterable[Trial]) -> None:
+        self.candidates, priors, log_chances = _grid()
+        counts = [0] * (len(Result) * len(MARGINS))
+        traffic, erred, sound = [0.0] * len(MARGINS), 0, 0
+        doubted, right = 0.0, []
+        for trial in trials:
+            margin, result, weight, judge_erred = trial
+            if trial.against:
+                doubted = max(doubted, margin)
+            else:
+                right.append(margin)
             at = bin_of(margin)
-            counts[result * _BINS + at] += 1
+            counts[result * len(MARGINS) + at] += 1
             traffic[at] += weight
             if judge_erred is not None:
                 erred, sound = erred + judge_erred, sound + (not judge_erred)
         checked = erred * np.log(JUDGE_ERRORS) + sound * np.log1p(-JUDGE_ERRORS)
-        by_result = np.array(counts, np.float32).reshape(len(Result), _BINS)
-        logs = sum(map(np.vecdot, _log_chances(), by_result), checked)
+        by_result = np.array(counts, np.float32).reshape(len(Result), -1)
+        logs = sum(map(np.vecdot, log_chances, by_result), priors[:, None] + checked)
         belief = np.exp(logs - logs.max()).sum(axis=0)
         self.belief: Floats = belief / belief.sum()
         self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
+        wrong = np.vecdot(self.candidates.T, self.belief.sum(axis=1))
+        self._usual = np.vecdot(self.candidates.T, np.exp(priors)) / np.exp(priors).sum()
+        np.minimum(wrong, self._usual, out=wrong, where=doubted + _REACH < MARGINS)
+        self.wrong: list[float] = wrong.tolist()
         self._traffic = np.array(traffic)
-        self._doubted = max((at.margin + _REACH for at in trials if at.against), default=0.0)
-        right = sorted(at.margin for at in trials if not at.against)
-        self._vouched = right[_VOUCHERS - 1] if len(right) >= _VOUCHERS else math.inf
+        self._vouched = sorted(right)[_VOUCHERS - 1] if len(right) >= _VOUCHERS else math.inf
 
-    def disagreement(self) -> list[float]:
-        """The chance that the judge disagrees, by margin bin."""
-        wrong = np.vecdot(curves().T, self.belief.sum(axis=1))
-        chances: list[float] = (wrong + (1 - wrong) * self.judge_error).tolist()
-        return chances
+    def limit(self, max_error: float) -> float:
+        """The highest chance of being wrong that a hit may have, for all to average `max_error`."""
 
-    def margins(self, max_error: float) -> tuple[float, float]:
-        """Below the first, hits are shown to break `max_error`. From the second, to keep it."""
-        from_the_top = (curves() * self._traffic)[:, ::-1].cumsum(axis=1)
-        averages = (from_the_top / self._traffic[::-1].cumsum())[:, ::-1]
-        keeps = (averages <= max_error) & (curves() <= _WORST * max_error)
-        chances = np.vecdot(keeps.T, self.belief.sum(axis=1))
+        def keeps(wrong: Floats, seen: Floats) -> NDArray[np.bool_]:
+            # A little traffic at every margin, so that those not seen yet count for something.
+            traffic = (seen + 0.2)[::-1]
+            averages = ((wrong[::-1] * traffic).cumsum() / traffic.cumsum())[::-1]
+            return np.asarray((averages <= max_error) & (wrong <= _WORST * max_error))
 
-        def first(chance: float) -> float:
-            return _STEP * int((chances >= chance).argmax()) if chances[-1] >= chance else math.inf
-
-        return min(first(1 - _CONFIDENCE), self._doubted), max(first(_CONFIDENCE), self._vouched)
+        wrong = np.array(self.wrong)
+        reached = keeps(self._usual, np.zeros(len(MARGINS))) | (self._vouched <= MARGINS)
+        return float(wrong[keeps(wrong, self._traffic) & reached].max(initial=0))

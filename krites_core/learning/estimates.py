@@ -3,125 +3,136 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from krites_core.learning.curve import JUDGE_ERRORS, Fit, bin_of, curves
+from krites_core.learning.curve import JUDGE_ERRORS, MARGINS, Curve, bin_of
 from krites_core.learning.forecast import Forecast, Result, Trial
-from krites_core.policy import Policy
-from krites_core.storage.records import StoredVerdict
+from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.stores.base import Store
-from krites_core.types import Estimate, Origin
+from krites_core.types import Estimate
 
 _VERDICTS = 2_000
-_ENOUGH_CHECKS = 10
+_ENOUGH_CHECKS = 30
+_WIDEST = 0.1
 _Z = 1.96
-_ORIGINS: tuple[Origin, ...] = ("curated", "promoted", "learned")
 
 
 @dataclass(frozen=True, slots=True)
 class ErrorEstimates:
-    """Each is None, or absent, until something has been checked.
+    """An estimate is None, or absent, until its interval means something.
 
     wrong: the share of curated answers, of all origins, that did not answer the question.
     by_origin: the same for each origin.
-    judge: the share of the judge's verdicts that people overruled. Until they have checked ten, the
-        share of right answers that it seems to turn down.
+    judge: the share of the judge's verdicts that people overruled. Until they have checked enough,
+        the share of right answers that it seems to turn down.
+    reviewed, reviewed_wrong: the served answers that people decided, and those that they ruled out.
     """
 
-    wrong: Estimate | None = None
-    by_origin: Mapping[str, Estimate] = field(default_factory=dict)
-    judge: Estimate | None = None
+    wrong: Estimate | None
+    by_origin: Mapping[str, Estimate]
+    judge: Estimate | None
+    reviewed: int
+    reviewed_wrong: int
 
 
 class _Findings(NamedTuple):
     """What the newest verdicts show. `state` changes when they do."""
 
     state: object
-    audits: Mapping[Origin, Sequence[Trial]]
-    fit: Fit
+    audits: Mapping[str, Sequence[Trial]]
+    curve: Curve
     judge: Estimate | None
+    ruled_out: Sequence[bool]
 
 
 _latest: WeakKeyDictionary[Store, _Findings] = WeakKeyDictionary()
 
 
-def estimate_errors(store: Store, policy: Policy, hits: Mapping[str, int]) -> ErrorEstimates:
+def estimate_errors(store: Store, hits: Mapping[str, int]) -> ErrorEstimates:
     """Estimate from the newest verdicts. `hits` says how much each origin counts in the total."""
     state = store.erasures(), [(at, v.decided_at) for at, v in store.verdicts_before(None, 1)]
     found = _latest.get(store)
     if found is None or found.state != state:
-        newest = store.verdicts_before(None, min(_VERDICTS, policy.verdict_capacity))
+        newest = store.verdicts_before(None, _VERDICTS)
         found = _latest[store] = _findings(state, [verdict for _, verdict in newest])
-    by_origin: dict[str, Estimate] = {
-        origin: _wrong(own, found.fit) for origin, own in found.audits.items()
-    }
-    return ErrorEstimates(_overall(found.audits, hits, found.fit), by_origin, found.judge)
+    by_origin, pooled = {}, []
+    for origin, own in found.audits.items():
+        if estimate := _if_telling(_wrong(own, found.curve)):
+            by_origin[origin] = estimate
+        # Each origin's audits count as much as its hits do, or as they were sampled if it has none.
+        total = sum(audit.weight for audit in own)
+        pooled += [
+            at._replace(weight=at.weight * (hits.get(origin) or total) / total) for at in own
+        ]
+    wrong = _wrong(pooled, found.curve) if pooled else None
+    # People also look at answers that were no spot check. What they found there is the least.
+    served = sum(count for origin, count in hits.items() if origin != "generated")
+    if wrong and (least := sum(found.ruled_out) / max(served, len(found.ruled_out), 1)):
+        share, low, high = (max(at, least) for at in (wrong.share, wrong.low, wrong.high))
+        wrong = Estimate(share, low, high, wrong.checked)
+    reviewed = len(found.ruled_out), sum(found.ruled_out)
+    return ErrorEstimates(_if_telling(wrong), by_origin, _if_telling(found.judge), *reviewed)
+
+
+def _if_telling(estimate: Estimate | None) -> Estimate | None:
+    """The estimate, if its interval is ten points wide at most, or no wider than the share."""
+    if estimate is None or estimate.checked < _ENOUGH_CHECKS:
+        return None
+    return estimate if estimate.high - estimate.low <= max(_WIDEST, estimate.share) else None
 
 
 def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
-    trials, overruled = [], []
+    trials, overruled, ruled_out = [], [], []
     audits: dict[str, list[Trial]] = defaultdict(list)
     for verdict in verdicts:
         if verdict.overrules:
             overruled.append(verdict.overrules.match != verdict.match)
+        if verdict.judge == PERSON and verdict.audits:
+            ruled_out.append(verdict.match != verdict.audits)
         forecast = Forecast.decode(verdict.forecast)
         if forecast and (trial := Trial.of(forecast, verdict)):
             if forecast.margin > 0 and not forecast.held:
                 trials.append(trial)
-            audits[forecast.origin].append(trial)
-    fit = Fit(trials)
-    checked = {origin: audits[origin] for origin in _ORIGINS if audits[origin]}
-    return _Findings(state, checked, fit, _judge(trials, overruled, fit))
+            if forecast.origin:
+                audits[forecast.origin].append(trial)
+    curve = Curve(trials)
+    return _Findings(state, audits, curve, _judge(trials, overruled, curve), ruled_out)
 
 
-def _overall(
-    checked: Mapping[Origin, Sequence[Trial]], hits: Mapping[str, int], fit: Fit
-) -> Estimate | None:
-    """Each origin's audits count as much as its hits do, or as they were sampled if it has none."""
-    pooled = []
-    for origin, own in checked.items():
-        total = sum(audit.weight for audit in own)
-        factor = (hits.get(origin) or total) / total
-        pooled += [audit._replace(weight=audit.weight * factor) for audit in own]
-    return _wrong(pooled, fit) if pooled else None
-
-
-def _wrong(audits: Sequence[Trial], fit: Fit) -> Estimate:
+def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
     """A judge's rejection counts by the chance that it is right, and any other verdict in full."""
-    weights = np.array([audit.weight for audit in audits])
+    weights = np.array([audit.weight for audit in audits], float)
     weights /= weights.sum()
     certain = 0.0
-    rejected = np.zeros(curves().shape[1])
+    rejected = np.zeros(len(MARGINS))
     for trial, weight in zip(audits, weights.tolist(), strict=True):
         if trial.result == Result.DISAGREED:
             rejected[bin_of(trial.margin)] += weight
         elif trial.against:
             certain += weight
-    wrong = curves()[:, None]
+    wrong = curve.candidates[:, None]
     shares = certain + np.vecdot(wrong / (wrong + (1 - wrong) * JUDGE_ERRORS[:, None]), rejected)
-    share = float((shares * fit.belief).sum())
+    share = float((shares * curve.belief).sum())
     low, high = _wilson(share, 1 / float((weights**2).sum()))
     # Two independent doubts: which hits were audited, and which rejections were the judge's errors.
-    doubt = _Z * math.sqrt(float(((shares - share) ** 2 * fit.belief).sum()))
+    doubt = _Z * math.sqrt(float(((shares - share) ** 2 * curve.belief).sum()))
     low, high = share - math.hypot(share - low, doubt), share + math.hypot(high - share, doubt)
     return Estimate(min(share, 1.0), max(low, 0.0), min(high, 1.0), len(audits))
 
 
-def _judge(trials: Sequence[Trial], overruled: Sequence[bool], fit: Fit) -> Estimate | None:
-    judged = sum(trial.result not in (Result.RIGHT, Result.WRONG) for trial in trials)
-    if len(overruled) >= _ENOUGH_CHECKS or (overruled and judged < _ENOUGH_CHECKS):
+def _judge(trials: Sequence[Trial], overruled: Sequence[bool], curve: Curve) -> Estimate:
+    if len(overruled) >= _ENOUGH_CHECKS:
         share = sum(overruled) / len(overruled)
         return Estimate(share, *_wilson(share, len(overruled)), len(overruled))
-    if judged < _ENOUGH_CHECKS:
-        return None
-    low, high = fit.belief.sum(axis=0).cumsum().searchsorted([0.025, 0.975]).tolist()
+    judged = sum(trial.result not in (Result.RIGHT, Result.WRONG) for trial in trials)
+    low, high = curve.belief.sum(axis=0).cumsum().searchsorted([0.025, 0.975]).tolist()
     # A point of the grid stands for all rates up to halfway to the next.
     edges = [0.0, *((JUDGE_ERRORS[1:] + JUDGE_ERRORS[:-1]) / 2).tolist(), 0.5]
-    share = fit.judge_error
+    share = curve.judge_error
     return Estimate(share, min(edges[low], share), max(edges[high + 1], share), judged)
 
 

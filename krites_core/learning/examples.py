@@ -7,12 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from krites_core.language.sentences import opening
 from krites_core.learning.forecast import Forecast
+from krites_core.learning.prompts import outline_of
+from krites_core.search.indexes.sketches import Sketches
 from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.types import Vector
 
 _MAX_QUESTION_CHARS = 300
 _ODDS_PER_MARGIN = 7.0
+# From here on, sketches find the few rows that are worth a cosine.
+_EXACT_UP_TO = 2_048
 
 
 class Example(NamedTuple):
@@ -21,9 +26,10 @@ class Example(NamedTuple):
     question: "" if it is long.
     marks: those of the entry approved, or of the entries turned down.
     surprise: the odds that the forecast gave against this verdict.
+    opening: for a rejection under a system prompt or tools, their `opening`. It may be about them
+        and not the question, so it counts only where that sentence is.
     """
 
-    position: int
     key: str
     tenant: str
     question: str
@@ -33,15 +39,10 @@ class Example(NamedTuple):
     stands_alone: bool
     surprise: float
     decided_at: float
+    opening: str
 
 
-def teaches(verdict: StoredVerdict) -> bool:
-    """Under a system prompt, a rejection may be about the prompt rather than the question."""
-    asked = verdict.asked
-    return asked.vector is not None and (verdict.match is not None or not asked.instructions)
-
-
-def example_of(position: int, verdict: StoredVerdict, forecast: Forecast | None) -> Example:
+def example_of(verdict: StoredVerdict, forecast: Forecast | None) -> Example:
     asked, match = verdict.asked, verdict.match
     marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
     surprise = 0.0
@@ -51,7 +52,6 @@ def example_of(position: int, verdict: StoredVerdict, forecast: Forecast | None)
         if against > 0:
             surprise = math.exp(_ODDS_PER_MARGIN * min(against, 2))
     return Example(
-        position,
         asked.key,
         sys.intern(asked.tenant),
         asked.question if match and len(asked.question) <= _MAX_QUESTION_CHARS else "",
@@ -61,6 +61,7 @@ def example_of(position: int, verdict: StoredVerdict, forecast: Forecast | None)
         verdict.stands_alone,
         surprise,
         verdict.decided_at,
+        opening(outline_of(verdict)) if asked.instructions and not match else "",
     )
 
 
@@ -73,6 +74,7 @@ class Examples:
 
     def __init__(self) -> None:
         self._vectors: Vector = np.empty((0, 0), np.float32)
+        self._sketches: Sketches | None = None
         self._examples: list[Example | None] = []
         self._rows: dict[str, int] = {}
 
@@ -87,7 +89,14 @@ class Examples:
             if start:
                 grown[:start] = self._vectors[:start]
             self._vectors = grown
+            self._sketches = self._sketches and self._sketches.resized(len(grown))
         self._vectors[start:end] = vectors
+        if self._sketches:
+            self._sketches.put(start, vectors)
+        elif end > _EXACT_UP_TO:
+            sketches = Sketches(len(self._vectors))
+            sketches.put(0, self._vectors[:end])
+            self._sketches = sketches
         self._rows.update((example.key, row) for row, example in enumerate(examples, start))
         self._examples.extend(examples)
 
@@ -104,10 +113,13 @@ class Examples:
         return trimmed
 
     def nearest(self, vector: Vector, count: int) -> tuple[list[Example | None], Vector]:
-        """Up to `count` examples or gaps, in any order, and their vectors."""
+        """Examples or gaps that include the `count` nearest, in any order, and their vectors."""
         size = len(self)
-        vectors = self._vectors[:size]
+        vectors, sketches = self._vectors[:size], self._sketches
         if size <= count:
             return self._examples[:size], vectors
-        rows = np.vecdot(vectors, vector).argpartition(size - count)[size - count :]
+        if sketches:
+            rows = sketches.candidates(size, vector, -1.0, 2 * count)
+        else:
+            rows = np.vecdot(vectors, vector).argpartition(size - count)[size - count :]
         return [self._examples[row] for row in rows.tolist()], vectors.take(rows, axis=0)

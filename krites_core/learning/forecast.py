@@ -26,7 +26,7 @@ class Forecast(NamedTuple):
     expected: the chance that the judge would disagree.
     chance: how likely the case was to be selected.
     origin: how the entry was served, or "" for a miss.
-    held: recent rejections had put the entry, or one of `words`, on hold.
+    held: recent rejections of the entry, or of one of `words`, were enough to withhold it.
     words: those of the question that none of the entry's wordings has.
     """
 
@@ -85,9 +85,8 @@ class Trial(NamedTuple):
 
     @classmethod
     def of(cls, forecast: Forecast, verdict: StoredVerdict) -> "Trial | None":
-        """None if the verdict says nothing of that entry, or may be about a system prompt."""
-        unseen = verdict.match is None and forecast.entry not in verdict.marks
-        if unseen or verdict.asked.instructions:
+        """None if the verdict says nothing of that entry."""
+        if verdict.match is None and forecast.entry not in verdict.marks:
             return None
         agreed, erred = verdict.match == forecast.entry, None
         if verdict.judge != PERSON:

@@ -8,7 +8,6 @@ from collections.abc import Hashable, Sequence
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from krites_core.types import Vector
 
@@ -17,20 +16,30 @@ NEAREST_ENTRIES = 5
 NEAREST_EXAMPLES = 32
 RIDGE = 0.1
 """How loosely the fit follows an example whose label is certain."""
+SHARPNESS, _USUAL_SPREAD = 3.0, 0.75
 
 Label = TypeVar("Label", bound=Hashable)
 
 
-def nearest(cosines: Vector) -> NDArray[np.intp]:
-    """The places of the examples that a fit uses, nearest first."""
-    return (-cosines).argsort(kind="stable")[:NEAREST_EXAMPLES]
+def sharpness_for(entries: Sequence[Vector]) -> float | None:
+    """The kernel's sharpness for entries with these wordings, or None for fewer than two.
+
+    Some embedders put every cosine above 0.7, so distances count relative to their spread: the mean
+    cosine distance between the wordings of two different entries.
+    """
+    if len(entries) < 2:
+        return None
+    centres = np.array([rows.mean(axis=0) for rows in entries], float)
+    between = (centres.sum(axis=0) ** 2).sum() - (centres**2).sum()
+    spread = float(1 - between / (len(entries) * (len(entries) - 1)))
+    return SHARPNESS * _USUAL_SPREAD / min(max(spread, 0.01), _USUAL_SPREAD)
 
 
 class Kernel:
     """The examples around one question. `cosines` are theirs to it, and `ridges` their doubts."""
 
     def __init__(
-        self, examples: Vector, cosines: Vector, ridges: Sequence[float] | float, sharpness: float
+        self, examples: Vector, cosines: Vector, ridges: Sequence[float], sharpness: float
     ) -> None:
         # Dot products one by one: a matrix product of this size would wake the BLAS threads.
         self._among = np.exp(sharpness * (np.vecdot(examples[:, None], examples) - 1))

@@ -1,36 +1,29 @@
 """All that has been learned from the verdicts up to some position, within one memory limit."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
 
-from krites_core.learning.evidence import Evidence
-from krites_core.learning.examples import Examples, example_of, teaches
+from krites_core.learning.examples import Examples, example_of
 from krites_core.learning.forecast import Forecast, Trial
+from krites_core.learning.reliability import Reliability
 from krites_core.policy import Policy
-from krites_core.storage.records import Asked, StoredVerdict
+from krites_core.storage.records import StoredVerdict
 
-MAX_PER_POOL = 10_000
-"""Every lookup searches all of a pool's examples."""
-
+_MAX_PER_POOL = 10_000
 _MAX_FLOATS = 50_000 * 384
 _TRIMMED_SHARE = 0.9
-
-_Lesson = tuple[int, StoredVerdict, Forecast | None]
 
 
 @dataclass(slots=True)
 class Pool:
     """What one tenant's verdicts have taught, or everyone's under `share_verdicts`."""
 
+    reliability: Reliability
     examples: Examples = field(default_factory=Examples)
-    evidence: Evidence = field(default_factory=Evidence)
-
-
-EMPTY_POOL = Pool()
 
 
 class Knowledge:
@@ -45,35 +38,24 @@ class Knowledge:
         self.erasures, self.position, self.whole = erasures, position, position == 0
         self.generation: int | None = None
         self._policy = policy
+        self.empty = self._new_pool()
         self._pools: dict[str, Pool] = {}
         self._size, self._room = 0, policy.verdict_capacity
 
     def pool(self, tenant: str) -> Pool:
-        return self._pools.get(self._name(tenant), EMPTY_POOL)
+        return self._pools.get(self._name(tenant), self.empty)
 
-    def learn(
-        self,
-        rows: Sequence[tuple[int, StoredVerdict]],
-        foresee: Callable[[Asked], Forecast | None],
-        foresee_from: int,
-    ) -> None:
-        """Take in verdicts, in the order written.
-
-        Those from position `foresee_from` that came without a forecast get one from `foresee`.
-        """
-        waiting: list[_Lesson] = []
-        for position, verdict in rows:
+    def learn(self, rows: Sequence[tuple[int, StoredVerdict]]) -> None:
+        """Take in verdicts, in the order written."""
+        by_pool: dict[str, dict[str, StoredVerdict]] = defaultdict(dict)
+        for _, verdict in rows:
             pool, key = self.pool(verdict.asked.tenant), verdict.asked.key
             pool.examples.remove(key)
-            pool.evidence.discard(key)
-            if not teaches(verdict):
-                continue
-            forecast = Forecast.decode(verdict.forecast)
-            if forecast is None and position >= foresee_from:
-                self._add(waiting)
-                waiting, forecast = [], foresee(verdict.asked)
-            waiting.append((position, verdict, forecast))
-        self._add(waiting)
+            pool.reliability.discard(key)
+            if verdict.asked.vector is not None:
+                by_pool[self._name(verdict.asked.tenant)][key] = verdict
+        for name, own in by_pool.items():
+            self._add(name, list(own.values()))
         self.position = rows[-1][0]
         if self._size > self._room:
             self._make_room()
@@ -81,22 +63,22 @@ class Knowledge:
     def _name(self, tenant: str) -> str:
         return "" if self._policy.share_verdicts else tenant
 
-    def _add(self, lessons: Sequence[_Lesson]) -> None:
-        by_pool = defaultdict(list)
-        for lesson in lessons:
-            by_pool[self._name(lesson[1].asked.tenant)].append(lesson)
-        for name, own in by_pool.items():
-            pool = self._pools.get(name) or self._pools.setdefault(name, Pool())
-            for position, verdict, forecast in own:
-                if forecast and (trial := Trial.of(forecast, verdict)):
-                    pool.evidence.record(verdict.asked.key, position, forecast, trial)
-            pool.evidence.fit(self._policy.max_error or 0.0)
-            vectors = np.array([verdict.asked.vector for _, verdict, _ in own], np.float32)
-            pool.examples.add([example_of(*lesson) for lesson in own], vectors)
-            self._size += len(own)
-            self._room = min(self._room, _MAX_FLOATS // vectors.shape[1])
-            if len(pool.examples) > MAX_PER_POOL:
-                self._trim(name, int(MAX_PER_POOL * _TRIMMED_SHARE))
+    def _new_pool(self) -> Pool:
+        return Pool(Reliability(self._policy.max_error or 0.0))
+
+    def _add(self, name: str, verdicts: Sequence[StoredVerdict]) -> None:
+        pool = self._pools.get(name) or self._pools.setdefault(name, self._new_pool())
+        forecasts = [Forecast.decode(verdict.forecast) for verdict in verdicts]
+        for verdict, forecast in zip(verdicts, forecasts, strict=True):
+            if forecast and (trial := Trial.of(forecast, verdict)):
+                pool.reliability.record(verdict.asked.key, forecast, trial)
+        pool.reliability.fit()
+        vectors = np.array([verdict.asked.vector for verdict in verdicts], np.float32)
+        pool.examples.add(list(map(example_of, verdicts, forecasts)), vectors)
+        self._size += len(verdicts)
+        self._room = min(self._room, _MAX_FLOATS // vectors.shape[1])
+        if len(pool.examples) > _MAX_PER_POOL:
+            self._trim(name, int(_MAX_PER_POOL * _TRIMMED_SHARE))
 
     def _make_room(self) -> None:
         """Trim the largest pools to one size, so that a busy tenant pushes out no quiet one."""
@@ -115,5 +97,5 @@ class Knowledge:
             del self._pools[name]
             return
         pool.examples = pool.examples.trimmed(size)
-        pool.evidence.keep_newest(size)
+        pool.reliability.keep_newest(size)
         self._size += len(pool.examples)

@@ -10,6 +10,7 @@ is done.
 import math
 import threading
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 from cachetools import LRUCache
 
@@ -17,11 +18,9 @@ from krites_core.audiences import Viewer
 from krites_core.forks import ForkAware
 from krites_core.learning.catalogue import Catalogue
 from krites_core.learning.examples import Example
-from krites_core.learning.forecast import Forecast
 from krites_core.learning.kernel import NEAREST_ENTRIES, NEAREST_EXAMPLES
-from krites_core.learning.knowledge import EMPTY_POOL, Knowledge
-from krites_core.learning.neighbourhood import Neighbourhood
-from krites_core.learning.prediction import Assessment, Prediction, predict
+from krites_core.learning.knowledge import Knowledge
+from krites_core.learning.prediction import Assessment, Prediction
 from krites_core.learning.selection import Selection, select
 from krites_core.policy import Policy
 from krites_core.storage.records import Asked, Neighbour
@@ -32,7 +31,6 @@ SLICE_VERDICTS = 10_000
 """The most that one `catch_up` reads for each purpose."""
 
 _PAGE = 500
-_FORESEEN_VERDICTS = 500
 _REMEMBERED_QUESTIONS = 20_000
 
 
@@ -59,7 +57,6 @@ class Learner(ForkAware):
             self._catalogue = Catalogue(self._store)
             self._known: Knowledge | None = None
             self._next: Knowledge | None = None
-            self._foresee_from = 0
 
     def after_fork_in_child(self) -> None:
         self._seen: LRUCache[int, bool] = LRUCache(_REMEMBERED_QUESTIONS)
@@ -69,20 +66,29 @@ class Learner(ForkAware):
             self.start_over()
 
     def predict(
-        self, asked: Asked, neighbours: Sequence[Neighbour], generation: int, now: float
+        self,
+        asked: Asked,
+        neighbours: Sequence[Neighbour],
+        generation: int,
+        now: float,
+        instructions: str = "",
     ) -> Prediction:
-        """Predict from the nearest entries that the request may see. It changes nothing."""
+        """Predict from the nearest entries that the request may see. It changes nothing.
+
+        `instructions` are the request's system prompt and tools, even where they suit.
+        """
         known = self._known
         if known is None or asked.vector is None or not neighbours:
             near = not neighbours or neighbours[0].similarity >= self._grey_floor
             return Prediction(promising=near, in_reach=near)
         if len(neighbours) == self._policy.shortlist < NEAREST_ENTRIES:
             neighbours = self._neighbours(asked, now)
-        prediction = self._predict(known, asked, neighbours, now, checked=False)
+        assess = partial(self._assess, known, asked, instructions, neighbours, now)
+        prediction = assess().predict(self._grey_floor)
         if not prediction.entry or generation == known.generation:
             return prediction
         if self._store.erasures() != known.erasures:
-            prediction = self._predict(known, asked, neighbours, now, checked=True)
+            prediction = assess(checked=True).predict(self._grey_floor)
         entry = prediction.entry
         is_fresh = entry is None or any(near.entry.id == entry.id for near in neighbours)
         if entry and not is_fresh and self._store.curated([entry.id]).get(entry.id) != entry:
@@ -114,7 +120,11 @@ class Learner(ForkAware):
 
     def assess(self, asked: Asked, now: float) -> Assessment | None:
         """The evidence around a case that is about to be decided, if there is any."""
-        return self._assess_offline(self._known, asked, now)
+        known = self._known
+        neighbours = self._neighbours(asked, now) if known else []
+        if not (known and neighbours):
+            return None
+        return self._assess(known, asked, asked.instructions, neighbours, now)
 
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""
@@ -128,37 +138,25 @@ class Learner(ForkAware):
                 and not (known.whole and known.erasures == erasures)
             ):
                 self._next = Knowledge(self._policy, erasures)
-                self._foresee_the_newest()
-            if self._next and self._read(self._next, now):
+            if self._next and self._read(self._next):
                 self._known, self._next = self._next, None
             else:
-                self._read(known, now)
+                self._read(known)
                 self._known = known
             if self._known.erasures == erasures:
                 self._known.generation = generation
 
     def _newest(self, erasures: int) -> Knowledge:
         """Empty knowledge, placed so that one slice brings it up to date."""
-        self._foresee_the_newest()
         skipped = self._store.verdicts_before(None, 1, SLICE_VERDICTS)
         return Knowledge(self._policy, erasures, skipped[0][0] if skipped else 0)
 
-    def _foresee_the_newest(self) -> None:
-        """Few verdicts come without a forecast, but all of an older release's do."""
-        newest = self._store.verdicts_before(None, 1)
-        self._foresee_from = newest[0][0] - _FORESEEN_VERDICTS if newest else 0
-
-    def _read(self, known: Knowledge, now: float) -> bool:
+    def _read(self, known: Knowledge) -> bool:
         """Teach it the next slice of verdicts, and say whether that was the last."""
-
-        def foresee(asked: Asked) -> Forecast | None:
-            assessment = self._assess_offline(known, asked, now)
-            return assessment.forecast(assessment.best) if assessment and assessment.best else None
-
         for _ in range(0, SLICE_VERDICTS, _PAGE):
             rows = self._store.verdicts_after(known.position, _PAGE)
             if rows:
-                known.learn(rows, foresee, self._foresee_from)
+                known.learn(rows)
             if len(rows) < _PAGE:
                 return True
         return False
@@ -169,35 +167,15 @@ class Learner(ForkAware):
         viewer = Viewer(asked.audience, now)
         return self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
 
-    def _predict(
-        self,
-        known: Knowledge,
-        asked: Asked,
-        neighbours: Sequence[Neighbour],
-        now: float,
-        *,
-        checked: bool,
-    ) -> Prediction:
-        assessment = self._assess(known, asked, neighbours, now, checked=checked)
-        needed = assessment.evidence.needed_margin(self._catalogue.scale)
-        return predict(assessment, needed, self._grey_floor)
-
-    def _assess_offline(
-        self, known: Knowledge | None, asked: Asked, now: float
-    ) -> Assessment | None:
-        neighbours = self._neighbours(asked, now) if known else []
-        if not (known and neighbours):
-            return None
-        return self._assess(known, asked, neighbours, now, checked=False)
-
     def _assess(
         self,
         known: Knowledge,
         asked: Asked,
+        instructions: str,
         neighbours: Sequence[Neighbour],
         now: float,
         *,
-        checked: bool,
+        checked: bool = False,
     ) -> Assessment:
         """`checked` leaves out what has been erased from the store but not yet from `known`."""
         assert asked.vector is not None
@@ -207,16 +185,16 @@ class Learner(ForkAware):
         examples = [each if each and each.key != asked.key else None for each in found]
         if checked and any(examples):
             examples = [each if each and self._is_stored(each) else None for each in examples]
-            pool = pool if any(examples) else EMPTY_POOL
-        around = Neighbourhood(
-            asked.vector,
+            pool = pool if any(examples) else known.empty
+        return Assessment(
+            asked,
+            instructions or asked.instructions,
             neighbours[:NEAREST_ENTRIES],
             (examples, vectors),
             Viewer(asked.audience, now),
             self._catalogue,
-            pool.evidence,
+            pool.reliability,
         )
-        return Assessment(asked, around, pool.evidence, neighbours[0].similarity)
 
     def _is_stored(self, example: Example) -> bool:
         verdict = self._store.verdict(example.key)

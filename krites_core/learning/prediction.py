@@ -1,124 +1,263 @@
-"""What the learner makes of one question: the entry to serve, if any, and why."""
+"""What the learner makes of a question: the chance that an entry is wrong, and what to serve."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
-from krites_core.learning.evidence import AUDIT_LEVEL, HOLD_LEVEL, Evidence
+import numpy as np
+
+from krites_core.audiences import Viewer, precedence
+from krites_core.language.sentences import opening, outline
+from krites_core.learning.catalogue import Catalogue, Listing
+from krites_core.learning.curve import bin_of
+from krites_core.learning.examples import Example
 from krites_core.learning.forecast import Forecast, words_of
-from krites_core.learning.kernel import lead
-from krites_core.learning.neighbourhood import ENOUGH_EXAMPLES, Neighbourhood
-from krites_core.storage.records import Asked
-from krites_core.types import Curated
+from krites_core.learning.kernel import NEAREST_EXAMPLES, RIDGE, SHARPNESS, Kernel, lead
+from krites_core.learning.reliability import Reliability
+from krites_core.storage.records import Asked, Neighbour
+from krites_core.text import plain_form
+from krites_core.types import Curated, Vector
 
-# Below this the judge would almost surely find no answer.
-_HOPELESS_MARGIN = -0.15
-_DISPUTED_MARGIN = 0.2
-_CONTRADICTED_MARGIN = -0.5
+# Verdicts withhold a hit by a threshold if they leave its entry less than the first margin. Under
+# the second, an approval is more likely the judge's error than not.
+_OPPOSED_MARGIN, _CONTRADICTED_MARGIN = 0.2, -0.5
+_JUDGE_RIDGE, _MAX_RIDGE = 0.2, 10.0
+_ENOUGH_TRIALS = 10
 _WORDINGS, _WATCHED_WORDS = 8, 24
 
 
 class Assessment:
-    """Judges any entry as an answer to one question, by its neighbourhood and the evidence."""
+    """The wordings and verdicts around one question, and what they say of any entry.
+
+    Each is labelled with a curated id, or with None for "no answer". An approval has the label of
+    the entry that answers its question for this viewer, or None if there is none or it was edited.
+
+    ranking: the entries with any support, likeliest first.
+    nearest_answered: the similarity of the nearest wording or approved question.
+    """
 
     def __init__(
-        self, asked: Asked, around: Neighbourhood, evidence: Evidence, similarity: float
+        self,
+        asked: Asked,
+        instructions: str,
+        neighbours: Sequence[Neighbour],
+        judged: tuple[Sequence[Example | None], Vector],
+        viewer: Viewer,
+        catalogue: Catalogue,
+        reliability: Reliability,
     ) -> None:
-        """`similarity` is that of the nearest wording."""
-        self.around = around
-        answered = (around.cosines[at] for at, label in enumerate(around.labels) if label)
-        self.nearest_answered = max(similarity, float(next(answered, -1.0)))
-        self.best = next(iter(around.ranking), None)
-        self._asked, self.evidence = asked, evidence
-        self._new_words: dict[str, tuple[str, ...]] = {}
+        self._asked, self._instructions, self._viewer = asked, instructions, viewer
+        self._catalogue, self._reliability = catalogue, reliability
+        self._listings = {near.entry.id: catalogue.listing(near.entry) for near in neighbours}
+        self._answering = _outranked(neighbours)
+        self._odds, sharpness = reliability.odds, catalogue.sharpness
+        # With one entry, only verdicts can show what its questions do not look like.
+        is_tested = sharpness or len(reliability) >= _ENOUGH_TRIALS
+        self.limit = self._odds.limit if is_tested else 0.0
+        self._sources: list[Example | str] = []
+        self._labels: list[str | None] = []
+        vectors, self._cosines, ridges = self._gather(neighbours, *judged)
+        self._kernel = Kernel(vectors, self._cosines, ridges, sharpness or SHARPNESS)
+        scores = self._scores = self._kernel.scores(self._labels)
+        self.ranking = sorted((e for e in scores if e and scores[e] > 0), key=lambda e: -scores[e])
+        self.best = self.ranking[0] if self.ranking else self._answer(neighbours[0].entry.id)
+        answered = (self._cosines[at] for at, label in enumerate(self._labels) if label)
+        self.nearest_answered = max(neighbours[0].similarity, float(next(answered, 0.0)))
+        self._margins: dict[str, float] = {}
 
-    def new_words(self, curated_id: str) -> tuple[str, ...]:
+    def _gather(
+        self, neighbours: Sequence[Neighbour], examples: Sequence[Example | None], rows: Vector
+    ) -> tuple[Vector, Vector, list[float]]:
+        """Fill `_sources` and `_labels`, and return their vectors, cosines and ridges."""
+        question = self._asked.vector
+        assert question is not None
+        candidates: list[Example | str | None] = [*examples]
+        owners: list[str | None] = [None] * len(examples)
+        blocks = [rows.reshape(len(examples), len(question))]
+        for near in neighbours:
+            wordings = self._catalogue.wordings(self._listings[near.entry.id])
+            texts, vectors = wordings.around(near.wording)
+            if texts:
+                candidates += texts
+                owners += [self._answer(near.entry.id)] * len(texts)
+                blocks.append(vectors)
+        vectors = np.concatenate(blocks)
+        cosines = np.vecdot(vectors, question)
+        order, ridges, judge_error = [], [], self._odds.judge_error
+        for at in (-cosines).argsort(kind="stable").tolist():
+            source, label, ridge = candidates[at], owners[at], RIDGE
+            if source is None:
+                continue
+            if not isinstance(source, str):
+                if source.opening and source.opening not in self._frames:
+                    continue
+                if (match := source.match) and self._weighed(source, match):
+                    label = self._answer(match)
+                if not source.by_person:
+                    # The likelier it is that the judge erred, the less the fit follows it.
+                    ridge = min(_JUDGE_RIDGE + judge_error * source.surprise, _MAX_RIDGE)
+            order.append(at)
+            ridges.append(ridge)
+            self._sources.append(source)
+            self._labels.append(label)
+            if len(order) == NEAREST_EXAMPLES:
+                break
+        return vectors.take(order, axis=0), cosines.take(order), ridges
+
+    @cached_property
+    def _frames(self) -> frozenset[str]:
+        return frozenset(map(opening, outline(self._instructions).split()))
+
+    def _listing(self, curated_id: str) -> Listing | None:
+        return self._listings.get(curated_id) or self._catalogue.get(curated_id)
+
+    def _answer(self, curated_id: str) -> str | None:
+        """The id of the entry that answers this one's question for the viewer."""
+        if curated_id not in self._answering:
+            listing = self._listing(curated_id)
+            variant = listing and self._catalogue.variant_for(listing.entry, self._viewer)
+            self._answering[curated_id] = variant.id if variant else None
+        return self._answering[curated_id]
+
+    def _weighed(self, example: Example, curated_id: str) -> bool:
+        """Whether the verdict was given on this entry as it is now."""
+        listing = self._listing(curated_id)
+        return listing is not None and not listing.marks.isdisjoint(example.marks)
+
+    def _about(self, curated_id: str) -> list[int]:
+        """The places of the examples that speak for this entry or against it.
+
+        A rejection by a judge that never saw the entry would hold a new or edited one back.
+        """
+        return [
+            at
+            for at, (label, source) in enumerate(zip(self._labels, self._sources, strict=True))
+            if label or (not isinstance(source, str) and self._weighed(source, curated_id))
+        ]
+
+    def _lead(self, curated_id: str, kept: list[int]) -> float:
+        is_all = len(kept) == len(self._labels)
+        return lead(self._scores if is_all else self._kernel.scores(self._labels, kept), curated_id)
+
+    def margin(self, curated_id: str) -> float:
+        """The entry's lead over its best rival, which may be "no answer"."""
+        if curated_id not in self._margins:
+            stands = None in self._scores and self._labels.count(curated_id) > 1
+            kept = self._about(curated_id) if stands else [*range(len(self._labels))]
+            self._margins[curated_id] = self._lead(curated_id, kept)
+        return self._margins[curated_id]
+
+    def _new_words(self, curated_id: str) -> tuple[str, ...]:
         """The question's words that the entry's wordings lack: the first ones and the last."""
-        if curated_id not in self._new_words:
-            listing = self.around.listing(curated_id)
-            known = listing.words if listing else ()
-            words = [at for at in dict.fromkeys(words_of(self._asked.question)) if at not in known]
-            del words[_WATCHED_WORDS // 2 : -_WATCHED_WORDS // 2]
-            self._new_words[curated_id] = tuple(words)
-        return self._new_words[curated_id]
+        listing = self._listing(curated_id)
+        known = listing.words if listing else ()
+        words = [at for at in self._words if at not in known]
+        del words[_WATCHED_WORDS // 2 : -_WATCHED_WORDS // 2]
+        return tuple(words)
 
-    def hold(self, curated_id: str) -> str | None:
-        """Why recent rejections keep this entry from this question, or None."""
-        if self.evidence.entry_alarm(curated_id) >= HOLD_LEVEL:
-            return f"the likeliest entry, {curated_id!r}, is on hold after recent rejections"
-        alarms = self.evidence.word_alarms(self.new_words(curated_id))
-        if alarms and alarms[0][0] >= HOLD_LEVEL:
-            return "questions that are worded like this one have been rejected lately"
-        return None
+    @cached_property
+    def _words(self) -> list[str]:
+        return list(dict.fromkeys(words_of(self._asked.question)))
 
-    def is_suspect(self, curated_id: str) -> bool:
-        """Whether a recent rejection of this entry, or of these words, may be the first of many."""
-        # One word in common with one rejected question is nearly always chance.
-        by_words = sum(at for at, _ in self.evidence.word_alarms(self.new_words(curated_id))[:2])
-        return max(self.evidence.entry_alarm(curated_id), by_words / 1.5) >= AUDIT_LEVEL
+    def doubt(self, curated_id: str) -> float:
+        """The part of `wrong` that comes from recent rejections of this entry, or these words."""
+        return self._reliability.doubt(curated_id, self._new_words(curated_id))
+
+    def wrong(self, curated_id: str) -> float:
+        """The chance that this entry does not answer the question."""
+        usual = self._odds.wrong[bin_of(self.margin(curated_id))]
+        return usual + (1 - usual) * self.doubt(curated_id)
+
+    def _is_held(self, curated_id: str) -> bool:
+        """Whether recent rejections alone would keep the entry from being served."""
+        return self.doubt(curated_id) > max(self.limit, 0.05)
 
     def forecast(self, curated_id: str, chance: float = 1.0, origin: str = "") -> Forecast:
-        margin = self.around.margin(curated_id)
-        numbers = round(margin, 3), round(self.evidence.disagreement(margin), 3), chance
-        held = self.hold(curated_id) is not None
-        return Forecast(curated_id, *numbers, origin, held, self.new_words(curated_id))
+        margin, odds = self.margin(curated_id), self._odds
+        right = (1 - odds.wrong[bin_of(margin)]) * (1 - odds.judge_error)
+        numbers = round(margin, 3), round(1 - right, 3), chance
+        held, words = self._is_held(curated_id), self._new_words(curated_id)
+        return Forecast(curated_id, *numbers, origin, held, words)
 
     def opposes(self, curated_id: str) -> bool:
-        around = self.around
-        label = around.answering(curated_id) or curated_id
-        if self.hold(label):
+        """Whether verdicts speak against a hit on this entry that rests on similarity alone."""
+        label = self._answer(curated_id) or curated_id
+        about = self._about(label)
+        first = self._sources[about[0]] if about and self._labels[about[0]] == label else None
+        if isinstance(first, str) and plain_form(first) == plain_form(self._asked.question):
+            return False
+        if self._is_held(label):
             return True
-        if around.margin(label) >= _DISPUTED_MARGIN:
+        # Wordings alone never overrule a threshold, nor do verdicts that are further than they are.
+        against = (self._sources[at] for at in about if self._labels[at] != label)
+        if isinstance(first, str) or all(isinstance(source, str) for source in against):
             return False
-        # Wordings alone never overrule a threshold: that takes a verdict against the entry.
-        against = (at for at in around.about(label) if around.labels[at] != label)
-        if all(isinstance(around.sources[at], str) for at in against):
-            return False
-        return lead(around.scores_about(label), label) < _DISPUTED_MARGIN
+        return self._lead(label, about) < _OPPOSED_MARGIN
 
     def contradicts(self, curated_id: str) -> bool:
         """Whether the evidence is so strongly against this approval that a person should see it."""
-        label = self.around.answering(curated_id) or curated_id
-        scores = self.around.scores_about(label)
-        if lead(scores, label) > _CONTRADICTED_MARGIN:
-            return False
-        rival = max(scores, key=scores.__getitem__)
-        labels = [self.around.labels[at] for at in self.around.about(label)]
-        return labels.count(rival) >= ENOUGH_EXAMPLES
+        label = self._answer(curated_id) or curated_id
+        about = self._about(label)
+        labels = [self._labels[at] for at in about]
+        # One or two examples may be errors themselves.
+        has_rival = any(labels.count(other) > 2 for other in {*labels} - {label})
+        return has_rival and self._lead(label, about) <= _CONTRADICTED_MARGIN
 
-    def doubt(self, curated_id: str, needed: float) -> str | None:
-        """Why the entry may not be served, or None."""
-        margin = self.around.margin(curated_id)
-        if self.around.labels.count(curated_id) < 2:
-            return f"the likeliest entry, {curated_id!r}, needs more phrasings or verdicts"
-        if needed == math.inf:
-            return "the phrasings and verdicts so far do not show that predictions are safe"
-        if margin <= 0:
-            return "verdicts on similar questions found no curated answer"
-        if margin < needed:
-            return (
-                f"the likeliest entry, {curated_id!r}, leads by {margin:.2f} and needs {needed:.2f}"
-            )
-        return self.hold(curated_id)
-
-    def wordings(self, curated_id: str) -> tuple[str, ...]:
+    def _wordings(self, curated_id: str) -> tuple[str, ...]:
         """The entry's nearest wordings and approved questions, but never another tenant's."""
         texts = (
             source if isinstance(source, str) else source.question
-            for source, label in zip(self.around.sources, self.around.labels, strict=True)
+            for source, label in zip(self._sources, self._labels, strict=True)
             if label == curated_id
             and (isinstance(source, str) or source.tenant == self._asked.tenant)
         )
         return tuple(filter(None, texts))[:_WORDINGS]
 
-    def stands_alone(self, curated_id: str) -> bool:
+    def _stands_alone(self, curated_id: str) -> bool:
         """Whether the entry's nearest approval said so."""
-        for source, label in zip(self.around.sources, self.around.labels, strict=True):
+        for source, label in zip(self._sources, self._labels, strict=True):
             if label != curated_id or isinstance(source, str):
                 continue
             # People are not asked, so their silence is no denial.
             if source.stands_alone or not source.by_person:
                 return source.stands_alone
         return False
+
+    def predict(self, floor: float) -> "Prediction":
+        """`floor` is the policy's grey floor."""
+        best, in_reach = self.best, self.nearest_answered >= floor
+        if best is None:
+            return Prediction(promising=in_reach, in_reach=in_reach, assessment=self)
+        wrong, likeliest = self.wrong(best), f"the likeliest entry, {best!r},"
+        listing, similarity = None, 0.0
+        wordings: tuple[str, ...] = ()
+        reason = f"{likeliest} is wrong {wrong:.1%} of the time, and {self.limit:.1%} is allowed"
+        if self.margin(best) <= 0:
+            reason = "verdicts on similar questions found no curated answer"
+        elif self._labels.count(best) < 2:
+            reason = f"{likeliest} needs more phrasings or verdicts"
+        elif wrong <= self.limit and (listing := self._listing(best)):
+            similarity = min(float(self._cosines[self._labels.index(best)]), 1.0)
+            # Every other example may be another tenant's.
+            wordings = self._wordings(best) or (listing.entry.question,)
+        promising = in_reach and (self.margin(best) > 0 or not self.contradicts(best))
+        entry, stands_alone = listing.entry if listing else None, self._stands_alone(best)
+        return Prediction(
+            entry, similarity, wordings, reason, stands_alone, promising, in_reach, self
+        )
+
+
+def _outranked(neighbours: Sequence[Neighbour]) -> dict[str, str | None]:
+    """Entries that share their nearest wording with one that names more of the audience."""
+    if not any(near.entry.audience for near in neighbours):
+        return {}
+    ranked = sorted(neighbours, key=lambda near: precedence(near.entry, near.similarity))
+    first = {near.wording: near.entry for near in reversed(ranked)}
+    return {
+        near.entry.id: first[near.wording].id
+        for near in ranked
+        if len(near.entry.audience) < len(first[near.wording].audience)
+    }
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,7 +269,7 @@ class Prediction:
     wordings: a few of those, nearest first, for the guard to compare the question with.
     reason: why it is confident or is not, in plain words.
     stands_alone: verdicts predict that the likeliest entry is right whatever was said before.
-    promising: the judge may well approve an entry, so that its verdict is worth waiting for.
+    promising: an approval would be served, so the verdict is worth a race.
     in_reach: a wording or an approved question is at least as similar as the grey floor.
     """
 
@@ -146,23 +285,3 @@ class Prediction:
     def opposes(self, curated_id: str) -> bool:
         """Whether verdicts speak against a hit on this entry that rests on similarity alone."""
         return self.assessment is not None and self.assessment.opposes(curated_id)
-
-
-def predict(assessment: Assessment, needed: float, floor: float) -> Prediction:
-    """`needed` is the margin from which an entry may be served, and `floor` the grey floor."""
-    best, around = assessment.best, assessment.around
-    in_reach = max(assessment.nearest_answered, 0.0) >= floor
-    if best is None:
-        return Prediction(promising=not around.labels, in_reach=in_reach, assessment=assessment)
-    margin, doubt = around.margin(best), assessment.doubt(best, needed)
-    listing = None if doubt else around.listing(best)
-    return Prediction(
-        listing.entry if listing else None,
-        min(float(around.cosines[around.labels.index(best)]), 1.0),
-        assessment.wordings(best) if listing else (),
-        doubt or f"entry {best!r} leads by {margin:.2f} and needs {needed:.2f}",
-        assessment.stands_alone(best),
-        in_reach and margin > _HOPELESS_MARGIN,
-        in_reach,
-        assessment,
-    )

@@ -95,7 +95,9 @@ class Intake(ForkAware):
             chosen = select(asked, facts.prediction, served, repeated=asks > 1)
         if chosen is None:
             return case if insist else None
-        return replace(case, weight=chosen.weight, forecast=chosen.forecast)
+        # Under a prompt that may not suit, a rejection says nothing of the forecast.
+        forecast = chosen.forecast if facts.suits_prompt or not asked.instructions else ""
+        return replace(case, weight=chosen.weight, forecast=forecast)
 
     def prompt_case(self, facts: Facts, curated_id: str, now: float) -> QueuedCase | None:
         """The case that shows the judge the request's system prompt."""

@@ -137,7 +137,8 @@ class Reader:
             return
         viewer = Viewer(asked.audience, now)
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
-        prediction = learner.predict(asked, nearest, generation, now) if learner else None
+        under = request.instructions
+        prediction = learner.predict(asked, nearest, generation, now, under) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
             self.repeats.put(asked.key, Nothing(state, nearest, prediction))

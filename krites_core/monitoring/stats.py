@@ -65,7 +65,9 @@ class Stats:
         what the generated answers that were served had cost.
     hours: those of the last 90 days that had lookups, oldest first.
     store_available: if False, sizes are 0 and counts are only this process's unsaved ones.
-    wrong: the estimated share of curated answers that were wrong, or None until some are checked.
+    wrong: the estimated share of curated answers that were wrong, or None until enough are checked.
+    audits, audits_wrong: served answers that the judge checked, and those that it turned down.
+    reviewed, reviewed_wrong: the same for people, among the newest 2,000 verdicts.
     judge_error: the estimated share of the judge's verdicts that are wrong, or None.
     withheld: strong matches that did not suit their call, by reason; `fixes` has the advice.
     feedback: "helpful" and "unhelpful". for_review: the waiting cases, by why they wait.
@@ -96,6 +98,8 @@ class Stats:
     wrong: Estimate | None = None
     wrong_by_origin: Mapping[str, Estimate] = field(default_factory=dict)
     judge_error: Estimate | None = None
+    reviewed: int = 0
+    reviewed_wrong: int = 0
     withheld: Mapping[str, int] = field(default_factory=dict)
     feedback: Mapping[str, int] = field(default_factory=dict)
     for_review: Mapping[str, int] = field(default_factory=dict)
@@ -111,11 +115,6 @@ class Stats:
         """The share of lookups that got a curated answer, by any route."""
         curated = sum(self.hits.values()) - self.hits.get("generated", 0)
         return curated / self.lookups if self.lookups else 0.0
-
-    @property
-    def audited_error(self) -> float | None:
-        """The share of audited curated answers that the judge found wrong."""
-        return self.audits_wrong / self.audits if self.audits else None
 
 
 def latency_bucket(seconds: float) -> int:

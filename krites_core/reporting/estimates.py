@@ -6,8 +6,14 @@ from krites_core.types import Estimate
 
 def wrong_in_words(stats: Stats) -> str:
     if stats.wrong is None:
-        return "Too few vetted answers have been checked to estimate how many are wrong."
-    return f"An estimated {_share(stats.wrong, 'of the vetted answers served were wrong')}"
+        found = "Too few vetted answers have been checked to estimate how many are wrong."
+    else:
+        found = f"An estimated {_share(stats.wrong, 'of the vetted answers served were wrong')}"
+    if stats.reviewed:
+        found += f" People checked {stats.reviewed:,} and found {stats.reviewed_wrong:,} wrong."
+    if stats.audits and stats.wrong is None:
+        found += f" The judge checked {stats.audits:,} and turned down {stats.audits_wrong:,}."
+    return found
 
 
 def judge_error_in_words(stats: Stats) -> str:

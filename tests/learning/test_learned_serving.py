@@ -151,21 +151,39 @@ def test_rejections_under_a_system_prompt_teach_nothing(open_cache, judge):
     assert len(explained(krites)) >= 12
 
 
+def test_a_rejection_under_a_prompt_keeps_similar_questions_from_learned_answers_there(open_cache):
+    krites, prompt = open_cache(curated=entries(phrasings=8)), "You run a bank. Be brief."
+
+    def served(topic, **call):
+        hits = (krites.explain(Request(q, **call)).hit for q in questions(12, [topic]))
+        return sum(hit is not None for hit in hits)
+
+    for topic in TOPICS:
+        krites.begin(Request(f"{topic} in short", system_prompt=prompt, reuse_generated=False))
+        krites.drain()
+    assert served("fees", system_prompt=prompt) >= 9
+    for question in questions(8, ["fees"]):
+        krites.decide(Request(question, system_prompt="You run a bank. Charge nothing."), None)
+    assert served("fees", system_prompt=prompt) == 0
+    assert served("fees") >= 9
+    assert served("cards", system_prompt=prompt) >= 9
+
+
 def test_a_large_store_is_read_newest_first_and_then_whole(open_cache, monkeypatch):
     first = open_cache(curated=entries())
-    ask(first, 60, tenant="early")
-    ask(first, 60, tenant="late")
+    ask(first, 60, TOPICS[:2], tenant="early")
+    ask(first, 60, TOPICS[2:], tenant="late")
     late = sum(case.tenant == "late" for case in first.verdicts())
     first.close()
     monkeypatch.setattr("krites_core.runtime._UPKEEP_SECONDS", 3_600)
     monkeypatch.setattr(learner, "SLICE_VERDICTS", late)
     monkeypatch.setattr(learner, "_PAGE", 1)
     again = open_cache(judge=None)
-    assert ask(again, 16, tenant="late", drain=False)
-    assert not ask(again, 16, tenant="early", drain=False)
+    assert ask(again, 16, TOPICS[2:], tenant="late", drain=False)
+    assert not ask(again, 16, TOPICS[:2], tenant="early", drain=False)
     for _ in range(4):
         again.drain()
-    assert explained(again, tenant="early")
+    assert explained(again, TOPICS[:2], tenant="early")
 
 
 def test_many_entries_are_read_in_slices_and_never_served_stale(open_cache, monkeypatch):
