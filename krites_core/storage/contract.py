@@ -106,6 +106,9 @@ class Contents(NamedTuple):
 class Backend(Protocol):
     """A constructor does no I/O; `open` does."""
 
+    read_only: bool
+    """Whether it was opened on a folder that cannot be written."""
+
     def open(self, *, create: bool = True) -> str | None:
         """Create the store or bring its format up to date, and return its id.
 

@@ -12,8 +12,8 @@
 
 local meta, records, index, commits, counters = unpack(KEYS)
 local call, HEAD, HEAD_BYTES = redis.call, '>ddddI4', 36
-local store, number, stamp = unpack(call('HMGET', meta, 'id', 'number', 'stamp'))
-local whole = number and call('EXISTS', records, index) == 2
+local store, format, number, stamp = unpack(call('HMGET', meta, 'id', 'format', 'number', 'stamp'))
+local whole = number and call('EXISTS', records, index, commits) == 3
 local operations, taken = {}, 2
 
 local function take()
@@ -27,9 +27,25 @@ local function each(action)
   for at = 0, length - 1 do action(take(), at / length) end
 end
 
+-- A record's value, or false. One whose head is damaged reads as blank, with no version.
+local function load(id)
+  local value = call('HGET', records, id)
+  if not value then return false end
+  if #value > HEAD_BYTES then
+    local version, sort, expiry, uses, length = struct.unpack(HEAD, value)
+    local finite = math.abs(version + sort + uses) < 2 ^ 60 and expiry == expiry
+    if finite and length > 0 and HEAD_BYTES + length <= #value then return value end
+  end
+  return struct.pack(HEAD, 0, 0, -1, 0, 0)
+end
+
+local function version_of(value)
+  return value and struct.unpack('>d', value) or 0
+end
+
 -- Adds a record to its shelves with ZADD, or takes it off with ZREM.
 local function shelve(command, id, value)
-  if not value or #value < HEAD_BYTES then return end
+  if version_of(value) == 0 then return end
   local _, sort, expiry, _, length = struct.unpack(HEAD, value)
   local kind, name = string.match(id, '^([^:]*):(.*)$')
   local members, lines = {}, 0
@@ -37,7 +53,8 @@ local function shelve(command, id, value)
     if command == 'ZADD' then table.insert(members, 0) end
     table.insert(members, kind .. '\0' .. shelf .. '\0' .. struct.pack('>d', place) .. name)
   end
-  for line in string.gmatch(string.sub(value, HEAD_BYTES + 1, HEAD_BYTES + length) .. '\n', '(.-)\n') do
+  local label = string.sub(value, HEAD_BYTES + 1, HEAD_BYTES + length)
+  for line in string.gmatch(label .. '\n', '(.-)\n') do
     lines = lines + 1
     on(lines == 1 and 'a' or (lines == 2 and 'o' or 't') .. line, sort)
   end
@@ -46,7 +63,7 @@ local function shelve(command, id, value)
 end
 
 local function replace(id, value)
-  shelve('ZREM', id, call('HGET', records, id))
+  shelve('ZREM', id, load(id))
   if not value then return call('HDEL', records, id) end
   call('HSET', records, id, value)
   shelve('ZADD', id, value)
@@ -60,7 +77,7 @@ end
 
 function operations.read()
   local found, rows, changed, seen = {}, {}, {}, {}
-  each(function(id) table.insert(found, { id, call('HGET', records, id) }) end)
+  each(function(id) table.insert(found, { id, load(id) }) end)
   local kinds = {}
   each(function(kind) kinds[kind] = true end)
   local journal = call('ZRANGE', commits, take(), take(), 'BYSCORE', 'WITHSCORES')
@@ -73,7 +90,7 @@ function operations.read()
     end
   end
   for at, id in ipairs(rows) do
-    if seen[id] == at then table.insert(changed, { id, call('HGET', records, id) }) end
+    if seen[id] == at then table.insert(changed, { id, load(id) }) end
   end
   local function position(at)
     return journal[at] and { journal[at + 1], string.match(journal[at], '^[^\n]*') } or false
@@ -81,15 +98,23 @@ function operations.read()
   return { { number, stamp }, found, position(1), position(#journal - 1), changed }
 end
 
+-- A damaged record cannot be taken off its shelves when it goes, so a scan drops what it left.
 function operations.scan()
-  local kind, start, bodies, found = take(), tonumber(take()), take() == '1', {}
-  for _, member in ipairs(call(take(), index, take(), take(), 'LIMIT', take(), take())) do
-    local id = kind .. ':' .. string.sub(member, start + 9)
-    local value = call('HGET', records, id) or ''
-    if not bodies and #value >= HEAD_BYTES then
-      value = string.sub(value, 1, HEAD_BYTES + select(5, struct.unpack(HEAD, value)))
+  local kind, start, bodies, command = take(), tonumber(take()), take() == '1', take()
+  local range, found, dropped = { take(), take(), 'LIMIT', take(), take() }, {}, 1
+  while dropped > 0 do
+    found, dropped = {}, 0
+    for _, member in ipairs(call(command, index, unpack(range))) do
+      local id = kind .. ':' .. string.sub(member, start + 9)
+      local place, value = struct.unpack('>d', member, start + 1), load(id)
+      local version, sort, expiry, _, length = struct.unpack(HEAD, value or string.rep('\0', 36))
+      if value and (version == 0 or place == sort or place == expiry) then
+        local wanted = bodies and value or string.sub(value, 1, HEAD_BYTES + length)
+        table.insert(found, { id, string.sub(member, start + 1, start + 8), wanted })
+      else
+        dropped = dropped + call('ZREM', index, member)
+      end
     end
-    table.insert(found, { id, string.sub(member, start + 1, start + 8), value })
   end
   return found
 end
@@ -101,23 +126,21 @@ end
 -- The distinct words that follow a prefix in the index, each with its number of members.
 function operations.groups()
   local prefix, from, found = take(), take(), {}
+  local last = '(' .. prefix .. '\255'
   while #found < 1000 do
-    local member = call('ZRANGEBYLEX', index, '[' .. prefix .. from, '(' .. prefix .. '\255', 'LIMIT', 0, 1)[1]
+    local member = call('ZRANGEBYLEX', index, '[' .. prefix .. from, last, 'LIMIT', 0, 1)[1]
     if not member then break end
     local word = string.match(member, '^[^%z]*', #prefix + 1)
     from = word .. '\1'
-    table.insert(found, { word, call('ZLEXCOUNT', index, '[' .. prefix .. word .. '\0', '(' .. prefix .. from) })
+    local members = call('ZLEXCOUNT', index, '[' .. prefix .. word .. '\0', '(' .. prefix .. from)
+    table.insert(found, { word, members })
   end
   return found
 end
 
 function operations.commit()
   local holds = true
-  each(function(id)
-    local value = call('HGET', records, id)
-    local version = value and #value >= HEAD_BYTES and struct.unpack('>d', value) or 0
-    holds = version == tonumber(take()) and holds
-  end)
+  each(function(id) holds = version_of(load(id)) == tonumber(take()) and holds end)
   if not holds then return false end
   advance(take(), take())
   each(function(id) replace(id, nil) end)
@@ -133,10 +156,11 @@ function operations.add()
   each(function(name) call('HINCRBYFLOAT', counters, name, take()) end)
   each(function(name) call('HDEL', counters, name) end)
   each(function(id, fraction)
-    local value, more = call('HGET', records, id), take()
-    if not value or #value < HEAD_BYTES then return end
+    local value, more = load(id), take()
+    if version_of(value) == 0 then return end
     local version, _, expiry, uses = struct.unpack(HEAD, value)
-    replace(id, struct.pack('>dddd', version, number + fraction, expiry, uses + more) .. string.sub(value, 33))
+    local head = struct.pack('>dddd', version, number + fraction, expiry, uses + more)
+    replace(id, head .. string.sub(value, #head + 1))
   end)
 end
 
@@ -146,8 +170,6 @@ end
 
 function operations.trim()
   call('ZREMRANGEBYSCORE', commits, '-inf', number - take() - 1)
-  -- An evicted journal gets its head back, or no follower could start.
-  if call('EXISTS', commits) == 0 then call('ZADD', commits, number, stamp) end
 end
 
 function operations.skip()
@@ -159,16 +181,18 @@ end
 -- cursor of the next page. The store has no head, and so takes no other call, until the last.
 function operations.create()
   if whole then return '0' end
-  local new_id, format, cursor = take(), take(), take()
+  local new_id, new_format, cursor = take(), take(), take()
+  if format and format ~= new_format then call('HSET', meta, 'old_format', format) end
   call('HDEL', meta, 'number')
   if call('EXISTS', records) == 0 then call('UNLINK', index) end
   local next_cursor, page = unpack(call('HSCAN', records, cursor, 'COUNT', 200))
   local highest = math.max(tonumber(call('HGET', meta, 'highest')) or 0, tonumber(number) or 0)
   for at = 1, #page, 2 do
-    shelve('ZADD', page[at], page[at + 1])
-    if #page[at + 1] >= HEAD_BYTES then highest = math.max(highest, (struct.unpack('>d', page[at + 1]))) end
+    local value = load(page[at])
+    shelve('ZADD', page[at], value)
+    highest = math.max(highest, version_of(value))
   end
-  call('HSET', meta, 'id', new_id, 'format', format, 'highest', highest)
+  call('HSET', meta, 'id', new_id, 'format', new_format, 'highest', highest)
   if next_cursor == '0' then
     call('HSET', records, '', '')
     call('ZADD', index, 0, '')
@@ -176,6 +200,14 @@ function operations.create()
     advance(new_id, '', highest)
   end
   return next_cursor
+end
+
+function operations.migrated()
+  local new_id, position = take(), tonumber(take())
+  each(function(name) call('HSET', counters, name, take()) end)
+  call('UNLINK', meta, commits)
+  call('HSET', meta, 'id', new_id, 'format', format, 'leftovers', 1)
+  advance(new_id, '', position)
 end
 
 if ARGV[1] ~= 'create' and not (whole and store == ARGV[2]) then return redis.error_reply('LOST') end

@@ -6,13 +6,14 @@ try looks up the name, or the slot's owner, afresh. No message quotes the addres
 be a misplaced password.
 """
 
+import copy
 import functools
 import hashlib
 import logging
 import re
 import struct
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -30,6 +31,7 @@ from krites_core.storage.backends.encoding import (
     pace,
     unescape,
 )
+from krites_core.storage.backends.old_formats import OLD_REDIS_KEYS, RedisTables
 from krites_core.storage.contract import (
     FORMAT_VERSION,
     LOT,
@@ -41,7 +43,9 @@ from krites_core.storage.contract import (
     RecordKey,
     StoreLostError,
     check_format,
+    lots,
 )
+from krites_core.storage.migration import migrated
 
 _KEYS = ("meta", "records", "index", "commits", "counters")
 _FORM = "redis://[user:password@]host[:port][/database][?prefix=name], or rediss:// for TLS"
@@ -57,6 +61,8 @@ _log = logging.getLogger("krites")
 
 
 class RedisBackend(ForkAware):
+    read_only = False
+
     def __init__(self, address: str, timeout_seconds: float, on_fault: OnFault) -> None:
         self._redis = require("redis", extra="redis")
         self._node, self._database, prefix, self._access = _parse(address)
@@ -77,17 +83,47 @@ class RedisBackend(ForkAware):
             if not self._discovered:
                 self._discover()
                 self._discovered = True
-            version = self._version()
-            if not (version or create):
+            if not (self._version() or create):
                 return None
-            if 0 < version < FORMAT_VERSION:
-                raise ConfigError(f"this release cannot yet open a store of format {version}")
-            new_id, cursor = new_stamp(), None
-            while cursor != b"0":
-                cursor = self._run(_ALWAYS, "upkeep", "create", new_id, FORMAT_VERSION, cursor or 0)
-            store_id = self._client(self._timeout_seconds).hget(self._keys[0], "id") or b""
-        self._store_id = bytes(store_id).decode()
+            # Another process may finish a migration first, which gives the store a new id.
+            with suppress(StoreLostError):
+                return self._join()
+            return self._join()
+
+    def _join(self) -> str:
+        new_id, cursor = new_stamp(), None
+        while cursor != b"0":
+            cursor = self._run(_ALWAYS, "upkeep", "create", new_id, FORMAT_VERSION, cursor or 0)
+        client, meta = self._client(_PATIENT_SECONDS), self._keys[0]
+        store_id, old_format, leftovers = client.hmget(meta, "id", "old_format", "leftovers")
+        store_id = (store_id or b"").decode()
+        if old_format:
+            store_id = self._migrate(client, store_id, int(old_format))
+        if old_format or leftovers:
+            keys = client.scan_iter(f"{self._prefix}*", 1_000)
+            for lot in lots(
+                key for key in keys if OLD_REDIS_KEYS.match(key, len(self._prefix.encode()))
+            ):
+                client.unlink(*lot)
+            client.hdel(meta, "leftovers")
+        self._store_id = str(store_id)
         return self._store_id
+
+    def _migrate(self, client: Any, store_id: str, version: int) -> str:
+        """Write the old keys' contents beside them, and return the store's new id.
+
+        Every process that opens the store does all of it, with the same result. The first to finish
+        changes the id, which stops the others. Only then are the old keys deleted.
+        """
+        # A copy does the work, so that this object's other threads are shut out until the end.
+        writer = copy.copy(self)
+        writer._store_id, new_id = store_id, new_stamp()
+        contents = migrated(RedisTables(client, self._prefix), version, self._on_fault)
+        for lot in lots(contents.records):
+            writer.commit(lot, journal=False, patient=True)
+        counters = _listed([(escape(name), value) for name, value in contents.counters.items()])
+        writer._run(_ALWAYS, "patient", "migrated", new_id, contents.position, *counters)
+        return new_id
 
     def _version(self) -> int:
         """The format version, or 0 if there is no store."""
@@ -98,6 +134,11 @@ class RedisBackend(ForkAware):
         if not (store_id and version and version.isdigit()):
             raise ConfigError(f"{meta} is not a Krites store; choose another ?prefix=")
         check_format(int(version))
+        if client.hexists(meta, "migrating"):
+            raise ConfigError(
+                "the store is halfway from format 1 to format 2; open it once more with the release"
+                " that began that, and then upgrade"
+            )
         return int(version)
 
     def read(
@@ -123,9 +164,7 @@ class RedisBackend(ForkAware):
 
     def _record(self, id_: bytes, value: bytes, bodies: bool = True) -> Record:
         key = _key(id_)
-        version, sort, expiry, uses, length = _HEAD.unpack_from(
-            value if len(value) >= _HEAD.size else _HEAD.pack(0, 0, -1, 0, 0)
-        )
+        version, sort, expiry, uses, length = _HEAD.unpack_from(value)
         label = value[_HEAD.size : _HEAD.size + length].decode(errors="replace")
         payload = value[_HEAD.size + length :] if bodies else None
         fields = (sort, None if expiry < 0 else expiry, int(uses), int(version), payload)
@@ -157,7 +196,7 @@ class RedisBackend(ForkAware):
         field = "sort" if expired_by is None else "expires_at"
         return [
             self._record(id_, value, bodies)._replace(**{field: _SORT.unpack(place)[0]})
-            for id_, place, value in self._run(_READS, "patient", "scan", *arguments)
+            for id_, place, value in self._run(_ALWAYS, "patient", "scan", *arguments)
         ]
 
     def count(self, kind: str, *, tag: str | None = None) -> int:

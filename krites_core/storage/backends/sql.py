@@ -67,6 +67,7 @@ _HASHED = "\\#"
 class SqlBackend(ABC):
     """All of a backend but its connections."""
 
+    read_only = False
     _PAIRS: str
     """The function that makes rows of `key` and `value` from a JSON object."""
     _TYPES: Mapping[str, str]

@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError
 from krites_core.forks import ForkAware
 from krites_core.storage.backends.encoding import Pace, decode, new_stamp, unescape
+from krites_core.storage.backends.old_formats import sqlite_tables
 from krites_core.storage.backends.salvage import readable_rows
 from krites_core.storage.backends.sql import (
     RECORD,
@@ -40,6 +41,7 @@ from krites_core.storage.contract import (
     check_format,
     lots,
 )
+from krites_core.storage.migration import migrated
 
 T = TypeVar("T")
 
@@ -82,7 +84,6 @@ class SqliteBackend(SqlBackend, ForkAware):
     ) -> None:
         super().__init__(on_fault)
         self.path = folder / FILE_NAME if folder else None
-        self.read_only = False
         self._may_be_read_only = may_be_read_only
         self._timeout_seconds = timeout_seconds
         self._assign([_Slot() for _ in range(4 + _SPARE_READERS if folder else 1)])
@@ -206,7 +207,8 @@ class SqliteBackend(SqlBackend, ForkAware):
         if version == 0:
             return new_stamp(), Contents((), {}, 0)
         if version < FORMAT_VERSION:
-            raise ConfigError(f"this release cannot yet open a store of format {version}")
+            tables = sqlite_tables(old, self._on_fault)
+            return new_stamp(), migrated(tables, version, self._on_fault)
 
         def rows(table: str, columns: str) -> Iterator[tuple[Any, ...]]:
             return (
@@ -216,7 +218,7 @@ class SqliteBackend(SqlBackend, ForkAware):
         records = (decode(self._on_fault, *row) for row in rows("records", f"{RECORD}, payload"))
         counters = {unescape(name): value for name, value in rows("counters", "name, value")}
         # Without its head, the store goes on from a position that no commit can have reached.
-        store_id, number = next(rows("head", "store, number"), (new_stamp(), int(time.time() * 99)))
+        store_id, number = next(rows("head", "store, number"), (new_stamp(), int(time.time() * 10)))
         return store_id, Contents((one for one in records if one.body), counters, number)
 
     def _fill(self, db: sqlite3.Connection, store_id: str, contents: Contents) -> None:
