@@ -47,7 +47,7 @@ from krites_core.reporting.figures import plain
 
 
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)],
+    file: Annotated[Path, typer.Argument(metavar="PATH", show_default=False)],
     question_column: QuestionColumn = None,
     answer_column: AnswerColumn = None,
     id_column: Annotated[str | None, column_option("The ids' column, or '' to ignore it.")] = None,
@@ -79,6 +79,9 @@ def import_(
     ] = None,
     sheet: SheetOption = None,
     encoding: EncodingOption = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="The address to join relative links to.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
     retire_missing: Annotated[
         bool, typer.Option("--retire-missing", help="Retire entries that are not in the file.")
@@ -87,13 +90,14 @@ def import_(
     embedder: EmbedderOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Add or update curated answers from a file, all or none.
+    """Add or update curated answers from a file, a folder or a zip, all or none.
 
-    It reads CSV, TSV, Excel, JSON, JSON Lines, YAML and Markdown, and makes the store if there is
-    none. A field that the file has no column for stays as it is.
+    It reads CSV, TSV, Excel, JSON, JSON Lines, YAML, Markdown and HTML, and makes the store if
+    there is none. A field that the file has no column for stays as it is.
 
     Examples:
       krites import faq.xlsx
+      krites import help-centre/ --base-url https://example.com/help/
       krites import faq.yml --question-column title.en --answer-column description.en
       krites import helpdesk.csv --audience-column plan --day-first
       krites import faq.csv --retire-missing --dry-run
@@ -115,6 +119,7 @@ def import_(
             day_first=day_first,
             sheet=sheet,
             encoding=encoding,
+            base_url=base_url,
         )
     if retire_missing and read.proposals:
         raise ConfigError(

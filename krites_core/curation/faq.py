@@ -80,15 +80,16 @@ def read_faq(
     day_first: bool | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
+    base_url: str | None = None,
 ) -> Faq:
-    """Read a CSV, TSV, Excel, JSON, JSON Lines, YAML or Markdown file of questions and answers.
+    """Read a CSV, Excel, JSON, YAML, Markdown or HTML file of answers, or a folder or zip of them.
 
     Columns are found by their usual names unless given, and "" ignores an optional one.
     `audience_columns` are audience keys beside `locale` and `language`. A column that may limit an
     answer's reach, such as `plan`, must be among them or in `ignore_columns`. `day_first` says how
     to read a date such as 01/02/2027. `sheet` picks one of several sheets or lists, or "*" for all.
-    Raises `ConfigError`, naming the cause and the fix, for a file that is ambiguous, past a limit,
-    or without any entry.
+    `base_url` is the address that relative links are joined to. Raises `ConfigError`, naming the
+    cause and the fix, for a source that is ambiguous, past a limit, or without any entry.
     """
     columns = faq_columns(
         question_column=question_column,
@@ -102,13 +103,16 @@ def read_faq(
         ignore_columns=ignore_columns,
     )
     notes: list[str] = []
-    gatherer = Gatherer(day_first)
+    gatherer = Gatherer(day_first, _folder_address(base_url) if base_url else None)
     shape = None if question_column and answer_column else shapes.as_records
     for row in read_rows(path, columns, encoding=encoding, sheet=sheet, notes=notes, shape=shape):
         gatherer.add(row)
     entries = gatherer.finish()
     if not entries and not gatherer.additions:
-        why = "; ".join(gatherer.notes[:3]) or "there is no row under its header"
+        why = (
+            "; ".join((gatherer.notes or [n for n in notes if not n.startswith(UNUSED)])[:3])
+            or "there is no row under its header"
+        )
         raise ConfigError(f"{path}: it gives no entries ({why})")
     if gatherer.proposals:
         # A proposal's other columns are there to help the person who edits it.
@@ -126,10 +130,17 @@ def read_faq(
         gatherer.skipped,
         gatherer.proposals,
         gatherer.additions,
-        Path(path).name,
+        Path(os.path.abspath(path)).name,
         frozenset(FIELDS) - gatherer.fields,
         keys,
     )
+
+
+def _folder_address(url: str) -> str:
+    """An address that ends with a slash, unless it names a page."""
+    if not re.match(r"https?://[^\s/\[\]]+(/\S*)?$", url):
+        raise ConfigError(f"--base-url {url!r} is not an address such as https://example.com/help/")
+    return url if re.search(r"(/|\.html?|\.php)$", url) else f"{url}/"
 
 
 def faq_columns(

@@ -2,11 +2,14 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from urllib.parse import quote, urljoin
 
 from krites_core.audiences import labels
 from krites_core.curation import names, rows
 from krites_core.curation.conflicts import overlap, readerships
+from krites_core.curation.files import markup
 from krites_core.curation.files.row import Row
+from krites_core.curation.files.table import listing
 from krites_core.errors import ConfigError
 from krites_core.text import normalise
 from krites_core.types import Curated
@@ -31,14 +34,15 @@ class _Growing:
 class Gatherer:
     """`fields` and `keys` are the entry fields and audience keys that the rows have columns for."""
 
-    def __init__(self, day_first: bool | None) -> None:
+    def __init__(self, day_first: bool | None, base_url: str | None = None) -> None:
         self.notes: list[str] = []
         self.additions: dict[str, list[str]] = {}
         self.fields: set[str] = set()
         self.keys: set[str] = set()
         self.skipped = 0
         self.proposals = False
-        self._day_first = day_first
+        self._day_first, self._base_url = day_first, base_url
+        self._relative: dict[str, None] = {}
         self._entries: dict[str, _Growing] = {}
         # The id of the entry that each wording was last seen in, for each readership.
         self._askers: dict[Hashable, str] = {}
@@ -67,12 +71,15 @@ class Gatherer:
         if not (self.proposals or hold or conditions["draft"]):
             rows.check_reach(row)
         # Further apart, the same id may be a slip, or another sheet's own numbering.
-        if answer is None and given and self._above == (row.table, given):
+        if answer is None and given and self._above == (row.part + row.table, given):
             above = self._entries[given].entry
             answer = above.answer
             conditions = {name: value or getattr(above, name) for name, value in conditions.items()}
         if answer is None:
             return self._skip(row, "has no answer")
+        base = self._base_url and urljoin(self._base_url, quote(row.part))
+        answer, relative = markup.resolve_links(answer, base)
+        self._relative |= dict.fromkeys(relative if not base else ())
         try:
             conditions |= {"phrasings": questions[1:], "not_for": not_for}
             entry = Curated(questions[0], answer, given, **conditions)
@@ -82,6 +89,8 @@ class Gatherer:
             self.notes.append(f"{row.place} {hold}: it is not served")
             self._held[entry.id], self._above = replace(entry, draft=True), None
             return self._note_columns(row)
+        if given and (language := self._translates(entry)):
+            entry = replace(entry, id=f"{given}@{language}")
         if not given and (intent := row.text("intent")):
             same = intent, answer, str(_conditions(entry))
             first = self._intents.get(same)
@@ -89,11 +98,19 @@ class Gatherer:
                 entry = replace(entry, id=first)
             self._intents[same] = entry.id
         self.notes += [f"{row.place} {remark}" for remark in remarks]
-        if self._above is None or self._above[0] != row.table:
-            self._note_columns(row)
+        self._note_columns(row)
         self._keep(row, entry)
-        self._above = row.table, entry.id
+        self._above = row.part + row.table, entry.id
         return None
+
+    def _translates(self, entry: Curated) -> str:
+        """The entry's language, if an earlier entry in another one has its id."""
+        earlier = self._entries.get(entry.id)
+        own, other = (
+            "|".join(value for key, value in sorted(labels(each.audience)) if key in names.KEYS)
+            for each in (entry, earlier.entry if earlier else entry)
+        )
+        return own if own != other else ""
 
     def _skip(self, row: Row, why: str) -> None:
         self.skipped += 1
@@ -156,7 +173,19 @@ class Gatherer:
                 f"proposals not accepted: {self._unaccepted:,}; put yes under {names.ACCEPT!r}"
                 " for each one to import"
             )
+        if self._relative:
+            self.notes.append(
+                f"relative links lead nowhere in a chat: {listing(self._relative, 3)}; --base-url"
+                " gives the address to join them to"
+            )
         growing = self._entries.values()
+        for each in growing:
+            if not each.entry.draft and (slot := markup.placeholder(each.entry.answer)):
+                each.entry = replace(each.entry, draft=True)
+                self.notes.append(
+                    f"{each.place} has the placeholder {listing([slot])}: it is kept as a draft."
+                    " Fill it in, or put backticks around it if it is meant as text"
+                )
         # Lists of questions and repeated ids give phrasings without a column of that name.
         if any(each.phrasings for each in growing):
             self.fields.add("phrasings")

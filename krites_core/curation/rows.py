@@ -5,13 +5,15 @@ import re
 from typing import Any
 
 from krites_core.curation import names
+from krites_core.curation.chats import first_exchange, goes_on, is_conversation
 from krites_core.curation.fields import audience_values, parse_audience
 from krites_core.curation.files.columns import fold
+from krites_core.curation.files.markup import from_html, plain_text
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import is_blank, listing
-from krites_core.curation.logs import first_exchange, goes_on, is_conversation
 from krites_core.errors import ConfigError
 
+_LONG_ANSWER_CHARS = 2_000
 _YES = frozenset(["yes", "y", "x", "true", "1", "ok", "accept", "accepted"])
 _NO = frozenset(["no", "n", "false", "0"])
 _EVERYONE = frozenset(["all", "any", "everyone", "everybody", "public", "global", "worldwide"])
@@ -88,6 +90,10 @@ def texts(row: Row) -> tuple[list[str], str | None, list[str]]:
     # Azure's tables have one line for each row, and write a line break as \n.
     if answer and "qna" in row.cells and not isinstance(asked, list):
         answer = answer.replace("\\r\\n", "\n").replace("\\n", "\n")
+    if answer and re.fullmatch(names.BODY, fold(row.filled("answer")[0][0])):
+        questions, answer = list(map(plain_text, questions)), from_html(answer) or None
+        if answer and len(answer) > _LONG_ANSWER_CHARS:
+            remarks.append(f"is long: its answer will have {len(answer):,} characters")
     return [text for text in questions if text], answer, remarks
 
 

@@ -3,42 +3,157 @@
 A shape is given a parsed JSON or YAML value, and yields nothing if the value is not of its kind.
 """
 
-import html
+import glob
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from krites_core.curation import names
-from krites_core.curation.files.records import Placed
+from krites_core.curation.chats import first_exchange, is_conversation
+from krites_core.curation.files.markup import from_html, plain_text
+from krites_core.curation.files.records import Placed, at_path, marked
 from krites_core.curation.files.table import FileFault, is_blank, listing
-from krites_core.curation.logs import first_exchange, is_conversation
 
 Load = Callable[[Path], Any]
 
 _ENTITY = re.compile(r"\[([^\[\]]+)\](?:\([^()]*\)|\{[^{}]*\}|\[\{[^\[\]]*\}\])")
 _SLOT = re.compile(r"\{\w+\}")
-_HTML = re.compile(r"</(p|a|b|i|em|strong|li|div|span|h[1-6])>|<(br ?/?|p)>", re.IGNORECASE)
+# Dialogflow fills in $parameter and #context.parameter.
+_PARAMETER = re.compile(r"(?<![\w/])(\$[A-Za-z][\w-]*|#[A-Za-z][\w-]*\.[A-Za-z][\w-]*)")
+
+
+@dataclass(frozen=True)
+class _HelpCentre:
+    """How one product exports its articles.
+
+    marks: the fields that tell them from other records.
+    fields: the path to each field that has a name of its own there.
+    statuses: its own words for a status.
+    translations: the path to an article's translations, which have the same fields.
+    """
+
+    marks: set[str]
+    fields: dict[str, str] = field(default_factory=dict)
+    statuses: dict[str, str] = field(default_factory=dict)
+    translations: str = ""
+
+
+_TRANSLATED = ("title", "body", "state", "draft", "hidden")
+_HELP_CENTRES = [
+    # Zendesk
+    _HelpCentre({"title", "source_locale"}, translations="translations"),
+    # Intercom
+    _HelpCentre({"title", "translated_content"}, translations="translated_content"),
+    # Freshdesk
+    _HelpCentre(
+        {"title", "description", "folder_id", "status"},
+        {"body": "description"},
+        {"1": "draft", "2": "published"},
+    ),
+    # Help Scout
+    _HelpCentre({"name", "text", "collectionId"}, {"title": "name", "body": "text"}),
+    # WordPress
+    _HelpCentre(
+        {"title", "content", "guid", "slug"},
+        {"title": "title.rendered", "body": "content.rendered", "private": "content.protected"},
+    ),
+]
 
 
 def as_records(value: Any, file: Path, load: Load) -> list[Placed]:
     """The records in `value` if it has a known shape. `load` parses a file that belongs with it."""
-    if _is_flat(value):  # As most lines of a JSON Lines file are.
-        return []
-    if found := list(_faq_page(value)):
+    if found := list(_articles(value)) or list(_faq_page(value)):
         return found
     if not isinstance(value, dict):
         return list(_intents(value))
     return (
         list(_intents(value.get("intents")))
         or list(_chatterbot(value.get("conversations")))
+        or list(_dialogflow(value, file, load))
         or list(_rasa(value, file, load))
     )
 
 
-def _is_flat(value: Any) -> bool:
-    is_record = isinstance(value, dict) and "@type" not in value
-    return is_record and not any(isinstance(field, list | dict) for field in value.values())
+def _articles(value: Any) -> Iterator[Placed]:
+    """Each article and each of its translations, whose id is the article's with "@locale"."""
+
+    def centre_of(record: dict[str, Any]) -> _HelpCentre | None:
+        return next((each for each in _HELP_CENTRES if each.marks <= record.keys()), None)
+
+    for article in marked(value, lambda record: centre_of(record) is not None):
+        centre = centre_of(article) or _HELP_CENTRES[0]
+        own = {centre.translations, *(path.partition(".")[0] for path in centre.fields.values())}
+        record = {"body": None} | {key: each for key, each in article.items() if key not in own}
+        record |= {name: at_path(article, path) for name, path in centre.fields.items()}
+        if status := centre.statuses.get(str(record.get("status"))):
+            record["status"] = status
+        listed = article.get(centre.translations)
+        if not isinstance(listed, dict):
+            listed = {each.get("locale"): each for each in _maps(listed)}
+        first = at_path(article, "source_locale", "default_locale")
+        versions = {at: each for at, each in listed.items() if at_path(each, "title")}
+        if not versions or first:
+            versions.setdefault(article.get("locale") or (first if versions else None), {})
+        for locale, version in versions.items():
+            texts = {key: version[key] for key in _TRANSLATED if key in version}
+            at = article.get("id")
+            at = f"{at}@{locale}" if at and locale and locale != first else at
+            more = {"locale": locale} if locale else {}
+            yield f"article {listing([str(at)])}", record | texts | more | {"id": at}
+
+
+def _dialogflow(intent: dict[str, Any], file: Path, load: Load) -> Iterator[Placed]:
+    """A Dialogflow ES intent, whose training phrases are in a file for each language beside it."""
+    if not {"name", "responses", "contexts"} <= intent.keys():
+        return
+    place, response = f"intent {listing([str(intent['name'])])}", at_path(intent, "responses.0")
+    phrases = {
+        path.stem.rpartition("_usersays_")[2]: load(path)
+        for path in sorted(file.parent.glob(f"{glob.escape(file.stem)}_usersays_*.json"))
+    } or {"": intent.get("userSays")}
+    obstacles = {
+        "is a fallback": intent.get("fallbackIntent"),
+        "only follows another intent": intent["contexts"],
+        "is answered by a webhook": intent.get("webhookUsed"),
+        "is switched off": str(intent.get("priority")).startswith("-"),
+        "asks for details first": any(
+            each.get("required") for each in _maps(at_path(response, "parameters"))
+        ),
+    }
+    if why := next((why for why, holds in obstacles.items() if holds), None):
+        yield place, _skipped(why)
+        return
+    agent = file.parent.parent / "agent.json"
+    has_agent = file.parent.name == "intents" and agent.is_file()
+    first = (at_path(load(agent), "language") if has_agent else None) or next(iter(phrases))
+    for language, examples in phrases.items():
+        questions = [
+            "".join(str(piece.get("text", "")) for piece in _maps(each.get("data"))).strip()
+            for each in _maps(examples)
+            if not each.get("isTemplate")
+        ]
+        # Each message is one bubble of the reply, and lists its alternatives.
+        bubbles = [
+            speech
+            for each in _maps(at_path(response, "messages"))
+            if not (each.get("platform") or each.get("condition"))
+            and str(each.get("lang", language)).lower() in (language.lower(), "")
+            and (speech := [text for text in _listed(each.get("speech")) if not is_blank(text)])
+        ]
+        if not bubbles:
+            yield place, _skipped("has no response")
+            continue
+        answer = "\n\n".join(str(speech[0]) for speech in bubbles)
+        at = intent.get("id") or intent["name"]
+        translated = language not in (str(first).lower(), "")
+        at = f"{at}@{language}" if translated else at
+        record = _record(questions, [answer, *bubbles[0][1:]], id=at)
+        record |= {"locale": language} if translated or len(phrases) > 1 else {}
+        if slot := _PARAMETER.search(answer):
+            record[names.HOLD] = f"has the placeholder {listing([slot[0]])}"
+        yield place, record
 
 
 def _record(questions: Any, answers: Any, *remarks: str, **more: Any) -> dict[str, Any]:
@@ -73,28 +188,11 @@ def _faq_page(value: Any) -> Iterator[Placed]:
                 yield from questions(_maps(node.get("@graph")) + _maps(node.get("mainEntity")))
 
     for number, node in enumerate(questions(value), 1):
-        answers = [_from_html(each.get("text")) for each in _maps(node.get("acceptedAnswer"))]
-        question = _from_html(node.get("name") or node.get("text"), keep=[])
+        texts = [each.get("text") for each in _maps(node.get("acceptedAnswer"))]
+        answers = [from_html(text) if isinstance(text, str) else text for text in texts]
+        asked = node.get("name") or node.get("text")
+        question = plain_text(asked) if isinstance(asked, str) else asked
         yield f"question {number}", _record(question, answers)
-
-
-def _from_html(text: Any, keep: list[str] | None = None) -> Any:
-    """Markdown for text that may hold HTML. `keep` limits it to some tags."""
-    if not isinstance(text, str):
-        return text
-    if not _HTML.search(text):
-        # Only whole entities: "?a=1&copy=2" is an address.
-        return re.sub(r"&#?\w+;", lambda found: html.unescape(found[0]), text)
-    from markdownify import markdownify
-
-    return markdownify(
-        text,
-        convert=keep,
-        heading_style="atx",
-        bullets="-",
-        escape_asterisks=False,
-        escape_underscores=False,
-    ).strip()
 
 
 def _intents(intents: Any) -> Iterator[Placed]:
@@ -160,13 +258,15 @@ def _rasa(document: dict[str, Any], file: Path, load: Load) -> Iterator[Placed]:
 def _rasa_files(file: Path, needs_examples: bool) -> list[Path]:
     """The rest of the project that a file is in, as `rasa init` lays it out or in one folder."""
     file = file.resolve()
-    root = file.parent.parent if file.parent.name == "data" else file.parent
+    data = next((each for each in file.parents[:2] if each.name == "data"), None)
+    root = data.parent if data else file.parent
     stems = ["domain", "rules", "responses", *(["nlu"] if needs_examples else [])]
     paths = (
-        folder / f"{stem}{suffix}"
+        path
         for folder in (root, root / "data")
         for stem in stems
-        for suffix in (".yml", ".yaml")
+        for pattern in (f"{stem}.y*ml", f"{stem}/*.y*ml")
+        for path in sorted(folder.glob(pattern))
     )
     return [path for path in paths if path != file and path.is_file()]
 
@@ -184,11 +284,10 @@ def _rasa_record(intent: str, questions: list[Any], variations: Any, more: list[
         return _skipped("has no response")
     if more:
         return _skipped("is answered in several steps")
-    fixed = [
-        each
-        for each in _maps(variations)
-        if not (each.get("condition") or each.get("channel") or _SLOT.search(str(each.get("text"))))
+    plain = [
+        each for each in _maps(variations) if not (each.get("condition") or each.get("channel"))
     ]
+    fixed = [each for each in plain if not _SLOT.search(str(each.get("text")))]
     if not fixed or any(each.get("condition") for each in _maps(variations)):
         return _skipped("has a response that depends on a slot or a channel")
     extras = listing(key for key in fixed[0] if key not in ("text", "id", "metadata"))

@@ -167,7 +167,7 @@ def test_what_makes_a_draft(column, value, draft):
         ("q,a,valid_from,valid_until\nA?,x,2027-02-01,2027-01-01\n", "line 2: valid_from .* after"),
         ("q,a,status\nA?,x,published\nA?,TODO,draft\n", "line 3: it has the question of line 2"),
         (
-            "id,q,a,locale\n1,A?,x,en\n1,A?,y,de\n",
+            "id,q,a,audience\n1,A?,x,plan=pro\n1,A?,y,plan=team\n",
             "line 3: it has the id of line 2, with another aud",
         ),
     ],

@@ -1,3 +1,4 @@
+import csv
 import json
 from pathlib import Path
 
@@ -94,3 +95,70 @@ def test_log_of_one_message_a_row_gives_only_what_users_said():
 def test_a_conversation_in_a_cell_is_read_as_one():
     cell = json.dumps(turns(("user", "Open?"), ("assistant", "At 9."))).replace('"', '""')
     assert read("a.csv", f'id,messages\n1,"{cell}"\n') == [LoggedQuestion("Open?", None, "At 9.")]
+
+
+def exchanges(name, records):
+    text = "\n".join(map(json.dumps, records)) if name.endswith("l") else json.dumps(records)
+    return [(each.question, each.answer) for each in read(name, text)]
+
+
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json", "a.csv"])
+def test_langfuse_gives_the_first_trace_of_each_session(name):
+    said = [
+        ("s2", {"messages": turns(("system", "s"), ("user", "B?"))}, turns(("assistant", "b"))[0]),
+        ("s1", "In red?", "No."),
+        ("s1", {"args": ["A?"], "kwargs": {}}, "a"),
+    ]
+    traces = [
+        {"id": f"t{n}", "timestamp": f"2026-03-0{9 - n}", "sessionId": session, "tags": []}
+        | {"input": json.dumps(given), "output": json.dumps(result)}
+        for n, (session, given, result) in enumerate(said)
+    ]
+    if name == "a.csv":
+        with Path(name).open("w", newline="") as file:
+            csv.writer(file).writerows([traces[0], *(each.values() for each in traces)])
+        assert read_log(name) == [LoggedQuestion("A?", None, "a"), LoggedQuestion("B?", None, "b")]
+    else:
+        step = {"id": "o", "traceId": "t0", "parentObservationId": None, "input": "stock"}
+        assert exchanges(name, [*traces, step]) == [("A?", "a"), ("B?", "b")]
+
+
+def test_langsmith_gives_each_root_run_from_one_line_or_two():
+    asked = [{"type": "human", "content": "A?"}]
+    replies = [
+        {"type": kind, "content": text} for kind, text in (("ai", ""), ("tool", "2"), ("ai", "a"))
+    ]
+    serialised = {"lc": 1, "id": ["langchain", "HumanMessage"], "kwargs": {"content": "B?"}}
+    run = {"run_type": "chain", "session_id": "project"}
+    records = [
+        run | {"operation": "post", "id": "1", "inputs": {"messages": asked}},
+        run | {"operation": "post", "id": "2", "inputs": {"query": "x"}, "parent_run_id": "1"},
+        {"operation": "patch", "id": "2", "outputs": {"output": "2"}},
+        {"operation": "patch", "id": "1", "outputs": {"messages": asked + replies}},
+        run | {"id": "3", "inputs": {"messages": [[serialised]]}, "outputs": {"output": "b"}},
+    ]
+    assert exchanges("a.jsonl", records) == [("A?", "a"), ("B?", "b")]
+
+
+def test_intercom_gives_the_first_message_of_a_user_and_the_public_reply():
+    def part(kind, who, text):
+        return {"part_type": kind, "author": {"type": who}, "body": text and f"<p>{text}</p>"}
+
+    parts = [
+        part("comment", "lead", "A &amp; B?"),
+        part("assignment", "bot", None),
+        part("note", "admin", "Check stock."),
+        part("comment", "admin", "a"),
+        part("comment", "lead", "Thanks"),
+    ]
+    chat = {"id": "7", "source": part(None, "admin", "Sale!")}
+    chat["conversation_parts"] = {"conversation_parts": parts}
+    assert exchanges("a.json", {"conversations": [chat]}) == [("A & B?", "a")]
+    assert exchanges("a.jsonl", [chat]) == [("A & B?", "a")]
+
+
+def test_chatwoot_gives_the_first_incoming_message_and_the_public_reply():
+    said = [(1, "Hi!"), (0, "A?"), (3, "Leave an email."), (2, "Assigned"), (1, "Secret"), (1, "a")]
+    messages = [{"message_type": n, "content": t, "private": t == "Secret"} for n, t in said]
+    payload = {"payload": [{"id": 8, "inbox_id": 3, "messages": messages}]}
+    assert exchanges("a.json", payload) == exchanges("a.json", {"data": payload}) == [("A?", "a")]

@@ -217,24 +217,124 @@ def test_half_a_rasa_project_says_what_is_missing():
         read("nlu.yml", NLU)
 
 
-def test_a_markdown_answer_keeps_its_code_subheadings_and_links():
-    answer = "Run:\n\n```sh\n# Is it on?\nup\n```\n\n### On Windows\n\nSee [the guide][g]."
-    text = (
-        f"# FAQ\nWelcome.\n## How?\n{answer}\n## Why?\nSpeed.\n## It broke\nCall.\n\n[g]: /guide\n"
-    )
-    faq = read("a.md", text)
-    assert [each.answer for each in faq] == [f"{answer}\n\n[g]: /guide", "Speed.", "Call."]
-    assert faq.notes == [
-        "the text under 'FAQ' is not read: these are not questions",
-        "taken as questions, though they have no question mark: 'It broke'",
+def test_a_rasa_folder_is_read_once():
+    Path("bot/data/nlu").mkdir(parents=True)
+    Path("bot/data/nlu/faq.yml").write_text(NLU)
+    Path("bot/domain.yml").write_text(DOMAIN + RULES)
+    for source in ("bot", "bot/domain.yml"):
+        faq = read_faq(source)
+        assert ([each.id for each in faq], faq.skipped) == (["faq/parking", "wifi"], 2)
+
+
+def served(faq):
+    return {each.id: each.answer for each in faq if not each.draft}
+
+
+def test_zendesk_serves_only_what_everyone_can_read():
+    article = {"source_locale": "en-us", "locale": "en-us", "permission_group_id": 5}
+    changes = [
+        {"body": "<p>Bring:</p>\n<ul>\n<li>the box &amp; <b>tags</b></li></ul>"},
+        {"body": "<p>Soon.</p>", "draft": True},
+        {"body": "<p>Blue key.</p>", "user_segment_id": 88},
+        {"body": "<p>Red key.</p>", "user_segment_ids": [3]},
+        {"body": None},
+        {"id": 0, "body": "<div>Karton</div>", "locale": "de", "user_segment_ids": []},
     ]
+    articles = [article | {"id": n, "title": f"T{n}"} | each for n, each in enumerate(changes)]
+    faq = read("a.json", {"articles": articles})
+    assert served(faq) == {"0": "Bring:\n\n- the box & **tags**", "0@de": "Karton"}
+    assert [each.audience["locale"] for each in faq if not each.draft] == ["en-us", "de"]
 
 
-def test_markdown_without_headings_gets_a_message():
-    with pytest.raises(ConfigError, match="no headings"):
-        read("a.md", "# FAQ\n**Any wifi?**\nYes.\n")
+def test_each_intercom_translation_is_an_entry_with_its_own_state():
+    versions = {
+        language: {"title": language, "body": f"<p>{language}</p>", "state": state}
+        for language, state in (("de", "published"), ("en", "published"), ("fr", "draft"))
+    }
+    translated = {"type": "article_translated_content", "es": None, **versions}
+    article = {"id": "6", "default_locale": "en", "translated_content": translated}
+    faq = read("a.json", {"data": [article | versions["en"]]})
+    assert served(faq) == {"6": "en", "6@de": "de"}
 
 
-def test_a_number_stays_in_a_heading_if_the_others_have_none():
-    faq = read("a.md", "## 1.5 litre kettle?\nYes.\n## Any pans?\nNo.\n")
-    assert faq.entries[0].question == "1.5 litre kettle?"
+@pytest.mark.parametrize(
+    ("article", "live", "draft"),
+    [
+        ({"title": "T", "description": "<p>x</p>", "folder_id": 3}, 2, 1),
+        ({"name": "T", "text": "<p>x</p>", "collectionId": "c"}, "published", "notpublished"),
+        (
+            {
+                "title": {"rendered": "T"},
+                "content": {"rendered": "<p>x</p>"},
+                "guid": "",
+                "slug": "",
+            },
+            "publish",
+            "private",
+        ),
+    ],
+)
+def test_other_help_centres(article, live, draft):
+    articles = [article | {"id": "a", "status": live}, article | {"id": "b", "status": draft}]
+    assert served(read("a.json", articles)) == {"a": "x"}
+
+
+def test_a_dialogflow_agent_serves_the_intents_that_stand_alone():
+    Path("agent/intents").mkdir(parents=True)
+    Path("agent/agent.json").write_text('{"language": "en"}')
+
+    def intent(name, speech, phrases=("en",), **more):
+        messages = [{"type": "0", "lang": at, "speech": speech} for at in ("en", "de")]
+        fields = {"id": name, "name": name, "contexts": [], "responses": [{"messages": messages}]}
+        Path(f"agent/intents/{name}.json").write_text(json.dumps(fields | more))
+        for at in phrases:
+            said = [{"data": [{"text": f"{name} "}, {"text": f"{at}{n}?"}]} for n in range(2)]
+            Path(f"agent/intents/{name}_usersays_{at}.json").write_text(json.dumps(said))
+
+    intent("hire", ["12 euros.", "Twelve."], ("de", "en"))
+    intent("later", "20 euros.", contexts=["hire-followup"])
+    intent("sorry", "Pardon?", (), fallbackIntent=True)
+    intent("live", "Something went wrong.", webhookUsed=True)
+    intent("silent", [])
+    intent("slot", "Booked for $date.")
+    faq = read_faq("agent")
+    assert served(faq) == {"hire": "12 euros.", "hire@de": "12 euros."}
+    assert (faq.entries[1].question, faq.entries[1].phrasings) == ("hire en0?", ("hire en1?",))
+    assert faq.skipped == 4
+
+
+@pytest.mark.parametrize(
+    ("answer", "draft"),
+    [
+        ("Your {bike_model} is ready.", True),
+        ("You have {{ Member.Points }} points.", True),
+        ("Dear {Customer Name},", True),
+        ("{% if pro %}Yes{% endif %}", True),
+        ('Use `/b/{id}`, or send {"b": 12}.', False),
+        ("Run:\n```\necho ${HOME}\n```", False),
+        ("It is \\frac{a}{b}, for {1, 2}.", False),
+    ],
+)
+def test_an_answer_with_a_placeholder_is_a_draft(answer, draft):
+    faq = read("a.json", [{"q": "A?", "a": answer}])
+    assert (faq.entries[0].draft, len(faq.notes)) == (draft, draft)
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "問題,答案",
+        "質問,回答",
+        "질문,답변",
+        "Вопрос,Ответ",
+        "Cuestión,Solución",
+        "Posible pregunta,Contestación",
+    ],
+)
+def test_headers_in_other_languages(header):
+    assert read("a.csv", f"Tipo de pregunta,{header}\nx,Any wifi?,Yes.\n").entries == [WIFI]
+
+
+def test_rows_with_one_id_in_two_languages_are_translations():
+    faq = read("a.csv", "id,q,a,locale\n1,Pay?,Card.,en\n1,Zahlen?,Karte.,de\n")
+    assert served(faq) == {"1": "Card.", "1@de": "Karte."}

@@ -1,1 +1,1 @@
-"""Tables in the files that people keep them in: CSV, Excel, JSON, YAML, Markdown and Parquet."""
+"""Tables in the files that people keep them in: CSV, Excel, JSON, YAML, pages and Parquet."""

@@ -4,8 +4,12 @@ MEGABYTE = 1_000_000
 MAX_FILE_BYTES = 500 * MEGABYTE
 MAX_DOCUMENT_BYTES = 100 * MEGABYTE
 """For JSON and YAML, which are held in memory whole."""
-MAX_MARKDOWN_BYTES = 10 * MEGABYTE
+MAX_PAGE_BYTES = 10 * MEGABYTE
+"""For Markdown and HTML."""
 MAX_UNZIPPED_BYTES = 250 * MEGABYTE
+MAX_FILES = 10_000
+MAX_FOLDERS = 16
+"""One inside another, in a folder or a zip."""
 MAX_LINE_CHARS = 10_000_000
 MAX_TEXT_CHARS = 250_000_000
 """In the columns that are used. Aliases and shared strings make this more than a file's size."""

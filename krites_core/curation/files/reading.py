@@ -1,21 +1,23 @@
-"""Reading the wanted columns of a file in any format."""
+"""Reading the wanted columns of a file in any format, or of all the files in a folder or a zip."""
 
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from krites_core.curation.files import limits
 from krites_core.curation.files.columns import Column, fit, loosened, missing, option, positions
 from krites_core.curation.files.delimited import read_delimited
+from krites_core.curation.files.folders import files_in, unzip
 from krites_core.curation.files.grid import is_wide
 from krites_core.curation.files.json_files import read_json, read_json_lines
 from krites_core.curation.files.parquet import read_parquet
 from krites_core.curation.files.records import TOO_DEEP, Placed, document_tables, record_table
 from krites_core.curation.files.row import Row
-from krites_core.curation.files.table import HIDDEN, ColumnError, FileFault, Fit, Table, listing
+from krites_core.curation.files.table import HIDDEN, ColumnError, FileFault, Table, listing
 from krites_core.curation.files.text import document, lines
 from krites_core.curation.files.unused import Unused
 from krites_core.errors import ConfigError
@@ -23,7 +25,12 @@ from krites_core.errors import ConfigError
 ALL_SHEETS = "*"
 UNUSED = "unused columns"
 _DOCUMENTS = (".json", ".jsonld", ".yaml", ".yml")
-_MARKDOWN = (".md", ".markdown")
+_PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
+_IN_FOLDERS = (*_DOCUMENTS, *_PAGES, ".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet")
+_IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js")
+# A repository's own pages, unless front matter makes them articles.
+_NOT_ARTICLES = ("readme", "license", "licence", "changelog", "contributing", "summary", "404")
+_HELD_FOLDERS = {"draft", "drafts", "internal", "private", "archive", "archived", "unpublished"}
 
 Shape = Callable[[Any, Path, Callable[[Path], Any]], list[Placed]]
 """Given a parsed value, its file and a way to parse others: its records, if it knows the kind."""
@@ -42,44 +49,190 @@ def read_rows(
     """Each row that is not empty. Raises `ConfigError`, naming the file, the cause and the fix.
 
     With `plain_text`, a .txt file without tabs is the first column, one value a line. `notes`
-    is told of the rows and columns that are passed over.
+    is told of the files, rows and columns that are passed over.
     """
-    file = Path(path).expanduser()
+    source = Path(path).expanduser()
+    reader = _Reader(str(source), columns, encoding, sheet, plain_text, shape)
+    with ExitStack() as stack, _naming(str(source), encoding):
+        if source.is_dir():
+            yield from reader.folder(source)
+        elif source.suffix.lower() == ".zip":
+            _check_size(source)
+            yield from reader.folder(unzip(source, stack))
+        else:
+            yield from reader.file(source, "")
+    if notes is not None:
+        notes += dict.fromkeys(reader.notes)
+
+
+@contextmanager
+def _naming(name: str, encoding: str | None) -> Iterator[None]:
+    """Turns whatever is wrong with a file into a `ConfigError` that names it."""
     try:
-        with ExitStack() as stack:
-            _check_size(file)
-            if plain_text and _is_plain(file, encoding):
-                texts = enumerate(lines(file, encoding), 1)
-                cells = ((f"line {number}", {0: text.strip()}) for number, text in texts)
-                tables = [Table("", [columns[0].role], lambda _: cells)]
-            else:
-                fits = functools.lru_cache(functools.partial(fit, columns))
-                tables = _tables(
-                    file, encoding, lambda header: fits(tuple(header)), stack, shape, notes
-                )
-            if all(missing(columns, table.header) for table in tables):
-                columns = loosened(columns, _widest(tables))
-            chosen = _choose(file, tables, columns, sheet)
-            if notes is not None:
-                notes += _passed_over(tables if sheet in (None, ALL_SHEETS) else chosen, columns)
-            yield from table_rows(str(file), chosen, columns, notes)
+        yield
     except FileFault as fault:
-        raise ConfigError(f"{file}: {fault}") from fault.__cause__
+        raise ConfigError(f"{name}: {fault}") from fault.__cause__
     except RecursionError:
-        raise ConfigError(f"{file}: {TOO_DEEP}") from None
+        raise ConfigError(f"{name}: {TOO_DEEP}") from None
     except UnicodeError:
         raise ConfigError(
-            f"{file}: it is not {encoding or 'UTF-8'} text. Save it as UTF-8 (in Excel, as CSV"
+            f"{name}: it is not {encoding or 'UTF-8'} text. Save it as UTF-8 (in Excel, as CSV"
             " UTF-8), or name its encoding with --encoding, such as cp1252 or utf-16"
         ) from None
     except OSError as error:
-        raise ConfigError(f"{file}: it cannot be read ({error.strerror or error})") from error
+        raise ConfigError(f"{name}: it cannot be read ({error.strerror or error})") from error
+
+
+@dataclass
+class _Reader:
+    """Reads one source. A file's `part` is its path within a folder, or "" if it is the source."""
+
+    source: str
+    columns: Sequence[Column]
+    encoding: str | None
+    sheet: str | None
+    plain_text: bool
+    shape: Shape | None
+    notes: list[str] = field(default_factory=list)
+    _companions: dict[Path, Any] = field(default_factory=dict)
+    _passed: list[Path] = field(default_factory=list)
+
+    def folder(self, root: Path) -> Iterator[Row]:
+        chars, unused = 0, dict[str, None]()
+        for file in files_in(root):
+            if file.suffix.lower() not in _IN_FOLDERS:
+                self._passed += [file] * (file.suffix.lower() not in _IMAGES)
+            if file.suffix.lower() not in _IN_FOLDERS or file.resolve() in self._companions:
+                continue
+            part = file.relative_to(root)
+            held = _HELD_FOLDERS & {name.strip("_").lower() for name in part.parent.parts}
+            with _naming(f"{self.source}, {part.as_posix()}", self.encoding):
+                for row in self.file(file, part.as_posix()):
+                    chars = _counted(chars, row)
+                    unused |= {name: None for name, _ in row.others}
+                    yield replace(row, hidden=f"is in a folder named {min(held)}") if held else row
+        if unused:
+            self.notes.append(f"{UNUSED}: {listing(unused)}")
+        passed = (each for each in self._passed if each.resolve() not in self._companions)
+        if names := listing(each.relative_to(root).as_posix() for each in passed):
+            self.notes.append(f"files that give no entries: {names}")
+
+    def file(self, file: Path, part: str) -> Iterator[Row]:
+        columns, suffix = self.columns, file.suffix.lower()
+        with ExitStack() as stack:
+            _check_size(file)
+            tables = self._tables(file, part, stack)
+            if part and (suffix in _PAGES or suffix in _DOCUMENTS):
+                # A column that the owner named may be in only some of a folder's files.
+                named = {name for table in tables for name in table.header}
+                columns = [c for c in columns if c.required or not c.given or c.find([*named])]
+                if suffix in _PAGES:
+                    columns = [replace(c, given=None) if c.required else c for c in columns]
+            if all(missing(columns, table.header) for table in tables):
+                columns = loosened(columns, _widest(tables))
+            fits = any(not missing(columns, table.header) for table in tables)
+            if part and not fits and (suffix in _PAGES or suffix in _DOCUMENTS):
+                # A site's settings are in such files too.
+                return self._passed.append(file)
+            name = f"{self.source}, {part}" if part else self.source
+            chosen = _choose(
+                name, tables, columns, None if part and len(tables) < 2 else self.sheet
+            )
+            looked_at = tables if self.sheet in (None, ALL_SHEETS) else chosen
+            self.notes += [_at(part, note, ": ") for note in _passed_over(looked_at, columns)]
+            for row in table_rows(self.source, chosen, columns, None if part else self.notes):
+                yield replace(row, part=part, place=_at(part, row.place) or "the article")
+        return None
+
+    def _tables(self, file: Path, part: str, stack: ExitStack) -> list[Table]:
+        encoding = self.encoding
+        fitting = functools.lru_cache(functools.partial(fit, self.columns))
+
+        def fits(header: Sequence[str]) -> int:
+            return fitting(tuple(header))
+
+        def shaped(values: Iterator[Placed]) -> Iterator[Placed]:
+            for place, value in values:
+                records = self._shaped(value, file)
+                yield from [(f"{place}, {at}", each) for at, each in records] or [(place, value)]
+
+        # The larger parsers are slow to import, so they wait for a file that needs them.
+        match suffix := file.suffix.lower():
+            case ".txt" if self.plain_text and "\t" not in next(lines(file, encoding), "").strip():
+                texts = enumerate(lines(file, encoding), 1)
+                cells = ((f"line {number}", {0: text.strip()}) for number, text in texts)
+                return [Table("", [self.columns[0].role], lambda _: cells)]
+            case ".csv" | ".tsv" | ".tab" | ".txt":
+                table = read_delimited(file, encoding, fits)
+                if not self._shaped(dict.fromkeys(table.header, ""), file):
+                    return [table]
+                return [record_table("", lambda: shaped(table.records()))]
+            case ".jsonl" | ".ndjson":
+                return [record_table("", lambda: shaped(read_json_lines(file, encoding)))]
+            case _ if suffix in _DOCUMENTS:
+                value = _parse(file, encoding)
+                if not (records := self._shaped(value, file)):
+                    return document_tables(value, fits)
+            case _ if suffix in _PAGES:
+                records = self._page(file, part)
+            case ".xlsx" | ".xlsm":
+                from krites_core.curation.files.excel import read_excel
+
+                return read_excel(file, fits, stack)
+            case ".parquet":
+                return [read_parquet(file, stack)]
+            case _:
+                raise FileFault(
+                    "its name gives no format that can be read; save it as .csv, .tsv, .xlsx,"
+                    " .json, .jsonl, .yaml, .md, .html or .zip"
+                )
+        return [record_table("", lambda: records)]
+
+    def _page(self, file: Path, part: str) -> list[Placed]:
+        from krites_core.curation.files import pages
+
+        text, listed = document(file, self.encoding), []
+        if file.suffix.lower() in (".html", ".htm"):
+            text, front = pages.split_front_matter(text)
+            listed = self._shaped(pages.embedded_json(text), file)
+            text, titled = pages.html_as_markdown(text)
+            front = titled | front
+        else:
+            text, front = pages.split_front_matter(text)
+        notes: list[str] = []
+        try:
+            records = list(pages.read_page(text, front, file.stem, notes.append, alone=not part))
+        except FileFault:
+            if not (listed or part):
+                raise
+            records = []
+        asked = [record for record in records if record[0]]
+        if len(listed) > len(asked):
+            return [(place, front | record) for place, record in listed]
+        self.notes += [_at(part, note, ": ") for note in notes]
+        return asked if part and not front and file.stem.lower() in _NOT_ARTICLES else records
+
+    def _shaped(self, value: Any, file: Path) -> list[Placed]:
+        return self.shape(value, file, self._companion) if self.shape else []
+
+    def _companion(self, file: Path) -> Any:
+        """The value of a file that belongs with another, and so is not read on its own."""
+        if (key := file.resolve()) not in self._companions:
+            try:
+                self._companions[key] = _parse(file, self.encoding)
+            except FileFault as fault:
+                raise FileFault(f"it is read with {file.name}, and {fault}") from None
+        return self._companions[key]
+
+
+def _at(part: str, text: str, joint: str = ", ") -> str:
+    return joint.join(filter(None, (part, text)))
 
 
 def _check_size(file: Path) -> None:
     suffix, size = file.suffix.lower(), file.stat().st_size
     limit = limits.MAX_DOCUMENT_BYTES if suffix in _DOCUMENTS else limits.MAX_FILE_BYTES
-    limit = limits.MAX_MARKDOWN_BYTES if suffix in _MARKDOWN else limit
+    limit = limits.MAX_PAGE_BYTES if suffix in _PAGES else limit
     if suffix == ".parquet":
         return
     if size > limit:
@@ -92,66 +245,13 @@ def _check_size(file: Path) -> None:
         raise FileFault(f"it is over the limit of {limits.MAX_LINES:,} lines; split it")
 
 
-def _is_plain(file: Path, encoding: str | None) -> bool:
-    return file.suffix.lower() == ".txt" and "\t" not in next(lines(file, encoding), "").strip()
-
-
-def _tables(
-    file: Path,
-    encoding: str | None,
-    fits: Fit,
-    stack: ExitStack,
-    shape: Shape | None,
-    notes: list[str] | None,
-) -> list[Table]:
-    @functools.cache
-    def beside(other: Path) -> Any:
-        try:
-            return _parse(other, encoding)
-        except FileFault as fault:
-            raise FileFault(f"it is read with {other.name}, and {fault}") from None
-
-    def shaped(value: Any) -> list[Placed]:
-        return shape(value, file, beside) if shape else []
-
-    def json_lines() -> Iterator[Placed]:
-        for place, value in read_json_lines(file, encoding):
-            yield from [(f"{place}, {at}", each) for at, each in shaped(value)] or [(place, value)]
-
-    # The larger parsers are slow to import, so they wait for a file that needs them.
-    match suffix := file.suffix.lower():
-        case ".csv" | ".tsv" | ".tab" | ".txt":
-            return [read_delimited(file, encoding, fits)]
-        case ".jsonl" | ".ndjson":
-            return [record_table("", json_lines)]
-        case _ if suffix in _DOCUMENTS:
-            value = _parse(file, encoding)
-            records = shaped(value)
-            return [record_table("", lambda: records)] if records else document_tables(value, fits)
-        case _ if suffix in _MARKDOWN:
-            from krites_core.curation.files.markdown import read_markdown
-
-            records = list(read_markdown(document(file, encoding), [] if notes is None else notes))
-            return [record_table("", lambda: records)]
-        case ".xlsx" | ".xlsm":
-            from krites_core.curation.files.excel import read_excel
-
-            return read_excel(file, fits, stack)
-        case ".parquet":
-            return [read_parquet(file, stack)]
-    raise FileFault(
-        "its name gives no format that can be read; save it as .csv, .tsv, .xlsx, .json, .jsonl,"
-        " .yaml or .md"
-    )
-
-
 def _parse(file: Path, encoding: str | None) -> Any:
     """A JSON or YAML file's value, or the list of them if it has several."""
     _check_size(file)
     if file.suffix.lower() in (".yaml", ".yml"):
-        from krites_core.curation.files.yaml_files import read_yaml
+        from krites_core.curation.files.yaml_files import parse_yaml
 
-        values = read_yaml(file, encoding)
+        values = parse_yaml(document(file, encoding))
     else:
         values = read_json(file, encoding)
     return values[0] if len(values) == 1 else values
@@ -162,7 +262,7 @@ def _widest(tables: list[Table]) -> Sequence[str]:
 
 
 def _choose(
-    file: Path, tables: list[Table], columns: Sequence[Column], sheet: str | None
+    name: str, tables: list[Table], columns: Sequence[Column], sheet: str | None
 ) -> list[Table]:
     if sheet not in (None, ALL_SHEETS):
         names = listing(table.name for table in tables) or "none"
@@ -171,8 +271,7 @@ def _choose(
             raise FileFault(f"it has no sheet or list named {sheet!r}; it has {names}")
     fitting = [table for table in tables if not missing(columns, table.header)]
     if not fitting:
-        header = _widest(tables)
-        raise ColumnError(f"{file}: {_no_columns(header, columns)}", header)
+        raise ColumnError(f"{name}: {_no_columns(_widest(tables), columns)}", _widest(tables))
     if len(fitting) > 1 and sheet is None:
         raise FileFault(
             f"several sheets or lists have the columns: {listing(each.name for each in fitting)}."
@@ -215,20 +314,25 @@ def table_rows(
         for place, cells in table.rows(wanted):
             if notes is not None:
                 unused.see(cells)
-            chars += sum(_length(cells.get(at)) for at in wanted)
-            if chars > limits.MAX_TEXT_CHARS:
-                raise FileFault(
-                    f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
-                )
             by_role = {
                 role: [(table.header[at], cells.get(at)) for at in ats]
                 for role, ats in found.items()
             }
-            yield Row(
-                name, table.name, place + within, by_role, unused.of(cells), cells.get(HIDDEN, "")
-            )
+            hidden = cells.get(HIDDEN, "")
+            row = Row(name, table.name, place + within, by_role, unused.of(cells), hidden)
+            chars = _counted(chars, row)
+            yield row
         if notes is not None and (named := unused.describe()):
             notes.append(f"{UNUSED}{within}: {named}")
+
+
+def _counted(chars: int, row: Row) -> int:
+    chars += sum(_length(value) for cells in row.cells.values() for _, value in cells)
+    if chars > limits.MAX_TEXT_CHARS:
+        raise FileFault(
+            f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
+        )
+    return chars
 
 
 def _length(value: object) -> int:

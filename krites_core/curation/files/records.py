@@ -53,6 +53,30 @@ def flatten(record: Any, prefix: str = "") -> dict[str, Any]:
     return fields
 
 
+def at_path(value: Any, *paths: str) -> Any:
+    """The first value that is not empty at one of these dotted paths, such as `choices.0.text`."""
+    for path in paths:
+        found = value
+        for key in path.split("."):
+            if isinstance(found, list) and key in ("0", "-1"):
+                found = found[int(key)] if found else None
+            else:
+                found = found.get(key) if isinstance(found, dict) else None
+        if found not in (None, "", [], {}):
+            return found
+    return None
+
+
+def marked(value: Any, is_record: Callable[[dict[str, Any]], bool]) -> Iterator[dict[str, Any]]:
+    """The records of one kind, however a document wraps them."""
+    if isinstance(value, dict) and is_record(value):
+        yield value
+    else:
+        for inner in _inside(value) or ():
+            if isinstance(inner, dict | list):
+                yield from marked(inner, is_record)
+
+
 def _header(records: Iterable[Any]) -> list[str]:
     fields = (field for record in records for field in flatten(record).items())
     return list({name: None for name, value in fields if not isinstance(value, dict)})

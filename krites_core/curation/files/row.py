@@ -21,6 +21,7 @@ class Row:
     cells: each role that the table has a column for, with its columns' names and values.
     others: the names and values of the columns that have no role.
     hidden: how its owner hid it from view, or "".
+    part: the path of its file within a folder or a zip, or "".
     """
 
     file: str
@@ -29,6 +30,7 @@ class Row:
     cells: Mapping[str, Sequence[tuple[str, Any]]]
     others: Sequence[tuple[str, Any]] = ()
     hidden: str = ""
+    part: str = ""
 
     def error(self, problem: str) -> ConfigError:
         return ConfigError(f"{self.file}, {self.place}: {problem}")

@@ -64,6 +64,11 @@ class Table:
     start: int = 0
     above: int = 0
 
+    def records(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each row's place, and its values by name."""
+        for place, cells in self.rows(range(len(self.header))):
+            yield place, {name: cells.get(at) for at, name in enumerate(self.header)}
+
 
 def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())

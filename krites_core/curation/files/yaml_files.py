@@ -10,7 +10,6 @@ from yaml.composer import Composer
 
 from krites_core.curation.files.records import check_size, unique
 from krites_core.curation.files.table import FileFault, Unreadable
-from krites_core.curation.files.text import document
 
 _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {"str", "int", "float", "bool", "timestamp", "null", "merge", "value", "yaml"}
@@ -71,10 +70,10 @@ def _inside(node: Any) -> Iterable[Any] | None:
     return node.value if isinstance(node, yaml.SequenceNode) else None
 
 
-def read_yaml(path: Path, encoding: str | None) -> list[Any]:
-    """The documents of a file."""
+def parse_yaml(text: str) -> list[Any]:
+    """The documents in some YAML."""
     try:
-        documents = yaml.load_all(document(path, encoding), _Loader)
+        documents = yaml.load_all(text, _Loader)
         return [each for each in documents if each is not None]
     except yaml.MarkedYAMLError as error:
         place = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
