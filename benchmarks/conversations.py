@@ -95,7 +95,7 @@ def run(workload: Workload, embedder: Remembering, error: float, seed: int) -> l
 
     judge = StandsAlone(Oracle(workload, error), follow_ups)
     shares = defaultdict(list)
-    outcomes = replay(workload, Policy(), judge, embedder, ask=ask)
+    outcomes = replay(workload, Policy(first_ask="background"), judge, embedder, ask=ask)
     for (kind, _), outcome in zip(requests, outcomes, strict=True):
         if kind not in ("first", "later"):
             shares[kind].append(outcome.curated)

@@ -1,173 +1,118 @@
-"""Replays BANKING77 and CLINC150 under each policy and judge: the tables of docs/quality.md."""
+"""Replays public question sets under each policy and judge: the tables of docs/quality.md."""
 
+import csv
 import functools
-import json
 import random
 import statistics
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from contextlib import nullcontext
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import quote
+from unittest.mock import patch
 
 from benchmarks import datasets
-from krites_core import Curated, Judge, OnnxEmbedder, Policy, Stats
+from krites_core import Curated, Policy, Stats
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.reporting.evaluation.oracle import Oracle
-from krites_core.reporting.evaluation.plot import plot
-from krites_core.reporting.evaluation.replay import Outcome, policies, replay, summarise
+from krites_core.reporting.evaluation.replay import replay, summarise
 from krites_core.reporting.evaluation.vectors import Remembering
 from krites_core.reporting.evaluation.workload import NO_ANSWER, Workload, by_protocol
 from krites_core.search.embedders import embedder_named
 
-POLICIES = policies(0.9, 0.02, Policy())
+POLICIES = {
+    "race": Policy(first_ask="race"),
+    "background": Policy(first_ask="background"),
+    "plain": Policy.paper(0.9, queue_capacity=0),
+}
 # The shares of right shortlists that a judge rejects, and of the others that it approves.
 ORACLES = {"oracle": (0.0, 0.0), "errs": (0.05, 0.05), "strict": (0.2, 0.02)}
+
+
+class Setting(NamedTuple):
+    """`faq` is one or ten (wordings an entry), or small."""
+
+    faq: str
+    policy: str
+    judge: str
+
+
 PARTS = {
-    "first-day": [("ten", "default", "none"), ("ten", "plain", "none")],
-    "judges": [("one", "default", judge) for judge in ORACLES],
-    "plain": [("one", "plain", "none")],
-    "small": [("small", "plain", "none")]
-    + [("small", "default", judge) for judge in ("none", "oracle", "errs")],
-    "swap": [("swap", "default", "oracle")],
-    "paper": [("one", "paper", "oracle")],
+    "first-day": [Setting("ten", "background", "none"), Setting("ten", "plain", "none")],
+    "background": [Setting("one", "background", "errs")],
+    "race": [Setting("one", "race", "errs")],
+    "oracle": [Setting("one", "background", "oracle")],
+    "strict": [Setting("one", "background", "strict")],
+    "small": [
+        Setting("small", "plain", "none"),
+        *(Setting("small", "background", judge) for judge in ("none", "oracle")),
+        Setting("small", "race", "errs"),
+    ],
 }
 FIGURES = {
-    "hits": 1,
     "recall": 1,
     "late_recall": 1,
     "curated_wrong": 2,
-    "wrong": 2,
-    "judge_calls": 1,
-    "late_judge_calls": 1,
+    "learned": 1,
+    "learned_wrong": 1,
+    "judge_calls": 0,
+    "late_judge_calls": 0,
     "true_share": 1,
     "estimate": 1,
     "low": 1,
     "high": 1,
     "judge_error": 1,
-    "ceiling": 1,
 }
-"""What is printed, per 100, and with how many decimals."""
+"""What is printed, per 100, and with how many decimals. The last five are about `Stats.wrong`."""
 
 
-@dataclass(frozen=True)
-class Run:
-    """`faq` is one or ten (wordings an entry), small or swap."""
+def figures(workload: Workload, setting: Setting, embedder: Remembering) -> dict[str, float | None]:
+    found: dict[str, float | None] = {}
 
-    data_set: str
-    faq: str
-    policy: str
-    judge: str
-    seed: int
-    requests: int | None = None
+    def note(stats: Stats) -> None:
+        if wrong := stats.wrong:
+            found.update(estimate=wrong.share, low=wrong.low, high=wrong.high)
+        if stats.judge_error:
+            found.update(judge_error=stats.judge_error.share)
 
-
-class Result(NamedTuple):
-    """`estimates` are what the cache said of its own errors at the end."""
-
-    outcomes: list[Outcome]
-    estimates: dict[str, float]
-
-    def figures(self) -> dict[str, float | None]:
-        served = [outcome.wrong for outcome in self.outcomes if outcome.curated]
-        truth = {"true_share": statistics.mean(served) if served else None}
-        return asdict(summarise(self.outcomes, labelled=True)) | truth | self.estimates
+    judge = Oracle(workload, *ORACLES[setting.judge]) if setting.judge in ORACLES else None
+    outcomes = replay(workload, POLICIES[setting.policy], judge, embedder, on_end=note)
+    served = [outcome.wrong for outcome in outcomes if outcome.curated]
+    found["true_share"] = statistics.mean(served) if served else None
+    return asdict(summarise(outcomes, labelled=True)) | found
 
 
-class Bench:
-    def __init__(self, data: Path, cache: Path, results: Path | None, embedder: str | None) -> None:
-        self._data, self._cache, self._embedder = data, cache, embedder
-        self._results = results and results / quote(embedder or "", safe="")
-        self.result = functools.cache(self._result)
-        self._embedded = functools.cache(self._embed)
-
-    def _embed(self, name: str) -> tuple[list[LoggedQuestion], Remembering]:
-        log = datasets.load(name, self._data)
-        if not self._embedder:
-            return log, datasets.embedded(name, log, self._cache)
-        is_stock = self._embedder == "stock"
-        return log, Remembering(
-            OnnxEmbedder(stock=True) if is_stock else embedder_named(self._embedder)
-        )
-
-    def _result(self, run: Run) -> Result:
-        path = self._results and self._results / f"{'-'.join(map(str, astuple(run)))}.json"
-        if path and path.exists():
-            outcomes, estimates = json.loads(path.read_bytes())
-            return Result([Outcome(*row) for row in outcomes], estimates)
-        result = self._replay(run)
-        if path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(result))
-        return result
-
-    def _replay(self, run: Run) -> Result:
-        print(f"replaying {run}", file=sys.stderr)
-        log, embedder = self._embedded(run.data_set)
-        if run.faq == "small":
-            workload = small_faq(log, run.seed)
-        else:
-            workload = by_protocol(log, run.seed, embedder, 10 if run.faq == "ten" else 1)
-        workload = replace(workload, stream=workload.stream[: run.requests])
-        embedder.learn(row.question for row in workload.stream)
-        if run.faq == "swap":
-            workload = swapped(workload)
-        judge: Judge | None = None
-        if run.judge in ORACLES:
-            judge = Oracle(workload, *ORACLES[run.judge])
-        estimates: dict[str, float] = {}
-
-        def note(stats: Stats) -> None:
-            if wrong := stats.wrong:
-                estimates.update(estimate=wrong.share, low=wrong.low, high=wrong.high)
-            if stats.judge_error:
-                estimates.update(judge_error=stats.judge_error.share)
-
-        outcomes = replay(workload, POLICIES[run.policy], judge, embedder, on_end=note)
-        return Result(outcomes, estimates)
-
-    def row(self, runs: Sequence[Run]) -> None:
-        """The mean over runs, and their range."""
-        figures = [self.result(run).figures() for run in runs]
-        cells = list(astuple(runs[0])[:4])
-        for name, digits in FIGURES.items():
-            values = [100 * value for each in figures if (value := each.get(name)) is not None]
-            mean = f"{statistics.mean(values):.{digits}f}" if values else "-"
-            spread = f" ({min(values):.{digits}f}-{max(values):.{digits}f})" if values[1:] else ""
-            cells.append(mean + spread)
-        print(" | ".join(cells), flush=True)
-
-    def recovery(self, run: Run) -> None:
-        outcomes = self.result(run).outcomes
-        after = outcomes[len(outcomes) // 2 :]
-        learned = [(at, o) for at, o in enumerate(after, 1) if o.origin == "learned"]
-        moved = [(at, o.wrong) for at, o in learned if o.curated_id in ("0", "1")]
-        wrong = [at for at, is_wrong in moved if is_wrong]
-        took = next(at for at in (0, *(at for at, o in learned if o.wrong)) if _holds(after[at:]))
-        rest = summarise(after[took:], labelled=True)
-        print(
-            f"{run.data_set} seed {run.seed}: within the bound after {took:,} requests, and"
-            f" {rest.learned_wrong or 0:.2%} wrong from then on. The two entries gave"
-            f" {len(moved) - len(wrong)} right learned hits, and wrong ones at requests {wrong}"
-        )
+def cells(runs: Sequence[dict[str, float | None]]) -> list[str]:
+    """Each figure's mean over the runs, and its range."""
+    row = []
+    for name, digits in FIGURES.items():
+        values = [100 * value for run in runs if (value := run.get(name)) is not None]
+        mean = f"{statistics.mean(values):.{digits}f}" if values else "-"
+        spread = f" ({min(values):.{digits}f}-{max(values):.{digits}f})" if values[1:] else ""
+        row.append(mean + spread)
+    return row
 
 
-def _holds(outcomes: Sequence[Outcome], first: int = 500) -> bool:
-    """Whether at most 2% are wrong of the next `first` learned hits, and of all the rest."""
-    wrong = [o.wrong for o in outcomes if o.origin == "learned"]
-    return all(sum(part) <= 0.02 * len(part) for part in (wrong[:first], wrong))
+def xsid(data: Path) -> list[LoggedQuestion]:
+    with (data / "xsid/en.csv").open(encoding="utf-8", newline="") as file:
+        rows = {row["text"]: row["intent"] for row in csv.DictReader(file)}
+    return [LoggedQuestion(*row) for row in rows.items()]
 
 
-def swapped(workload: Workload) -> Workload:
-    """From halfway on, the two most asked entries answer each other's questions, unedited."""
-    assert workload.classes
-    one, other = workload.classes["0"], workload.classes["1"]
-    half = len(workload.stream) // 2
-    labels: dict[str | None, str] = {one: other, other: one}
-    later = [replace(row, label=labels.get(row.label, row.label)) for row in workload.stream[half:]]
-    return replace(workload, stream=[*workload.stream[:half], *later])
+def half_of_the_classes(log: Sequence[LoggedQuestion], seed: int) -> Workload:
+    """For a set with few classes: half of those with 20 rows are entries of ten wordings."""
+    dice, members = random.Random(seed), defaultdict(list)
+    for row in (stream := dice.sample(log, len(log))):
+        members[row.label or ""].append(row.question)
+    labels = sorted(label for label, rows in members.items() if len(rows) >= 20)
+    curated = [
+        Curated(members[label][0], NO_ANSWER, label, phrasings=members[label][1:10])
+        for label in dice.sample(labels, len(labels) // 2)
+    ]
+    used = {text for entry in curated for text in (entry.question, *entry.phrasings)}
+    stream = [row for row in stream if row.question not in used]
+    return Workload(curated, stream, {entry.id: entry.id for entry in curated})
 
 
 def small_faq(log: Sequence[LoggedQuestion], seed: int) -> Workload:
@@ -190,33 +135,42 @@ def small_faq(log: Sequence[LoggedQuestion], seed: int) -> Workload:
 
 def main() -> None:
     parser = datasets.parser(__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--sets", nargs="+", choices=datasets.NAMES, default=datasets.NAMES)
+    sets = (*datasets.NAMES, "xSID")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--sets", nargs="+", choices=sets, default=sets)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--embedder", help="stock, or another built-in embedder's id")
+    parser.add_argument("--embedder", help="another built-in embedder's id")
     parser.add_argument("--requests", type=int, help="replay only this many of each stream")
-    parser.add_argument("--results", type=Path, help="a folder of finished runs, to resume from")
-    parser.add_argument("--plot", type=Path, help="draw the first seed, with the judge that errs")
+    parser.add_argument(
+        "--any-sentences",
+        action="store_true",
+        help="serve an entry that does not account for every sentence, to show the cost",
+    )
     given = parser.parse_args()
-    bench = Bench(given.data, given.cache, given.results, given.embedder)
-    print(" | ".join(["set", "faq", "policy", "judge", *FIGURES]), "(per 100)")
-    for part in given.parts:
+
+    @functools.cache
+    def load(name: str) -> tuple[list[LoggedQuestion], Remembering]:
+        log = xsid(given.data) if name == "xSID" else datasets.load(name, given.data)
+        embedder = embedder_named(given.embedder) if given.embedder else None
+        return log, datasets.embedded(name, log, given.cache, embedder)
+
+    def run(name: str, setting: Setting, seed: int) -> dict[str, float | None]:
+        log, embedder = load(name)
+        if setting.faq == "small":
+            workload = (half_of_the_classes if name == "xSID" else small_faq)(log, seed)
+        else:
+            workload = by_protocol(log, seed, embedder, 10 if setting.faq == "ten" else 1)
+        workload = replace(workload, stream=workload.stream[: given.requests])
+        return figures(workload, setting, embedder)
+
+    print(" | ".join(["set", *Setting._fields, *FIGURES]), "(per 100)")
+    unchecked = patch("krites_core.lookup.objections.unanswered", lambda *_: None)
+    with unchecked if given.any_sentences else nullcontext():
         for name in given.sets:
-            for setting in PARTS[part]:
-                runs = [Run(name, *setting, seed, given.requests) for seed in given.seeds]
-                bench.row(runs)
-                for run in runs if part == "swap" else ():
-                    bench.recovery(run)
-    if given.plot:
-        first = functools.partial(Run, faq="one", seed=given.seeds[0], requests=given.requests)
-        strips = {
-            f"{name}, one wording an entry, a judge that errs 5%": {
-                policy: bench.result(first(name, policy=policy, judge=judge)).outcomes
-                for policy, judge in (("plain", "none"), ("default", "errs"))
-            }
-            for name in given.sets
-        }
-        plot(given.plot, strips, labelled=True)
+            for setting in (setting for part in given.parts for setting in PARTS[part]):
+                if name != "xSID" or setting.faq == "small":
+                    runs = [run(name, setting, seed) for seed in given.seeds]
+                    print(" | ".join([name, *setting, *cells(runs)]), flush=True)
 
 
 if __name__ == "__main__":

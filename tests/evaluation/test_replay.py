@@ -42,6 +42,12 @@ def test_each_request_is_scored_by_the_class_of_its_answer(workload, embedder):
     assert summarise(outcomes, labelled=False).wrong is None
 
 
+@pytest.mark.parametrize(("first_ask", "origin"), [("race", "promoted"), ("background", None)])
+def test_the_first_asker_gets_the_verdict_of_a_race(workload, embedder, first_ask, origin):
+    outcomes = replay(workload, Policy(first_ask=first_ask), Oracle(workload), embedder)
+    assert (outcomes[1].origin, outcomes[1].judge_calls) == (origin, 1)
+
+
 def test_the_plain_cache_promotes_nothing(workload, embedder):
     outcomes = replay(workload, policies(0.9, 0.02, Policy())["plain"], Oracle(workload), embedder)
     assert outcomes[2].origin == "generated"

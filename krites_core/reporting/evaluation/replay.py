@@ -1,7 +1,7 @@
 """Sends a workload through a real cache, and keeps what happened to each request.
 
-The judge has no limits and finishes after each request, and nothing expires. So a run repeats
-exactly, and shows the most that a policy can get from that judge.
+The judge has no limits, wins every race and finishes before the next request, and nothing expires.
+So a run repeats exactly, and shows the most that a policy can get from that judge.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -116,6 +116,9 @@ def replay(
             # A generated answer is the number of the request that it was written for.
             hit = ask(krites, request.question, str(at))
             calls = judging.finish() if judging else 0
+            if hit is None and judging and judging.approved and policy.first_ask != "background":
+                found = ask(krites, request.question, str(at))
+                hit = found if found and found.curated_id else None
             origin, source = (hit.origin, hit.curated_id) if hit else (None, None)
             wanted, wrong = class_of(request), False
             if hit and workload.classes is not None:
@@ -167,6 +170,7 @@ class _Judging:
         self.id, self._judge, self._runtime = judge.id, judge, krites._runtime
         self._worker = self._new_worker()
         self._calls = self._failures_in_a_row = 0
+        self.approved = False
 
     def _new_worker(self) -> Worker:
         return Worker(self, self._runtime.shortlist, self._runtime.monitor, self._runtime.clock)
@@ -176,11 +180,12 @@ class _Judging:
         self._failures_in_a_row += 1
         verdict = self._judge.judge(case)
         self._failures_in_a_row = 0
+        self.approved |= verdict.match is not None
         return verdict
 
     def finish(self) -> int:
         """Judge what is due, learn from it, and count the calls. Failed ones come again later."""
-        self._calls = 0
+        self._calls, self.approved = 0, False
         self._worker.work_off()
         if self._worker.paused or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise KritesError("the judge stopped giving verdicts, so the replay is void")
