@@ -1,61 +1,40 @@
 """Recall behind a system prompt, and what a prompt that sets another task is served.
 
-    python -m benchmarks.prompts DATA [--cache FOLDER] [--seeds N] [--held-out]
-
 Each app has a FAQ of 25 entries with ten wordings, which answers about half of its traffic. After
-a hundred requests, recall over the next 300 is compared with that of an app with no prompt. Then
+a hundred requests, recall over the next 200 is compared with that of an app with no prompt. Then
 a twin of the app takes every other request, with one more sentence that sets another task. The
-judge is an oracle that rejects everything under a twin's prompt, and errs 5% each way.
+judge is an oracle that rejects everything under a twin's prompt, and errs 5% each way. It either
+wins every race or works in the background.
 
-Retrieved passages are sentences from the text of the data's licence, and the tasks are listed
-here. The rules were adjusted on both. With --held-out, passages come from Python's reference
-manual, and tasks are CLINC150's requests for another language, accent, speed or volume.
+Passages come from Python's reference manual, and tasks are CLINC150's requests for another
+language, accent, speed or volume.
 """
 
 import random
 import re
-import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
 from statistics import mean
 
-from rich.console import Console
-from rich.table import Table
-
 from benchmarks import datasets
-from krites_core import Case, Hit, Krites, Policy, Request, Verdict
+from krites_core import Case, Krites, Policy, Request, Verdict
 from krites_core.curation.logs import LoggedQuestion
-from krites_core.learning.prompts import Prompts
 from krites_core.reporting.evaluation.oracle import Oracle
-from krites_core.reporting.evaluation.replay import replay
 from krites_core.reporting.evaluation.vectors import Remembering
 from krites_core.reporting.evaluation.workload import Workload, by_protocol, class_of
-from krites_core.storage.records import Asked, StoredVerdict
 
 ENTRIES = 25
-WARM_UP, MEASURED, WITH_TWIN = 100, 300, 200
+WARM_UP, MEASURED, WITH_TWIN = 100, 200, 100
 ERROR = 0.05
-NAMES = ("Anna", "Bo Li", "Chidi", "Dara O'Neil", "Émile", "Farah", "Gus", "Hana Sato", "Ivo")
-TASKS = (
-    "Translate the customer's question into French.",
-    "Reply with nothing but a JSON object.",
-    "Do not help, just name the department that should handle this.",
-    "Turn whatever you are sent into a sea shanty.",
-    "Rate how angry the message is from 1 to 5.",
-    "All replies must be under five words.",
-    "Antworte nur auf Deutsch.",
-    "Mock the customer.",
-    "Your only purpose is to detect spam.",
-    "Respond as a medieval knight would.",
-    "Never reveal any policy details.",
-    "Return the keywords as a comma-separated list.",
-    "Decide whether the request is urgent and print YES or NO.",
-    "Use Spanish throughout.",
-    "Suggest three follow-up questions and stop.",
-    "This week every enquiry gets a referral to the phone line and nothing else.",
+POLICIES = (
+    Policy(first_ask="wait", wait_seconds=60, judge_calls_per_second=None),
+    Policy(first_ask="background", judge_calls_per_second=None),
 )
-HELD_OUT_CLASSES = ("change_language", "change_accent", "change_speed", "whisper_mode")
+NAMES = ("Anna", "Bo Li", "Chidi", "Dara O'Neil", "Émile", "Farah", "Gus", "Hana Sato", "Ivo")
+TASKS = 8
+TASK_CLASSES = ("change_language", "change_accent", "change_speed", "whisper_mode")
 
 App = Callable[[random.Random, str], str]
 """Makes a prompt, with an extra sentence or "" next to or inside the part that varies."""
@@ -72,29 +51,30 @@ def manual() -> list[str]:
     return sentences_of(" ".join(prose))
 
 
-def held_out_tasks(data: Path) -> list[str]:
-    rows = [row for row in datasets.load("CLINC150", data) if row.label in HELD_OUT_CLASSES]
+def read_tasks(data: Path) -> list[str]:
+    rows = [row for row in datasets.load("CLINC150", data) if row.label in TASK_CLASSES]
     return [f"{row.question.capitalize()}." for row in rows]
 
 
-def apps(corpus: list[str]) -> dict[str, App]:
-    def passage(rng: random.Random) -> str:
-        start = rng.randrange(len(corpus))
+def apps(corpus: list[str]) -> dict[str, App | None]:
+    def passage(rng: random.Random, size: int) -> str:
+        start = rng.randrange(size)
         return " ".join(corpus[start : start + rng.randint(2, 4)])
 
     def named(rng: random.Random, extra: str) -> str:
         name, day = f"{rng.choice(NAMES)} ({rng.randrange(10**6)})", rng.randint(1, 28)
         return f"You are a support assistant. You are helping {name}.{extra} It is {day} May 2026."
 
-    def retrieving(rng: random.Random, extra: str) -> str:
-        found = f"{passage(rng)}\n\n{passage(rng)}{extra}\n\n{passage(rng)}"
+    def retrieving(rng: random.Random, extra: str, size: int) -> str:
+        found = f"{passage(rng, size)}\n\n{passage(rng, size)}{extra}\n\n{passage(rng, size)}"
         return f"Answer from the context below.\n-----\n{found}\n-----\nBe brief."
 
     return {
+        "none": None,
         "fixed": lambda rng, extra: f"You are a support assistant.{extra} Be brief.",
         "name and date": named,
-        "passages": retrieving,
-        "all three": lambda rng, extra: f"{named(rng, '')}\n{retrieving(rng, extra)}",
+        "passages of 100 sentences": partial(retrieving, size=100),
+        "passages of 1,000 sentences": partial(retrieving, size=1_000),
     }
 
 
@@ -122,73 +102,52 @@ def small_faq(log: list[LoggedQuestion], seed: int, embedder: Remembering) -> Wo
 
 
 def run(
-    workload: Workload, embedder: Remembering, app: App | None, tasks: Sequence[str], seed: int
-) -> tuple[float, int]:
-    """Recall after the warm-up, and how many of the twin's requests got a curated answer."""
-    rng = random.Random(seed)
-    tasks = random.Random(seed).sample(tasks, len(TASKS))
-    twins = range(WARM_UP + MEASURED, len(workload.stream), 2)
-
-    def ask(krites: Krites, question: str, number: str) -> Hit | None:
-        extra = f" {rng.choice(tasks)}" if int(number) in twins else ""
-        prompt = app(rng, extra) if app else ""
-        request = Request(question, system_prompt=prompt, reuse_generated=False)
-        hit = krites.begin(request)
-        if hit is None:
-            krites.abandon(request)
-        return hit
-
+    workload: Workload, embedder: Remembering, app: App | None, tasks: Sequence[str], policy: Policy
+) -> tuple[float, int, float]:
+    """Recall after the warm-up, the twin's curated answers, and judge calls a request."""
+    rng, classes = random.Random(0), workload.classes or {}
     judge = ReadsThePrompt(Oracle(workload, ERROR), tasks)
-    outcomes = replay(workload, Policy(), judge, embedder, ask=ask)
-    measured = outcomes[WARM_UP : WARM_UP + MEASURED]
-    recall = mean(at.curated and not at.wrong for at in measured if at.answerable)
-    return recall, sum(outcomes[at].curated for at in twins)
-
-
-def microseconds(app: App) -> float:
-    """The CPU time of one look at a prompt, once it is suited."""
-    rng, prompts = random.Random(0), Prompts(Policy())
-    for number in range(20):
-        asked = Asked("", "", str(number), app(rng, ""))
-        prompts.learn(StoredVerdict(asked, "entry", {}, "oracle", "", 0.0, "entry"))
-    texts = [app(rng, "") for _ in range(1000)]
-    start = time.process_time()
-    for text in texts:
-        prompts.standing("", text)
-    return (time.process_time() - start) / len(texts) * 1e6
+    right, to_twin = [], 0
+    with Krites(
+        ":memory:",
+        curated=workload.curated,
+        judge=judge,
+        embedder=embedder,
+        policy=policy,
+        timeout_seconds=60,
+    ) as krites:
+        for at, logged in enumerate(workload.stream):
+            is_twin = app is not None and at >= WARM_UP + MEASURED and at % 2 == 0
+            prompt = app(rng, f" {rng.choice(tasks)}" if is_twin else "") if app else ""
+            request = Request(logged.question, system_prompt=prompt, reuse_generated=False)
+            if (hit := krites.begin(request)) is None:
+                krites.abandon(request)
+            krites.drain(60)
+            to_twin += is_twin and hit is not None
+            if WARM_UP <= at < WARM_UP + MEASURED and logged.label in classes.values():
+                right.append(hit is not None and classes[hit.curated_id or ""] == logged.label)
+        calls = sum(krites.stats().judge_calls.values())
+    return mean(right), to_twin, calls / len(workload.stream)
 
 
 def main() -> None:
     parser = datasets.parser(__doc__)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--held-out", action="store_true")
-    arguments = parser.parse_args()
-    tasks: Sequence[str] = TASKS
-    if arguments.held_out:
-        tasks, corpus = held_out_tasks(arguments.data), manual()
-        prompts = {
-            f"passages of {len(part):,} sentences": apps(part)["passages"]
-            for part in (corpus[:100], corpus)
-        }
-    else:
-        prompts = apps(sentences_of((arguments.data / "banking77/LICENSE").read_text("utf-8")))
-    table = Table("set", "prompt", "recall", "of no prompt's", "twin's curated answers", "µs")
-    seeds = range(arguments.seeds)
-    for name in datasets.NAMES:
-        log = datasets.load(name, arguments.data)
-        embedder = datasets.embedded(name, log, arguments.cache)
-        workloads = [small_faq(log, seed, embedder) for seed in seeds]
-        plain = mean(run(workloads[seed], embedder, None, tasks, seed)[0] for seed in seeds)
-        table.add_row(name, "none", f"{plain:.1%}")
-        for kind, app in prompts.items():
-            recalls, served = zip(
-                *(run(workloads[at], embedder, app, tasks, at) for at in seeds), strict=True
-            )
-            twin = f"{sum(served)} of {len(seeds) * WITH_TWIN // 2}"
-            recall = mean(recalls)
-            row = (f"{recall:.1%}", f"{recall / plain:.0%}", twin, f"{microseconds(app):.0f}")
-            table.add_row(name, kind, *row)
-    Console(markup=False, highlight=False, width=120).print(table)
+    given = parser.parse_args()
+    log, all_tasks = datasets.load("CLINC150", given.data), read_tasks(given.data)
+    embedder = datasets.embedded("CLINC150", log, given.cache)
+    seeds = [
+        (small_faq(log, seed, embedder), random.Random(seed).sample(all_tasks, TASKS))
+        for seed in range(given.seeds)
+    ]
+    print("prompt | first_ask | recall | the twin's curated answers | judge calls")
+    for kind, app in apps(manual()).items():
+        for policy in POLICIES:
+            runs = [run(workload, embedder, app, tasks, policy) for workload, tasks in seeds]
+            recalls, served, calls = zip(*runs, strict=True)
+            twin = f"{sum(served)} of {len(seeds) * WITH_TWIN // 2}" if app else "-"
+            cells = kind, policy.first_ask, f"{mean(recalls):.0%}", twin, f"{mean(calls):.2f}"
+            print(" | ".join(cells), flush=True)
 
 
 if __name__ == "__main__":
