@@ -54,13 +54,13 @@ def main() -> None:
         ask(engine, "How much interest do savings accounts pay?")
         ask(engine, "How much interest do savings accounts pay?")
 
-        print("\nA near miss is answered by the model, and judged in the background.")
+        print("\nA near miss is judged while the model works, and the quicker of the two wins.")
         ask(engine, "How can I shut down my account?")
         krites.drain()
         ask(engine, "How can I shut down my account?")
 
-        print("\nWith the engine wrapped too, a hit skips retrieval.")
-        cached = KritesQueryEngine(engine, version="1")
+        print("\nWith whole queries replayed, a hit skips retrieval too.")
+        cached = KritesQueryEngine(engine, version="1", reuse_generated=True)
         ask(cached, "How many holders can a joint account have?")
         ask(cached, "How many holders can a joint account have?")
 

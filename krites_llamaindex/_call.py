@@ -1,26 +1,114 @@
-"""The kit's `Call`, made in LlamaIndex's context and told to those who follow it."""
+"""The kit's `Call` in LlamaIndex, and what one call inherits from the code around it."""
 
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing
-from dataclasses import replace
-from typing import Any, Protocol, TypeVar, cast
-from weakref import ref
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from weakref import WeakValueDictionary, ref
 
 from cachetools import LRUCache
+from llama_index.core.base.response.schema import AsyncStreamingResponse, StreamingResponse
+from llama_index.core.llms import ChatMessage
+from llama_index.core.prompts import BasePromptTemplate
+from llama_index.core.response_synthesizers import BaseSynthesizer
 
-from krites_core import Hit, Krites, Request, adapter
-from krites_core.adapter import Answer, drop_reply, tolerated
-from krites_llamaindex._context import Context, current
-from krites_llamaindex._outcome import Outcome
+from krites_core import Caller, CuratedFor, Hit, Krites, Request
+from krites_core.adapter import Answer, Call, drop_reply, shared_krites, tolerated
+from krites_llamaindex._outcome import ModelCalls
 
 T = TypeVar("T")
+Streamed = StreamingResponse | AsyncStreamingResponse
 
-# Curated answers lately given to a synthesizer, which must not have the model refine them.
-_curated: LRUCache[tuple[int, str, str, str], Hit] = LRUCache(1_024)
+installed: WeakValueDictionary[str, Krites] = WeakValueDictionary()
 # Generated answers lately given, by the hash of their text, in case they do not parse.
 _generated: LRUCache[int, tuple[ref[Krites], Request, Hit | None]] = LRUCache(1_024)
 _lock = threading.Lock()
+
+
+@dataclass(slots=True)
+class Watch:
+    """Learns which hit answers a query or a chat turn, and keeps it in the response's metadata.
+
+    A stream's answer is known only at its first token, after the response has been returned.
+    """
+
+    question: str | None = None
+    taken_by: Krites | None = None
+    hit: Hit | None = None
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def served(self) -> bool:
+        return bool(self.hit and self.taken_by and not self.taken_by.shadow)
+
+    def note(self, hit: Hit | None) -> None:
+        self.hit = hit
+        self.metadata.pop("krites", None)
+        if hit and self.served:
+            self.metadata["krites"] = hit.provenance
+
+    def attach(self, response: Any) -> None:
+        if getattr(response, "metadata", None) is None:
+            response.metadata = {}
+        self.metadata = response.metadata
+        self.note(self.hit)
+
+
+@dataclass(slots=True)
+class Synthesis:
+    """A synthesizer's run. Once a step has a curated answer, the later steps leave it as it is."""
+
+    synthesizer: BaseSynthesizer
+    curated: Hit | None = None
+
+
+class EngineOptions(NamedTuple):
+    """What a `KritesQueryEngine` passes to the model calls beneath it."""
+
+    krites: Krites
+    curated_for: CuratedFor
+
+
+@dataclass(frozen=True, slots=True)
+class Whereabouts(Caller):
+    """The caller, and where in LlamaIndex a call is made.
+
+    enclosing: the wrappers' calls that it runs inside.
+    template: the template and the arguments that its prompt was made from.
+    aside: its reply is not known to go to the user as it is, as in a reranker.
+    agent_input: it is in an agent's step, and these messages start the turn.
+    chatting: it is in a chat engine's turn.
+    reported: it is in a query that the handler reports.
+    """
+
+    enclosing: tuple["WrappedCall[Any]", ...] = ()
+    watches: tuple[Watch, ...] = ()
+    engine: EngineOptions | None = None
+    synthesis: Synthesis | None = None
+    template: tuple[BasePromptTemplate, dict[str, Any]] | None = None
+    aside: bool = False
+    agent_input: tuple[ChatMessage, ...] = ()
+    chatting: bool = False
+    reported: bool = False
+
+    def keep(self, response: object, on_token: Callable[[], None] | None = None) -> None:
+        """Have a streamed response make its tokens in this context, wherever it is read."""
+        if isinstance(response, StreamingResponse):
+            response.response_gen = self.carry(response.response_gen, on_token)
+        elif isinstance(response, AsyncStreamingResponse):
+            response.response_gen = self.acarry(response.response_gen, on_token)
+
+
+def current() -> Whereabouts:
+    caller = Caller.current()
+    if isinstance(caller, Whereabouts):
+        return caller
+    return Whereabouts(**{each.name: getattr(caller, each.name) for each in fields(Caller)})
+
+
+def resolve(krites: Krites | None) -> Krites:
+    return shared_krites(krites, {}, installed.get("krites"))
 
 
 class Codec(Protocol[T]):
@@ -33,51 +121,61 @@ class Codec(Protocol[T]):
         """Raises on data that it does not know."""
 
 
-class Call(adapter.Call[T]):
-    """A call that the cache may answer. It keeps the context in which it was made.
+class WrappedCall(Call[T]):
+    """A call to a wrapped LLM or engine. It keeps the context in which it was made.
 
-    Inside another call on the same `Krites` it only passes through: that one is the request.
+    Inside an LLM's call on the same `Krites` it only passes through. Inside a query that is stored
+    whole it stores nothing, so that an answer has one entry to correct.
     """
 
+    asks_model = True
+    replay_tools = False
+    merges = True  # Identical calls wait for this one.
+
     def __init__(
-        self,
-        krites: Krites,
-        describe: Callable[[Context, Outcome], tuple[Request, Codec[T]]],
-        *,
-        replay_tools: bool = False,
+        self, krites: Krites, describe: Callable[[Any, Whereabouts], tuple[Request, Codec[T]]]
     ) -> None:
         super().__init__(krites, None, self._load, self._save)
         self._outer = outer = current()
-        self._replay_tools = replay_tools
         self._deltas: list[str] = []
-        self.outcome = Outcome(self)
-        enclosing = (*outer.enclosing, self.outcome)
-        self.context = replace(outer, enclosing=enclosing, step=None, agent_input=())
-        for each in outer.enclosing:
-            each.call.race.check()  # A run that has lost its race asks no more models.
-        if outer.watch:
-            outer.watch.taken_by = krites
-        if outer.cache and not any(each.call.krites is krites for each in outer.enclosing):
+        self.models = ModelCalls()
+        enclosing = (*outer.enclosing, self)
+        self.context = replace(outer, enclosing=enclosing, template=None, agent_input=())
+        for watch in outer.watches:
+            watch.taken_by = krites
+        around = [call for call in outer.enclosing if call.krites is krites]
+        self._stores = not any(call.request and call.request.reuse_generated for call in around)
+        curated = outer.synthesis.curated if outer.synthesis and outer.template else None
+        if outer.cache and not any(call.asks_model for call in around):
             with tolerated(krites):
-                request, self._codec = describe(outer, self.outcome)
-                self.request = replace(request, shadow=krites.shadow)
+                request, self._codec = describe(self, outer)
+                reuse = request.reuse_generated and self._stores
+                request = replace(request, shadow=krites.shadow, reuse_generated=reuse)
+                if self._stores or curated or not (request.obstacle or krites.shadow):
+                    self.request = request
+                    self._tell(None)
+                    self.served = self._load(curated) if curated else None
 
     def result(self, ask: Callable[[], T]) -> T:
-        if self._curated_draft() or self.begin(race=True) is not None:
-            return cast(T, self.served)
+        if self.served is None:
+            self.begin(wait=self.merges, race=self.asks_model)
+        if self.served is not None:
+            return self.served
         with self.context.entered():
             return cast(T, self.run(ask))
 
     async def aresult(self, ask: Callable[[], Any]) -> T:
-        if self._curated_draft() or await self.abegin(race=True) is not None:
-            return cast(T, self.served)
+        if self.served is None:
+            await self.abegin(wait=self.merges, race=self.asks_model)
+        if self.served is not None:
+            return self.served
         with self.context.entered():
             return cast(T, await self.arun(ask))
 
     def chunks(self, ask: Callable[[], Any]) -> Generator[T, None, None]:
         """Nothing begins until the first chunk is read, so an unread stream holds up no one."""
-        if not self._curated_draft() and self.begin(race=True) is None:
-            yield from self.context.carry(self.stream(ask, _has_text, self.see))
+        if self.served is None and self.begin(race=True) is None:
+            yield from self.context.carry(self.stream(ask, _is_shown, self.see))
         if self.served is not None:
             yield self.served
 
@@ -87,8 +185,8 @@ class Call(adapter.Call[T]):
                 async for chunk in chunks:
                     yield chunk
 
-        if not self._curated_draft() and await self.abegin(race=True) is None:
-            raced = self.astream(opened, _has_text, self.see)
+        if self.served is None and await self.abegin(race=True) is None:
+            raced = self.astream(opened, _is_shown, self.see)
             async with aclosing(self.context.acarry(raced)) as chunks:
                 async for chunk in chunks:
                     yield chunk
@@ -96,59 +194,40 @@ class Call(adapter.Call[T]):
             yield self.served
 
     def see(self, _: object, chunk: object) -> object:
-        self.outcome.see(chunk)
+        self.models.see(chunk)
         if isinstance(delta := getattr(chunk, "delta", chunk), str):
             self._deltas.append(delta)
         return chunk
 
-    def _curated_draft(self) -> bool:
-        """Start as a miss, unless this step is to refine a curated answer, which stays as it is."""
-        if self.request:
-            self._tell(None)
-            step = self._outer.step
-            with _lock:
-                hit = _curated.get(self._key(step.draft)) if step and step.draft else None
-            self.served = self._load(hit) if hit else None
-        return self.served is not None
-
     def _load(self, hit: Hit) -> T | None:
         result = None if self.krites.shadow else self._codec.load(hit)
         self._tell(hit)
-        if result is not None:
+        if result is not None and hit.origin == "generated":
             self._remember(hit.answer, hit)
+        elif result is not None and self._outer.synthesis:
+            self._outer.synthesis.curated = hit
         return result
 
     def _save(self, result: Any) -> Answer | None:
-        self.outcome.end(result)
-        answer = None if result is None else self._codec.save(result, "".join(self._deltas))
-        if answer is None or self.outcome.is_unfounded(result):
+        self.models.end(result)
+        unfounded = self.models.found_nothing and not getattr(result, "source_nodes", True)
+        if result is None or unfounded or not self._stores:
             return None
-        if answer := self.outcome.storable(answer, replay_tools=self._replay_tools):
+        answer = self._codec.save(result, "".join(self._deltas))
+        if answer and (answer := self.models.storable(answer, replay_tools=self.replay_tools)):
             self._remember(answer.answer, None)
         return answer
 
     def _tell(self, hit: Hit | None) -> None:
-        """Tell the handler's watch, and the chat engine's response, who has answered."""
-        request, watch, metadata = self.request, self._outer.watch, self._outer.chat_metadata
-        assert request
-        if watch:
-            watch.hit = hit if watch.question == request.question else None
-        if metadata is not None:
-            metadata.pop("krites", None)
-            if hit and not (request.shadow or request.exact):
-                metadata["krites"] = hit.provenance
-
-    def _key(self, answer: str) -> tuple[int, str, str, str]:
         assert self.request
-        return id(self.krites), self.request.tenant, self.request.question, answer
+        for watch in self._outer.watches:
+            any_question = watch.question is None and not self.request.exact
+            watch.note(hit if any_question or watch.question == self.request.question else None)
 
     def _remember(self, answer: str, hit: Hit | None) -> None:
         assert self.request
         with _lock:
-            if hit and hit.origin != "generated":
-                _curated[self._key(answer)] = hit
-            else:
-                _generated[hash(answer)] = ref(self.krites), self.request, hit
+            _generated[hash(answer)] = ref(self.krites), self.request, hit
 
 
 def drop_unparsed(text: str) -> None:
@@ -159,5 +238,8 @@ def drop_unparsed(text: str) -> None:
         drop_reply(krites, *found[1:])
 
 
-def _has_text(chunk: object) -> bool:
-    return bool(getattr(chunk, "delta", True))
+def _is_shown(chunk: Any) -> bool:
+    """Whether an app may show this chunk, which ends the race. Agents stream thinking too."""
+    places = chunk, getattr(chunk, "message", None)
+    thinks = any(getattr(p, "additional_kwargs", {}).get("thinking_delta") for p in places)
+    return thinks or bool(getattr(chunk, "delta", True))

@@ -45,6 +45,11 @@ def unwrapped(part: Any) -> Any:
     return part.wrapped if is_wrapper else part
 
 
+def llm_of(synthesizer: BaseSynthesizer) -> LLM:
+    llm: LLM = unwrapped(synthesizer._llm)
+    return llm
+
+
 def output_of(synthesizer: BaseSynthesizer) -> tuple[bool, type[BaseModel] | None]:
     """Whether a synthesizer streams, and the class of object that it makes, if any."""
     made = synthesizer._output_cls or getattr(synthesizer._llm, "output_cls", None)

@@ -13,9 +13,9 @@ from llama_index.core.callbacks.base_handler import BaseCallbackHandler
 
 from krites_core import ConfigError, CuratedFor, Hit, Krites, Request
 from krites_core.adapter import tolerated
-from krites_llamaindex._context import Context, Streamed, Watch, current, resolve, share
+from krites_llamaindex._call import Streamed, Watch, Whereabouts, current, installed, resolve
 from krites_llamaindex._llm import KritesLLM
-from krites_llamaindex._llm.requests import FRAMEWORK
+from krites_llamaindex._requests import FRAMEWORK
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +46,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
         self.krites = resolve(krites)
         self._on_report = on_report
         self._installed = False
-        self._queries: dict[str, tuple[Context, ExitStack]] = {}
+        self._queries: dict[str, tuple[Whereabouts, ExitStack]] = {}
 
     def install(self, *, curated_for: CuratedFor = None) -> Self:
         """Wrap `Settings.llm`, and take the place of any earlier Krites handler.
@@ -62,7 +62,7 @@ class KritesCallbackHandler(BaseCallbackHandler):
         # In place, because engines built earlier share this list.
         handlers = Settings.callback_manager.handlers
         handlers[:] = [*(h for h in handlers if not isinstance(h, KritesCallbackHandler)), self]
-        share(self.krites)
+        installed["krites"] = self.krites
         self._installed = True
         return self
 
@@ -82,13 +82,13 @@ class KritesCallbackHandler(BaseCallbackHandler):
                     "an LLM was called outside the cache: build engines after install(), and wrap"
                     " any LLM that is passed as llm= in KritesLLM"
                 )
-        elif isinstance(question, str) and context.cache and context.watch is None:
+        elif isinstance(question, str) and context.cache and not context.reported:
             watch = Watch(question)
             if context.enclosing:
-                call = context.enclosing[-1].call
+                call = context.enclosing[-1]
                 watch.taken_by = call.krites
                 watch.hit = call.hit if call.served is not None or call.krites.shadow else None
-            context = replace(context, watch=watch)
+            context = replace(context, watches=(*context.watches, watch), reported=True)
             block = ExitStack()
             block.enter_context(context.entered())
             self._queries[event_id] = context, block
@@ -109,11 +109,11 @@ class KritesCallbackHandler(BaseCallbackHandler):
             response = (payload or {}).get(EventPayload.RESPONSE)
             if response is None:
                 return
-            metadata = response.metadata = response.metadata or {}
+            context.watches[-1].attach(response)
             if isinstance(response, Streamed):  # Who answers it is known only at its first token.
-                context.keep(response, functools.cache(lambda: self._conclude(context, metadata)))
+                context.keep(response, functools.cache(lambda: self._conclude(context)))
             else:
-                self._conclude(context, metadata)
+                self._conclude(context)
 
     def start_trace(self, trace_id: str | None = None) -> None:
         """Traces are of no interest."""
@@ -123,13 +123,8 @@ class KritesCallbackHandler(BaseCallbackHandler):
     ) -> None:
         """Traces are of no interest."""
 
-    def _conclude(self, context: Context, metadata: dict[str, Any]) -> None:
-        watch = context.watch
-        assert watch
-        if not watch.hit and any(outer.call.race.hit for outer in context.enclosing):
-            return  # The run lost its race, and the wrapper reports the hit.
-        if watch.hit and watch.served:
-            metadata["krites"] = watch.hit.provenance
+    def _conclude(self, context: Whereabouts) -> None:
+        watch = context.watches[-1]
         # Handlers are synchronous, and a lookup must not block an event loop.
         if watch.taken_by is None:
             with suppress(RuntimeError):
@@ -137,8 +132,9 @@ class KritesCallbackHandler(BaseCallbackHandler):
                 return
         self._report(watch, context)
 
-    def _report(self, watch: Watch, context: Context) -> None:
+    def _report(self, watch: Watch, context: Whereabouts) -> None:
         with tolerated(self.krites):
+            assert watch.question is not None
             hit = watch.hit
             if watch.taken_by is None:
                 # With no corpus version to go by, only curated answers can be told.

@@ -5,6 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from llama_index.core.base.base_query_engine import BaseQueryEngine
+from llama_index.core.base.base_selector import BaseSelector
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.llms import LLM
@@ -24,6 +25,7 @@ _PARTS = (
     BaseNodePostprocessor,
     BaseQueryEngine,
     BaseRetriever,
+    BaseSelector,
     BaseSynthesizer,
     QueryEngineTool,
 )
@@ -47,9 +49,9 @@ class Identity:
                     if not any(parts(value)):
                         self._note_if_data(value, f"{type(part).__name__}.{name}", krites)
 
-    def read(self, models: list[object] | None = None) -> Any:
-        """Plain values, or `UncacheableError`. Each LLM's settings are added to `models`."""
-        return self._describe(self._whole, models)
+    def read(self) -> Any:
+        """Plain values, or `UncacheableError`."""
+        return self._describe(self._whole)
 
     def _note_if_data(self, value: object, name: str, krites: Krites) -> None:
         try:
@@ -65,9 +67,7 @@ class Identity:
             if is_corpus or len(repr(described)) > _MAX_SETTING_CHARS:
                 self._data[id(value)] = value, Request.fingerprint(described)
 
-    def _describe(
-        self, whole: object, models: list[object] | None = None, *, once: bool = False
-    ) -> Any:
+    def _describe(self, whole: object, *, once: bool = False) -> Any:
         seen: dict[int, int] = {}
 
         def known(value: object) -> object:
@@ -81,8 +81,6 @@ class Identity:
                     return ["same part as", seen[id(value)]]
                 seen[id(value)] = len(seen)
                 state = {name: known(item) for name, item in _state(value).items()}
-                if isinstance(value, LLM) and models is not None:
-                    models.append(state)
                 return [kind.__module__, kind.__qualname__, state]
             # Ids are random, and change each time the same documents are indexed.
             if isinstance(value, BaseDocumentStore):
@@ -91,7 +89,8 @@ class Identity:
                 return [kind.__qualname__, value.docstore, value.storage_context.vector_stores]
             if isinstance(value, BaseEmbedding):
                 return [kind.__qualname__, value.model_name]
-            if isinstance(value, BasePydanticVectorStore):
+            # Its contents are in the docstore or on a server, where `version` stands for them.
+            if isinstance(value, BasePydanticVectorStore) and is_framework(kind):
                 plain = {k: v for k, v in value if isinstance(v, str | int | float)}
                 return [kind.__qualname__, plain]
             return value.name if kind.__module__ == "tiktoken.core" else value

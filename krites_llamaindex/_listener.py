@@ -5,11 +5,10 @@ response says nothing of errors, tools, cut-off replies, tokens or empty retriev
 """
 
 import functools
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from inspect import BoundArguments
 from typing import Any
-from weakref import WeakValueDictionary
 
 from llama_index.core import response_synthesizers as synthesizers
 from llama_index.core.agent.workflow import AgentSetup, AgentWorkflow, BaseWorkflowAgent
@@ -23,13 +22,12 @@ from llama_index.core.tools import BaseTool, QueryEngineTool, RetrieverTool
 from llama_index.core.types import BaseOutputParser
 from llama_index_instrumentation import get_dispatcher
 
-from krites_core.adapter import RaceLostError, tolerated
-from krites_llamaindex._call import drop_unparsed
+from krites_core.adapter import tolerated
+from krites_llamaindex._call import Synthesis, Watch, Whereabouts, current, drop_unparsed
 from krites_llamaindex._compat import reveal_stop_reasons
-from krites_llamaindex._context import Context, current
 
 # The others use an answering template for something else, such as one reply for each document.
-_ANSWERING = (
+ANSWERING = (
     synthesizers.Refine,
     synthesizers.TreeSummarize,
     synthesizers.SimpleSummarize,
@@ -37,9 +35,7 @@ _ANSWERING = (
 )
 _READING = QueryEngineTool | RetrieverTool
 
-# Both are by the id of an open span.
-_blocks: dict[str, ExitStack] = {}
-_prose_agents: WeakValueDictionary[str, object] = WeakValueDictionary()
+_blocks: dict[str, ExitStack] = {}  # By the id of an open span.
 
 
 @functools.cache
@@ -52,19 +48,19 @@ def listen() -> None:
 class _Events(BaseEventHandler):
     def handle(self, event: BaseEvent, **kwargs: Any) -> None:
         context = current()
-        for outcome in context.enclosing:
+        for models in (call.models for call in context.enclosing):
             match event:
                 case llm.LLMChatInProgressEvent() | llm.LLMCompletionInProgressEvent():
-                    outcome.see(event.response, event.span_id)
+                    models.see(event.response)
                 case llm.LLMChatEndEvent() | llm.LLMCompletionEndEvent():
-                    outcome.end(event.response, event.span_id)
+                    models.end(event.response)
                 case exception.ExceptionEvent():
-                    outcome.raised()
+                    models.spoiled = True
                 case retrieval.RetrievalEndEvent(nodes=[]):
-                    outcome.found_nothing = True
+                    models.found_nothing = True
                 case synthesis.SynthesizeEndEvent() if not event.response.source_nodes:
-                    outcome.found_nothing = True
-        if isinstance(event, synthesis.SynthesizeEndEvent) and context != Context():
+                    models.found_nothing = True
+        if isinstance(event, synthesis.SynthesizeEndEvent) and context != Whereabouts():
             context.keep(event.response)
 
 
@@ -73,26 +69,27 @@ class _Spans(NullSpanHandler):
         self, id_: str, bound_args: BoundArguments, instance: Any = None, *_: Any, **more: Any
     ) -> None:
         context, inside = current(), None
-        for outcome in context.enclosing:
+        for call in context.enclosing:
             if isinstance(instance, LLM):
-                with tolerated(outcome.call.krites):
+                with tolerated(call.krites):
                     reveal_stop_reasons(instance)
-                    outcome.start(instance, id_)
+                    call.models.start(instance)
             elif isinstance(instance, BaseTool) and not isinstance(instance, _READING):
-                outcome.used_tools = True
-                with suppress(RaceLostError):
-                    outcome.call.race.close()
+                call.models.used_tools = True
 
         if isinstance(instance, BaseChatEngine):
-            inside = replace(context, chat_metadata={})
+            inside = replace(context, watches=(*context.watches, Watch()), chatting=True)
+        elif isinstance(instance, ANSWERING):
+            if not (context.synthesis and context.synthesis.synthesizer is instance):
+                inside = replace(context, synthesis=Synthesis(instance))
         elif isinstance(instance, BaseNodePostprocessor | synthesizers.BaseSynthesizer):
-            inside = None if isinstance(instance, _ANSWERING) else replace(context, aside=True)
+            inside = replace(context, aside=True)
         elif isinstance(instance, BaseWorkflowAgent | AgentWorkflow):
-            if _answers_in_prose(instance):
-                _prose_agents[id_] = instance
+            agents: list[Any] = [instance, *getattr(instance, "agents", {}).values()]
+            if any(each.output_cls or each.structured_output_fn for each in agents):
+                inside = replace(context, aside=True)
         elif isinstance(setup := bound_args.arguments.get("ev"), AgentSetup):
-            given = tuple(setup.input) if more.get("parent_id") in _prose_agents else ()
-            inside = replace(context, agent_input=given)
+            inside = replace(context, agent_input=tuple(setup.input))
         if inside:
             _blocks[id_] = block = ExitStack()
             block.enter_context(inside.entered())
@@ -100,28 +97,15 @@ class _Spans(NullSpanHandler):
     def span_exit(
         self, id_: str, bound_args: BoundArguments, instance: Any = None, *_: Any, **more: Any
     ) -> None:
-        metadata, response = current().chat_metadata, more["result"]
-        _leave(id_)
-        if isinstance(instance, BaseChatEngine) and hasattr(response, "source_nodes"):
-            # The dict itself, since who answers a stream is known only at its first token.
-            own = getattr(response, "metadata", None)
-            response.metadata = own | metadata if own else metadata
+        if isinstance(instance, BaseChatEngine) and hasattr(more["result"], "source_nodes"):
+            current().watches[-1].attach(more["result"])
+        _blocks.pop(id_, ExitStack()).close()
 
     def span_drop(
         self, id_: str, bound_args: BoundArguments, instance: Any = None, *_: Any, **more: Any
     ) -> None:
-        _leave(id_)
-        for outcome in current().enclosing:
-            outcome.raised()
+        _blocks.pop(id_, ExitStack()).close()
+        for call in current().enclosing:
+            call.models.spoiled = True  # What follows may be a fallback's apology.
         if isinstance(instance, BaseOutputParser):
             drop_unparsed(next(iter(bound_args.arguments.values())))
-
-
-def _leave(span: str) -> None:
-    _blocks.pop(span, ExitStack()).close()
-    _prose_agents.pop(span, None)
-
-
-def _answers_in_prose(agent: BaseWorkflowAgent | AgentWorkflow) -> bool:
-    agents: list[Any] = [agent, *getattr(agent, "agents", {}).values()]
-    return not any(each.output_cls or each.structured_output_fn for each in agents)

@@ -1,75 +1,58 @@
 """What happened during one wrapper's call, which decides whether its answer may be stored."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
 
 from llama_index.core.llms import LLM, ChatResponse, CompletionResponse
 
 from krites_core.adapter import (
-    Call,
     RunRecord,
     always_gives_reason,
     field_of,
     finish_reasons,
     is_whole,
     usage_in,
+    used_provider,
 )
+from krites_llamaindex._replies import calls_tools
 
 Reply = ChatResponse | CompletionResponse
 
 
-class Outcome(RunRecord):
-    """Gathers the model calls behind one answer, each under the id of its span."""
+class ModelCalls(RunRecord):
+    """Gathers the model calls behind one answer."""
 
-    def __init__(self, call: Call[Any]) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.call = call
         self.found_nothing = False
-        self._started_since_error: set[str | None] = set()
-        self._models: dict[str | None, tuple[str, list[str]]] = {}
-        self._reasons: defaultdict[str | None, set[str]] = defaultdict(set)
+        self._model, self._packages = "", [""]
+        self._reasons: set[str] = set()
         self._raws: list[object] = []
 
-    def start(self, llm: LLM, span: str | None = None) -> None:
+    def start(self, llm: LLM) -> None:
         # A class built on another's, as Groq's is on OpenAI's, speaks that one's protocol.
-        packages = re.findall(r"llama_index\.llms\.(\w+)", str(type(llm).__mro__)) or [""]
-        self._models[span] = llm.metadata.model_name, packages
-        self._started_since_error.add(span)
+        self._packages = re.findall(r"llama_index\.llms\.(\w+)", str(type(llm).__mro__)) or [""]
+        self._model, self._reasons = llm.metadata.model_name, set()
 
-    def raised(self) -> None:
-        super().raised()
-        self._started_since_error.clear()
-
-    def see(self, reply: object, span: str | None = None) -> None:
+    def see(self, reply: object) -> None:
         """Take in one chunk of a stream."""
         if isinstance(reply, Reply):
-            self._reasons[span] |= finish_reasons(_places(reply))
-            self.spoiled |= _is_flawed(reply)
+            self._reasons |= finish_reasons(_places(reply))
+            self.spoiled = self.spoiled or _is_flawed(reply)
 
-    def end(self, reply: object, span: str | None = None) -> None:
+    def end(self, reply: object) -> None:
         """Take in a reply, or the last chunk of a stream."""
         if not isinstance(reply, Reply):
             return
-        self.see(reply, span)
-        model, packages = self._models.get(span) or next(iter(self._models.values()), ("", [""]))
-        expected = any(map(always_gives_reason, packages))
-        self.spoiled |= not is_whole(self._reasons[span], expected=expected)
-        # An LLM that catches the error of one inside it may reply with an apology.
-        if span in self._started_since_error:
-            text = reply.message.content if isinstance(reply, ChatResponse) else reply.text
-            self.replied(text or "", whole=True)
-        usage = usage_in(_places(reply), model, packages[0])
+        self.see(reply)
+        expected = any(map(always_gives_reason, self._packages))
+        self.spoiled |= not is_whole(self._reasons, expected=expected)
+        usage = usage_in(_places(reply), self._model, self._packages[0])
         # One call is seen again when `complete` is built on `chat`, or the other way round.
         seen = zip(self._raws, self.costs, strict=True)
         if not any(raw is reply.raw and cost == usage for raw, cost in seen):
             self._raws.append(reply.raw)
             self.costs.append(usage)
-
-    def is_unfounded(self, result: object) -> bool:
-        """Whether a query's response has no sources, after a retrieval that found none."""
-        return self.found_nothing and not getattr(result, "source_nodes", True)
 
 
 def _choices(reply: Reply) -> list[object]:
@@ -88,6 +71,12 @@ def _is_flawed(reply: Reply) -> bool:
         or field_of(reply.raw, "type") in ("response.incomplete", "response.failed")
         # Further choices exist only in the provider's own object, which is not stored.
         or len(choices) > 1
+        or used_provider(reply.raw, reply.additional_kwargs)
+        # Anthropic's class leaves out the block that opens a call to a tool of the provider's.
+        or (
+            field_of(field_of(reply.raw, "delta"), "type") == "input_json_delta"
+            and not (isinstance(reply, ChatResponse) and calls_tools(reply.message))
+        )
     )
 
 

@@ -50,7 +50,9 @@ def test_curated_answer_serves_both(askers):
 
 @pytest.mark.parametrize("first", ["langchain chat", "llamaindex llm"])
 def test_one_approval_serves_both(askers, krites, judge, near_miss, first):
+    judge.hold()
     assert askers[first](near_miss) == first
+    judge.resume()
     krites.drain()
     assert {ask(near_miss) for ask in askers.values()} == {LOCK.answer}
     krites.drain()

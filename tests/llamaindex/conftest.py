@@ -1,6 +1,7 @@
 import pytest
 from llama_index.core import Settings
 
+from krites_core import Policy
 from krites_llamaindex import KritesLLM
 from tests.llamaindex.fakes import LOCK, PAGES, Model, Words, index_of
 
@@ -14,7 +15,8 @@ def _fresh_globals():
 
 @pytest.fixture
 def krites(make):
-    return make(curated=[LOCK])
+    """It does not race, or a quick judge would decide who answers. test_first_ask.py races."""
+    return make(curated=[LOCK], policy=Policy(first_ask="background", judge_calls_per_second=None))
 
 
 @pytest.fixture

@@ -20,6 +20,7 @@ from llama_index.core.llms.llm import ToolSelection
 from pydantic import BaseModel, PrivateAttr
 
 from krites_core import Curated
+from krites_llamaindex import KritesQueryEngine
 
 LOCK = Curated("How do I lock my card?", "Open Cards and switch on Lock.", "lock")
 RIVER = "Name a river"
@@ -144,6 +145,10 @@ class Words(BaseEmbedding):
 def index_of(*pages, embed_model=None):
     documents = [Document(text=page, metadata={"page": n}) for n, page in enumerate(pages)]
     return VectorStoreIndex.from_documents(documents, embed_model=embed_model or Words())
+
+
+def replaying(engine, krites, version=1, **options):
+    return KritesQueryEngine(engine, krites, version=version, reuse_generated=True, **options)
 
 
 def turns(*texts, system=None):

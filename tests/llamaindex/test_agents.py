@@ -65,7 +65,27 @@ def test_tool_call_is_for_the_same_question_and_tools_only(krites, tools, embedd
     llm.chat_with_tools(tools, QUESTION)
     llm.chat_with_tools(tools, embedder.place("is K7 in stock", near=QUESTION, cosine=0.999))
     llm.chat_with_tools([FunctionTool.from_defaults(lambda sku: 1, name="price")], QUESTION)
-    assert llm.chat_with_tools(tools, LOCK.question).message.content == "Answer number 4."
+    assert llm.calls == 3
+
+
+@pytest.mark.parametrize("kind", [FunctionAgent, ReActAgent])
+async def test_judge_sees_the_tools_before_an_agent_gets_a_curated_answer(
+    krites, tools, judge, kind
+):
+    agent = kind(tools=tools, llm=KritesLLM(ToolModel(), krites))
+    judge.hold()
+    assert str(await agent.run(LOCK.question)) == "Answer number 1."
+    judge.resume()
+    krites.drain()
+    assert {case.tools for case in judge.cases} == {(("stock", tools[0].metadata.description),)}
+    assert str(await agent.run(LOCK.question)) == LOCK.answer
+
+
+@pytest.mark.parametrize(("required", "served"), [(False, True), (True, False)])
+def test_curated_answer_needs_the_model_to_have_a_choice(krites, tools, required, served):
+    llm = KritesLLM(ToolModel(), krites, curated_for="all")
+    reply = llm.chat_with_tools(tools, LOCK.question, tool_required=required)
+    assert (reply.message.content == LOCK.answer) is served
 
 
 async def test_tenant_reaches_an_agents_steps(krites, tools):

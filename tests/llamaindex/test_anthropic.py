@@ -7,9 +7,9 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.prompts import PromptTemplate
 from llama_index.core.tools import FunctionTool
 
-from krites_llamaindex import KritesLLM, KritesQueryEngine
-from tests.llamaindex.fakes import LOCK, RIVER, WAYS, Order, ask, query, turns
-from tests.loopback import Loopback, error, reply, thinking, tool_use
+from krites_llamaindex import KritesQueryEngine
+from tests.llamaindex.fakes import LOCK, RIVER, WAYS, Model, Order, ask, query, turns
+from tests.loopback import Loopback, Raw, error, reply, thinking, tool_use
 
 pytestmark = pytest.mark.old_sdk
 
@@ -88,6 +88,45 @@ async def test_rag(index, llm, model, api, krites, piece, streaming, asynchronou
     assert krites.stats().tokens["saved"][MODEL].output_tokens == 20
 
 
-def test_server_side_tools_rule_out_curated_answers(model, krites):
+def searching(body):
+    """A reply that starts with a call to a tool of the provider's."""
+    message = {"id": "1", "model": MODEL, **reply(tool_use("x", {}), "Up.")}
+    whole = Loopback.render(None, message, body, "")
+    said = whole.body.replace('"type": "tool_use"', '"type": "server_tool_use"')
+    said = said.replace('"tool_use"', '"end_turn"').replace('"x"', '"web_search"')
+    return Raw(said, content_type=whole.content_type)
+
+
+@pytest.mark.parametrize("way", ["chat", "stream_chat"])
+async def test_reply_that_used_the_providers_tools_is_not_stored(llm, model, api, way):
     model.tools = [{"type": "web_search_20250305", "name": "web_search"}]
-    assert KritesLLM(model, krites).complete(LOCK.question).text == "The Nile is one."
+    api.script(searching)
+    texts = [(await ask(llm, way, "What is the price of gold?"))[0] for _ in range(3)]
+    assert (texts, len(api.requests)) == (["Up.", "The Nile is one.", "The Nile is one."], 2)
+
+
+def test_reply_that_names_a_container_is_not_stored(llm, api):
+    api.script(reply("Ready.") | {"container": {"id": "c_1", "expires_at": "2030-01-01T00:00:00Z"}})
+    assert [llm.complete("Set up a workspace").text for _ in "12"] == ["Ready.", "The Nile is one."]
+
+
+def test_thread_gets_no_generated_answer_and_a_continued_one_no_curated(llm, api, judge):
+    judge.hold()
+    for _ in range(2):
+        llm.complete("Name a lake", extra_body={"thread": {"type": "create"}})
+    continued = {"thread": {"type": "continue", "previous_message_id": "msg_0"}}
+    assert llm.complete(LOCK.question, extra_body=continued).text != LOCK.answer
+    assert len(api.requests) == 3
+
+
+def test_automatic_judge_gets_only_text_that_goes_to_anthropic(
+    make, model, api, index, embedder, monkeypatch
+):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
+    krites = make(curated=[LOCK], judge="auto")
+    for llm, question, calls in ((Model(), "Can it be frozen?", 0), (model, "Freeze it?", 2)):
+        embedder.place(question, near=LOCK.question, cosine=0.8)
+        KritesQueryEngine(index.as_query_engine(llm), krites, version=1).query(question)
+        krites.drain(wait_for_retries=False)
+        assert min(sum(question in str(request) for request in api.requests), 2) == calls

@@ -4,7 +4,7 @@ import ast
 from pathlib import Path
 
 import pytest
-from llama_index.core.agent.workflow import FunctionAgent
+from llama_index.core.agent.workflow import ReActAgent
 from llama_index.core.instrumentation import get_dispatcher
 from llama_index.core.instrumentation.span_handlers import SimpleSpanHandler
 from llama_index.core.llms import LLM
@@ -26,7 +26,7 @@ def test_no_other_module_uses_another_objects_private_names():
         and node.attr.startswith("_")
         and not node.attr.endswith("__")
         and node.attr not in ("_asdict", "_replace")
-        and ast.unparse(node.value) != "self"
+        and ast.unparse(node.value) not in ("self", "super()")
     ]
     assert found == []
 
@@ -57,7 +57,7 @@ def test_wrapped_engines_prompts_show_through(index, model, krites):
 )
 def test_synthesizer_tells_its_output(index, model, options, output):
     synthesizer = index.as_query_engine(model, **options)._response_synthesizer
-    assert _compat.output_of(synthesizer) == output
+    assert (_compat.output_of(synthesizer), _compat.llm_of(synthesizer)) == (output, model)
 
 
 def test_only_a_list_of_all_node_ids_is_dropped(index):
@@ -76,7 +76,7 @@ def test_only_the_wrapped_llm_opens_spans(llm, monkeypatch):
     assert [span.id_.partition("-")[0] for span in spans.completed_spans] == ["Model.complete"]
 
 
-async def test_without_spans_an_agent_gets_no_curated_answer(krites, monkeypatch):
+async def test_without_spans_a_react_agent_gets_no_curated_answer(krites, monkeypatch):
     llm = KritesLLM(ToolModel(), krites, curated_for="all")
     monkeypatch.setattr(get_dispatcher(), "span_handlers", [])
-    assert str(await FunctionAgent(tools=[len], llm=llm).run(LOCK.question)) == "Answer number 1."
+    assert str(await ReActAgent(tools=[len], llm=llm).run(LOCK.question)) == "Answer number 1."

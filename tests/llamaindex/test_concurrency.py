@@ -20,9 +20,10 @@ def _waiters_never_give_up(monkeypatch):
     monkeypatch.setattr(bursts, "WAIT_SECONDS", 2 * PATIENCE)
 
 
-@pytest.fixture
-def engine(index, model, krites):
-    return KritesQueryEngine(index.as_query_engine(model, streaming=True), krites, version=1)
+@pytest.fixture(params=[False, True], ids=["by call", "replaying"])
+def engine(request, index, model, krites):
+    inner = index.as_query_engine(model, streaming=True)
+    return KritesQueryEngine(inner, krites, version=1, reuse_generated=request.param)
 
 
 def elsewhere(function, *arguments):
@@ -41,9 +42,10 @@ def test_burst_of_threads_makes_one_model_call(llm):
         assert {r.text for r in pool.map(llm.complete, [RIVER] * 16)} == {"Answer number 1."}
 
 
-async def test_burst_of_queries_retrieves_once(engine, words):
+async def test_burst_of_queries_makes_one_model_call(index, model, krites):
+    engine = KritesQueryEngine(index.as_query_engine(model, streaming=True), krites, version=1)
     results = await asyncio.gather(*(query(engine, RIVER, True) for _ in range(10)))
-    assert ({text for _, text in results}, words.queries) == ({"Answer number 1."}, 1)
+    assert {text for _, text in results} == {"Answer number 1."}
 
 
 async def test_burst_goes_on_when_its_first_call_fails(llm, model):

@@ -52,7 +52,7 @@ class Agent:
     def __init__(self, kind, llm, index, streaming, asynchronous, history, system_prompt):
         self.memory = ChatMemoryBuffer.from_defaults(chat_history=list(history))
         build = ReActAgent if kind == "react" else FunctionAgent
-        agent = build(tools=[stock], llm=llm, streaming=streaming, system_prompt=system_prompt)
+        agent = build(llm=llm, streaming=streaming, system_prompt=system_prompt)
         self.agent = AgentWorkflow([agent]) if kind == "workflow" else agent
         self.streaming, self.context = streaming, Context(self.agent)
 
@@ -93,9 +93,9 @@ async def test_greetings_do_not_end_the_first_turn_and_the_hit_lands_in_memory(s
     assert remembered[-2:] == [("user", LOCK.question), ("assistant", LOCK.answer)]
 
 
-async def test_later_turn_gets_a_curated_answer_only_if_it_stands_alone(start, make, judge):
+async def test_later_turn_gets_a_curated_answer_only_if_it_stands_alone(start, krites, judge):
     judge.decide = lambda case: Verdict(case.candidates[0].id, "", case.question == LOCK.question)
-    krites = make(curated=[LOCK, FOLLOW_UP])
+    krites.curate([FOLLOW_UP])
 
     async def served():
         chat = start(krites)
@@ -112,6 +112,11 @@ async def test_judge_sees_the_apps_system_prompt_alone(start, krites, judge):
     krites.drain()
     assert [case.instructions for case in judge.cases] == [BANK]
     assert (await start(krites, WELCOME, system_prompt=BANK).say(LOCK.question))[0] == LOCK.answer
+
+
+async def test_same_entry_is_not_served_twice_running(start, make):
+    chat = start(make(curated=[LOCK], policy=Policy(turns="any"), judge=None))
+    assert [(await chat.say(LOCK.question))[0] == LOCK.answer for _ in range(2)] == [True, False]
 
 
 async def test_audience_picks_the_answer_and_the_hit_id_takes_feedback(start, make):
@@ -136,7 +141,7 @@ async def test_policy_on_turns_holds(make, index, judge, turns, served):
 
 
 def test_refining_a_generated_draft_never_gets_a_curated_answer(make, index):
-    llm = KritesLLM(Model(), make(curated=[LOCK], policy=Policy(turns="any")))
+    llm = KritesLLM(Model(), make(curated=[LOCK], policy=Policy(turns="any"), judge=None))
     french = PromptTemplate("{context_str}\nAnswer in French: {query_str}")
     engine = index.as_query_engine(llm, response_mode="refine", text_qa_template=french)
     assert str(engine.query(LOCK.question)) == "Answer number 2."
@@ -160,7 +165,8 @@ def test_condensed_question_is_looked_up_as_it_was_rewritten(index, llm, krites,
 )
 @pytest.mark.filterwarnings("ignore:There was a problem with the generation")
 async def test_agent_that_must_do_more_than_answer_gets_no_curated_answer(krites, setting):
-    agent = FunctionAgent(tools=[stock], llm=KritesLLM(ToolModel(), krites), **setting)
+    llm = KritesLLM(ToolModel(), krites, curated_for="all")
+    agent = FunctionAgent(tools=[stock], llm=llm, **setting)
     assert str(await agent.run(LOCK.question)) == "Answer number 1."
 
 
@@ -173,7 +179,8 @@ async def test_agent_that_has_used_a_tool_finishes_its_own_answer(make):
         krites.curate([Curated(RIVER, "The Nile.")])
         return "Added."
 
-    agent = FunctionAgent(tools=[add], llm=KritesLLM(ToolModel().script([call]), krites))
+    llm = KritesLLM(ToolModel().script([call]), krites, curated_for="all")
+    agent = FunctionAgent(tools=[add], llm=llm)
     assert [str(await agent.run(RIVER)) for _ in range(2)] == ["Answer number 2.", "The Nile."]
 
 

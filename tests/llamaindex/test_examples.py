@@ -29,7 +29,15 @@ def check_agent(output):
 @pytest.mark.models
 def test_rag_example():
     origins = re.findall(r"^  \[(\w+)\]", run("llamaindex_rag"), re.MULTILINE)
-    assert origins == ["curated", "model", "generated", "model", "promoted", "model", "generated"]
+    assert origins == [
+        "curated",
+        "model",
+        "generated",
+        "promoted",
+        "promoted",
+        "model",
+        "generated",
+    ]
 
 
 def test_agent_example_says_that_its_model_is_scripted():

@@ -1,4 +1,4 @@
-"""`first_ask="race"` and `"wait"`: the first to ask a near miss can get the curated answer."""
+"""The race, and `first_ask="wait"`: the first to ask a near miss can get the curated answer."""
 
 import asyncio
 import threading
@@ -10,10 +10,9 @@ from llama_index.core.agent.workflow import FunctionAgent
 from llama_index.core.query_engine import CustomQueryEngine
 from llama_index.core.tools import FunctionTool
 
-from krites_core import Policy
+from krites_core import Curated, Policy
 from krites_llamaindex import KritesCallbackHandler, KritesLLM, KritesQueryEngine
 from tests.llamaindex.fakes import LOCK, WAYS, Model, ask, query
-from tests.loopback import Hang
 from tests.providers.clients import LLAMAINDEX
 from tests.providers.standins import StandIn
 from tests.support import approve_nearest, reject
@@ -25,7 +24,7 @@ PROVIDER = "anthropic" if version("anthropic").startswith("0.") else "openai"
 
 @pytest.fixture
 def krites(make):
-    return make(curated=[LOCK], policy=Policy(first_ask="race", judge_calls_per_second=None))
+    return make(curated=[LOCK])
 
 
 @pytest.fixture
@@ -34,11 +33,16 @@ def near_miss(embedder):
 
 
 @pytest.fixture
-def slow(judge):
-    """A real provider's class whose reply never comes. The judge approves once it is asked."""
-    hang = Hang()
-    judge.decide = lambda case: hang.reached.wait(PATIENCE) and approve_nearest(case)
-    with StandIn(hang) as api:
+def slow(judge, krites):
+    """A real provider's class, which replies only once the judge has approved."""
+
+    def after_the_verdict(_):
+        judge.resume()
+        krites.drain()
+        return "The model's own answer."
+
+    judge.hold()
+    with StandIn(default=after_the_verdict) as api:
         yield LLAMAINDEX[PROVIDER](api.url)
 
 
@@ -49,17 +53,20 @@ async def test_approval_before_the_model_speaks_is_served(krites, slow, near_mis
     assert (krites.stats().hits, krites.stats().misses) == ({"promoted": 1}, 0)
 
 
-@pytest.mark.parametrize("wrap_engine", [False, True])
+@pytest.mark.parametrize("reuse", [None, False, True], ids=["llm", "engine", "replaying"])
 async def test_query_that_wins_is_marked_and_reported_once(
-    krites, slow, index, near_miss, wrap_engine, streaming, asynchronous
+    krites, slow, index, near_miss, reuse, streaming, asynchronous
 ):
     reports, Settings.llm = [], slow
     KritesCallbackHandler(krites, on_report=reports.append).install()
     engine = index.as_query_engine(streaming=streaming, response_mode="refine")
-    engine = KritesQueryEngine(engine, version=1) if wrap_engine else engine
+    if reuse is not None:
+        engine = KritesQueryEngine(engine, version=1, reuse_generated=reuse)
     response, text = await query(engine, near_miss, asynchronous)
     assert (text, response.metadata["krites"]["curated_id"]) == (LOCK.answer, "lock")
     assert [(report.question, report.served) for report in reports] == [(near_miss, True)]
+    krites.curate([Curated(LOCK.question, "Call us.", LOCK.id)])
+    assert (await query(engine, near_miss, asynchronous))[1] != LOCK.answer
 
 
 async def test_chat_engine_and_agent_remember_the_winner(krites, slow, index, near_miss, streaming):
@@ -101,6 +108,20 @@ def test_rejection_and_a_models_error_reach_the_caller_as_they_are(llm, judge, n
     assert llm.complete(near_miss).text == "Answer number 2."
 
 
+def test_sync_call_stays_on_the_callers_thread(llm, krites, judge, near_miss):
+    threads = []
+
+    def work():
+        threads.append(threading.current_thread())
+        judge.resume()
+        krites.drain()
+        return "The model's own answer."
+
+    judge.hold()
+    llm.script(work)
+    assert (llm.complete(near_miss).text, threads) == (LOCK.answer, [threading.current_thread()])
+
+
 async def test_async_run_that_loses_is_cancelled(krites, judge, near_miss):
     started, cancelled = threading.Event(), []
     judge.decide = lambda case: started.wait(PATIENCE) and approve_nearest(case)
@@ -117,7 +138,7 @@ async def test_async_run_that_loses_is_cancelled(krites, judge, near_miss):
     assert cancelled == [near_miss]
 
 
-async def test_run_that_has_started_a_tool_is_left_to_finish(
+async def test_reply_of_an_engine_that_acts_is_never_replaced(
     krites, judge, near_miss, asynchronous
 ):
     def freeze(card: str) -> str:
@@ -131,7 +152,7 @@ async def test_run_that_has_started_a_tool_is_left_to_finish(
             return str(FunctionTool.from_defaults(freeze)(query_str))
 
     judge.hold()
-    engine = KritesQueryEngine(Acting(), krites, version=1)
+    engine = KritesQueryEngine(Acting(), krites, version=1, curated_for="all")
     assert (await query(engine, near_miss, asynchronous))[1] == "Frozen."
     assert (await query(engine, near_miss, asynchronous))[1] == LOCK.answer
 

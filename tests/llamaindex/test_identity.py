@@ -14,8 +14,8 @@ from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.schema import NodeWithScore, TextNode
 from pydantic import PrivateAttr
 
-from krites_llamaindex import KritesLLM, KritesQueryEngine
-from tests.llamaindex.fakes import PAGES, RIVER, Model, index_of
+from krites_llamaindex import KritesLLM
+from tests.llamaindex.fakes import PAGES, RIVER, Model, index_of, replaying
 
 
 @dataclass(slots=True)
@@ -55,7 +55,10 @@ BUILDS = {
     "method": lambda team: Plain(team).allows,
     "partial": lambda team: partial(Acl, team=team),
     "closure": lambda team: lambda node: node.metadata["team"] == team,
-    "lambda's body": {"hr": lambda node: node.score > 1, "sales": lambda node: node.score < 1}.get,
+    "lambda's body": {
+        "hr": lambda node: node.score > 1,
+        "sales": lambda node: node.score < 1,
+    }.get,
     "bytes": str.encode,
     "decimal": lambda team: Decimal(len(team)),
 }
@@ -65,7 +68,7 @@ BUILDS = {
 def test_engines_share_answers_only_if_their_retrievers_are_set_up_alike(krites, model, build):
     def answer(team):
         engine = RetrieverQueryEngine.from_args(Guarded(build(team)), model)
-        return str(KritesQueryEngine(engine, krites, version=1).query(RIVER))
+        return str(replaying(engine, krites).query(RIVER))
 
     assert list(map(answer, ["hr", "sales", "hr"])) == [f"Answer number {n}." for n in "121"]
 
@@ -74,12 +77,12 @@ def test_private_attributes_of_an_apps_engine_count(krites):
     for team in ("hr", "sales"):
         engine = Private()
         engine._acl = Acl(team)
-        assert str(KritesQueryEngine(engine, krites, version=1).query(RIVER)) == team
+        assert str(replaying(engine, krites).query(RIVER)) == team
 
 
 def guarded(acl, model, krites):
     engine = RetrieverQueryEngine.from_args(Guarded(acl), model)
-    return KritesQueryEngine(engine, krites, version=1)
+    return replaying(engine, krites)
 
 
 def test_apps_object_that_changes_after_wrapping_is_a_miss(krites, model):
@@ -114,7 +117,7 @@ def test_llamaindexs_own_parts_can_all_be_read(krites, mode, caplog):
         engine = index_of(*PAGES).as_query_engine(
             llm, response_mode=mode, node_postprocessors=after
         )
-        return KritesQueryEngine(engine, krites, version=1).query(RIVER)
+        return replaying(engine, krites).query(RIVER)
 
     assert ["krites" in answer().metadata for _ in range(2)] == [False, True]
     assert not caplog.text

@@ -9,8 +9,8 @@ from llama_index.core.program import LLMTextCompletionProgram
 from llama_index.core.query_engine import CustomQueryEngine
 from llama_index.core.tools import FunctionTool, QueryEngineTool
 
-from krites_llamaindex import KritesLLM, KritesQueryEngine
-from tests.llamaindex.fakes import RIVER, Model, Order, ToolModel, query
+from krites_llamaindex import KritesLLM
+from tests.llamaindex.fakes import RIVER, Model, Order, ToolModel, query, replaying
 
 SORRY = "Sorry, try again later."
 REFUND = "Refund order 7"
@@ -42,15 +42,9 @@ async def test_apology_after_a_failure_is_not_stored(krites, model, index, step,
         "stream": failing_stream(model),
         "engine": index.as_query_engine(model).query,
     }
-    engine = KritesQueryEngine(Steps(steps=[steps[step]]), krites, version=1)
+    engine = replaying(Steps(steps=[steps[step]]), krites)
     texts = [(await query(engine, RIVER, asynchronous))[1] for _ in range(3)]
     assert (texts, model.calls) == ([SORRY, "The Nile.", "The Nile."], 2)
-
-
-def test_answer_from_a_fallback_model_is_stored(krites, model):
-    steps = [model.script(TimeoutError()).complete, Model().script("The Nile.").complete]
-    engine = KritesQueryEngine(Steps(steps=steps), krites, version=1)
-    assert ([str(engine.query(RIVER)) for _ in range(2)], model.calls) == (["The Nile."] * 2, 1)
 
 
 def test_llm_that_apologises_for_the_one_inside_it_is_not_stored(krites, model):
@@ -86,7 +80,7 @@ def refund(refunds):
 async def test_tools_run_each_time_unless_replayed(
     krites, refund, refunds, replay_tools, runs, asynchronous
 ):
-    engine = KritesQueryEngine(Steps(steps=[refund]), krites, version=1, replay_tools=replay_tools)
+    engine = replaying(Steps(steps=[refund]), krites, replay_tools=replay_tools)
     texts = [(await query(engine, REFUND, asynchronous))[1] for _ in range(3)]
     assert (texts, len(refunds)) == (["Refunded."] * 3, runs)
 
@@ -95,7 +89,7 @@ def test_answer_made_with_a_tool_is_replayed_only_for_the_same_words(
     krites, embedder, refund, refunds
 ):
     near = embedder.place("Please refund order 7", near=REFUND, cosine=0.99)
-    engine = KritesQueryEngine(Steps(steps=[refund]), krites, version=1, replay_tools=True)
+    engine = replaying(Steps(steps=[refund]), krites, replay_tools=True)
     for question in (REFUND, near, REFUND):
         engine.query(question)
     assert refunds == [REFUND, near]
@@ -109,14 +103,14 @@ async def test_tools_of_an_agent_inside_an_engine_run_each_time(krites, refund, 
         async def acustom_query(self, query_str):
             return str(await agent.run(query_str))
 
-    engine = KritesQueryEngine(Asking(steps=[]), krites, version=1)
+    engine = replaying(Asking(steps=[]), krites)
     assert [str(await engine.aquery(REFUND)) for _ in range(2)] == ["Done."] * 2
     assert (refunds, krites.stats().dynamic_entries) == (["7", "7"], 0)
 
 
 def test_tool_that_only_queries_does_not_stop_caching(krites, model, index):
     tool = QueryEngineTool.from_defaults(index.as_query_engine(model))
-    engine = KritesQueryEngine(Steps(steps=[tool]), krites, version=1)
+    engine = replaying(Steps(steps=[tool]), krites)
     assert [str(engine.query(RIVER)) for _ in range(2)] == ["Answer number 1."] * 2
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 import pytest
 
 from krites_llamaindex import KritesQueryEngine
+from krites_llamaindex._identity import Identity
 from tests.llamaindex.fakes import LOCK, PAGES, RIVER, index_of, query
 from tests.loopback import BROKEN, reply
 from tests.providers.clients import LLAMAINDEX
@@ -25,14 +26,14 @@ def api():
         yield api
 
 
-@pytest.fixture
-def engine(make, api):
+@pytest.fixture(params=[False, True], ids=["by call", "replaying"])
+def engine(request, make, api):
     krites = make(curated=[LOCK], judge=None)
 
     def engine(provider, streaming=False, **settings):
         llm = LLAMAINDEX[provider](api.url, **settings)
-        inner = index_of(*PAGES).as_query_engine(llm, streaming=streaming)
-        return KritesQueryEngine(inner, krites, version=1)
+        inner = index_of(PAGES[0]).as_query_engine(llm, streaming=streaming)
+        return KritesQueryEngine(inner, krites, version=1, reuse_generated=request.param)
 
     return engine
 
@@ -72,3 +73,13 @@ def test_engine_whose_provider_remembers_or_acts_is_asked_each_time(engine, sett
 
 def test_engine_in_json_mode_gets_no_prose(engine):
     assert str(engine("ollama", json_mode=True).query(LOCK.question)) == "Answer 1"
+
+
+def test_models_on_two_hosts_of_one_cloud_are_two_models(make):
+    krites = make(judge=None)
+
+    def identity(host):
+        url = f"https://{host}.execute-api.eu-west-1.amazonaws.com"
+        return Identity(LLAMAINDEX["bedrock"](url), krites).read()
+
+    assert identity("a1") == identity("a1") != identity("b2")

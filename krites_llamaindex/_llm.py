@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import wraps
 from typing import Any, SupportsIndex, TypeVar, cast
@@ -11,20 +10,14 @@ from typing import Any, SupportsIndex, TypeVar, cast
 from llama_index.core.llms import LLM, LLMMetadata
 from llama_index.core.llms.structured_llm import StructuredLLM
 from llama_index.core.prompts import BasePromptTemplate
-from llama_index.core.types import TokenAsyncGen, TokenGen
 from pydantic import PrivateAttr
 
 from krites_core import ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import tolerated
-from krites_llamaindex._call import Call, Codec
+from krites_llamaindex._call import Codec, Whereabouts, WrappedCall, current, resolve
 from krites_llamaindex._compat import PROMPT_METHODS, LLMWrapper, unwrapped
-from krites_llamaindex._context import Context, Step, current, resolve
 from krites_llamaindex._identity import Identity
 from krites_llamaindex._listener import listen
-from krites_llamaindex._llm.arguments import read_call
-from krites_llamaindex._llm.requests import llm_request
-from krites_llamaindex._llm.steps import read_step
-from krites_llamaindex._outcome import Outcome
+from krites_llamaindex._requests import llm_request, read_arguments
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -38,14 +31,32 @@ def _cached(inherited: Method) -> Method:
 
     def method(self: "KritesLLM", /, *args: Any, **kwargs: Any) -> Any:
         call, ask = self._call(name, args, kwargs)
+        if call is None:
+            return ask()
         return call.chunks(ask) if streams else call.result(ask)
 
     async def amethod(self: "KritesLLM", /, *args: Any, **kwargs: Any) -> Any:
         call, ask = self._call(name, args, kwargs)
+        if call is None:
+            return await ask()
         return call.achunks(ask) if streams else await call.aresult(ask)
 
     chosen = amethod if inspect.iscoroutinefunction(inherited) else method
     return cast(Method, wraps(inherited, updated=())(chosen))
+
+
+def _templated(inherited: Method) -> Method:
+    """The inherited method, which then tells the model call what its prompt was made from."""
+
+    def method(self: LLM, /, prompt: BasePromptTemplate, **arguments: Any) -> Any:
+        with replace(current(), template=(prompt, arguments)).entered():
+            return inherited(self, prompt, **arguments)
+
+    async def amethod(self: LLM, /, prompt: BasePromptTemplate, **arguments: Any) -> Any:
+        with replace(current(), template=(prompt, arguments)).entered():
+            return await inherited(self, prompt, **arguments)
+
+    return cast(Method, amethod if inspect.iscoroutinefunction(inherited) else method)
 
 
 class KritesLLM(LLMWrapper):
@@ -136,51 +147,50 @@ class KritesLLM(LLMWrapper):
     astructured_predict = _cached(LLM.astructured_predict)
     stream_structured_predict = _cached(LLM.stream_structured_predict)
     astream_structured_predict = _cached(LLM.astream_structured_predict)
-
-    def predict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> str:
-        with self._step(prompt, prompt_args):
-            text: str = super().predict(prompt, **prompt_args)
-        return text
-
-    async def apredict(self, prompt: BasePromptTemplate, **prompt_args: Any) -> str:
-        with self._step(prompt, prompt_args):
-            text: str = await super().apredict(prompt, **prompt_args)
-        return text
-
-    def stream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> TokenGen:
-        with self._step(prompt, prompt_args):
-            tokens: TokenGen = super().stream(prompt, **prompt_args)
-        return tokens
-
-    async def astream(self, prompt: BasePromptTemplate, **prompt_args: Any) -> TokenAsyncGen:
-        with self._step(prompt, prompt_args):
-            tokens: TokenAsyncGen = await super().astream(prompt, **prompt_args)
-        return tokens
+    predict = _templated(LLM.predict)
+    apredict = _templated(LLM.apredict)
+    stream = _templated(LLM.stream)
+    astream = _templated(LLM.astream)
 
     def _around(self, llm: LLM) -> "KritesLLM":
-        return KritesLLM(llm, self._krites, curated_for=self._curated_for)
+        return type(self)(llm, self._krites, curated_for=self._curated_for)
 
-    def _step(
-        self, prompt: BasePromptTemplate, arguments: Mapping[str, Any]
-    ) -> AbstractContextManager[None]:
-        step = Step()
-        with tolerated(self._krites):
-            step = read_step(self._llm, prompt, arguments)
-        return replace(current(), step=step).entered()
+    def _cache(self) -> Krites | None:
+        return self._krites
 
     def _call(
         self, method: str, given: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Call[Any], Callable[[], Any]]:
+    ) -> tuple[WrappedCall[Any] | None, Callable[[], Any]]:
         # A stream starts later, and by then the caller may have added to its list of messages.
         llm, args = self._llm, [list(each) if isinstance(each, list) else each for each in given]
 
-        def describe(context: Context, outcome: Outcome) -> tuple[Request, Codec[Any]]:
-            outcome.start(llm)  # First, since reading an LLM's `metadata` can fill in a setting.
-            prompt, options, codec = read_call(llm, method, args, kwargs)
+        def describe(call: WrappedCall[Any], where: Whereabouts) -> tuple[Request, Codec[Any]]:
+            call.models.start(
+                llm
+            )  # First, since reading an LLM's `metadata` can fill in a setting.
+            prompt, options, codec = read_arguments(llm, method, args, kwargs)
+            curated_for = (where.engine and where.engine.curated_for) or self._curated_for
             state = self._identity.read()
-            return llm_request(llm, state, self._curated_for, context, prompt, options), codec
+            request, call.may_race = llm_request(llm, state, curated_for, where, prompt, options)
+            return request, codec
 
-        return Call(self._krites, describe), lambda: getattr(llm, method)(*args, **kwargs)
+        krites = self._cache()
+        call = WrappedCall(krites, describe) if krites else None
+        return call, lambda: getattr(llm, method)(*args, **kwargs)
+
+
+class EngineLLM(KritesLLM):
+    """A plain LLM that a `KritesQueryEngine` found in its engine.
+
+    It caches only within such a wrapper's query, so the app's engine still works as it did.
+    """
+
+    def __init__(self, llm: LLM, krites: Krites, *, curated_for: CuratedFor = None) -> None:
+        super().__init__(llm, krites)  # Type checkers would make one from pydantic's fields.
+
+    def _cache(self) -> Krites | None:
+        engine = current().engine
+        return engine.krites if engine else None
 
 
 def _inside(wrapper: KritesLLM) -> LLM | None:

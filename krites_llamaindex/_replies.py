@@ -1,11 +1,22 @@
-"""An LLM's replies to plain data and back."""
+"""An LLM's replies and a query engine's responses, to plain data and back."""
 
-from dataclasses import dataclass
+from collections.abc import AsyncGenerator, Generator
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar
 
+from llama_index.core.base.base_selector import SelectorResult
+from llama_index.core.base.response.schema import (
+    RESPONSE_TYPE,
+    AsyncStreamingResponse,
+    PydanticResponse,
+    Response,
+    StreamingResponse,
+)
 from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
+from llama_index.core.schema import NodeWithScore
+from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 from pydantic import AnyUrl, BaseModel, ConfigDict
 
 from krites_core import Hit
@@ -14,6 +25,7 @@ from krites_core.adapter import Answer, UncacheableError, pack, relabel, unpack
 Model = TypeVar("Model", bound=BaseModel)
 Reply = TypeVar("Reply", bound=ChatResponse | CompletionResponse)
 
+_NO_ANSWER = ("", "Empty Response")
 # True of the call that made a reply, and not of a hit.
 _ACCOUNTING = frozenset(
     {"usage", "prompt_tokens", "completion_tokens", "total_tokens", "thoughts_tokens"}
@@ -96,6 +108,54 @@ class Objects(Generic[Model]):
         return self.output_cls.model_validate_json(hit.answer)
 
 
+@dataclass(frozen=True, slots=True)
+class Responses:
+    """Hits take the type that this caller expects, whatever type the stored answer came in."""
+
+    streaming: bool
+    asynchronous: bool
+    output_cls: type[BaseModel] | None
+
+    def save(self, result: RESPONSE_TYPE, streamed: str) -> Answer | None:
+        if not isinstance(result, Response | PydanticResponse):
+            return None
+        metadata = dict(result.metadata or {})
+        if isinstance(choice := metadata.get("selector_result"), SelectorResult):
+            metadata["selector_result"] = choice.model_dump()
+        nodes = [[doc_to_json(found.node), found.score] for found in result.source_nodes]
+        data = {"nodes": nodes, "metadata": metadata}
+        if isinstance(result, PydanticResponse):
+            if result.response is None:
+                return None
+            stored = Objects(type(result.response)).save(result.response)
+            return stored._replace(data=packed(data | stored.data))
+        text = streamed or result.response or ""
+        # Where an object was asked for, text means that the model failed to make one.
+        if text.strip() in _NO_ANSWER or self.output_cls:
+            return None
+        return Answer(text, packed(data))
+
+    def load(self, hit: Hit) -> RESPONSE_TYPE:
+        data: dict[str, Any] = {"nodes": [], "metadata": {}}
+        if hit.origin == "generated":
+            data = unpacked(hit.data)
+        nodes = [NodeWithScore(node=json_to_doc(node), score=n) for node, n in data["nodes"]]
+        metadata = data["metadata"] | {"krites": hit.provenance}
+        if isinstance(choice := metadata.get("selector_result"), dict):
+            metadata["selector_result"] = SelectorResult.model_validate(choice)
+        if self.output_cls:
+            return PydanticResponse(
+                Objects(self.output_cls).load(replace(hit, data=data)), nodes, metadata
+            )
+        if "object" in data:
+            raise TypeError("the object's class is not known yet")
+        if not self.streaming:
+            return Response(hit.answer, nodes, metadata)
+        if self.asynchronous:
+            return AsyncStreamingResponse(_aonce(hit.answer), nodes, metadata)
+        return StreamingResponse(_once(hit.answer), nodes, metadata)
+
+
 def calls_tools(message: ChatMessage) -> bool:
     in_blocks = any(block.block_type == "tool_call" for block in message.blocks)
     return in_blocks or bool(message.additional_kwargs.get("tool_calls"))
@@ -140,3 +200,11 @@ def _marked(reply: Reply, hit: Hit, delta: str | None) -> Reply:
     reply.additional_kwargs["krites"] = hit.provenance
     reply.delta = delta
     return reply
+
+
+def _once(text: str) -> Generator[str, None, None]:
+    yield text
+
+
+async def _aonce(text: str) -> AsyncGenerator[str, None]:
+    yield text

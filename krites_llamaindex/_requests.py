@@ -1,0 +1,153 @@
+"""The facts of a call to an LLM, as a `Request`."""
+
+import hashlib
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from string import Formatter
+from typing import Any
+
+from llama_index.core.agent.react.prompts import REACT_CHAT_SYSTEM_HEADER
+from llama_index.core.agent.workflow.prompts import DEFAULT_STATE_PROMPT
+from llama_index.core.llms import LLM, ChatMessage
+from llama_index.core.output_parsers import PydanticOutputParser
+from llama_index.core.output_parsers.pydantic import PYDANTIC_FORMAT_TMPL
+from llama_index.core.prompts import PromptTemplate
+from llama_index.core.tools import BaseTool
+from pydantic import BaseModel
+
+from krites_core import CuratedFor, Request, Tool
+from krites_core.adapter import (
+    anthropic_url,
+    describe,
+    read_messages,
+    read_settings,
+    relabel,
+    shaping,
+)
+from krites_llamaindex._call import Codec, Whereabouts, current
+from krites_llamaindex._prompts import own_prompts, read_template, translated
+from krites_llamaindex._replies import Chats, Completions, Objects, plain_message
+
+FRAMEWORK = "llamaindex"
+Prompt = str | Sequence[ChatMessage]
+Arguments = tuple[Prompt, dict[str, Any], Codec[Any]]
+
+# ReAct and CodeAct agents describe their tools in the system prompt, and read calls out of prose.
+_TOOLS_IN_PROSE = re.compile("Action Input:|<execute>")
+_REACT_TOOL = re.compile(r"> Tool Name: (.*)\nTool Description: ((?s:.*?))\nTool Args: ")
+_REACT_HEADER = [text.strip() for text, *_ in Formatter().parse(REACT_CHAT_SYSTEM_HEADER)]
+_REACT_ANSWER = "Thought: I can answer without using any more tools.\nAnswer: "
+# Programs write their schema into the prompt, and others a conversation or an agent's state.
+_SCHEMA_IN_PROSE = PYDANTIC_FORMAT_TMPL.partition("{schema}")[0].strip()
+_STATE_IN_PROSE = re.escape(DEFAULT_STATE_PROMPT.partition("{")[0])
+_MERGED = re.compile(rf"\n *assistant: |{_STATE_IN_PROSE}")
+
+
+def read_arguments(llm: LLM, method: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Arguments:
+    """Each function inside takes what LlamaIndex's method of that name takes."""
+    streaming, where = "stream" in method, current()
+
+    def chat(messages: Sequence[ChatMessage], **options: Any) -> Arguments:
+        opening = _REACT_ANSWER if _starts_react_turn(messages, where) else ""
+        return messages, options, Chats(streaming, opening, bool(where.agent_input))
+
+    def complete(prompt: str, formatted: bool = False, **options: Any) -> Arguments:
+        return prompt, options | {"formatted": formatted}, Completions(streaming)
+
+    def chat_with_tools(
+        tools: Sequence[BaseTool],
+        user_msg: str | ChatMessage | None = None,
+        chat_history: Sequence[ChatMessage] | None = None,
+        verbose: bool = False,
+        **options: Any,
+    ) -> Arguments:
+        asked = ChatMessage(user_msg) if isinstance(user_msg, str) else user_msg
+        options["tools"] = [
+            {"name": t.name, "description": t.description, "parameters": t.get_parameters_dict()}
+            for t in (tool.metadata for tool in tools)
+        ]
+        return chat([*(chat_history or ()), *filter(None, [asked])], **options)
+
+    def structured_predict(
+        output_cls: type[BaseModel],
+        prompt: PromptTemplate,
+        llm_kwargs: dict[str, Any] | None = None,
+        **prompt_args: Any,
+    ) -> Arguments:
+        # LlamaIndex leaves this parser on the caller's template after the first call.
+        if type(prompt.output_parser) is PydanticOutputParser:
+            prompt = prompt.model_copy(update={"output_parser": None})
+        messages = prompt.format_messages(llm=llm, **prompt_args)
+        return messages, {**(llm_kwargs or {}), "output_cls": output_cls}, Objects(output_cls)
+
+    readers: list[Any] = [chat, complete, chat_with_tools, structured_predict]
+    read: Arguments = next(r for r in readers if method.endswith(r.__name__))(*args, **kwargs)
+    return read
+
+
+def llm_request(
+    llm: LLM,
+    state: Any,
+    curated_for: CuratedFor,
+    where: Whereabouts,
+    prompt: Prompt,
+    options: Mapping[str, Any],
+) -> tuple[Request, bool]:
+    """The request, and whether it may race. `state` describes the LLM."""
+    messages = [ChatMessage(prompt)] if isinstance(prompt, str) else list(prompt)
+    said = [translated(message, llm) for message in messages]
+    conversation = read_messages(said)
+    asked = conversation.asked
+    text = "" if asked is None else said[asked].text
+    given = describe(shaping(options), _by_content)
+    settings = read_settings(state, given)
+    templated, own = read_template(llm, where) if where.template else (None, own_prompts(llm, []))
+    tools_in_prose = _TOOLS_IN_PROSE.search(conversation.system_prompt)
+    # A chat engine sends bare text only to have the question rewritten.
+    rewriting = isinstance(prompt, str) and where.chatting
+    merged = options.get("formatted") or _MERGED.search(text)
+
+    if where.template and templated and templated.question in text and not where.aside:
+        conversation = templated._replace(attachments=conversation.attachments)
+        refines = "existing_answer" in where.template[1] | where.template[0].kwargs
+        settings = settings._replace(unknown=settings.unknown or refines)
+    elif where.template or where.aside or rewriting or merged:
+        conversation = conversation._replace(step=True)
+    elif _starts_react_turn(messages, where):
+        tools = tuple(Tool(*found) for found in _REACT_TOOL.findall(conversation.system_prompt))
+        settings = settings._replace(tools=(*settings.tools, *tools))
+        agents_own = read_messages([translated(message, llm) for message in where.agent_input])
+        conversation = conversation._replace(system_prompt=agents_own.system_prompt)
+    elif tools_in_prose:
+        conversation = conversation._replace(step=True)
+    if any(_SCHEMA_IN_PROSE in message.text for message in said):
+        settings = settings._replace(schema=True)
+
+    rest = relabel([plain_message(message) for message in messages], fresh=False)
+    if asked is not None:
+        rest[asked]["blocks"] = [b for b in rest[asked]["blocks"] if b["block_type"] != "text"]
+    around = text.rpartition(conversation.question)[::2]
+    call = isinstance(prompt, str), given, describe(rest, _by_content, once=True), around
+    scope = Request.fingerprint(FRAMEWORK, state, call)
+    settings = settings._replace(unseen=own.unseen)
+    request = conversation.request(scope, settings, where, curated_for, sent_to=anthropic_url(llm))
+    return replace(request, exact=request.exact or bool(tools_in_prose)), settings.may_race
+
+
+def file_digest(path: str | Path) -> str:
+    """Files go by their content, since one path can hold a new upload each time."""
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _by_content(value: object) -> object:
+    return file_digest(value) if isinstance(value, Path) else value
+
+
+def _starts_react_turn(messages: Sequence[ChatMessage], where: Whereabouts) -> bool:
+    """Whether a ReAct agent with LlamaIndex's own header has yet to use a tool in this turn."""
+    if not (where.agent_input and messages and messages[-1] == where.agent_input[-1]):
+        return False
+    return all(part in (messages[0].content or "") for part in _REACT_HEADER)
