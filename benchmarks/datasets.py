@@ -14,7 +14,9 @@ import numpy as np
 
 from krites_core import Embedder, OnnxEmbedder
 from krites_core.curation.logs import LoggedQuestion, read_log
+from krites_core.language import without_courtesies
 from krites_core.reporting.evaluation.vectors import Remembering
+from krites_core.text import normalise
 
 NAMES = ("BANKING77", "CLINC150")
 
@@ -59,7 +61,8 @@ def embedded(
         with np.load(path) as saved:
             remembering.known.update(zip(saved["texts"].tolist(), saved["vectors"], strict=True))
     kept = len(remembering.known)
-    remembering.learn(row.question for row in log)
+    questions = [normalise(row.question) for row in log]
+    remembering.learn([*questions, *map(without_courtesies, questions)])
     texts = [text for text, vector in remembering.known.items() if vector is not None]
     if len(texts) > kept:
         cache.mkdir(parents=True, exist_ok=True)
