@@ -19,8 +19,7 @@ from krites_core.learning import Learner, estimate_errors
 from krites_core.learning.forecast import Forecast
 from krites_core.learning.learner import SLICE_VERDICTS
 from krites_core.storage.records import Asked, StoredVerdict, answer_mark, wordings
-from krites_core.stores import store_at
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store, store_at
 from krites_core.types import Vector
 
 POLICY = Policy()

@@ -31,7 +31,7 @@ import numpy as np
 from krites_core import Curated, Krites, Policy, Request, read_faq
 from krites_core.learning.forecast import Forecast
 from krites_core.storage.records import Asked, StoredVerdict, answer_mark
-from krites_core.stores import store_at
+from krites_core.storage.store import store_at
 from krites_core.text import digest
 from krites_core.types import Vector
 

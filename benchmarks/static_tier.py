@@ -1,28 +1,22 @@
 """How a search of the curated entries changes with audiences and with phrasings.
 
-    python -m benchmarks.static_tier [sqlite] [chroma] [redis]
+    python -m benchmarks.static_tier
 
 Every row has 10,000 wordings, with random vectors 384 wide that cluster by entry. The time is this
 process's CPU time for an exact probe and a search for the five nearest entries, with no embedding.
 """
 
 import statistics
-import sys
-import tempfile
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
+from contextlib import closing
 
 import numpy as np
 
 from krites_core import Curated
 from krites_core.audiences import Viewer, labels
-from krites_core.search.indexes.chroma import ChromaIndex
 from krites_core.storage.records import Keys, wordings
-from krites_core.stores import store_at
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store, store_at
 from krites_core.types import Vector
-from tests.redis_server import RedisServer
 
 WORDINGS, WIDTH, LOOKUPS = 10_000, 384, 100
 _random = np.random.default_rng(0)
@@ -73,15 +67,10 @@ def _fail(error: Exception) -> None:
 def main() -> None:
     rows = {f"{each:,} wordings an entry": _phrased(each) for each in (1, 130, 1_000)}
     rows |= {f"{count:,} audiences a question": _for_audiences(count) for count in (1, 100, 10_000)}
-    for kind in sys.argv[1:] or ("sqlite", "chroma", "redis"):
-        for name, entries in rows.items():
-            with ExitStack() as stack:
-                folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-                at = stack.enter_context(RedisServer(folder)).url if kind == "redis" else folder
-                index = ChromaIndex(folder / "index") if kind == "chroma" else None
-                store = store_at(at, index=index, timeout_seconds=60, on_fault=_fail)
-                stack.enter_context(closing(store)).open()
-                print(f"{kind:7} {name:28} {_median_ms(store, entries):6.2f} ms", flush=True)
+    for name, entries in rows.items():
+        with closing(store_at(":memory:", index=None, timeout_seconds=60, on_fault=_fail)) as store:
+            store.open()
+            print(f"{name:28} {_median_ms(store, entries):6.2f} ms", flush=True)
 
 
 if __name__ == "__main__":

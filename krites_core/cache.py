@@ -22,7 +22,7 @@ from krites_core.runtime import Runtime
 from krites_core.search.embedders import StoredEmbedder, as_embedder
 from krites_core.search.embedders.late import default_embedder
 from krites_core.search.indexes.base import Index
-from krites_core.stores import Location, is_address
+from krites_core.storage.backends import Location, is_address
 from krites_core.types import Embedder, Judge
 
 _TIMEOUT_SECONDS = 2.0
@@ -87,6 +87,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
         create: bool = False,
         on_event: Callable[[Event], None] | None = None,
         serving: bool = False,
+        shadow: bool = False,
     ) -> Self:
         """Open an app's store from a tool or a worker, with the policy that the app last passed.
 
@@ -120,7 +121,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
             opened.close()
             raise
         self = cls.__new__(cls)
-        self._adopt(runtime, shadow=False, require_tenant=False)
+        self._adopt(runtime, shadow=shadow, require_tenant=False)
         if serving:
             runtime.start_app(None, stores_policy=False)
         else:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 
 from krites_core.errors import ConfigError, UnavailableError
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 
 Progress = Callable[[int, int], None]
 

@@ -64,6 +64,8 @@ class Request:
     ahead: bool = False
     shadow: bool = False
     audience: Audience | None = field(default=None, hash=False)
+    missed_at: list[int] = field(default_factory=list, compare=False, repr=False)
+    """The cache notes here the store's generation when the request missed."""
 
     def __post_init__(self) -> None:
         if self.audience is not None:

@@ -12,7 +12,7 @@ from typing import Literal
 
 from krites_core.curation.catalog import Catalog
 from krites_core.errors import KritesError, StoreError, UnavailableError
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
@@ -29,7 +29,8 @@ from krites_core.search import thresholds
 from krites_core.search.embedders import has_unknown_spread
 from krites_core.search.embedders.late import MissingEmbedder
 from krites_core.search.embedding import Embedding
-from krites_core.stores.base import Setting, Store
+from krites_core.storage.contract import StoreLostError
+from krites_core.storage.store import Store
 from krites_core.turns import turns
 from krites_core.types import Curated, Embedder, Judge
 
@@ -42,13 +43,17 @@ _PAUSE_NOTICE_SECONDS = 60.0
 _running: "weakref.WeakSet[Runtime]" = weakref.WeakSet()
 
 
-class Runtime(ForkAware):
+class Runtime:
     """A cache's parts and its upkeep thread.
 
     A store or an embedder that is down at the start does not stop an app from booting: requests
     miss, and the upkeep thread tries again. A forked child starts its own threads at its first
     request, so children that never use the cache cost nothing.
     """
+
+    _lock, _applying = PerProcess(threading.Lock), PerProcess(threading.Lock)
+    _stopping = PerProcess(threading.Event)
+    _upkeep: PerProcess[threading.Thread | None] = PerProcess(lambda: None)
 
     def __init__(
         self,
@@ -81,15 +86,9 @@ class Runtime(ForkAware):
         self._curated: Iterable[Curated] | None = None
         self._stores_policy = self._learning = self._reopening = False
         self._forget_what_was_written()
-        self._generation = self._erasures = 0
+        self._era = 0
         self._pause_notice: tuple[str | None, float] = (None, -math.inf)
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock, self._applying = threading.Lock(), threading.Lock()
-        self._stopping = threading.Event()
-        self._upkeep: threading.Thread | None = None
+        store.on_dropped = monitor.dropped
 
     # Starting
 
@@ -104,6 +103,7 @@ class Runtime(ForkAware):
                 if curated is not None:
                     patience = _START_TIMEOUTS * self.timeout_seconds
                     run_while_it_advances(self._apply_curated, patience)
+                self._load()
                 self._check_embedder()
             except (UnavailableError, StoreError) as error:
                 self.monitor.fault("start", error)
@@ -130,8 +130,13 @@ class Runtime(ForkAware):
 
     def _open(self) -> None:
         self.store.open()
-        self._generation, self._erasures = self.store.generation(), self.store.erasures()
+        self._era = self._era or self.store.era
         self._state = "open"
+
+    def _load(self) -> None:
+        self.store.load()
+        if self._stores_policy:  # The app may keep less history than it did.
+            self.store.add_served([], self.policy.served_capacity)
 
     def _forget_what_was_written(self) -> None:
         self._settings_written = self._curated_applied = False
@@ -216,14 +221,15 @@ class Runtime(ForkAware):
     def check_serving(self) -> None:
         """`check_ready` for a lookup, after which upkeep loads the learner if it has not."""
         self.check_ready()
-        if self._reopening:
+        # What is there after a loss may hold answers that `curated=` has since corrected.
+        if self._reopening or (self._curated is not None and self._era != self.store.era):
             raise UnavailableError("the store is back, and curated= is being applied to it")
         self._learning = True
 
     def is_ready(self) -> bool:
         try:
             self.check_ready()
-            self.store.generation()
+            self.store.ping()
         except KritesError:
             return False
         return True
@@ -266,15 +272,15 @@ class Runtime(ForkAware):
         turns.wait()
         with self.monitor.surviving("upkeep"):
             if self._state == "open":
-                self.store.maintain(self.clock())
+                self._maintain()
         with self.monitor.surviving("upkeep"):
-            if self._state == "open":
-                self._notice_lost_data()
             if self._state == "down":
-                # What is there now may hold answers that `curated=` has since corrected.
                 self._reopening = True
                 self._open()
                 self._start_threads()
+            if self._era != self.store.era:
+                self._reopening, self._era = True, self.store.era
+                self._start_over()
             self._write_what_is_missing()
         self._reopening = False
         if self._state == "open":
@@ -285,18 +291,15 @@ class Runtime(ForkAware):
                 self._announce_pause()
                 self.learn()
 
-    def _notice_lost_data(self) -> None:
-        """A Redis server can come back from a restart empty, or with an older snapshot."""
-        written: Setting = "embedder" if self._has_embedder else "id"
-        if self._settings_written and self.store.setting(written) is None:
+    def _maintain(self) -> None:
+        """A server can come back from a restart empty, or with an older snapshot."""
+        try:
+            self.store.maintain(self.clock())
+        except StoreLostError:
             self._state = "down"
-        else:
-            generation, erasures = self.store.generation(), self.store.erasures()
-            went_back = generation < self._generation
-            self._curated_applied &= erasures == self._erasures
-            self._generation, self._erasures = generation, erasures
-            if not went_back:
-                return
+            raise
+
+    def _start_over(self) -> None:
         self._forget_what_was_written()
         self._prompt_verdicts.start_over()
         if self.learner:

@@ -26,7 +26,7 @@ from benchmarks.faults.rig import (
 )
 from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError, Request
-from krites_core.stores.sqlite.database import FILE_NAME
+from krites_core.storage.backends.sqlite import FILE_NAME
 from tests.redis_server import RedisServer
 
 _VERDICTS = 40

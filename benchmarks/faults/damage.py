@@ -23,7 +23,7 @@ from benchmarks.faults.rig import (
 from benchmarks.faults.tables import Result
 from krites_core import Krites
 from krites_core.search.indexes.chroma import ChromaIndex
-from krites_core.stores.sqlite.database import FILE_NAME
+from krites_core.storage.backends.sqlite import FILE_NAME
 
 _REQUESTS = 200
 _KEPT = "kept from before"

@@ -17,7 +17,7 @@ from pathlib import Path
 from benchmarks.faults.rig import FAQ, Approver, HashEmbedder, Site, cache, expect, near_miss, site
 from benchmarks.faults.tables import Result
 from krites_core import Curated, Event
-from krites_core.stores import store_at
+from krites_core.storage.store import store_at
 
 KILLS = 200
 _KILLS_PER_STORE = 5

@@ -31,7 +31,7 @@ from benchmarks.faults.rig import (
     wait_for,
 )
 from benchmarks.faults.tables import Result
-from krites_core.stores.sqlite.database import FILE_NAME
+from krites_core.storage.backends.sqlite import FILE_NAME
 
 WORKERS = 3
 EMBEDDER = HashEmbedder()

@@ -1,11 +1,11 @@
 """What the benchmark needs of each cache."""
 
-from importlib.resources import files
 from pathlib import Path
 
-from krites_core.stores.sqlite.database import FILE_NAME
+from krites_core.storage.backends.sqlite import FILE_NAME
+from krites_core.storage.contract import FORMAT_VERSION
 
-_SCHEMA = files("krites_core.stores.sqlite").joinpath("schema.sql").read_text()
+_SCHEMA = f"format {FORMAT_VERSION}"
 
 
 def is_filled(folder: Path) -> bool:

@@ -1,9 +1,7 @@
 """Krites in each of the set-ups that are measured, and the floor."""
 
-import itertools
 import os
 import shutil
-import sqlite3
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,11 +14,10 @@ from benchmarks.speed.contender import Contender, is_filled, mark_filled
 from benchmarks.speed.workload import ANSWER, Workload, entry
 from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
 from krites_core.request import Request
+from krites_core.storage.backends import backend_at
 from krites_core.storage.keys import keys_of
+from krites_core.storage.layout import entry_record
 from krites_core.storage.records import Asked, Entry
-from krites_core.stores import rows
-from krites_core.stores.sqlite.database import FILE_NAME
-from krites_core.stores.sqlite.sql import insert, state
 from krites_core.types import Vector
 
 _UNLIMITED = Policy(judge_calls_per_second=None, judge_calls_per_day=None)
@@ -90,22 +87,20 @@ class Busy(Contender):
 
     @classmethod
     def fill(cls, folder: Path, size: int, work: Path) -> None:
-        """Writes what `update` would, but in one transaction."""
+        """Writes what `update` would, but many at a time."""
         copy_trained_store(folder, work)
-        with closing(sqlite3.connect(folder / FILE_NAME)) as db:
-            db.executescript(
-                "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000"
-            )
-            used = itertools.count(state(db, "uses") + 1)
+        with closing(backend_at(folder, timeout_seconds=60, on_fault=print)) as backend:
+            backend.open()
             for questions, vectors in Workload.load(work).generated(size, work):
+                records = []
                 for question, vector in zip(questions, vectors, strict=True):
                     keys = keys_of(Request(question, scope=question * cls.scoped), "")
                     asked = Asked(keys.generated, "", question, vector=vector)
-                    row = rows.from_entry(Entry(asked, keys.generated_partition, None, ANSWER))
-                    insert(db, "entries", row | {"used": next(used)})
-            db.execute("DELETE FROM journal WHERE seq < (SELECT max(seq) FROM journal)")
-            db.commit()
-            db.execute("PRAGMA journal_mode = WAL")
+                    records.append(
+                        entry_record(Entry(asked, keys.generated_partition, None, ANSWER))
+                    )
+                backend.commit(records, journal=False, patient=True)
+                backend.trim(1)
 
     def __init__(self, folder: Path, work: Path) -> None:
         judge = None if self.judge_seconds is None else SleepingOracle(work, self.judge_seconds)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, TextIO, cast
 
 from krites_core.errors import ConfigError
-from krites_core.stores import is_address
+from krites_core.storage.backends import is_address
 
 
 class _Hiding:

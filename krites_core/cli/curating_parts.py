@@ -16,7 +16,7 @@ from krites_core.curation.changes import Difference
 from krites_core.curation.files.table import listing
 from krites_core.curation.files.writing import writable
 from krites_core.reporting.figures import plain
-from krites_core.stores import store_at
+from krites_core.storage.store import store_at
 
 SHOWN = 20
 

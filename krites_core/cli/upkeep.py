@@ -18,7 +18,7 @@ from krites_core.cli.common import (
     say,
     store_name,
 )
-from krites_core.stores import is_address
+from krites_core.storage.backends import is_address
 
 
 def forget(

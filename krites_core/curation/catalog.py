@@ -18,7 +18,7 @@ from krites_core.monitoring.monitor import log
 from krites_core.search.embedding import Embedding
 from krites_core.storage import verdicts
 from krites_core.storage.records import QueuedCase, applied_key, wordings
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.types import Curated, Vector, Version
 
 T = TypeVar("T")
@@ -36,7 +36,7 @@ class Catalog:
     store: Store
     embedding: Embedding | None
     """With None, a new wording gets no vector."""
-    submit: Callable[[QueuedCase], None]
+    submit: Callable[[QueuedCase], object]
     clock: Callable[[], float]
 
     def sync(

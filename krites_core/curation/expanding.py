@@ -13,7 +13,7 @@ from krites_core.judging.drafting import Drafts as Drafts
 from krites_core.judging.judges import as_judge
 from krites_core.search.embedding import Embedding
 from krites_core.storage.records import wordings
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 
 WORDINGS = 10
 

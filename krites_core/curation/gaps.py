@@ -4,7 +4,7 @@ from krites_core.curation import mining
 from krites_core.curation.catalog import Progress
 from krites_core.search.embedding import Embedding
 from krites_core.storage.records import Neighbour, wordings
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.types import Vector
 
 _NEIGHBOURS = 5

@@ -9,8 +9,8 @@ from krites_core.monitoring.monitor import Monitor
 from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.search.indexes.base import Index
-from krites_core.stores import Location, store_at
-from krites_core.stores.base import Store
+from krites_core.storage.backends import Location
+from krites_core.storage.store import Store, store_at
 from krites_core.text import MAX_QUESTION_CHARS, flaw
 
 TOOL_TIMEOUT_SECONDS = 10.0

@@ -21,10 +21,9 @@ from krites_core.learning import estimate_errors
 from krites_core.monitoring.stats import Stats, summarise
 from krites_core.request import Request
 from krites_core.search.embedders import as_embedder
+from krites_core.storage.backends import Location
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Sighting, Sizes
-from krites_core.stores import Location
-from krites_core.stores.base import ERA
 from krites_core.text import checked_name, normalise
 from krites_core.types import Embedder
 
@@ -60,7 +59,7 @@ class Operating(Facade):
     def forget(self, tenant: str) -> None:
         """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
         self._ready.history.flush()
-        self._runtime.store.forget(checked_name(tenant, "tenant"))
+        self._runtime.store.forget(checked_name(tenant, "tenant"), self._runtime.clock())
         self._runtime.learn()
 
     @property
@@ -69,7 +68,7 @@ class Operating(Facade):
 
         Whoever keeps a copy of the store's questions should drop it when this changes.
         """
-        return self._ready.store.erasures() % ERA
+        return self._ready.store.shared_erasures()
 
     def clear(self) -> None:
         """Empty the dynamic tier and the queue. Curated entries and verdicts stay."""
@@ -116,19 +115,20 @@ class Operating(Facade):
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Write a consistent copy into a new folder, which then opens as a store of its own."""
-        from krites_core.stores import transfer
+        from krites_core.storage import transfer
 
         runtime = self._ready
         runtime.flush_if_possible()
-        transfer.backup(runtime.store, Path(folder), runtime.clock())
+        runtime.store.save_asks()
+        transfer.backup(runtime.store.backend, Path(folder))
 
     def copy_to(self, store: Location, *, embedder: Embedder | Any = None) -> None:
         """Copy everything into an empty store of either kind; with `embedder`, re-embed it."""
-        from krites_core.stores import transfer
+        from krites_core.storage import transfer
 
         runtime = self._ready
         runtime.flush_if_possible()
         other = None if embedder is None else as_embedder(embedder)
         with closing(monitored_store(store, runtime.monitor, TOOL_TIMEOUT_SECONDS)) as target:
-            target.open()
-            transfer.copy(runtime.store, target, runtime.clock(), other)
+            runtime.store.save_asks()
+            transfer.copy(runtime.store.backend, target.backend, other)

@@ -103,26 +103,39 @@ class Reviewing(Facade):
 
     def decide(
         self,
-        case: str | Request,
+        case: str | Review | Request,
         match: str | None,
         *,
         reason: str = "",
         all_tenants: bool = False,
         stands_alone: bool = False,
+        by: str = "",
+        seen: str | None = None,
     ) -> str:
         """Give a person's verdict, a curated id or None, and return the case's id.
 
-        It outranks the judge's at once, whatever the question's capitals, spacing or final
-        punctuation. `case` is a case's id, a hit's id, or any request.
+        It stands until a person changes it, whatever the question's capitals, spacing or final
+        punctuation. `case` is a `Review`, a case's id, a hit's id, or any request.
+
+        by: the person's name, which is kept with the verdict.
+        seen: `Review.seen` of the case as the person saw it; a `Review` brings its own. Raises
+            `StaleEditError` if someone else has decided since, or the entry has been edited.
         """
+        if isinstance(case, Review):
+            seen = seen or case.seen
+            case = case.id
+        checked_name(by, "reviewer's name")
+        since = self._ready.store.generation()
         found, verdict = self._case_to_decide(case), Verdict(match, reason, stands_alone)
-        self._runtime.reviewer.decide(found, verdict, all_tenants=all_tenants)
+        self._runtime.reviewer.decide(
+            found, verdict, since, all_tenants=all_tenants, by=by, seen=seen
+        )
         self._learn_if_quick()
         return found.asked.key
 
-    def undo(self, case_id: str) -> None:
-        """Take back a person's verdict. The case waits again."""
-        self._ready.reviewer.undo(case_id)
+    def undo(self, case_id: str, *, seen: str | None = None) -> None:
+        """Take back a case's last verdict by a person. What was there before it returns."""
+        self._ready.reviewer.undo(case_id, seen)
         self._learn_if_quick()
 
     def explain(

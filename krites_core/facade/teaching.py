@@ -47,7 +47,9 @@ class Teacher:
         self._budget = math.inf if max_calls is None else max_calls
         daily = runtime.policy.judge_calls_per_day if max_calls is None else None
         self._policy = replace(
-            runtime.shortlist.policy, judge_calls_per_day=daily, judge_calls_per_second=None
+            runtime.shortlist.policy,
+            judge_calls_per_day=daily,
+            judge_calls_per_second=None,
         )
         shortlist = replace(runtime.shortlist, policy=self._policy)
         self._worker = Worker(judge, shortlist, runtime.monitor, runtime.clock)
@@ -114,7 +116,7 @@ class Teacher:
         if self._failed_rounds:
             time.sleep(0.25 * 2**self._failed_rounds)
         for case in cases:
-            self._store.enqueue(case, self._policy)
+            self._store.enqueue(case, self._policy, may_overfill=True)
         calls = sum(pool.map(self._judge_one, cases))
         found = [self._store.verdict(case.asked.key) for case in cases]
         decided = [verdict for verdict in found if verdict]

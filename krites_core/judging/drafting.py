@@ -9,7 +9,7 @@ from krites_core.judging.asking import ask_for_drafts
 from krites_core.language.guard import contradiction
 from krites_core.search.embedding import Embedding
 from krites_core.storage.records import wordings
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.text import flaw, has_words, plain_form
 from krites_core.types import Curated, Judge, Usage, Vector
 

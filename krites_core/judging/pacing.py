@@ -1,6 +1,7 @@
 """Spreads the daily limit over the day, so that the morning's weak cases do not use it up."""
 
-from krites_core.stores.base import DAY_SECONDS, Store
+from krites_core.storage.layout import DAY_SECONDS
+from krites_core.storage.store import Store
 
 _FREE_CALLS = 100
 _FREE_SHARE = 0.1

@@ -1,17 +1,19 @@
 """A person's view of the queue and the verdicts, and the verdicts that people give."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from itertools import islice
 
 from krites_core.audiences import Viewer, as_audience, may_see
-from krites_core.errors import ConfigError, StoreError
+from krites_core.errors import ConfigError, StaleEditError
 from krites_core.judging import order
-from krites_core.judging.shortlist import Shortlist
-from krites_core.storage.records import PERSON, Asked, QueuedCase, StoredVerdict, Why
-from krites_core.storage.verdicts import weight
-from krites_core.stores.complaints import end_review
-from krites_core.text import checked_name
+from krites_core.judging.shortlist import Person, Shortlist
+from krites_core.storage.hit_ids import entry_digest
+from krites_core.storage.layout import VERDICT
+from krites_core.storage.records import PERSON, Asked, QueuedCase, StoredVerdict, Why, answer_mark
+from krites_core.storage.verdicts import case_of
+from krites_core.text import checked_name, digest
 from krites_core.types import Curated, Verdict
 
 _PAGE = 100
@@ -19,12 +21,20 @@ _PAGE = 100
 
 @dataclass(frozen=True, slots=True)
 class VerdictSummary:
-    """A verdict that was given. `judge` is the judge's id, or "person"."""
+    """A verdict that was given. `judge` is the judge's id, or "person".
+
+    by: the person's name, if one was given. all_tenants: it covers every tenant.
+    versions: the number of the version that each entry it names was at.
+    """
 
     match: str | None
     judge: str
     reason: str
     decided_at: float
+    _: KW_ONLY
+    by: str = ""
+    all_tenants: bool = False
+    versions: dict[str, int] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +43,7 @@ class Review:
 
     why: "feedback", "disagreement", "sample" or "near miss".
     served: the id of the curated answer that the case checks, if it checks one.
+    seen: stands for what is shown here. `decide` takes it, and refuses if that has changed.
     """
 
     id: str
@@ -46,10 +57,15 @@ class Review:
     why: Why = "near miss"
     served: str | None = None
     audience: dict[str, list[str]] = field(default_factory=dict)
+    seen: str = field(default="", repr=False, compare=False)
 
 
 def summary(verdict: StoredVerdict) -> VerdictSummary:
-    return VerdictSummary(verdict.match, verdict.judge, verdict.reason, verdict.decided_at)
+    given = verdict.match, verdict.judge, verdict.reason, verdict.decided_at
+    shared = verdict.form == verdict.asked.shared_form
+    return VerdictSummary(
+        *given, by=verdict.by, all_tenants=shared, versions=dict(verdict.versions)
+    )
 
 
 class Reviewer:
@@ -64,7 +80,7 @@ class Reviewer:
         cases = order.for_people(
             self._store.all_queued(),
             [verdict.asked for _, verdict in newest],
-            newest[0][0] if newest else 0,
+            self._store.backend.count(VERDICT),
             shared=self._shortlist.policy.share_verdicts,
         )
         reviews = (self._review(case, self._store.verdict(case.asked.key)) for case in cases)
@@ -74,7 +90,7 @@ class Reviewer:
         position = None
         while page := self._store.verdicts_before(position, _PAGE, offset):
             position, offset = page[-1][0], 0
-            yield from (self._review(_case_of(verdict), verdict) for _, verdict in page)
+            yield from (self._review(case_of(verdict), verdict) for _, verdict in page)
 
     def one(self, case_id: str) -> Review:
         return self._review(self.load(case_id), self._store.verdict(case_id))
@@ -90,21 +106,38 @@ class Reviewer:
         case = self._stored(asked.key) or QueuedCase(asked, 0.0, 0.0)
         return replace(case, audits=served or case.audits)
 
-    def decide(self, case: QueuedCase, verdict: Verdict, *, all_tenants: bool) -> None:
-        now, earlier = self._clock(), self._store.verdict(case.asked.key)
-        if verdict.match is None:
-            required = [case.audits, earlier.match if earlier else None]
-            shown = self._shortlist.candidates(case.asked, required, now)
-            candidates = [near.entry for near in shown]
-        elif not (candidates := list(self._store.curated([verdict.match]).values())):
-            raise ConfigError(f"there is no curated entry with the id {verdict.match!r}")
-        elif not may_see(candidates[0], Viewer(case.asked.audience, now)):
-            raise ConfigError(
-                f"the entry {verdict.match!r} is a draft, out of its dates or for another audience,"
-                " so it cannot answer this question"
-            )
-        elif earlier and earlier.match == verdict.match and earlier.stands_alone:
-            verdict = replace(verdict, stands_alone=True)
+    def decide(
+        self,
+        case: QueuedCase,
+        verdict: Verdict,
+        since: int,
+        *,
+        all_tenants: bool,
+        by: str,
+        seen: str | None,
+    ) -> None:
+        """`since` is the store's generation from before the case was read."""
+        asked, now = case.asked, self._clock()
+        earlier, match = self._store.verdict(asked.key), verdict.match
+        required = [case.audits, earlier.match if earlier else None]
+        if match is None:
+            shown = candidates = [
+                at.entry for at in self._shortlist.candidates(asked, required, now)
+            ]
+        else:
+            entries = self._store.curated([match, case.audits or match])
+            if match not in entries:
+                raise ConfigError(f"there is no curated entry with the id {match!r}")
+            if not may_see(entries[match], Viewer(asked.audience, now)):
+                raise ConfigError(
+                    f"the entry {match!r} is a draft, out of its dates or for another audience,"
+                    " so it cannot answer this question"
+                )
+            shown, candidates = [entries[match]], list(entries.values())
+            if earlier and earlier.match == match and earlier.stands_alone:
+                verdict = replace(verdict, stands_alone=True)
+        if seen:
+            _check_entries(seen, shown)
         if not self._shortlist.record(
             case,
             earlier,
@@ -113,27 +146,36 @@ class Reviewer:
             judge=PERSON,
             claim=None,
             now=now,
-            all_tenants=all_tenants,
+            person=Person(by, all_tenants, since, partial(_check_rulings, seen)),
         ):
-            raise StoreError("a curated entry changed meanwhile; look at the case again")
-        end_review(self._store, self._shortlist.policy, case.asked.form, now)
+            raise StaleEditError(
+                "an entry changed meanwhile, or the tenant was forgotten; look again"
+            )
 
-    def undo(self, case_id: str) -> None:
-        verdict = self._store.verdict(checked_name(case_id, "case id"))
-        if verdict is None or verdict.judge != PERSON:
+        def is_settled(other: QueuedCase) -> bool:
+            """Another way of typing the question, or another tenant's case, that this covers."""
+            if other.asked.tenant != asked.tenant and (other.why == "feedback" or not all_tenants):
+                return False
+            return asked.audience <= other.asked.audience and other.asked.shared_form == shared
+
+        shared = asked.shared_form
+        self._store.drop_cases(is_settled)
+        self._store.end_review(asked.form)
+
+    def undo(self, case_id: str, seen: str | None) -> None:
+        key, check = checked_name(case_id, "case id"), partial(_check_rulings, seen)
+        if not self._store.withdraw(key, self._shortlist.policy, self._clock(), check=check):
             raise ConfigError(f"no person has decided a case with the id {case_id!r}")
-        case = replace(_case_of(verdict), queued_at=self._clock())
-        self._store.enqueue(case, self._shortlist.policy)
-        self._store.withdraw(case_id)
 
     def _stored(self, key: str) -> QueuedCase | None:
         if case := self._store.queued(key):
             return case
         verdict = self._store.verdict(key)
-        return _case_of(verdict) if verdict else None
+        return case_of(verdict) if verdict else None
 
     def _review(self, case: QueuedCase, verdict: StoredVerdict | None) -> Review:
         asked, required = case.asked, [case.audits, verdict.match if verdict else None]
+        rulings = _sign_rulings(self._store.rulings(asked))
         nearest = self._shortlist.candidates(asked, required, self._clock())
         return Review(
             asked.key,
@@ -146,17 +188,32 @@ class Reviewer:
             why=case.why,
             served=case.audits,
             audience=as_audience(asked.audience),
+            seen="-".join([rulings, *(_sign(near.entry) for near in nearest)]),
         )
 
 
-def _case_of(verdict: StoredVerdict) -> QueuedCase:
-    """The case that a verdict decided."""
-    return QueuedCase(
-        verdict.asked,
-        weight(1.0),
-        verdict.decided_at,
-        audits=verdict.audits,
-        asks=verdict.asks,
-        why="sample" if verdict.audits else "near miss",
-        forecast=verdict.forecast,
-    )
+def _sign(entry: Curated) -> str:
+    return entry_digest(entry.id) + answer_mark(entry)[:12]
+
+
+def _sign_rulings(rulings: Sequence[StoredVerdict]) -> str:
+    return digest(*(f"{each.asked.key} {each.match} {each.decided_at}" for each in rulings))[:12]
+
+
+def _check_entries(seen: str, entries: Sequence[Curated]) -> None:
+    signs = seen.split("-")[1:]
+    for entry in entries:
+        if _sign(entry) not in signs and any(at.startswith(entry_digest(entry.id)) for at in signs):
+            raise StaleEditError(
+                f"the entry {entry.id!r} was edited after this case was opened. Nothing was saved:"
+                " read its new text, and decide again"
+            )
+
+
+def _check_rulings(seen: str | None, rulings: Sequence[StoredVerdict]) -> None:
+    if seen and seen.partition("-")[0] != _sign_rulings(rulings):
+        who = rulings[-1].by if rulings and rulings[-1].by else "someone else"
+        raise StaleEditError(
+            f"{who} has decided this question, or taken a verdict back, since the case was opened."
+            " Nothing was saved: look at the case again"
+        )

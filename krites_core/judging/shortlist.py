@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from krites_core.audiences import Viewer, may_see, precedence
 from krites_core.learning import Assessment, Learner
 from krites_core.policy import Policy
-from krites_core.request import Request
 from krites_core.storage import verdicts
-from krites_core.storage.keys import keys_of
+from krites_core.storage.log import Check
 from krites_core.storage.records import (
     PERSON,
     Asked,
@@ -19,16 +19,24 @@ from krites_core.storage.records import (
     Opinion,
     QueuedCase,
     StoredVerdict,
-    form,
     revision,
     wordings,
 )
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.text import digest
 from krites_core.types import Curated, Verdict
 
 _MAX_REASON_CHARS = 1_000
 _SUGGESTIONS = 3
+
+
+class Person(NamedTuple):
+    """Who gives a verdict, and how. `since` and `check` are as in `Store.settle`."""
+
+    name: str
+    all_tenants: bool
+    since: int
+    check: Check
 
 
 @dataclass(frozen=True)
@@ -48,8 +56,7 @@ class Shortlist:
     ) -> tuple[list[Neighbour], Assessment | None]:
         size, viewer = self.policy.shortlist, Viewer(asked.audience, now)
         if asked.vector is None:
-            keys = keys_of(Request(asked.question), "")
-            exact = self.store.probe(keys, now, asked.audience).curated
+            exact = self.store.snapshot.exact(digest(asked.question), viewer)
             nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
         else:
             nearest = self.store.nearest_curated(asked.vector, size, viewer)
@@ -59,7 +66,7 @@ class Shortlist:
         known = {near.entry.id: near for near in nearest}
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:
-            entries = self.store.curated(others).values()
+            entries = self.store.snapshot.entries(others).values()
             known |= {at.id: self._measured(asked, at) for at in entries if may_see(at, viewer)}
         chosen = [known[at] for at in wanted if at in known][:size]
         return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity)), assessment
@@ -99,7 +106,7 @@ class Shortlist:
         judge: str,
         claim: Claim | None,
         now: float,
-        all_tenants: bool = False,
+        person: Person | None = None,
         assessment: Assessment | None = None,
     ) -> bool:
         """Store a verdict, and promote what it approves unless `assessment` is against that.
@@ -111,7 +118,7 @@ class Shortlist:
         stored = StoredVerdict(
             asked,
             verdict.match,
-            verdicts.marks(earlier, candidates, verdict.match, judge),
+            verdicts.marks(candidates, verdict.match, judge, case.audits),
             judge,
             str(verdict.reason)[:_MAX_REASON_CHARS].encode(errors="replace").decode(),
             now,
@@ -119,11 +126,10 @@ class Shortlist:
             case.asks,
             stands_alone=match is not None and verdict.stands_alone is True,
             forecast=case.forecast,
-            form=earlier.form if earlier else "",
         )
-        if judge == PERSON:
-            covers = form(asked.question, asked.instructions, None) if all_tenants else asked.form
-            stored = replace(stored, form=covers, overrules=_opinion(earlier))
+        if person:
+            form = asked.shared_form if person.all_tenants else asked.form
+            stored = replace(stored, form=form, by=person.name, overrules=_opinion(earlier))
         elif match and assessment and assessment.contradicts(match.id):
             stored = replace(stored, disputed=True)
         promoted = match is not None and not stored.disputed
@@ -134,6 +140,8 @@ class Shortlist:
             claim=claim,
             revisions={entry.id: revision(entry) for entry in candidates},
             follow_up=replace(case, why="disagreement", attempts=0) if stored.disputed else None,
+            since=person.since if person else None,
+            check=person.check if person else None,
         )
 
 

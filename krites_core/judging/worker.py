@@ -24,7 +24,7 @@ from krites_core.judging.calls import Call, CallRunner
 from krites_core.judging.judges.auto import NO_JUDGE, AutoJudge
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
-from krites_core.storage.records import Claim, Wait
+from krites_core.storage.records import Wait
 from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0
@@ -286,23 +286,15 @@ class Worker(ForkAware):
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
             self._renew(lapsed, now)
         least_rank = pacing.least_rank(self._store, limit, now) if spread else 0.0
-        keys = [key]
-        if self._auto:
-            with self._work:
-                keys = [each for each in self._allowed if key in (None, each)]
-        claim: Claim | Wait = Wait("empty")
-        for each in keys:
-            found = self._store.claim(
-                self._policy,
-                now,
-                now + LEASE_SECONDS,
-                judge=self._judge.id,
-                key=each,
-                least_rank=least_rank,
-            )
-            claim = claim if found == Wait("empty") else found
-            if isinstance(claim, Claim):
-                break
+        claim = self._store.claim(
+            self._policy,
+            now,
+            now + LEASE_SECONDS,
+            judge=self._judge.id,
+            key=key,
+            least_rank=least_rank,
+            only=self._allowed if self._auto else None,
+        )
         if isinstance(claim, Wait):
             return claim
         started_at = self._steady()

@@ -14,7 +14,7 @@ from krites_core.learning.forecast import words_of
 from krites_core.learning.kernel import sharpness_for
 from krites_core.learning.variants import Variants, variants_by_id
 from krites_core.storage.records import answer_mark, topic, wordings
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.types import Curated, Vector
 
 SLICE_ENTRIES = 2_000

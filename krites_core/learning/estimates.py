@@ -12,7 +12,7 @@ import numpy as np
 from krites_core.learning.curve import JUDGE_ERRORS, MARGINS, Curve, bin_of
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.storage.records import PERSON, StoredVerdict
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.types import Estimate
 
 _VERDICTS = 2_000

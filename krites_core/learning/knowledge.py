@@ -34,7 +34,7 @@ class Knowledge:
     generation: the store's latest at which no edit or erasure was still to be taken in.
     """
 
-    def __init__(self, policy: Policy, erasures: int, position: int = 0) -> None:
+    def __init__(self, policy: Policy, erasures: int, position: float = 0) -> None:
         self.erasures, self.position, self.whole = erasures, position, position == 0
         self.generation: int | None = None
         self._policy = policy
@@ -45,7 +45,7 @@ class Knowledge:
     def pool(self, tenant: str) -> Pool:
         return self._pools.get(self._name(tenant), self.empty)
 
-    def learn(self, rows: Sequence[tuple[int, StoredVerdict]]) -> None:
+    def learn(self, rows: Sequence[tuple[float, StoredVerdict]]) -> None:
         """Take in verdicts, in the order written."""
         by_pool: dict[str, dict[str, StoredVerdict]] = defaultdict(dict)
         for _, verdict in rows:

@@ -24,7 +24,7 @@ from krites_core.learning.prediction import Assessment, Prediction
 from krites_core.learning.selection import Selection, select
 from krites_core.policy import Policy
 from krites_core.storage.records import Asked, Neighbour
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 from krites_core.types import Hit
 
 SLICE_VERDICTS = 10_000
@@ -91,7 +91,7 @@ class Learner(ForkAware):
             prediction = assess(checked=True).predict(self._grey_floor)
         entry = prediction.entry
         is_fresh = entry is None or any(near.entry.id == entry.id for near in neighbours)
-        if entry and not is_fresh and self._store.curated([entry.id]).get(entry.id) != entry:
+        if entry and not is_fresh and self._store.snapshot.get(entry.id) != entry:
             return Prediction(reason="the likeliest entry has just been edited")
         return prediction
 

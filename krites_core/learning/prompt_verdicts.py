@@ -4,7 +4,7 @@ import threading
 
 from krites_core.forks import ForkAware
 from krites_core.learning.prompts import Prompts
-from krites_core.stores.base import Store
+from krites_core.storage.store import Store
 
 # Prompts that are in use are audited, so their verdicts are among the newest.
 _READ_AT_START = 3_000
@@ -16,7 +16,7 @@ class PromptVerdicts(ForkAware):
 
     def __init__(self, store: Store, prompts: Prompts) -> None:
         self._store, self._prompts = store, prompts
-        self._position = 0
+        self._position = 0.0
         self._erasures: int | None = None
         self.after_fork_in_child()
         self.watch_forks()

@@ -62,7 +62,7 @@ _Family = tuple[str, str]
 
 
 def outline_of(verdict: StoredVerdict) -> str:
-    return outline(verdict.asked.instructions)
+    return verdict.outline or outline(verdict.asked.instructions)
 
 
 class Prompts:

@@ -109,9 +109,11 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
         yield Match("exact curated question", 1.0, question, probe.curated)
     verdict = facts.verdict
     entry = facts.target(verdict)
-    if verdict and entry and verdict.asked.key != facts.keys.case and approves(verdict, entry):
+    pointer, by_person = probe.pointer, verdict is not None and verdict.judge == PERSON
+    is_pointed_to = pointer and entry and pointer.curated_id == entry.id
+    if by_person and entry and not is_pointed_to and approves(verdict, entry):
         yield Match("decided by a person", 1.0, question, entry)
-    pointer, entry = probe.pointer, facts.target(probe.pointer)
+    entry = facts.target(pointer)
     if pointer and entry and leads_to(pointer, entry):
         yield Match("exact promoted question", 1.0, question, entry, pointer)
 

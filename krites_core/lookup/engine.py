@@ -16,7 +16,7 @@ from cachetools import LRUCache
 
 from krites_core.context import TenantWatch
 from krites_core.errors import ConfigError
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.judging.asking import from_judge
 from krites_core.judging.worker import Worker
 from krites_core.lookup.decide import Outcome
@@ -25,6 +25,7 @@ from krites_core.lookup.facts import Facts
 from krites_core.lookup.history import History
 from krites_core.lookup.hits import hit_of
 from krites_core.lookup.intake import Intake
+from krites_core.lookup.misses import Misses
 from krites_core.lookup.objections import Withheld
 from krites_core.lookup.reader import Reader
 from krites_core.lookup.reuse import expiry, is_reusable
@@ -33,8 +34,8 @@ from krites_core.policy import Policy
 from krites_core.request import Request
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Asked, Entry, QueuedCase, ServedRow, Sighting
+from krites_core.storage.store import Store
 from krites_core.storage.verdicts import promote
-from krites_core.stores.base import Store
 from krites_core.text import EMPTY, MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
 from krites_core.turns import turns
 from krites_core.types import Hit, Usage
@@ -72,7 +73,9 @@ class Parts(Protocol):
     def check_serving(self) -> None: ...
 
 
-class Engine(ForkAware):
+class Engine:
+    _lock = PerProcess(threading.Lock)
+
     def __init__(self, runtime: Parts, *, shadow: bool, require_tenant: bool) -> None:
         self.shadow = shadow
         self._require_tenant = require_tenant
@@ -83,15 +86,11 @@ class Engine(ForkAware):
         # In shadow mode the model also answers what would have been a hit. A live cache would never
         # see those answers, so storing them would overstate what it could serve.
         self._would_hit: LRUCache[str, bool] = LRUCache(_SHADOW_KEYS)
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
+        self._misses = Misses()
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""
-        aside = self.shadow or request.shadow or request.ahead or from_judge(request.question)
+        aside = self.shadow or request.shadow or from_judge(request.question)
         return not aside and self._accepts(request) and is_reusable(request, self._policy)
 
     def unless_tenant_is_lost(self, request: Request) -> Request:
@@ -168,6 +167,8 @@ class Engine(ForkAware):
         if self.shadow:
             with self._lock:
                 self._would_hit[facts.keys.generated] = hit is not None
+        if hit is None:
+            self._misses.note(facts.request, facts.keys.generated, facts.probe.generation, now)
         if not facts.suits_prompt:
             self._runtime.intake.note_prompt(facts)
         if hit and watching:
@@ -175,7 +176,7 @@ class Engine(ForkAware):
             seen = Sighting(
                 facts.asked.tenant, *texts, hit.origin, hit.similarity, hit.curated_id, now
             )
-            self._store.add_sighting(seen)
+            self._store.add_sighting(seen, facts.probe.generation)
         elif hit:
             self._note_served(facts, hit, now)
 
@@ -207,15 +208,14 @@ class Engine(ForkAware):
                 case Submit():
                     writes.append(intake.case_for(facts, effect, hit, now, insist=hurry))
         # Embedding takes long enough for a `forget` or a `clear` to have come in between.
-        if not any(writes) or self._store.generation() != facts.probe.generation:
-            return queued
+        since = facts.probe.generation
         for write in writes:
             if isinstance(write, QueuedCase):
                 self._allow(write.asked.key, facts.request)
-                intake.submit(write)
-                queued = queued or write.asked.key == facts.keys.case
+                added = intake.submit(write, since)
+                queued = queued or (added and write.asked.key == facts.keys.case)
             elif write:
-                self._store.put_entry(write, self._policy, now)
+                self._store.put_entry(write, self._policy, now, since=since)
         return queued
 
     def _allow(self, key: str, request: Request) -> None:
@@ -281,7 +281,8 @@ class Engine(ForkAware):
             expires_at = expiry(request, self._policy, now)
             entry = Entry(asked, keys.generated_partition, expires_at, answer, encoded, usage)
             promoted = keys.case if request.obstacle is None else ""
-            if self._store.put_entry(entry, self._policy, now, unless=promoted):
+            since = self._misses.generation(request, keys.generated, now)
+            if self._store.put_entry(entry, self._policy, now, unless=promoted, since=since):
                 self._monitor.stored(request, answer)
 
     def _storable(self, answer: str, data: object) -> str | None:

@@ -3,19 +3,18 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from krites_core.audiences import as_audience
 from krites_core.errors import UnavailableError
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.search.embedding import Embedding
 from krites_core.storage.hit_ids import entry_digest, read_hit_id
-from krites_core.storage.records import PERSON, Asked, Feedback, QueuedCase, ServedRow
+from krites_core.storage.records import Asked, Feedback, QueuedCase, ServedRow
+from krites_core.storage.store import Store
 from krites_core.storage.verdicts import weight
-from krites_core.stores.base import Store
-from krites_core.stores.complaints import end_review
 from krites_core.types import Origin, Page
 
 _MAX_UNSAVED = 20_000
@@ -39,8 +38,11 @@ class Served:
     rejected: bool
 
 
-class History(ForkAware):
+class History:
     """Rows gather in memory until `flush`, so that a hit costs no write."""
+
+    _flushing = PerProcess(threading.Lock)
+    _unsaved = PerProcess(lambda: deque[tuple[int, ServedRow]](maxlen=_MAX_UNSAVED))
 
     def __init__(
         self,
@@ -48,17 +50,10 @@ class History(ForkAware):
         policy: Policy,
         embedding: Embedding,
         monitor: Monitor,
-        submit: Callable[[QueuedCase], None],
+        submit: Callable[[QueuedCase, int], object],
     ) -> None:
         self._store, self._policy, self._embedding = store, policy, embedding
         self._monitor, self._submit = monitor, submit
-        self._erasures = 0
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._flushing = threading.Lock()
-        self._unsaved: deque[tuple[int, ServedRow]] = deque(maxlen=_MAX_UNSAVED)
 
     def note(self, row: ServedRow, generation: int) -> None:
         """`generation` is the store's, when the lookup read it."""
@@ -67,26 +62,17 @@ class History(ForkAware):
 
     def flush(self) -> None:
         with self._flushing:
-            erasures = self._store.erasures()
             noted = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
-            if erasures != self._erasures:
-                # A row from before a `forget`, in any process, may be the forgotten tenant's.
-                current = self._store.generation()
-                noted = [(generation, row) for generation, row in noted if generation == current]
-                self._erasures = erasures
-            rows = {row.hit_id: replace(row, asked=row.asked.with_vector(None)) for _, row in noted}
-            if not rows:
+            if not noted:
                 return
-            capacity = self._policy.served_capacity
             try:
-                disliked = self._store.add_served([*rows.values()], capacity, erasures=erasures)
+                disliked = self._store.add_served(noted, self._policy.served_capacity)
             except UnavailableError:
                 self._unsaved.extendleft(reversed(noted))
                 raise
-            for hit_id in disliked:
-                self._send_to_review(
-                    rows[hit_id].asked, rows[hit_id].curated_id, rows[hit_id].served_at
-                )
+            for since, row in noted:
+                if row.hit_id in disliked:
+                    self._send_to_review(row.asked, row.curated_id, row.served_at, since)
 
     def page(self, curated_id: str | None, offset: int, limit: int) -> Page[Served]:
         self.flush()
@@ -115,7 +101,7 @@ class History(ForkAware):
             if helpful or self._store.remove_entries([hit.key]):
                 self._monitor.feedback(helpful, before=None)
             return
-        found = self.find(hit_id)
+        since, found = self._store.generation(), self.find(hit_id)
         before = self._store.put_feedback(
             Feedback(hit_id, hit.form, hit.owner, hit.entry, helpful, now)
         )
@@ -126,9 +112,9 @@ class History(ForkAware):
             # Other questions are served through this one's pointer. Its verdict can bring it back.
             self._store.remove_entries([hit.key])
             if found:
-                self._send_to_review(*found, now)
+                self._send_to_review(*found, now, since)
         elif before is False:
-            end_review(self._store, self._policy, hit.form, now)
+            self._store.end_review(hit.form)
 
     def with_vector(self, asked: Asked) -> Asked:
         """A row keeps no vector. A tool that lacks the app's embedder goes without one."""
@@ -137,13 +123,13 @@ class History(ForkAware):
                 return asked.with_vector(self._embedding.of_many([asked.question])[0])
         return asked
 
-    def _send_to_review(self, asked: Asked, curated_id: str, now: float) -> None:
+    def _send_to_review(self, asked: Asked, curated_id: str, now: float, since: int) -> None:
         asked = self.with_vector(asked)
-        self._submit(QueuedCase(asked, weight(1.0), now, audits=curated_id, why="feedback"))
+        self._submit(QueuedCase(asked, weight(1.0), now, audits=curated_id, why="feedback"), since)
 
     def _served(self, row: ServedRow) -> Served:
-        asked, verdict = row.asked, self._store.verdict(row.asked.key)
+        asked, verdict = row.asked, self._store.by_people(row.asked)
         who = asked.question, asked.tenant, as_audience(asked.audience)
-        rejected = bool(verdict and verdict.judge == PERSON and verdict.match != row.curated_id)
+        rejected = bool(verdict and verdict.match != row.curated_id)
         what = row.curated_id, row.origin, row.served_at
         return Served(row.hit_id, *who, *what, row.helpful, rejected)

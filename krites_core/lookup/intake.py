@@ -16,8 +16,8 @@ from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import QueuedCase
+from krites_core.storage.store import Store
 from krites_core.storage.verdicts import weight
-from krites_core.stores.base import Store
 from krites_core.text import MAX_QUESTION_CHARS, flaw
 from krites_core.types import Hit
 
@@ -108,10 +108,11 @@ class Intake(ForkAware):
         asked = replace(facts.asked, key=keys.case, instructions=instructions)
         return QueuedCase(asked, weight(1.0), now, replaces=_replaced(facts), audits=curated_id)
 
-    def submit(self, case: QueuedCase) -> None:
-        if self._store.enqueue(case, self._policy) == "dropped":
-            self._monitor.dropped()
+    def submit(self, case: QueuedCase, since: int | None = None) -> bool:
+        """False if an edit, `clear` or `forget` came after the store's generation `since`."""
+        outcome = self._store.enqueue(case, self._policy, since=since)
         self._wake()
+        return outcome != "late"
 
     def note_prompt(self, facts: Facts) -> None:
         """Remember a system prompt's first question, and "" once it has had another."""

@@ -55,9 +55,7 @@ def _taken_back(entry: Curated | None, verdict: StoredVerdict | None) -> bool:
 
     Any other rejection may be older than the wording, which an owner then added on purpose.
     """
-    if entry is None or verdict is None or verdict.judge != PERSON:
-        return False
-    return verdict.audits == entry.id and verdict.match != entry.id
+    return entry is not None and verdict is not None and entry.id in verdict.taken_back
 
 
 def _said_against(match: Match, entry: Curated, facts: Facts, policy: Policy) -> str | None:

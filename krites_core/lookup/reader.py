@@ -18,9 +18,9 @@ from krites_core.request import Request
 from krites_core.search.embedding import Embedding
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Asked, Entry, Neighbour, wordings
+from krites_core.storage.store import Store
 from krites_core.storage.verdicts import leads_to
-from krites_core.stores.base import Store
-from krites_core.text import normalise, plain_form
+from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
@@ -64,7 +64,8 @@ class Reader:
         tools = request.tool_list
         instructions = unproven or tools
         keys = keys_of(request, instructions)
-        probe = self.store.probe(keys, now, audience)
+        plain_keys = keys if instructions == tools else keys_of(request, tools)
+        probe, plain = self.store.probes([keys, plain_keys], now, audience)
         suits, check = True, False
         if unproven:
             standing = self.prompts.standing(request.tenant, instructions)
@@ -74,11 +75,9 @@ class Reader:
             # But a judge's approval outranks neither a person nor a thumbs-down.
             approved = probe.verdict is not None and probe.verdict.match is not None
             in_review = probe.by_person or probe.complaints
-            if suits and instructions != tools and not in_review and (approved or not judged):
-                plain_keys = keys_of(request, tools)
-                plain = self.store.probe(plain_keys, now, audience)
-                if not judged or plain.by_person or plain.complaints:
-                    instructions, keys, probe = tools, plain_keys, plain
+            outranked = approved and (plain.by_person or plain.complaints)
+            if suits and not in_review and (outranked or not judged):
+                instructions, keys, probe = tools, plain_keys, plain
         named = [verdict.match for verdict in (probe.verdict, probe.by_person) if verdict]
         named += [probe.pointer.curated_id] if probe.pointer else []
         known = probe.pointer or probe.generated
@@ -112,7 +111,7 @@ class Reader:
 
     def _visible(self, ids: Iterable[str | None], viewer: Viewer) -> dict[str, Curated]:
         wanted = {at for at in ids if at}
-        found = self.store.curated(wanted) if wanted else {}
+        found = self.store.snapshot.entries(wanted) if wanted else {}
         return {at: entry for at, entry in found.items() if may_see(entry, viewer)}
 
     def _static_tier(self, facts: Facts, now: float) -> None:
@@ -123,9 +122,7 @@ class Reader:
             facts.asked = asked = asked.with_vector(self.vector_of(asked.question))
         if asked.vector is None:
             if not exact and facts.bare != asked.question:
-                exact = self.store.probe(
-                    keys_of(Request(facts.bare), ""), now, asked.audience
-                ).curated
+                exact = self.store.snapshot.exact(digest(facts.bare), Viewer(asked.audience, now))
             facts.nearest = [Neighbour(exact, facts.bare, 1.0)] if exact else []
             return
         learner, state = self.learner if curated else None, None

@@ -15,7 +15,7 @@ from krites_core.monitoring.events import Event
 from krites_core.monitoring.stats import FIXES, latency_bucket
 from krites_core.request import Request
 from krites_core.storage.records import QueuedCase
-from krites_core.stores.base import Counts, Store
+from krites_core.storage.store import Counts, Store
 from krites_core.types import Hit, Usage, Verdict
 
 log = logging.getLogger("krites")

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
 from krites_core.storage.records import Sizes
-from krites_core.stores.base import Counts
+from krites_core.storage.store import Counts
 from krites_core.types import Estimate
 
 _WRAPPERS = "KritesRunnable, KritesMiddleware or KritesQueryEngine"

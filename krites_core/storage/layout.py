@@ -44,6 +44,9 @@ SERVED, FEEDBACK, SIGHTING = "served", "feedback", "sighting"
 COMPLAINT = "complaint"
 """The thumbs-downs on one `form` that no person has decided since: entry digests, by hit id."""
 
+AFTER_A_LOSS = "after a loss"
+"""The setting `awaits_copy` of a store whose data was lost. While a copy is under way, it is the id
+of the source; afterwards it is empty."""
 DAY_SECONDS = 24 * 3600
 NEXT_CALL = RecordKey(BUDGET, "next")
 _BUDGET_DAYS = 7

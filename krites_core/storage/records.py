@@ -31,7 +31,7 @@ def answer_mark(entry: Curated) -> str:
 
 
 def revision(entry: Curated) -> str:
-    """Changes with any edit. Stores also keep it as the entry's checksum."""
+    """Changes with any edit."""
     text = digest(entry.question, entry.answer, *entry.phrasings)
     conditions: list[object] = [entry.audience, entry.valid_from, entry.valid_until, entry.draft]
     conditions += [entry.not_for] if entry.not_for else []
@@ -164,11 +164,6 @@ class Entry:
     topic: str = ""
     """The curated entry's topic when the pointer was written."""
     asks: int = field(default=1, compare=False)
-
-    @property
-    def checksum(self) -> str:
-        """Stores keep this, so that a cut-off or altered row is never served."""
-        return digest(self.asked.question, self.answer, self.data, self.curated_id or "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -308,7 +303,7 @@ class Probe(NamedTuple):
     verdict: StoredVerdict | None
     queued: bool
     by_person: StoredVerdict | None = None
-    """The newest verdict whose `form` is in `Keys.forms`."""
+    """What holds of people's verdicts on `Keys.forms`, for this audience."""
     complaints: frozenset[str] = frozenset()
     """`Feedback.entry` of each thumbs-down on `Keys.forms[0]` that no person has decided since."""
 

@@ -17,10 +17,6 @@ from krites_core.storage.contract import Backend, Position, Record, RecordKey, l
 from krites_core.storage.records import applied_key, wordings
 from krites_core.types import Embedder, Vector, Version
 
-AFTER_A_LOSS = "after a loss"
-"""The setting `awaits_copy` of a store whose data was lost. While a copy is under way, it is the id
-of the source; afterwards it is empty."""
-
 _AWAITS = "awaits_copy"
 _TIMEOUT_SECONDS = 60
 
@@ -119,7 +115,7 @@ class _Copy:
         ]
         same_app = awaits is None and keys and _has_all(source, keys)
         untouched = _has_all(target, keys) and not target.count(layout.RULING)
-        if source_id != target_id and untouched and (same_app or awaits == AFTER_A_LOSS):
+        if source_id != target_id and untouched and (same_app or awaits == layout.AFTER_A_LOSS):
             return False
         raise ConfigError("the target store already holds data; copy into a new store")
 

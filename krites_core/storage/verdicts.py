@@ -9,6 +9,7 @@ from krites_core.storage.records import (
     Asked,
     Entry,
     Neighbour,
+    QueuedCase,
     StoredVerdict,
     answer_mark,
     topic,
@@ -38,16 +39,53 @@ def mark(entry: Curated, judge: str) -> str:
 
 
 def marks(
-    earlier: StoredVerdict | None, candidates: Sequence[Curated], match: str | None, judge: str
+    candidates: Sequence[Curated], match: str | None, judge: str, served: str | None
 ) -> Mapping[str, str]:
-    """The marks of a new verdict: its match or else all it saw, on top of earlier rejections.
+    """The marks of a new verdict: its match, or else all that it saw.
 
     Picking one candidate does not reject the others, so they are judged if the match is retired.
+    But a person who picks another than the one that was `served` has rejected that.
     """
-    kept = {at: m for at, m in earlier.marks.items() if at != earlier.match} if earlier else {}
-    return kept | {
-        entry.id: mark(entry, judge) for entry in candidates if match in (None, entry.id)
-    }
+    marked = {match, served if judge == PERSON else None}
+    return {at.id: mark(at, judge) for at in candidates if match is None or at.id in marked}
+
+
+def holding(log: Iterable[StoredVerdict]) -> StoredVerdict | None:
+    """What holds after these verdicts, oldest first: the last one, with all earlier rejections.
+
+    A judge only sees entries on which no verdict holds, so it never undoes a person's.
+    """
+    held = None
+    for verdict in log:
+        taken_back = verdict.taken_back | (held.taken_back if held else frozenset())
+        if verdict.judge == PERSON:
+            taken_back = (taken_back | set(filter(None, [verdict.audits]))) - {verdict.match}
+        if held and held.judge == PERSON != verdict.judge and verdict.match is None:
+            match = None if held.match in verdict.marks else held.match
+            held = replace(held, match=match, marks={**held.marks, **verdict.marks})
+        elif held or taken_back:
+            marks = {**_rejections(held), **verdict.marks}
+            held = replace(verdict, marks=marks, taken_back=taken_back)
+        else:
+            held = verdict
+    return held
+
+
+def _rejections(verdict: StoredVerdict | None) -> dict[str, str]:
+    return {at: m for at, m in verdict.marks.items() if at != verdict.match} if verdict else {}
+
+
+def case_of(verdict: StoredVerdict) -> QueuedCase:
+    """The case that a verdict decided."""
+    return QueuedCase(
+        verdict.asked,
+        weight(1.0),
+        verdict.decided_at,
+        audits=verdict.audits,
+        asks=verdict.asks,
+        why="sample" if verdict.audits else "near miss",
+        forecast=verdict.forecast,
+    )
 
 
 def _covers(verdict: StoredVerdict, entry: Curated) -> bool:
@@ -64,25 +102,19 @@ def rejects(verdict: StoredVerdict | None, entry: Curated) -> bool:
 
 
 def combined(
-    own: StoredVerdict | None, by_form: StoredVerdict | None, visible: Container[str]
+    own: StoredVerdict | None, by_people: StoredVerdict | None, visible: Container[str]
 ) -> StoredVerdict | None:
-    """One verdict from a question's own and a person's on another form of it, or for all tenants.
+    """One verdict from a question's own and people's on any form of it, or for all tenants.
 
-    The rejections of both hold. The person's choice wins, if this request may see it.
+    The rejections of both hold. People's choice wins, if this request may see it.
     """
-    if by_form is None or (own and own.asked.key == by_form.asked.key):
+    if by_people is None:
         return own
-    if own and own.judge == PERSON and own.asked.audience != by_form.asked.audience:
-        return own
-    # A judge may since have added an approval to the person's verdict. That covers no other form.
-    chosen = by_form.match if by_form.judge == PERSON and by_form.match in visible else None
-    theirs = {at: m for at, m in by_form.marks.items() if at != by_form.match or at == chosen}
-    if own is None:
-        return replace(by_form, match=chosen, marks=theirs, judge=PERSON, disputed=False)
-    if chosen is None and own.match and own.match not in theirs:
-        return replace(own, marks={**own.marks, **theirs})
-    rejected = {at: m for at, m in own.marks.items() if at != own.match}
-    return replace(by_form, match=chosen, marks=rejected | theirs, judge=PERSON, disputed=False)
+    chosen = by_people.match if by_people.match in visible else None
+    theirs = by_people.marks if chosen else _rejections(by_people)
+    if chosen is None and own and own.match and own.match not in theirs:
+        return replace(own, marks={**own.marks, **theirs}, taken_back=by_people.taken_back)
+    return replace(by_people, match=chosen, marks={**_rejections(own), **theirs})
 
 
 def undecided(neighbours: Iterable[Neighbour], verdict: StoredVerdict | None) -> list[Neighbour]:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from krites_core import ChromaIndex, ConfigError
-from krites_core.errors import StoreError, UnavailableError
+from krites_core.errors import UnavailableError
 from krites_core.search.indexes import chroma
 
 ROWS = np.random.default_rng(0).standard_normal((2_000, 128), dtype=np.float32)
@@ -24,15 +24,15 @@ def attach():
         opened[-1].open(store_id, 30)
         return opened[-1]
 
+    attach.store_id = store_id
     yield attach
     for index in opened:
         index.close()
 
 
 def build(index, count):
-    index.reset()
     index.add("p", range(count), ROWS[:count])
-    index.advance(1)
+    index.flush()
     return index
 
 
@@ -47,10 +47,9 @@ def test_cosines_are_those_of_the_vectors(attach, location):
 
 def test_one_question_in_thousands_of_scopes_is_found_in_each_alone(attach, location):
     index = attach(location)
-    index.reset()
     for scope in range(2_000):
         index.add(f"scope-{scope}", [scope], ROWS[:1])
-    index.advance(1)
+    index.flush()
     for scope in range(0, 2_000, 50):
         assert index.search(f"scope-{scope}", ROWS[0], 0.9, 5) == [(scope, 1)]
     assert index.search("unknown", ROWS[0], 0.9, 5) == []
@@ -63,13 +62,14 @@ def test_heavy_churn_asks_for_a_rebuild_which_frees_the_files(attach, tmp_path):
 
     index = build(attach(tmp_path / "index"), 1_100)
     index.remove("p", range(500))
-    index.advance(2)
-    assert index.position() == 2
+    index.flush()
+    assert index.is_sound()
     index.remove("p", range(500, 1_000))
-    index.advance(3)
-    assert index.position() is None
+    index.flush()
+    assert not index.is_sound()
     worn = size()
-    assert build(index, 100).position() == 1
+    index.open(attach.store_id, 30)
+    assert build(index, 100).is_sound()
     assert size() < worn / 2
 
 
@@ -79,27 +79,14 @@ def test_a_graph_that_has_lost_live_vectors_asks_for_a_rebuild(attach, location,
     monkeypatch.setattr(chroma, "_GRAPH", {"hnsw": sparse})
     index = build(attach(location), 1_500)
     index.remove("p", range(250))
-    index.advance(2)
-    assert index.position() is None
+    index.flush()
+    assert not index.is_sound()
 
 
-def test_two_processes_join_in_one_rebuild(attach, server):
-    first, second = attach(server.url), attach(server.url)
-    first.reset()
-    first.add("p", range(200), ROWS[:200])
-    assert second.position() is None
-    second.reset()
-    first.advance(1)
-    assert first.search("p", ROWS[3], 0.9, 1) == [(3, 1)]
-
-
-def test_a_write_meant_for_a_dropped_collection_cannot_mark_the_new_one_complete(attach, server):
+def test_a_process_notices_that_another_has_rebuilt_the_collection(attach, server):
     first, second = build(attach(server.url), 10), attach(server.url)
-    assert second.position() == 1
-    second.reset()
-    with pytest.raises(StoreError):
-        first.advance(2)
-    assert first.position() is None
+    second._drop()
+    assert not first.is_sound()
 
 
 def test_a_hung_server_costs_one_timeout(server):
@@ -109,14 +96,14 @@ def test_a_hung_server_costs_one_timeout(server):
     server.process.send_signal(signal.SIGSTOP)
     try:
         with pytest.raises(UnavailableError, match="did not answer within"):
-            index.position()
+            index.is_sound()
         with pytest.raises(UnavailableError, match="still not answered"):
-            index.position()
+            index.is_sound()
     finally:
         server.process.send_signal(signal.SIGCONT)
     index._connection.timeout_seconds = 30
     index._connection._overdue.result(30)
-    assert index.position() is None
+    assert index.is_sound()
     index.close()
 
 

@@ -89,33 +89,29 @@ def test_a_locked_database_skips_writes_and_still_serves(krites, make, database)
 @pytest.mark.parametrize(
     "damage",
     [
-        "UPDATE entries SET answer = substr(answer, 1, 4)",
-        "UPDATE entries SET answer = CAST(x'ff00fe' AS TEXT)",
-        "UPDATE entries SET usage = '{\"cut'",
-        'UPDATE entries SET data = \'{"lc": 1, "id": ["os", "system"]}\'',
+        "substr(payload, 1, 40)",
+        "CAST(replace(CAST(payload AS TEXT), 'whole', 'other') AS BLOB)",
+        "x'ff00fe'",
     ],
 )
 def test_a_damaged_entry_is_a_miss_that_the_next_write_mends(make, database, damage):
     krites = make()
     krites.update("q", "a whole answer")
-    run_sql(database, damage)
+    run_sql(database, f"UPDATE records SET payload = {damage} WHERE kind = 'entry'")
     assert krites.lookup("q") is None
     assert krites.stats().faults["store"] >= 1
     krites.update("q", "again")
     assert krites.lookup("q").answer == "again"
 
 
-def test_damaged_token_counts_and_odd_arguments_do_not_fail_a_request(make, database):
+def test_odd_arguments_do_not_fail_a_request(make):
     krites = make()
-    krites.update("q", "a")
-    run_sql(database, "UPDATE entries SET usage = ?", '["model", null, 2]')
-    assert krites.lookup("q").answer == "a"
     krites.update("other", "a", scope=None, tenant={})
     assert krites.stats().faults == {"update": 1}
 
 
 def test_a_damaged_curated_entry_is_not_served_and_is_mended_by_import(promoted, make, database):
-    run_sql(database, "UPDATE curated SET answer = 'In sm'")
+    run_sql(database, "UPDATE records SET payload = substr(payload, 1, 60) WHERE kind = 'curated'")
     krites = make()
     assert (krites.lookup(HONEY.question), krites.lookup(LOOSE)) == (None, None)
     krites.curate([HONEY])
@@ -208,7 +204,7 @@ def test_a_policy_out_of_range_is_refused_by_name(field):
         ({"embedder": "minilm"}, "embedder"),
         ({"policy": {"capacity": 1}}, "Policy"),
         ({"curated": [("q", "a")]}, "Curated"),
-        ({"store": "postgres://user:CANARY@host"}, "postgres"),
+        ({"store": "mysql://user:CANARY@127.0.0.1"}, "mysql"),
         ({"timeout_seconds": 0}, "timeout_seconds"),
     ],
 )

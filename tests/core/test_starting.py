@@ -86,7 +86,8 @@ def test_entries_that_met_a_failing_embedder_are_embedded_later_with_their_edits
     assert answer(krites, near) == OPEN.answer
     assert set(krites.curated()) == {edited, OPEN}
     generation = krites._runtime.store.generation()
-    assert make(store, curated=[HONEY, OPEN, gone])._runtime.store.generation() == generation
+    make(store, curated=[HONEY, OPEN, gone])
+    assert krites._runtime.store.generation() == generation
 
 
 def test_a_store_that_never_had_the_default_model_takes_another_embedder(make, embedder, offline):

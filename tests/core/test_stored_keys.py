@@ -1,8 +1,5 @@
 """Stored records are found by these ids and keys, so a change to one needs a migration."""
 
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from krites_core import Curated, Request
@@ -30,11 +27,9 @@ def test_ids_and_scopes_are_made_as_they_were():
         ),
     ],
 )
-def test_records_are_stored_under_the_same_keys(make, tmp_path, call, case, key, partition):
+def test_records_are_stored_under_the_same_keys(make, call, case, key, partition):
     krites = make()
     krites.finish(call, "An answer.")
     assert krites.explain(call).case_id == case
-    path = tmp_path / "store" / "krites.sqlite3"
-    with closing(sqlite3.connect(path)) as database:
-        stored = database.execute("SELECT key, partition FROM entries").fetchall()
+    stored = [(one.asked.key, one.partition) for one in krites._runtime.store.all_entries(0)]
     assert stored == [(key, partition)]

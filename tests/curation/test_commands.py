@@ -162,7 +162,7 @@ def test_an_export_with_a_damaged_entry_fails_and_keeps_the_rest(krites):
     krites("import", "faq.csv")
     [file] = Path(".krites").glob("*.sqlite*3") or []
     with closing(sqlite3.connect(file)) as db, db:
-        db.execute("UPDATE curated SET answer = 'By ca' WHERE id = 'pay'")
+        db.execute("UPDATE records SET payload = x'00' WHERE id = 'curated:pay'")
     result = krites("export")
     assert (result.code, json.loads(result.out)["id"]) == (1, "hours")
     assert "damaged" in result.err

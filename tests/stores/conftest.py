@@ -1,7 +1,6 @@
 import pytest
 
-from krites_core.search.indexes.chroma import ChromaIndex
-from krites_core.stores import store_at
+from krites_core.storage.store import store_at
 from tests.stores.records import WIDTH
 
 
@@ -33,19 +32,17 @@ def open_store(faults):
 
 
 def _location(kind, request):
-    if kind in ("redis", "cluster"):
+    if kind in ("redis", "postgres"):
         return request.getfixturevalue(f"{kind}_url")
-    return ":memory:" if kind == "memory" else str(request.getfixturevalue("tmp_path") / kind)
+    return str(request.getfixturevalue("tmp_path") / kind)
 
 
-@pytest.fixture(params=["sqlite", "memory", "chroma", "redis", "cluster"])
-def store(request, open_store, tmp_path):
-    """An empty store of every kind."""
-    index = ChromaIndex(tmp_path / "index") if request.param == "chroma" else None
-    return open_store(_location(request.param, request), index=index)
-
-
-@pytest.fixture(params=["sqlite", "redis", "cluster"])
+@pytest.fixture(params=["sqlite", "redis", "postgres"])
 def shared(request):
-    """The location of an empty store of every kind that processes can share."""
+    """The location of an empty store on every backend."""
     return _location(request.param, request)
+
+
+@pytest.fixture
+def store(open_store, shared):
+    return open_store(shared)

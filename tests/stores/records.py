@@ -96,5 +96,6 @@ def keys(records):
 
 
 def found(store, at, floor=0.9, count=4, partitions=("p",), now=NOW):
+    store.ping()
     pairs = store.nearest_entries(partitions, at, floor, count, now)
     return {one.asked.key: cosine for one, cosine in pairs}

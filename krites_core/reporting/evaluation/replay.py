@@ -116,6 +116,7 @@ def replay(
             # A generated answer is the number of the request that it was written for.
             hit = ask(krites, request.question, str(at))
             calls = judging.finish() if judging else 0
+            krites._runtime.store.trim()  # The paper's LRU is never over its capacity.
             if hit is None and judging and judging.approved and policy.first_ask != "background":
                 found = ask(krites, request.question, str(at))
                 hit = found if found and found.curated_id else None

@@ -5,9 +5,8 @@ each would cost files and memory for every scope. Instead each partition flips t
 choice of coordinates. That keeps every cosine within a partition and leaves those between
 partitions near zero, so a plain search finds the right rows.
 
-The position lives in the collection's metadata, and goes when it goes. Processes that share a
-server may apply a change twice, or set the position back, which only repeats work. Writes name
-the collection by its unique id, so those meant for one that was since dropped fail.
+Each process adds and removes the same rows, so those that share a server only repeat work. A load
+compares the collection with the record, and sends just the difference.
 """
 
 import contextlib
@@ -18,8 +17,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from krites_core.errors import KritesError, StoreError
-from krites_core.search.indexes.base import LEADING_ROWS, nearest_of_groups
+from krites_core.errors import StoreError
 from krites_core.search.indexes.chroma_connection import Connection
 from krites_core.text import digest
 from krites_core.types import Vector
@@ -30,7 +28,7 @@ _PREFIX = "krites-index-"
 _GRAPH = {"hnsw": {"space": "cosine", "max_neighbors": 32, "ef_search": 200}}
 _ROWS_PER_CALL = 100
 _SPARE_RESULTS = 4
-_LEAST_REACH = 100
+_LISTED = 5_000
 _MIN_REMOVALS = 1_000
 _REMOVALS_PER_CHECK = 250
 _SAMPLE = 20
@@ -42,8 +40,9 @@ def _flipped(partition: str, vectors: Vector) -> Vector:
 
 
 class ChromaIndex:
-    """An index in Chroma, for `Krites(index=...)`. Needs the `chroma` extra.
+    """An index in Chroma of generated answers and pointers, for `Krites(index=...)`.
 
+    It needs the `chroma` extra.
     `location` is a folder, which one process may use, or a server's "http://host:port", which many
     may. `headers` go with each request to a server.
     """
@@ -54,58 +53,72 @@ class ChromaIndex:
         self._connection = Connection(location, headers or {})
         self._name = ""
         self._collection: Any = None
-        self._rebuilding = self._damaged = False
-        # The id of the collection that a reset is to drop. Any other is a rebuild to join.
-        self._known: object = None
-        # Writes wait for `advance`, so that a thousand scopes do not take a thousand calls.
+        self._damaged = False
+        # During a load, the rows that Chroma holds and that have not been added again.
+        self._unseen: set[str] = set()
+        # Writes wait for `flush`, so that a thousand scopes do not take a thousand calls.
         self._added: dict[str, Vector] = {}
-        self._removed: list[str] = []
+        self._removed: set[str] = set()
 
     def open(self, store_id: str, timeout_seconds: float) -> None:
         self._name = _PREFIX + digest(store_id)
         self._connection.timeout_seconds = timeout_seconds
-        # Files that Chroma cannot read are no reason to refuse: they will be rebuilt.
+        self._added, self._removed, self._unseen = {}, set(), set()
+        # Files that Chroma cannot read are no reason to refuse: they are made again.
         with contextlib.suppress(StoreError):
-            self._fetch()
+            self._collection = self._fetch()
+        if self._damaged or (self._collection and (self._collection.metadata or {}).get("worn")):
+            self._drop()
+        self._collection = collection = self._fetch()
+        while ids := self._call(
+            lambda _: collection.get(include=[], limit=_LISTED, offset=len(self._unseen))["ids"]
+        ):
+            if self._unseen.issuperset(ids):
+                break
+            self._unseen.update(ids)
 
-    def position(self) -> int | None:
-        if self._rebuilding or self._damaged:
-            return None
-        state = self._fetch().metadata or {}
-        if "position" not in state:
-            return None
-        self._known = self._collection.id
-        return None if state["worn"] else int(state["position"])
-
-    def advance(self, position: int) -> None:
-        collection = self._held()
-        before = 0 if self._rebuilding else (collection.metadata or {}).get("removed", 0)
-        removed = before + len(self._removed)
-        self._flush()
-        due = removed // _REMOVALS_PER_CHECK > before // _REMOVALS_PER_CHECK
-        worn = due and self._call(lambda _: _is_worn(collection, removed))
-        state = {"position": position, "removed": removed, "worn": worn}
-        self._call(lambda _: collection.modify(metadata=state))
-        self._rebuilding, self._known = False, collection.id
-
-    def reset(self) -> None:
-        self._added, self._removed = {}, []
+    def _drop(self) -> None:
         if folder := self._connection.folder:
             self._connection.wipe(folder)
-        elif self._fetch().id == self._known:
+        else:
             # Another process may have been quicker.
             with contextlib.suppress(StoreError):
                 self._call(lambda client: client.delete_collection(self._name))
-        self._fetch()
-        self._rebuilding, self._damaged = True, False
+        self._damaged = False
+
+    def is_sound(self) -> bool:
+        if self._damaged:
+            return False
+        now = self._fetch()
+        return bool(now.id == self._collection.id and not (now.metadata or {}).get("worn"))
+
+    def flush(self) -> None:
+        self._send()
+        removed, self._removed, self._unseen = [*self._removed | self._unseen], set(), set()
+        if not removed:
+            return
+        collection = self._collection
+        for start in range(0, len(removed), _ROWS_PER_CALL):
+            self._write("delete", ids=removed[start : start + _ROWS_PER_CALL])
+        before = (collection.metadata or {}).get("removed", 0)
+        total = before + len(removed)
+        due = total // _REMOVALS_PER_CHECK > before // _REMOVALS_PER_CHECK
+        worn = due and self._call(lambda _: _is_worn(collection, total))
+        was_worn = bool((collection.metadata or {}).get("worn"))
+        self._write("modify", metadata={"removed": total, "worn": worn or was_worn})
 
     def add(self, partition: str, ids: Sequence[int], vectors: Vector) -> None:
-        self._added.update(zip(_keys(partition, ids), _flipped(partition, vectors), strict=True))
+        for key, row in zip(_keys(partition, ids), _flipped(partition, vectors), strict=True):
+            self._removed.discard(key)
+            if key in self._unseen:
+                self._unseen.remove(key)
+            else:
+                self._added[key] = row
         if len(self._added) >= _ROWS_PER_CALL:
-            self._flush()
+            self._send()
 
     def remove(self, partition: str, ids: Sequence[int]) -> None:
-        self._removed += _keys(partition, ids)
+        self._removed.update(_keys(partition, ids))
 
     def search(
         self, partition: str, vector: Vector, floor: float, count: int
@@ -118,15 +131,10 @@ class ChromaIndex:
             ours = _within(tag, self._query(query, count, {"partition": tag}))
         return [pair for pair in ours[:count] if pair[1] >= floor]
 
-    def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
-        near = self._query(_flipped(partition, vector), max(count * LEADING_ROWS, _LEAST_REACH))
-        return nearest_of_groups(_within(digest(partition), near), count)
-
     def _query(
         self, query: Vector, count: int, where: dict[str, Any] | None = None
     ) -> list[tuple[str, float]]:
-        self._flush()
-        collection = self._held()
+        collection = self._collection
         found = self._call(
             lambda _: collection.query(
                 query_embeddings=[query], n_results=count, where=where, include=["distances"]
@@ -140,40 +148,29 @@ class ChromaIndex:
         self._collection = None
         self._connection.close()
 
-    def _flush(self) -> None:
-        added, removed = list(self._added.items()), self._removed
-        self._added, self._removed = {}, []
+    def _send(self) -> None:
+        added, self._added = list(self._added.items()), {}
         for start in range(0, len(added), _ROWS_PER_CALL):
             keys, vectors = map(list, zip(*added[start : start + _ROWS_PER_CALL], strict=True))
             tags = [{"partition": str(key).partition(":")[0]} for key in keys]
             self._write("add", ids=keys, embeddings=vectors, metadatas=tags)
-        for start in range(0, len(removed), _ROWS_PER_CALL):
-            self._write("delete", ids=removed[start : start + _ROWS_PER_CALL])
 
     def _write(self, method: str, **rows: Any) -> None:
-        collection = self._held()
-        self._known = collection.id
+        collection = self._collection
         self._call(lambda _: getattr(collection, method)(**rows))
 
-    def _held(self) -> Any:
-        return self._collection or self._fetch()
-
     def _fetch(self) -> Any:
-        self._collection = self._call(
+        return self._call(
             lambda client: client.get_or_create_collection(
                 self._name, configuration=_GRAPH, embedding_function=None
             )
         )
-        return self._collection
 
     def _call(self, work: Callable[[Any], T]) -> T:
         try:
             return self._connection.call(work)
-        except KritesError as error:
-            if self._connection.folder and isinstance(error, StoreError):
-                self._damaged = True
-            # The position has not moved, so the store will send these again.
-            self._added, self._removed, self._rebuilding = {}, [], False
+        except StoreError:
+            self._damaged = self._connection.folder is not None
             raise
 
 

@@ -65,6 +65,10 @@ class _Partition:
         if last < len(self._vectors) // 4:
             self._resize(last * 2)
 
+    def vector(self, item: int) -> Vector | None:
+        row = self._rows.get(item)
+        return None if row is None else self._floats(self._vectors[row].copy())
+
     def _resize(self, capacity: int) -> None:
         # In place, since a copy would briefly double the largest allocation in the process.
         self._vectors.resize((capacity, self._vectors.shape[1]), refcheck=False)
@@ -146,19 +150,15 @@ class MemoryIndex:
     def __init__(self, *, compact: bool = False) -> None:
         self._compact = compact
         self._partitions: dict[str, _Partition] = {}
-        self._position: int | None = None
 
     def open(self, store_id: str, timeout_seconds: float) -> None:
+        self._partitions = {}
+
+    def flush(self) -> None:
         pass
 
-    def position(self) -> int | None:
-        return self._position
-
-    def advance(self, position: int) -> None:
-        self._position = position
-
-    def reset(self) -> None:
-        self._partitions, self._position = {}, None
+    def is_sound(self) -> bool:
+        return True
 
     def add(self, partition: str, ids: Sequence[int], vectors: Vector) -> None:
         if partition not in self._partitions:
@@ -179,8 +179,13 @@ class MemoryIndex:
         return rows.search(vector, floor, count) if rows else []
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
+        """The nearest id of each of up to `count` groups, with its cosine, nearest first."""
         rows = self._partitions.get(partition)
         return rows.search_groups(vector, count) if rows else []
 
+    def vector(self, partition: str, item: int) -> Vector | None:
+        rows = self._partitions.get(partition)
+        return rows.vector(item) if rows else None
+
     def close(self) -> None:
-        self.reset()
+        self._partitions = {}

@@ -1,0 +1,224 @@
+"""The dynamic tier: generated answers and pointers, and the index of their vectors."""
+
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from krites_core.policy import Policy
+from krites_core.search.indexes.base import Index
+from krites_core.search.indexes.memory import MemoryIndex
+from krites_core.storage import layout
+from krites_core.storage.base import Faults, Records, Tally, Transaction
+from krites_core.storage.codec import unpack
+from krites_core.storage.contract import Backend, DamagedError, Record, RecordKey, lots, purge, walk
+from krites_core.storage.follower import Changed, Follower, View
+from krites_core.storage.layout import ENTRY
+from krites_core.storage.records import Entry
+from krites_core.text import digest
+from krites_core.types import Vector
+
+# Past this many, one pass over the tier is quicker than asking for the pointers to each.
+_FEW_ENTRIES = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class _Placed:
+    """The one field of an `Entry` that the index needs."""
+
+    partition: str
+
+
+class EntryIndex(View):
+    """It only proposes: each result is checked against its record."""
+
+    kinds = (ENTRY,)
+
+    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
+        super().__init__(follower, timeout_seconds)
+        self.index: Index = MemoryIndex(compact=True)
+        self.store_id = ""
+        self._faults = faults
+
+    def _reset(self) -> None:
+        self._held: dict[int, tuple[str, str]] = {}
+        """The key and the partition of each item."""
+        self._width = 0
+        self.index.open(self.store_id, self._timeout_seconds)
+
+    def _apply(self, changed: Changed) -> None:
+        added: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
+        for (_, key), record in changed.items():
+            # Every process has to give a key the same number, as they may share the index.
+            item, raw = int(digest(key)[:20], 16), record.vector if record else None
+            placed = self._faults.decoded(_Placed, record) if raw else None
+            if raw and placed and self._is_whole(raw):
+                self._held[item] = key, sys.intern(placed.partition)
+                added[placed.partition][item] = raw
+            elif held := self._held.pop(item, None):
+                self.index.remove(held[1], [item])
+        for partition, rows in added.items():
+            self.index.add(
+                partition, list(rows), unpack(b"".join(rows.values())).reshape(len(rows), -1)
+            )
+
+    def _is_whole(self, raw: bytes) -> bool:
+        if len(raw) % 4 or len(raw) != (self._width or len(raw)):
+            self._faults(DamagedError("a damaged vector was skipped"))
+            return False
+        self._width = len(raw)
+        return True
+
+    def _applied(self) -> None:
+        self.index.flush()
+
+    def search(self, partition: str, vector: Vector, floor: float, count: int) -> list[str]:
+        with self.current(patient=False):
+            found = self.index.search(partition, vector, floor, count)
+            return [self._held[item][0] for item, _ in found if item in self._held]
+
+    def catch_up(self) -> None:
+        with self.current():
+            if not self.index.is_sound():
+                self.pending = None
+        super().catch_up()
+
+    def close(self) -> None:
+        if self._lock.acquire(timeout=self._timeout_seconds):
+            try:
+                self.pending = None
+                self.index.close()
+            finally:
+                self._lock.release()
+
+
+class DynamicTier(Records):
+    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
+        super().__init__(backend, faults, timeout_seconds)
+        self._entry_index = EntryIndex(self._follower, faults, timeout_seconds)
+        self._touched = Tally()
+
+    def nearest_entries(
+        self, partitions: Sequence[str], vector: Vector, floor: float, count: int, now: float
+    ) -> list[tuple[Entry, float]]:
+        """From each partition, up to `count` live entries at `floor` or nearer.
+
+        It searches the index as of the last read, and reads the store only for what it finds.
+        """
+        # Expired entries stay in the index until upkeep, and must not hide live ones behind them.
+        reach, search = count, self._entry_index.search
+        while keys := [key for at in partitions for key in search(at, vector, floor, reach)]:
+            wanted = [RecordKey(ENTRY, key) for key in keys]
+            records = self._follower.read(wanted, patient=False)
+            live = list(self._live((records[key] for key in wanted if key in records), now))
+            if len(live) == len(keys) or len(keys) < reach:
+                found = sorted(((at, _cosine(at, vector)) for at in live), key=lambda at: -at[1])
+                return [
+                    pair
+                    for name in partitions
+                    for pair in [at for at in found if at[0].partition == name][:count]
+                    if pair[1] >= floor
+                ]
+            reach *= 4
+        return []
+
+    def _entry(self, record: Record | None, now: float) -> Entry | None:
+        if record is None or (record.expires_at is not None and record.expires_at <= now):
+            return None
+        entry = self._decoded(Entry, record)
+        return entry and replace(
+            entry, asked=layout.asked_with(entry.asked, record), asks=record.uses
+        )
+
+    def _live(self, records: Iterable[Record], now: float) -> Iterator[Entry]:
+        return (entry for record in records if (entry := self._entry(record, now)))
+
+    def put_entry(
+        self,
+        entry: Entry,
+        policy: Policy,
+        now: float,
+        *,
+        unless: str = "",
+        since: int | None = None,
+    ) -> bool:
+        """Write an entry, and say whether it did. It adds to the `asks` of one that it overwrites.
+
+        It is not written if a live one has the key `unless`, or if it `is_late`.
+        """
+        key, other = RecordKey(ENTRY, entry.asked.key), RecordKey(ENTRY, unless)
+
+        def work(step: Transaction) -> bool:
+            found = step.read(key, other) if unless else step.read(key)
+            if self._entry(found.get(other), now) or step.is_late(since, entry.asked.tenant):
+                return False
+            step.puts.append(self._over(found.get(key), entry))
+            return True
+
+        if written := self.transact(work, patient=False, durable=False, likely_new=True):
+            self._entry_added(entry, policy, now)
+        return written
+
+    def _over(self, earlier: Record | None, entry: Entry) -> Record:
+        record = layout.entry_record(entry)
+        return record._replace(uses=record.uses + earlier.uses) if earlier else record
+
+    def _entry_added(self, entry: Entry, policy: Policy, now: float) -> None:
+        def trim(capacity: int) -> int:
+            if (held := self.backend.count(ENTRY)) <= capacity:
+                return held
+            self._save_touches()
+            purge(self.backend, ENTRY, expired_by=now)
+            return self.evict(ENTRY, capacity)
+
+        if self._touched:  # Those uses came first, and must not end up behind this entry.
+            self._touched.add(entry.asked.key, 0)
+        self.grew(ENTRY, policy.capacity, trim=trim)
+
+    def remove_entries(self, keys: Collection[str]) -> int:
+        """Remove those that exist, and count them."""
+
+        def remove(lot: list[str]) -> int:
+            def work(step: Transaction) -> int:
+                step.deletes += step.read(*(RecordKey(ENTRY, key) for key in lot))
+                return len(step.deletes)
+
+            return self.transact(work)
+
+        return sum(map(remove, lots(keys)))
+
+    def remove_answers(self, tenant: str, question: str) -> int:
+        """Remove a tenant's generated answers to a normalised question, in every scope."""
+        return purge(self.backend, ENTRY, tag=layout.entry_tag(None, tenant, question))
+
+    def touch(self, key: str) -> None:
+        """Count an ask of an entry and make it the most recently used. Upkeep saves it."""
+        self._touched.add(key)
+
+    def _save_touches(self) -> None:
+        for lot in lots(self._touched.take().items()):
+            self.backend.add(used={RecordKey(ENTRY, key): asks for key, asks in lot})
+
+    def pointers_to(self, curated_ids: Collection[str]) -> list[Entry]:
+        tags = set(map(layout.entry_tag, curated_ids))
+        if len(tags) > _FEW_ENTRIES:
+            found = walk(self.backend, ENTRY, bodies=False)
+            tags &= {tag for record in found for tag in record.tags}
+        records = (record for tag in tags for record in walk(self.backend, ENTRY, tag=tag))
+        return list(self._live(records, -np.inf))
+
+    def all_entries(self, now: float) -> Iterator[Entry]:
+        """Every live entry, least recently used first."""
+        self._save_touches()
+        keys = dict.fromkeys(each.key.name for each in walk(self.backend, ENTRY, bodies=False))
+        for lot in lots(keys):
+            found = self.read(ENTRY, lot)
+            yield from self._live((found[key] for key in lot if key in found), now)
+
+
+def _cosine(entry: Entry, query: Vector) -> float:
+    """It is rounded, so that a vector's cosine with itself meets a threshold of 1."""
+    vector = entry.asked.vector
+    return -1.0 if vector is None else min(round(float(vector.dot(query)), 6), 1.0)

@@ -1,0 +1,265 @@
+"""The curated entries, as each process holds and searches them.
+
+Entries are filed by audience, so that a request searches only those meant for it. A shelf holds the
+entries for one combination of values, such as locale=de with plan=pro, and an entry is on a shelf
+for each combination that it allows. Its shape is the keys that those shelves name. A request looks
+on one shelf for each shape in use. Shelves only narrow a search: `may_see` has the last word.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count, product
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from krites_core.audiences import (
+    LANGUAGE_KEYS,
+    Labels,
+    Viewer,
+    as_audience,
+    labels,
+    may_see,
+    narrowness,
+    precedence,
+)
+from krites_core.search.indexes.base import GROUP_BITS
+from krites_core.search.indexes.memory import MemoryIndex
+from krites_core.storage.base import Faults
+from krites_core.storage.codec import unpack
+from krites_core.storage.contract import DamagedError, Record
+from krites_core.storage.follower import EDIT, Changed, Follower, View
+from krites_core.storage.layout import CURATED, Current
+from krites_core.storage.records import Neighbour, wordings
+from krites_core.text import digest, plain_form
+from krites_core.types import Curated, Vector
+
+_OPEN, _RESTRICTED = "", "*"
+"""The shelf that every request looks on, and the shelf of all the other entries, drafts too."""
+_EVERY_ENTRY = (_OPEN, _RESTRICTED)
+# Each shelf holds a copy of the entry's vectors, so a key that would need more is not filed by.
+_MAX_SHELVES = 32
+
+K = TypeVar("K")
+_Shape = tuple[str, ...]
+
+
+class Filed(NamedTuple):
+    """An entry in memory. Its wordings are numbered from `group << GROUP_BITS`."""
+
+    entry: Curated
+    number: int
+    written: int
+    place: float
+    group: int
+    texts: tuple[str, ...]
+
+
+class Snapshot(View):
+    """It changes by whole writes only, and stays as it was while an import is being published."""
+
+    kinds = (CURATED,)
+
+    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
+        super().__init__(follower, timeout_seconds)
+        self._faults, self._groups = faults, count(1)
+        self._reset()
+
+    def _reset(self) -> None:
+        self.damaged: set[str] = set()
+        self._entries: dict[str, Filed] = {}
+        self._by_group: dict[int, Filed] = {}
+        self._holders: dict[str, list[int]] = {}
+        """The numbers of the wordings on a shelf that have one key, by shelf and key."""
+        self._subjects: dict[tuple[str, str], list[int]] = {}
+        """The groups of the entries for an audience, by shelf and plain question."""
+        self._shapes: Counter[_Shape] = Counter()
+        self._index, self._width, self._last_written = MemoryIndex(), 0, 0
+
+    def importing(self) -> str:
+        """The id of the large import that is being published, or ""."""
+        return self._faults.decoded(str, self._follower.fences.get(EDIT)) or ""
+
+    def _is_held_back(self) -> bool:
+        return bool(self.importing())
+
+    def _apply(self, changed: Changed) -> None:
+        added: defaultdict[str, dict[int, Vector]] = defaultdict(dict)
+        for key, record in changed.items():
+            self.damaged.discard(key.name)
+            if old := self._entries.pop(key.name, None):
+                self._unfile(old)
+            if record and (current := self._faults.decoded(Current, record)):
+                self._file(current, record, added)
+            elif record:
+                self.damaged.add(key.name)
+        for shelf, rows in added.items():
+            self._index.add(shelf, list(rows), np.array(list(rows.values())))
+
+    def _file(self, current: Current, record: Record, added: dict[str, dict[int, Vector]]) -> None:
+        entry, group = current.version.entry, next(self._groups)
+        texts, (shape, shelves) = wordings(entry), _filing(entry)
+        place, number = record.sort or 0.0, current.version.number
+        filed = Filed(entry, number, current.written, place, group, tuple(texts.values()))
+        self._entries[entry.id] = self._by_group[group] = filed
+        self._shapes[shape] += 1
+        self._last_written = max(self._last_written, current.written)
+        for shelf in shelves if entry.audience else ():
+            self._subjects.setdefault((shelf, plain_form(entry.question)), []).append(group)
+        unread = set(current.unread)
+        vectors = self._rows(record, [key for key in texts if key not in unread])
+        for item, key in enumerate(texts, group << GROUP_BITS):
+            for shelf in shelves:
+                self._holders.setdefault(shelf + key, []).append(item)
+                if key in vectors:
+                    added[shelf][item] = vectors[key]
+
+    def _rows(self, record: Record, keys: Sequence[str]) -> dict[str, Vector]:
+        if not keys:
+            return {}
+        width, rest = divmod(len(record.vector or b""), 4 * len(keys))
+        if not (record.vector and width) or rest or width != (self._width or width):
+            self._faults(DamagedError("a damaged vector was skipped"))
+            return {}
+        self._width = width
+        return dict(zip(keys, unpack(record.vector).reshape(-1, width), strict=True))
+
+    def _unfile(self, filed: Filed) -> None:
+        shape, shelves = _filing(filed.entry)
+        del self._by_group[filed.group]
+        self._shapes[shape] -= 1
+        if not self._shapes[shape]:
+            del self._shapes[shape]
+        items = dict(enumerate(map(digest, filed.texts), filed.group << GROUP_BITS))
+        for shelf in shelves:
+            self._index.remove(shelf, list(items))
+            for item, key in items.items():
+                _remove(self._holders, shelf + key, item)
+            if filed.entry.audience:
+                _remove(self._subjects, (shelf, plain_form(filed.entry.question)), filed.group)
+
+    def filed(self, ids: Iterable[str] | None = None) -> list[Filed]:
+        """Those of `ids` that exist, or all in the order first written."""
+        with self.current():
+            if ids is None:
+                return sorted(self._entries.values(), key=lambda filed: filed.place)
+            return [self._entries[at] for at in ids if at in self._entries]
+
+    def last_written(self) -> int:
+        with self.current():
+            return self._last_written
+
+    def get(self, curated_id: str) -> Curated | None:
+        return self.entries([curated_id]).get(curated_id)
+
+    def entries(self, ids: Iterable[str]) -> dict[str, Curated]:
+        return {filed.entry.id: filed.entry for filed in self.filed(ids)}
+
+    def exact(self, key: str, viewer: Viewer, *, patient: bool = True) -> Curated | None:
+        """Of the visible entries with this wording, the one that names most audience keys.
+
+        Of several, it is the one written last.
+        """
+        with self.current(patient=patient):
+            holders = [
+                self._by_group[item >> GROUP_BITS]
+                for shelf in self._shelves(viewer.audience)
+                for item in self._holders.get(shelf + key, ())
+            ]
+        visible = [filed for filed in holders if may_see(filed.entry, viewer)]
+        best = max(visible, key=lambda at: (narrowness(at.entry), at.written), default=None)
+        return best.entry if best else None
+
+    def same_question(self, entry: Curated, viewer: Viewer) -> list[Curated]:
+        """The visible entries for an audience that have this one's question, however typed."""
+        with self.current():
+            subject = plain_form(entry.question)
+            groups = [
+                group
+                for shelf in self._shelves(viewer.audience)
+                for group in self._subjects.get((shelf, subject), ())
+            ]
+            found = [self._by_group[group].entry for group in dict.fromkeys(groups)]
+        return [each for each in found if may_see(each, viewer)]
+
+    def vectors(self, keys: Collection[str]) -> dict[str, Vector]:
+        found = {}
+        with self.current():
+            for key, shelf in product(keys, _EVERY_ENTRY):
+                for item in self._holders.get(shelf + key, ()):
+                    if (vector := self._index.vector(shelf, item)) is not None:
+                        found[key] = vector
+                        break
+        return found
+
+    def nearest(self, vector: Vector, count: int, viewer: Viewer | None) -> list[Neighbour]:
+        with self.current():
+            shelves = self._shelves(viewer.audience) if viewer else _EVERY_ENTRY
+            found = {
+                near.entry.id: (precedence(near.entry, near.similarity), -written, near)
+                for shelf in shelves
+                for near, written in self._visible(shelf, vector, count, viewer)
+            }
+        return [ranked[2] for ranked in sorted(found.values(), key=lambda at: at[:2])[:count]]
+
+    def _visible(
+        self, shelf: str, vector: Vector, count: int, viewer: Viewer | None
+    ) -> list[tuple[Neighbour, int]]:
+        """Looks further while entries that are out of their dates fill the results."""
+        reach = count
+        while True:
+            found, visible = self._index.search_groups(shelf, vector, reach), []
+            for item, cosine in found:
+                group, row = divmod(item, 1 << GROUP_BITS)
+                filed = self._by_group[group]
+                if viewer is None or may_see(filed.entry, viewer):
+                    visible.append(
+                        (Neighbour(filed.entry, filed.texts[row], cosine), filed.written)
+                    )
+            if len(visible) >= count or len(found) < reach:
+                return visible
+            reach *= 4
+
+    def _shelves(self, audience: Labels) -> Sequence[str]:
+        """Where the entries that `audience` may see are."""
+        values, shelves = _shelf_values(audience), [_OPEN]
+        for shape in self._shapes if values else ():
+            if shape and shape[0] in values:
+                if math.prod(len(values.get(key, ())) for key in shape) > _MAX_SHELVES**2:
+                    return _EVERY_ENTRY
+                shelves += _combinations(shape, values)
+        return shelves
+
+
+def _remove(lists: dict[K, list[int]], key: K, number: int) -> None:
+    lists[key].remove(number)
+    if not lists[key]:
+        del lists[key]
+
+
+def _shelf_values(audience: Labels) -> dict[str, list[str]]:
+    """A language tag is filed under its language, since "de-AT" may see entries for "de"."""
+    if not audience:
+        return {}
+    broad = (
+        (key, value.replace("_", "-").partition("-")[0] if key in LANGUAGE_KEYS else value)
+        for key, value in audience
+    )
+    return as_audience(frozenset(broad))
+
+
+def _filing(entry: Curated) -> tuple[_Shape, list[str]]:
+    """An entry's shape and its shelves."""
+    if entry.draft:
+        return (), [_RESTRICTED]
+    values, shelves, keys = _shelf_values(labels(entry.audience)), 1, []
+    for key in sorted(values, key=lambda key: len(values[key])):
+        if (shelves := shelves * len(values[key])) <= _MAX_SHELVES:
+            keys.append(key)
+    shape = tuple(sorted(keys))
+    return shape, [_RESTRICTED, *_combinations(shape, values)] if shape else [_OPEN]
+
+
+def _combinations(shape: _Shape, values: Mapping[str, Sequence[str]]) -> list[str]:
+    return [digest(*shape, *chosen) for chosen in product(*(values.get(key, ()) for key in shape))]
