@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -87,3 +89,54 @@ def test_a_write_of_many_entries_is_whole_and_searchable_when_it_returns(store):
     assert list(store.all_curated()) == entries
     assert len(store.curated([e.id for e in entries])) == 700
     assert all(nearest(store, e.id, 1) == [(e.id, e.id)] for e in entries[::-50])
+
+
+def test_every_field_of_an_entry_is_stored(store, open_store, shared):
+    conditions = {"audience": {"plan": ["a", "b"]}, "valid_from": "2020-01-01", "draft": True}
+    entry = faq("a", valid_until="2040-01-01T12:00Z", not_for=["b"], **conditions)
+    curate(store, entry, author="Anna")
+    other = open_store(shared)
+    assert (list(other.all_curated()), other.versions("a")[0].author) == ([entry], "Anna")
+
+
+@pytest.mark.parametrize(("commits", "published"), [(2, False), (6, True)])
+def test_a_large_import_that_is_cut_short_is_all_or_nothing(
+    store, open_store, shared, monkeypatch, commits, published
+):
+    curate(store, faq("old"))
+    app, commit, left = open_store(shared), store.backend.commit, iter(range(commits))
+    assert probe(app, "old").curated
+
+    def dying(*arguments, **options):
+        next(left)
+        return commit(*arguments, **options)
+
+    entries = [faq(f"q{n}") for n in range(300)]
+    monkeypatch.setattr(store.backend, "commit", dying)
+    with pytest.raises(StopIteration):
+        curate(store, *entries, retire=["old"])
+    assert (probe(app, "old").curated, probe(app, "q0").curated) == (faq("old"), None)
+    app.maintain(NOW)
+    assert list(app.all_curated()) == (entries if published else [faq("old")])
+    assert app.backend.count("staged") == 0
+
+
+def test_a_lookup_is_one_read_and_a_similar_answer_one_more(make, embedder, monkeypatch):
+    krites = make(curated=[Curated("How do I pay?", "By card.")], judge=None)
+    krites.update("Is the ferry running?", "Yes.")
+    backend, reads, me = krites._runtime.store.backend, [], threading.get_ident()
+    read = backend.read
+
+    def counted(*arguments, **options):
+        reads.append(threading.get_ident())
+        return read(*arguments, **options)
+
+    monkeypatch.setattr(backend, "read", counted)
+    for question, trips in [
+        ("How do I pay?", 1),
+        (embedder.place("how do I pay", near="How do I pay?", cosine=0.97), 1),
+        ("Is the ferry running?", 1),
+        (embedder.place("is the ferry running", near="Is the ferry running?", cosine=0.97), 2),
+    ]:
+        reads.clear()
+        assert (bool(krites.lookup(question)), reads.count(me)) == (True, trips)

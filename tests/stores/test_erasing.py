@@ -1,0 +1,88 @@
+"""Nothing is written after it was erased, and a system prompt's text is not kept for long."""
+
+from dataclasses import replace
+
+import pytest
+
+from krites_core import Curated, Policy, Request
+from krites_core.storage.contract import walk
+
+PAY = Curated("How do I pay?", "By card.", "pay")
+ORDER, LOOSE = "What did I order?", "Can I settle up?"
+POLICY = Policy(max_error=None, judge_calls_per_second=None, first_ask="background")
+
+EVENTS = {
+    "forget": lambda krites: krites.forget("north"),
+    "clear": lambda krites: krites.clear(),
+    "edit": lambda krites: krites.curate([PAY]),
+}
+
+
+def kinds_that_hold(krites, text):
+    krites.served()
+    backend = krites._runtime.store.backend
+    return [kind for kind in backend.kinds() for one in walk(backend, kind) if text in one.body]
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_an_answer_that_arrives_after_another_process_s_change_is_not_stored(make, shared, event):
+    app, tool = make(shared), make(shared)
+    assert app.lookup(ORDER, tenant="north") is None
+    EVENTS[event](tool)
+    app.update(ORDER, "A kettle.", tenant="north")
+    assert app.lookup(ORDER, tenant="north") is None
+    app.update(ORDER, "Nothing.", tenant="north")
+    assert app.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_each_answer_goes_by_its_own_request_and_tenant(make):
+    krites = make()
+    early, late, other = (Request(ORDER, tenant=at) for at in ("north", "north", "south"))
+    for request in (early, other):
+        krites.begin(request, wait=False)
+    krites.forget("north")
+    krites.begin(late, wait=False)
+    for request in (early, other):
+        krites.finish(request, "A kettle.")
+    assert [each.tenant for each in krites.traffic()] == ["south"]
+    krites.finish(late, "Nothing.")
+    assert krites.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_history_that_is_saved_in_the_middle_of_a_forget_is_left_out(make, shared, monkeypatch):
+    app, tool = make(shared, curated=[PAY]), make(shared)
+    for tenant in ("north", "south", "\ud800"):
+        assert app.lookup(PAY.question, tenant=tenant)
+    kinds = tool._runtime.store.backend.kinds
+    monkeypatch.setattr(tool._runtime.store.backend, "kinds", lambda: app.served() and kinds())
+    tool.forget("north")
+    assert [row.tenant for row in app.served().items] == ["\ud800", "south"]
+
+
+def test_a_prompt_is_kept_once_and_only_while_a_case_waits_on_it(make, embedder, judge):
+    prompt = "Account 4417-CANARY. Be brief."
+    loose = [embedder.place(f"Loose {n}?", near=PAY.question, cosine=0.7) for n in range(3)]
+    app = make(curated=[PAY], judge=None, policy=POLICY)
+
+    def ask(question):
+        return app.begin(Request(question, system_prompt=prompt), wait=False)
+
+    for question in loose * 2:
+        ask(question)
+    assert [review.instructions for review in app.waiting()] == [prompt] * 3
+    assert kinds_that_hold(app, "CANARY") == ["prompt"]
+    worker = make(policy=POLICY)
+    assert worker.drain(30)
+    assert ask(loose[0]).origin == "promoted"
+    assert kinds_that_hold(app, "CANARY") == []
+
+    app.curate([replace(PAY, answer="In cash.")])
+    assert worker.drain(30)
+    assert (app.sizes().queued, len(judge.cases)) == (3, 3)
+    ask(loose[0])
+    assert worker.drain(30)
+    assert [case.instructions for case in judge.cases] == [prompt] * 4
+
+    app.decide(ask(loose[0]).id, None)
+    assert ask(loose[0]) is None
+    assert make(policy=replace(POLICY, served_capacity=0)).served().total == 0
