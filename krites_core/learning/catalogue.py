@@ -1,25 +1,22 @@
-"""What the learner knows of the static tier: its entries and their wordings' vectors."""
+"""What the learner works out from the curated entries, and keeps until they change."""
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
-from krites_core.audiences import Viewer, may_see
+from krites_core.audiences import Viewer, may_see, narrowness
 from krites_core.learning.forecast import words_of
 from krites_core.learning.kernel import sharpness_for
-from krites_core.learning.variants import Variants, variants_by_id
 from krites_core.storage.records import answer_mark, topic, wordings
 from krites_core.storage.store import Store
+from krites_core.text import digest
 from krites_core.types import Curated, Vector
 
-SLICE_ENTRIES = 2_000
-
-_MAX_FLOATS = 20_000 * 384
+_MOST_LISTINGS = 2_000
 _WEIGHED_WORDINGS = 64
 _SAMPLED_ENTRIES = 100
 
@@ -27,138 +24,94 @@ _SAMPLED_ENTRIES = 100
 class Listing:
     """One version of a curated entry, with facts about it that are worked out when first needed."""
 
-    def __init__(self, entry: Curated) -> None:
-        self.entry = entry
+    def __init__(self, entry: Curated, store: Store) -> None:
+        self.entry, self._store = entry, store
+
+    @cached_property
+    def topic(self) -> str:
+        return topic(self.entry)
 
     @cached_property
     def marks(self) -> frozenset[str]:
         """A verdict that has one of these was given on the entry as it is now."""
-        return frozenset((topic(self.entry), answer_mark(self.entry)))
+        return frozenset((self.topic, answer_mark(self.entry)))
 
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(words_of(" ".join((self.entry.question, *self.entry.phrasings))))
 
+    def _read(self, texts: dict[str, str]) -> tuple[list[str], list[Vector]]:
+        vectors = self._store.wording_vectors(texts)
+        return [texts[key] for key in vectors], [*vectors.values()]
 
-class Wordings(NamedTuple):
-    """Those wordings of a listing that the embedder can read, and their vectors.
-
-    whole: none lacked a vector.
-    """
-
-    listing: Listing
-    texts: list[str]
-    vectors: Vector
-    places: dict[str, int]
-    whole: bool
+    @cached_property
+    def examples(self) -> tuple[list[str], Vector]:
+        """The wordings that the embedder can read, or an even sample of many, and their vectors."""
+        own = wordings(self.entry)
+        step = math.ceil(len(own) / _WEIGHED_WORDINGS)
+        texts, vectors = self._read(dict(islice(own.items(), 0, None, step)))
+        return texts, np.array(vectors, np.float32)
 
     def around(self, nearest: str) -> tuple[list[str], Vector]:
-        """All of them or, for an entry with very many, an even sample and the `nearest`."""
-        if len(self.texts) <= _WEIGHED_WORDINGS:
-            return self.texts, self.vectors
-        sample = range(0, len(self.texts), -(-len(self.texts) // _WEIGHED_WORDINGS))
-        place = self.places.get(nearest, 0)
-        kept = [*sample] if place in sample else [*sample, place]
-        return [self.texts[at] for at in kept], self.vectors.take(kept, axis=0)
-
-
-class _Reading(NamedTuple):
-    """A pass over the entries that is under way."""
-
-    generation: int
-    rest: Iterator[Curated]
-    listings: dict[str, Listing]
+        """The `examples`, and the `nearest` wording if the sample left it out."""
+        texts, vectors = self.examples
+        if len(self.entry.phrasings) < _WEIGHED_WORDINGS or nearest in texts:
+            return texts, vectors
+        more, rows = self._read({digest(nearest): nearest})
+        return texts + more, np.array([*vectors, *rows], np.float32)
 
 
 class Catalogue:
-    """One thread calls `refresh`, and any may read. It has no lock: a race only repeats a read."""
+    """One thread calls `refresh`, and any may read. It has no lock: a race only repeats work."""
 
     def __init__(self, store: Store) -> None:
         self.sharpness: float | None = None
         self._store = store
         self._generation: int | None = None
-        self._reading: _Reading | None = None
         self._listings: dict[str, Listing] = {}
-        self._variants: dict[str, Variants] = {}
         self._dates: list[float] = []
-        self._wordings: dict[str, Wordings] = {}
-        self._floats = 0
 
-    def refresh(self) -> int | None:
-        """Read the entries again if any has changed. After the first time, a slice at each call.
-
-        Returns the last generation that has been read whole.
-        """
-        reading, self._reading = self._reading, None
-        if reading is None:
-            generation = self._store.generation()
-            if generation == self._generation:
-                return generation
-            reading = _Reading(generation, self._store.all_curated(), {})
-        limit = None if self._generation is None else SLICE_ENTRIES
-        read = list(islice(reading.rest, limit))
-        reading.listings.update((entry.id, self._known(entry) or Listing(entry)) for entry in read)
-        if len(read) == limit:
-            self._reading = reading
-            return self._generation
-        entries = [listing.entry for listing in reading.listings.values()]
-        self._listings, self._variants = reading.listings, variants_by_id(entries)
-        dates = {at for entry in entries for at in (entry.starts_at, entry.ends_at)}
-        self._dates = sorted(filter(math.isfinite, dates))
-        # Wordings that were stored while the embedder was down may have their vectors by now.
-        self._wordings = {at: read for at, read in self._wordings.copy().items() if read.whole}
-        sample = [self.wordings(self.listing(entry)) for entry in _sample(entries)]
-        self.sharpness = sharpness_for([read.vectors for read in sample if read.texts])
-        self._generation = reading.generation
-        return self._generation
+    def refresh(self) -> int:
+        """Take in any edit, and return the store's generation."""
+        generation = self._store.generation()
+        if generation != self._generation:
+            entries = [entry for entry in self._store.all_curated() if not entry.draft]
+            # Wordings that were stored while the embedder was down may have their vectors by now.
+            self._listings = {}
+            dated = (entry for entry in entries if entry.valid_from or entry.valid_until)
+            self._dates = sorted(at for entry in dated for at in (entry.starts_at, entry.ends_at))
+            sample = {entry.question: entry for entry in entries[:: _step(entries)]}
+            examples = (self.listing(entry).examples for entry in sample.values())
+            self.sharpness = sharpness_for([vectors for texts, vectors in examples if texts])
+            self._generation = generation
+        return generation
 
     def get(self, curated_id: str) -> Listing | None:
-        return self._listings.get(curated_id)
+        entry = self._store.snapshot.get(curated_id)
+        return self.listing(entry) if entry else None
 
     def listing(self, entry: Curated) -> Listing:
-        """The listing of this very version, which may be newer than the last `refresh`."""
-        if (listing := self._known(entry)) is None:
-            listing = self._listings[entry.id] = Listing(entry)
+        listing = self._listings.get(entry.id)
+        if listing is None or listing.entry is not entry:
+            if len(self._listings) >= _MOST_LISTINGS:
+                self._listings = {}
+            listing = self._listings[entry.id] = Listing(entry, self._store)
         return listing
 
-    def _known(self, entry: Curated) -> Listing | None:
-        known = self._listings.get(entry.id)
-        return known if known and (known.entry is entry or known.entry == entry) else None
-
-    def variant_for(self, entry: Curated, viewer: Viewer) -> Curated | None:
+    def variant_for(self, listing: Listing, viewer: Viewer) -> Curated | None:
         """The entry that answers this one's question for `viewer`: itself, a variant, or none."""
-        if variants := self._variants.get(entry.id):
-            return variants.best(entry, viewer)
-        return entry if may_see(entry, viewer) else None
+        entry = listing.entry
+        if (is_visible := may_see(entry, viewer)) and not viewer.audience:
+            return entry
+        other = self._store.snapshot.exact(listing.topic, viewer)
+        if is_visible and not (other and narrowness(other) > narrowness(entry)):
+            return entry
+        return other
 
     def dates_passed(self, generation: int, now: float) -> int | None:
         """How many starts and ends of entries have come, or None if `generation` is unread."""
         return bisect_right(self._dates, now) if generation == self._generation else None
 
-    def wordings(self, listing: Listing) -> Wordings:
-        """Reads the store unless they were needed lately."""
-        known = self._wordings.get(listing.entry.id)
-        if known and known.listing is listing:
-            return known
-        texts = wordings(listing.entry)
-        vectors = self._store.wording_vectors(texts)
-        keys = [key for key in texts if key in vectors]
-        rows = np.array([vectors[key] for key in keys], np.float32)
-        if self._floats > _MAX_FLOATS:
-            self._wordings, self._floats = {}, 0
-        places = {texts[key]: place for place, key in enumerate(keys)}
-        read = Wordings(listing, [*places], rows, places, len(keys) == len(texts))
-        self._wordings[listing.entry.id] = read
-        self._floats += rows.size
-        return read
 
-
-def _sample(entries: Iterable[Curated]) -> list[Curated]:
-    """Published entries with different questions, those with phrasings first."""
-    sample: dict[str, Curated] = {}
-    for entry in sorted(entries, key=lambda entry: not entry.phrasings):
-        if len(sample) == _SAMPLED_ENTRIES:
-            break
-        if not entry.draft:
-            sample.setdefault(topic(entry), entry)
-    return list(sample.values())
+def _step(entries: Sequence[Curated]) -> int:
+    return len(entries) // _SAMPLED_ENTRIES + 1

@@ -1,7 +1,7 @@
 """Follows the store's entries and verdicts, and predicts the curated answer to a new question.
 
 All state is derived from the store, by one thread at a time in `catch_up`, so it survives a restart
-and follows other processes. It may lag by a second, so after a change `predict` checks with the
+and follows other processes. It may lag by a second, so after an erasure `predict` checks with the
 store before it offers an entry. A large store is read in slices: at a start the newest verdicts
 serve while all are read again behind them, and after an erasure what was known serves until that
 is done.
@@ -85,14 +85,9 @@ class Learner(ForkAware):
             neighbours = self._neighbours(asked, now)
         assess = partial(self._assess, known, asked, instructions, neighbours, now)
         prediction = assess().predict(self._grey_floor)
-        if not prediction.entry or generation == known.generation:
-            return prediction
-        if self._store.erasures() != known.erasures:
-            prediction = assess(checked=True).predict(self._grey_floor)
-        entry = prediction.entry
-        is_fresh = entry is None or any(near.entry.id == entry.id for near in neighbours)
-        if entry and not is_fresh and self._store.snapshot.get(entry.id) != entry:
-            return Prediction(reason="the likeliest entry has just been edited")
+        has_news = generation != known.generation
+        if prediction.entry and has_news and self._store.erasures() != known.erasures:
+            return assess(checked=True).predict(self._grey_floor)
         return prediction
 
     def state(self, tenant: str, generation: int, now: float) -> Hashable | None:

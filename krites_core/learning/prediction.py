@@ -75,8 +75,7 @@ class Assessment:
         owners: list[str | None] = [None] * len(examples)
         blocks = [rows.reshape(len(examples), len(question))]
         for near in neighbours:
-            wordings = self._catalogue.wordings(self._listings[near.entry.id])
-            texts, vectors = wordings.around(near.wording)
+            texts, vectors = self._listings[near.entry.id].around(near.wording)
             if texts:
                 candidates += texts
                 owners += [self._answer(near.entry.id)] * len(texts)
@@ -109,13 +108,15 @@ class Assessment:
         return frozenset(map(opening, outline(self._instructions).split()))
 
     def _listing(self, curated_id: str) -> Listing | None:
-        return self._listings.get(curated_id) or self._catalogue.get(curated_id)
+        if curated_id not in self._listings and (listing := self._catalogue.get(curated_id)):
+            self._listings[curated_id] = listing
+        return self._listings.get(curated_id)
 
     def _answer(self, curated_id: str) -> str | None:
         """The id of the entry that answers this one's question for the viewer."""
         if curated_id not in self._answering:
             listing = self._listing(curated_id)
-            variant = listing and self._catalogue.variant_for(listing.entry, self._viewer)
+            variant = listing and self._catalogue.variant_for(listing, self._viewer)
             self._answering[curated_id] = variant.id if variant else None
         return self._answering[curated_id]
 

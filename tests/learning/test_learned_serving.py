@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core import Curated, Policy, Request, Verdict
-from krites_core.learning import catalogue, learner
+from krites_core.learning import learner
 from tests.learning.topics import (
     POLICY,
     TOPICS,
@@ -184,16 +184,6 @@ def test_a_large_store_is_read_newest_first_and_then_whole(open_cache, monkeypat
     for _ in range(4):
         again.drain()
     assert explained(again, TOPICS[:2], tenant="early")
-
-
-def test_many_entries_are_read_in_slices_and_never_served_stale(open_cache, monkeypatch):
-    monkeypatch.setattr(catalogue, "SLICE_ENTRIES", 1)
-    krites = open_cache(curated=entries(phrasings=8), judge=None)
-    krites.curate([entry("weather", 8), replace(entry("fees", 8), answer="Changed.")])
-    for _ in range(8):
-        assert {hit.answer for hit in explained(krites, ["fees"])} == {"Changed."}
-        assert explained(krites, ["weather"])
-        krites.drain()
 
 
 def test_the_real_embedder_serves_a_rewording_on_the_first_day(make):
