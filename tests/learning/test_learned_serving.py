@@ -11,7 +11,6 @@ from tests.learning.topics import (
     ask,
     by_topic,
     entries,
-    entry,
     explained,
     questions,
 )
