@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import datasets
+from benchmarks.shop_apps import App
 from krites_core import Case, Curated, Embedder, Krites, Policy, Verdict, read_faq
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.text import normalise
@@ -93,11 +94,25 @@ class Setting:
     one_wording: bool = False
 
 
+_WAYS: dict[str, Any] = {"whole replies": "invoke", "streams": "stream"}
+
+
+def behind(app: App) -> Setting:
+    return Setting(app=app, judge=lambda shop: app.timed(RecordedJudge(shop)))
+
+
 SETTINGS = {
     "no judge": Setting(judge=None),
     "no judge, one wording": Setting(judge=None, one_wording=True),
     "background": Setting(policy={"first_ask": "background"}),
     "wait": Setting(policy={"first_ask": "wait", "wait_seconds": 60}),
+    "behind the middleware": behind(App("middleware")),
+    "behind the one line": behind(App("invoke")),
+    **{
+        f"{name}, judge {seconds} s": behind(App(way, seconds))
+        for name, way in _WAYS.items()
+        for seconds in (0.3, 0.6, 1, 2)
+    },
 }
 
 

@@ -1,4 +1,4 @@
-"""A LangChain chain behind Krites: a first-day hit, a promotion, and a look-alike."""
+"""A LangChain chain behind Krites: first-day hits, a verdict, and a look-alike."""
 
 import tempfile
 import textwrap
@@ -56,7 +56,7 @@ def main() -> None:
         ask("How do I reset my password?")
         print("\n2. So does a new wording, learned from the FAQ's phrasings with no judge.")
         ask("i moved, need to update the address")
-        print("\n3. A looser one misses, is approved, and then gets the vetted answer.")
+        print("\n3. A looser one gets it once approved: at once, if a judge beats the model.")
         ask_twice("Will I be charged extra in Spain?", person_says="foreign-fees")
         print("\n4. A look-alike with another meaning keeps the model's own answer.")
         ask_twice("How do I unlock my card?", person_says=None)

@@ -1,5 +1,6 @@
 """A tool-using LangChain agent with Krites middleware: `python -m examples.langchain_agent`."""
 
+import time
 from pathlib import Path
 from typing import Any, Self
 
@@ -36,6 +37,7 @@ class ScriptedModel(BaseChatModel):
         elif "balance" in messages[-1].text:
             reply = AIMessage("", tool_calls=[{"name": "balance", "args": {}, "id": "call_1"}])
         else:
+            time.sleep(0.5)  # As a real model takes its time.
             reply = AIMessage("I am not sure.")
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
@@ -58,15 +60,13 @@ def main() -> None:
         origin = reply.response_metadata.get("krites", {}).get("origin", "agent")
         print(f"  [{origin}] {reply.text}")
 
-    with middleware.krites as krites:
+    with middleware.krites:
         print("A question from the FAQ is answered before the model or any tool runs.")
         ask("How do I lock my card?")
         print("\nThe agent's own answers are not replayed, so its tools run every time.")
         ask("What is my balance?")
         ask("What is my balance?")
-        print("\nA paraphrase gets the curated answer once the judge has approved it.")
-        ask("Do you charge for payments in other countries?")
-        krites.drain(120, wait_for_retries=False)  # Only the example waits. An app never does.
+        print("\nA paraphrase gets the curated answer if the judge is quicker than the model.")
         ask("Do you charge for payments in other countries?")
 
 

@@ -3,12 +3,13 @@
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from chromadb.config import Settings
 from langchain_chroma import Chroma
+from langchain_core.documents import Document
 from langchain_core.embeddings import Embeddings
 from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableParallel, RunnablePassthrough
 
 from examples.models import judge, langchain_model
@@ -35,42 +36,42 @@ class MiniLM(Embeddings):
         return self.embed_documents([text])[0]
 
 
-def write_prompt(found: dict[str, Any]) -> str:
-    pages = "\n".join(page.page_content for page in found["context"])
-    return f"{pages}\n\nFrom that alone, answer in one sentence: {found['question']}"
+PROMPT = ChatPromptTemplate(
+    [("human", "{context}\n\nFrom that alone, answer in one sentence: {question}")]
+)
+
+
+def as_text(pages: list[Document]) -> str:
+    return "\n".join(page.page_content for page in pages)
 
 
 def main() -> None:
     embeddings = MiniLM()
     pages = Chroma("pages", embeddings, client_settings=Settings(anonymized_telemetry=False))
     pages.add_texts(list(PAGES.values()), ids=list(PAGES))
-    chain = RunnableParallel(
-        context=pages.as_retriever(search_kwargs={"k": 1}), question=RunnablePassthrough()
-    ).assign(answer=write_prompt | langchain_model() | StrOutputParser())
+    search = pages.as_retriever(search_kwargs={"k": 1}) | as_text
+    found = RunnableParallel(context=search, question=RunnablePassthrough())
+    chain = found | PROMPT | langchain_model() | StrOutputParser()
 
     faq = Path(__file__).with_name("faq.csv")
     with Krites(":memory:", curated=faq, embedder=embeddings, judge=judge()) as krites:
-        cached = KritesRunnable(chain, krites, version="2026-12")
+        cached = KritesRunnable(chain, krites, version="2026-12", curated_for="all")
 
         def ask(question: str) -> None:
             hits, started = Counter(krites.stats().hits), time.perf_counter()
             print(f"> {question}\n  ", end="")
-            sources = []
-            for chunk in cached.stream(question):
-                print(chunk.get("answer", ""), end="", flush=True)
-                sources += [page.id for page in chunk.get("context", [])]
+            for text in cached.stream(question):
+                print(text, end="", flush=True)
             milliseconds = (time.perf_counter() - started) * 1000
             origin = next(iter(Counter(krites.stats().hits) - hits), "model")
-            print(f"\n  [{origin}, {milliseconds:,.0f} ms, {sources=}]")
+            print(f"\n  [{origin}, {milliseconds:,.0f} ms]")
 
-        print("A repeat skips retrieval and the model, and keeps its sources.")
+        print("A repeat that finds the same pages skips the model.")
         ask("How much interest does the savings account pay?")
         ask("How much interest does the savings account pay?")
-        print("\nA question from the FAQ gets its curated answer.")
+        print("\nA question from the FAQ gets its curated answer, with no search.")
         ask("How do I reset my password?")
-        print("\nSo does a paraphrase, once the judge has approved it in the background.")
-        ask("Do you charge for payments in other countries?")
-        krites.drain(120, wait_for_retries=False)  # Only the example waits. An app never does.
+        print("\nSo does a paraphrase, if the judge approves it before the model's first word.")
         ask("Do you charge for payments in other countries?")
 
 

@@ -1,13 +1,12 @@
-"""Every use of a name that LangChain or LangGraph keeps private.
+"""Every use of a name that LangChain or LangGraph keeps private, but for the hooks on models.
 
 Each has a canary in tests/langchain/test_compat.py. If a name goes, its function raises or gives
 the cautious answer, so the call is a miss.
 """
 
-import sys
 from collections.abc import AsyncIterator, Callable, Mapping
 from inspect import getclosurevars
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLanguageModel
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
@@ -16,49 +15,14 @@ Step = Callable[[RunnableConfig], Any]
 
 # Private attributes that only repeat public ones.
 DERIVED = frozenset({"_base_url_from_gateway", "_openai_api_default", "_repr"})
-_FRAMES_TO_SEARCH = 12
 
 
-class ModelCall(NamedTuple):
-    """A model that is consulting its cache.
-
-    managers: a chat model's run manager, or a completion LLM's callback manager for each prompt.
-    """
-
-    model: BaseLanguageModel[Any]
-    kwargs: dict[str, Any]
-    managers: list[Any]
-    prompts: list[str]
-
-    @property
-    def chat(self) -> bool:
-        return isinstance(self.model, BaseChatModel)
-
-
-def model_call() -> ModelCall | None:
-    """The call beneath which this runs. LangChain hands a cache only a partial account of it."""
-    frame = sys._getframe(1)
-    for _ in range(_FRAMES_TO_SEARCH):
-        if frame.f_globals.get("__name__", "").startswith("langchain_core.language_models."):
-            names = frame.f_locals
-            if isinstance(model := names.get("self"), BaseChatModel):
-                return ModelCall(model, names["kwargs"], [names["run_manager"]], [names["prompt"]])
-            if isinstance(model, BaseLanguageModel):
-                managers = names["callback_managers"]
-                return ModelCall(model, names["kwargs"], managers, names["prompts"])
-        if frame.f_back is None:
-            break
-        frame = frame.f_back
-    return None
-
-
-def would_send_tokens(call: ModelCall, *, asynchronous: bool) -> bool:
-    """Whether a miss would reach `on_llm_new_token`. LangChain replays v3 events by itself."""
-    if not isinstance(model := call.model, BaseChatModel):
-        return False
-    asked = {"async_api": asynchronous, "run_manager": call.managers[0], **call.kwargs}
-    replayed = getattr(model, "_should_use_protocol_streaming", lambda **_: False)
-    return model._should_stream(**asked) and not replayed(**asked)
+def llm_string_of(model: Any, stop: list[str] | None, kwargs: dict[str, Any]) -> str:
+    """The second key that LangChain gives a cache."""
+    if isinstance(model, BaseChatModel):
+        return model._get_llm_string(stop=stop, **kwargs)
+    params = getattr(model, "_dict_for_compat", model.dict)()
+    return str(sorted({**params, "stop": stop}.items()))
 
 
 def relays_tokens(handler: object) -> bool:

@@ -39,6 +39,7 @@ def test_with_a_key_claude_answers_and_judges(run, monkeypatch):
         monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "test")
         origins, answers = zip(*run(), strict=True)
-    assert list(origins) == ORIGINS
+    # Whether the third question's first asker gets the verdict depends on who is quicker.
+    assert [*origins[:2], *origins[3:]] == [*ORIGINS[:2], *ORIGINS[3:]]
     assert answers[5] == "Claude's own answer."
     assert len(api.requests) == 4

@@ -275,9 +275,10 @@ def _shows_its_state(kind: type) -> bool:
 def _spelling(function: FunctionType) -> list[object]:
     """A function's name and its text. What it calls, and its globals, are for `version` to say."""
     code, name = function.__code__, [function.__module__, function.__qualname__]
-    # Two lambdas on one line have the same text.
-    words = [*code.co_names, *(each for each in code.co_consts if type(each) in _PLAIN)]
-    return [name] if is_framework(function) else [name, source_of(code), words]
+    if is_framework(function):
+        return [name]
+    columns = {place[2:] for place in code.co_positions()}  # Two lambdas may share a line.
+    return [name, source_of(code) or code.co_firstlineno, sorted(columns, key=repr)]
 
 
 def _held_by(function: FunctionType) -> list[Any]:

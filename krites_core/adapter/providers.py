@@ -165,6 +165,8 @@ def used_provider(*parts: object) -> bool:
 def _tools(setting: str, value: object) -> list[tuple[Tool, bool]]:
     """Each tool in a setting, in any provider's form, with whether the provider runs it."""
     if isinstance(value, list | tuple):
+        if all(isinstance(item, str) for item in value):
+            return [(Tool(name), setting != "tools") for name in value]
         listed = [item for item in value if isinstance(item, Mapping | list | tuple)]
         return [pair for item in listed or [{}] for pair in _tools(setting, item)]
     spec = {k: v for k, v in value.items() if v is not None} if isinstance(value, Mapping) else {}

@@ -13,8 +13,7 @@ from krites_core import Request
 from krites_core.adapter import Settings, UncacheableError, describe, read_settings, shaping
 from krites_langchain._cache.runs import Run
 from krites_langchain._common.messages import Fields
-from krites_langchain._common.models import state_of, substitute
-from krites_langchain._compat import ModelCall
+from krites_langchain._common.models import state_of, substitute, with_plain_tools
 
 _TRACED = ("ls_model_name", "ls_temperature", "ls_max_tokens")
 # Classes whose repr holds all of their value, as "module" or "module.class".
@@ -51,11 +50,14 @@ def parse_prompt(prompt: str) -> list[Fields] | None:
         return None
 
 
-def read_call(llm_string: str, call: ModelCall | None, run: Run | None) -> tuple[str, Settings]:
-    """The digest and the settings of a call. Only a chat model's has a `run` yet."""
-    params = shaping(run.params) if run else {}
-    metadata = call.managers[0].metadata if call and run else {}
-    schema = run.options.get("ls_structured_output_format") if run else None
+def read_call(
+    llm_string: str, model: Any, kwargs: dict[str, Any], run: Run | None
+) -> tuple[str, Settings]:
+    """The digest and the settings of a call. With no `model`, the cache is being used directly."""
+    chat = run if run and run.params is not None else None
+    params = shaping(with_plain_tools(chat.params or {})) if chat else {}
+    metadata = chat.metadata if chat else {}
+    schema = chat.options.get("ls_structured_output_format") if chat else None
     opaque: list[object] = []
 
     def said(value: object) -> str:
@@ -64,8 +66,8 @@ def read_call(llm_string: str, call: ModelCall | None, run: Run | None) -> tuple
 
     live = _as_text([params, [metadata.get(key) for key in _TRACED], schema], said)
     more = [
-        _undeclared(call.model, _parse(llm_string), params) if call else {},
-        shaping(call.kwargs) if call and not run else {},
+        _undeclared(model, _parse(llm_string), params) if model is not None else {},
+        {} if chat else shaping(kwargs),
         opaque,
     ]
     return _combined(llm_string, live, _as_text(describe(more, substitute)) if any(more) else "")

@@ -1,7 +1,6 @@
 """What a call's config says: who is asking, and what else can shape the answer."""
 
 from collections.abc import Mapping
-from contextvars import ContextVar
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -13,13 +12,6 @@ from krites_langchain._compat import is_bookkeeping
 # These only say where a conversation is kept. Its turns are compared instead.
 _MEMORY_KEYS = ("message_history", "session_id", "thread_id")
 
-# Set beneath a KritesRunnable that caches the whole run. Caching its model calls as well would
-# count each request twice, and carry an answer past a new `version`.
-covered: ContextVar[bool] = ContextVar("krites_covered", default=False)
-
-# Set while `KritesMiddleware` calls the model after a miss, having waited for the judge if need be.
-waited: ContextVar[bool] = ContextVar("krites_waited", default=False)
-
 
 def caller_of(metadata: Mapping[str, Any], tenant: object = None) -> Caller:
     """The caller of a run. The metadata wins over `tenant`, which wins over the context."""
@@ -29,6 +21,7 @@ def caller_of(metadata: Mapping[str, Any], tenant: object = None) -> Caller:
             tenant=tenant if named is None else named,
             cache=bool(metadata.get("krites_cache", True)),
             audience=metadata.get("krites_audience"),
+            ttl_seconds=metadata.get("krites_ttl_seconds"),
         )
     except ConfigError as error:
         raise UncacheableError(str(error)) from error

@@ -1,7 +1,7 @@
 """Shows a hit to those who watch a stream, as a model's reply would reach them."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, dispatch_custom_event
@@ -11,7 +11,7 @@ from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import AddableDict, RunnableConfig
 
-from krites_core import Hit
+from krites_core import Hit, krites_context
 from krites_langchain._common.plain import answer_message
 from krites_langchain._compat import relays_tokens
 
@@ -32,12 +32,15 @@ def as_chunk(output: Any) -> Any:
     return AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last")
 
 
-def listeners(config: RunnableConfig, models: Sequence[Any]) -> list[Any]:
-    """The handlers that would get the tokens of these models."""
-    holders: list[Any] = [config.get("callbacks"), *(model.callbacks for model in models)]
-    handlers = (each for held in holders for each in getattr(held, "handlers", held) or ())
+def listening(handlers: Iterable[Any]) -> list[Any]:
+    """The handlers that want a model's tokens."""
     deaf = BaseCallbackHandler.on_llm_new_token
     return [handler for handler in handlers if type(handler).on_llm_new_token is not deaf]
+
+
+def _listeners(config: RunnableConfig, models: Sequence[Any]) -> list[Any]:
+    holders: list[Any] = [config.get("callbacks"), *(model.callbacks for model in models)]
+    return listening(each for held in holders for each in getattr(held, "handlers", held) or ())
 
 
 def announce(
@@ -45,14 +48,15 @@ def announce(
 ) -> None:
     """Send the custom event, and the answer as a token if `models` would have sent tokens."""
     dispatch_custom_event(EVENT, hit.provenance, config=config)
-    heard = listeners(config, models)
+    heard = _listeners(config, models)
     streams = stream or any(getattr(model, "streaming", None) for model in models)
     if reply is not None and heard and (streams or any(map(relays_tokens, heard))):
         message = reply if isinstance(reply, AIMessage) else answer_message(hit)
-        own = list({id(each): each for each in listeners({}, models)}.values())
+        own = list({id(each): each for each in _listeners({}, models)}.values())
         relay = Relay(chunks=lambda: iter([as_chunk(message)]), streaming=True, callbacks=own)
         # LangGraph sends out each message whose id it has not yet seen in a stream.
-        message.id = relay.invoke("", config).id
+        with krites_context(cache=False):
+            message.id = relay.invoke("", config).id
 
 
 class Relay(BaseChatModel):

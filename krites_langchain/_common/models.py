@@ -6,11 +6,13 @@ from typing import Any
 from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableLambda
-from langchain_core.stores import BaseStore
-from langchain_core.vectorstores import VectorStore
+from langchain_core.tools import BaseTool
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.vectorstores import InMemoryVectorStore
 
 from krites_core import Request
 from krites_core.adapter import Settings, describe, model_state, read_settings, shaping
@@ -22,13 +24,22 @@ _OF_THE_FRAMEWORK = DERIVED.union(
     ["cache", "callbacks", "custom_get_token_ids", "metadata", "name", "profile", "tags"]
 )
 _OBSERVERS = (BaseCache, BaseCallbackHandler, BaseCallbackManager)
-_DATA = (BaseChatMessageHistory, BaseStore, VectorStore)
 
 
 def read_model(model: BaseLanguageModel[Any], kwargs: Mapping[str, Any]) -> tuple[str, Settings]:
     """The digest and the settings that `model` has now, when called with `kwargs`."""
-    described = describe([model, shaping(kwargs)], substitute)
+    described = describe([model, shaping(with_plain_tools(kwargs))], substitute)
     return Request.fingerprint(described), read_settings(described)
+
+
+def plain_tool(tool: Any) -> Any:
+    return convert_to_openai_tool(tool) if isinstance(tool, BaseTool) else tool
+
+
+def with_plain_tools(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """Providers' classes bind tools as plain data, and an app's own class may not."""
+    tools = kwargs.get("tools")
+    return {**kwargs, **({"tools": list(map(plain_tool, tools))} if type(tools) is list else {})}
 
 
 def state_of(model: BaseLanguageModel[Any]) -> dict[str, Any]:
@@ -43,8 +54,11 @@ def substitute(part: Any) -> Any:
         return [name, shaping(declared_settings(part)), held]
     if isinstance(part, _OBSERVERS):
         return name
-    if isinstance(part, _DATA):  # Known by its names and addresses. `version` stands for its data.
+    if isinstance(part, BaseChatMessageHistory | Embeddings):  # Known by its names and addresses.
         return [name, [value for value in vars(part).values() if isinstance(value, str)]]
+    if isinstance(part, InMemoryVectorStore):  # Its ids are random.
+        pages = sorted(repr([each["text"], each["metadata"]]) for each in part.store.values())
+        return [name, Request.fingerprint(pages)]
     if isinstance(part, BaseMessage):
         return stable([part])
     if isinstance(part, RunnableLambda):

@@ -31,9 +31,13 @@ def unpack(data: Any, hit: Hit) -> Any:
     return adapter.unpack(data, builders)
 
 
-def answer_message(hit: Hit) -> lc.AIMessage:
-    """The hit's text as a model's reply."""
-    return cast(lc.AIMessage, _new_messages([{"type": "ai", "content": hit.answer}], hit)[0])
+def answer_message(hit: Hit, beaten: Any = None) -> lc.AIMessage:
+    """The hit's text as a model's reply. It carries the cost of a reply that it has beaten."""
+    message = cast(lc.AIMessage, _new_messages([{"type": "ai", "content": hit.answer}], hit)[0])
+    if usage := getattr(beaten, "usage_metadata", None):
+        message.usage_metadata = usage
+        message.response_metadata["model_name"] = beaten.response_metadata.get("model_name")
+    return message
 
 
 def lasting(metadata: dict[str, Any]) -> dict[str, Any]:
@@ -73,6 +77,8 @@ def _new_messages(stored: list[dict[str, Any]], hit: Hit) -> list[lc.BaseMessage
     messages = []
     for fields in adapter.relabel(stored, fresh=True):
         if fields["type"] == "ai":
+            if adapter.used_provider(fields):  # Earlier releases stored these.
+                raise UncacheableError("a stored reply used the provider's own tools")
             fields.setdefault("response_metadata", {})["krites"] = hit.provenance
             fields["usage_metadata"] = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
         messages.append(_MESSAGES[fields["type"]](**fields, id=f"krites-{token_hex(16)}"))

@@ -6,16 +6,24 @@ from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, Generation
 
 from krites_core import Usage
-from krites_core.adapter import always_gives_reason, finish_reasons, is_whole, usage_in
+from krites_core.adapter import (
+    always_gives_reason,
+    finish_reasons,
+    is_whole,
+    usage_in,
+    used_provider,
+)
 
 
 def is_usable(generation: Generation, provider: str | None) -> bool:
-    """False for a reply that is empty, refused, cut off or malformed."""
+    """False for a reply that is empty, refused, cut off or malformed, or used a provider's tool."""
     metadata, said = generation.generation_info or {}, bool(generation.text.strip())
     reported = bool(metadata)  # Some completion LLMs pass on nothing of their provider's.
     if isinstance(generation, ChatGeneration):
         message = generation.message
         if getattr(message, "invalid_tool_calls", None) or message.additional_kwargs.get("refusal"):
+            return False
+        if ran_provider_tools(message) or used_provider(metadata):
             return False
         metadata, reported = metadata | message.response_metadata, True
         said = said or calls_tools(message)
@@ -30,8 +38,7 @@ def calls_tools(message: BaseMessage) -> bool:
 
 
 def ran_provider_tools(message: BaseMessage) -> bool:
-    blocks = message.content_blocks if isinstance(message.content, list) else ()
-    return any(block["type"] == "server_tool_call" for block in blocks)
+    return used_provider(message.content, message.additional_kwargs, message.response_metadata)
 
 
 def messages_in(generations: Iterable[Generation]) -> list[BaseMessage]:

@@ -1,14 +1,9 @@
-"""Serves a hit in place of a compiled graph, and keeps a race out of its thread.
+"""Serves a hit in place of a compiled graph.
 
 A graph of one node, with the real one's state and checkpointer, returns the answer. LangGraph then
 does the rest as it would for a real run: every stream mode, and the thread's history.
 """
 
-import asyncio
-import threading
-from collections import deque
-from copy import copy
-from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
@@ -16,7 +11,7 @@ from langgraph.channels import LastValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
-from krites_core.adapter import Race, UncacheableError
+from krites_core.adapter import UncacheableError
 from krites_langchain._runnable.inputs import Asked
 from krites_langchain._runnable.outputs import Field, put_together
 
@@ -71,49 +66,6 @@ class StandIn:
 
     def _merges(self, key: str | None) -> bool:
         return not isinstance(self.graph.channels[key or ""], LastValue)
-
-
-class HeldWrites:
-    """A copy of a graph that writes nothing to its thread while the race is open.
-
-    If the judge wins, the writes are dropped, and the hit follows the thread's last turn.
-    """
-
-    def __init__(self, graph: Graph, race: Race) -> None:
-        self._saver, self._race = graph.checkpointer, race
-        self._held: deque[tuple[str, tuple[Any, ...], dict[str, Any]]] = deque()
-        self._lock, self._alock = threading.Lock(), asyncio.Lock()
-        saver = copy(self._saver)
-        for name in ("put", "put_writes"):
-            setattr(saver, name, partial(self._write, name))
-            setattr(saver, f"a{name}", partial(self._awrite, name))
-        self.graph = copy(graph)
-        self.graph.checkpointer = saver
-
-    def flush(self) -> Any:
-        """Write what is held, if the run has taken the race."""
-        written = None
-        with self._lock:
-            while self._held and not (self._race.open or self._race.hit):
-                name, args, kwargs = self._held.popleft()
-                written = getattr(self._saver, name)(*args, **kwargs)
-        return written
-
-    async def aflush(self) -> Any:
-        written = None
-        async with self._alock:
-            while self._held and not (self._race.open or self._race.hit):
-                name, args, kwargs = self._held.popleft()
-                written = await getattr(self._saver, f"a{name}")(*args, **kwargs)
-        return written
-
-    def _write(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        self._held.append((name, args, kwargs))
-        return self.flush()
-
-    async def _awrite(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
-        self._held.append((name, args, kwargs))
-        return await self.aflush()
 
 
 def _answer(state: Any, config: RunnableConfig) -> Any:

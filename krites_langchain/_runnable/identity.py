@@ -5,14 +5,13 @@ from uuid import uuid4
 
 from langchain_core.language_models import BaseLanguageModel
 from langchain_core.runnables import Runnable
-from langchain_core.runnables.configurable import DynamicRunnable
 from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.cache.base import BaseCache
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
 
-from krites_core import Krites, Request
+from krites_core import Request
 from krites_core.adapter import UncacheableError, describe
 from krites_langchain._common.models import read_model, substitute
 
@@ -21,13 +20,12 @@ class Identity:
     """What a Runnable is built from, read once.
 
     digest: covers all but `models`, which are read at every call.
-    configurable: the steps that a call's config can change.
+    unread: why no other wrapper can be known to be the same, if so.
     hides_history: a step other than `core` keeps conversations, where Krites cannot see them.
     """
 
-    def __init__(self, runnable: Runnable[Any, Any], core: object, krites: Krites) -> None:
+    def __init__(self, runnable: Runnable[Any, Any], core: object) -> None:
         self.models: list[BaseLanguageModel[Any]] = []
-        self.configurable: list[DynamicRunnable[Any, Any]] = []
         self.hides_history = False
         self._core = core
         unread: list[UncacheableError] = []
@@ -39,11 +37,7 @@ class Identity:
                 self.models.remove(model)
                 unread.append(error)
         self.digest = uuid4().hex if unread else Request.fingerprint(described)
-        if unread:
-            krites.warn_once(
-                "a wrapper's generated answers are not shared with any other wrapper or process:"
-                f" {unread[0]}"
-            )
+        self.unread = unread[0] if unread else None
 
     def _substitute(self, part: Any) -> Any:
         if isinstance(part, BaseLanguageModel):
@@ -52,8 +46,6 @@ class Identity:
             return ["model", next(n for n, model in enumerate(self.models) if model is part)]
         if isinstance(part, BaseCache | BaseCheckpointSaver | BaseStore):
             return type(part).__qualname__
-        if isinstance(part, DynamicRunnable) and not any(part is at for at in self.configurable):
-            self.configurable.append(part)
         keeps_threads = isinstance(part, Pregel) and part.checkpointer and part is not self._core
         self.hides_history |= bool(keeps_threads) or isinstance(part, RunnableWithMessageHistory)
         return substitute(part)

@@ -86,16 +86,6 @@ def join(whole: Any, chunk: Any) -> Any:
         return chunk
 
 
-def has_text(chunk: Any, answer_keys: tuple[str, ...], *, bare: bool = True) -> bool:
-    """Whether a stream's chunk shows some of the answer. A graph's modes nest it in many ways."""
-    if isinstance(chunk, dict):
-        return any(has_text(v, answer_keys, bare=k in answer_keys) for k, v in chunk.items())
-    if isinstance(chunk, list | tuple):
-        latest = chunk[-1:] if isinstance(chunk, list) else chunk
-        return any(has_text(item, answer_keys, bare=False) for item in latest)
-    return bool(chunk.text if isinstance(chunk, AIMessage) else bare and chunk)
-
-
 def fill(fields: list[Field], hit: Hit) -> list[Field]:
     """A shape with the curated answer put in."""
     message = answer_message(hit)

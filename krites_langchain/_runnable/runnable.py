@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import aclosing
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from langchain_core.globals import get_llm_cache
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
@@ -11,13 +12,14 @@ from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 
 from krites_core import Caller, ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import check_version, keeping_caller, kept, shared_krites, tolerated
+from krites_core.adapter import check_version, kept, shared_krites, tolerated
 from krites_langchain import _compat
-from krites_langchain._common.config import covered
+from krites_langchain._cache import hooks
+from krites_langchain._cache.calls import above
 from krites_langchain._common.hits import as_chunk
 from krites_langchain._runnable.fronts import event_source, with_history_outside
-from krites_langchain._runnable.outputs import has_text, join
-from krites_langchain._runnable.target import Options, Served, Target, Turn
+from krites_langchain._runnable.outputs import join
+from krites_langchain._runnable.target import Beneath, Options, Target, Turn
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -26,15 +28,18 @@ Output = TypeVar("Output")
 class KritesRunnable(Runnable[Input, Output]):
     """Answers for a Runnable, keyed on the user's question. A hit runs none of its steps.
 
+    By default it serves curated answers, and the model calls beneath it are cached one by one.
+
     version: names the corpus and whatever else the answers depend on. A new one ends generated
         answers and keeps curated ones.
     question_key, answer_key: where a dict input holds the question and a dict output the answer,
         if not under one of the usual names.
-    curated_for: as for `KritesCache`. The input's other values count as a system prompt; prompts
-        inside the Runnable do not.
+    curated_for: as for `KritesCache`. The Runnable's templates and the input's other values count
+        as a system prompt. It is needed where a function or a graph may hold another prompt.
     curated_output: builds the output for a curated answer, from that answer and the input.
-    reuse_generated: False serves curated answers alone, as when a run has side effects.
-    replay_tools: True also stores a run that used tools. An exact repeat then skips them.
+    reuse_generated: True also replays whole runs. Pass it only if the output depends on nothing
+        but the input, the config's fields and `version`, and no step has side effects.
+    replay_tools: with `reuse_generated`, True also stores a run that used tools.
 
     Pass a `Krites`, or the arguments for one. With neither, the one already in use is shared.
     """
@@ -49,7 +54,7 @@ class KritesRunnable(Runnable[Input, Output]):
         answer_key: str | None = None,
         curated_for: CuratedFor = None,
         curated_output: Callable[[str, Input], Output] | None = None,
-        reuse_generated: bool = True,
+        reuse_generated: bool = False,
         replay_tools: bool = False,
         **arguments: Any,
     ) -> None:
@@ -65,10 +70,9 @@ class KritesRunnable(Runnable[Input, Output]):
         reading = question_key, answer_key, curated_for, curated_output
         options = Options(version, *reading, reuse_generated, replay_tools)
         self._target = Target(runnable, options, self.krites)
-        self._has_text = partial(has_text, answer_keys=self._target.answer_keys)
         rewrap = partial(KritesRunnable, krites=self.krites)
         self._inside_history = with_history_outside(runnable, options, rewrap)
-        self._leads: set[tuple[Request | None, object]] = set()
+        hooks.install()
 
     @property
     def InputType(self) -> Any:
@@ -99,10 +103,8 @@ class KritesRunnable(Runnable[Input, Output]):
     async def ainvoke(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Output:
-        task = asyncio.current_task()
-
         async def run(config: RunnableConfig) -> Any:
-            (output,) = [x async for x in self._arun(input, config, kwargs, task, stream=False)]
+            (output,) = [x async for x in self._arun(input, config, kwargs, stream=False)]
             return output
 
         with self._caller(config).entered():
@@ -118,14 +120,9 @@ class KritesRunnable(Runnable[Input, Output]):
     def astream(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Output]:
-        async def chunks() -> AsyncIterator[Output]:
-            run = partial(
-                self._arun, input, kwargs=kwargs, task=asyncio.current_task(), stream=True
-            )
-            async for chunk in _compat.atraced_stream(self, run, input, config):
-                yield chunk
-
-        return kept(chunks(), self._caller(config))
+        run = partial(self._arun, input, kwargs=kwargs, stream=True)
+        chunks: AsyncIterator[Output] = _compat.atraced_stream(self, run, input, config)
+        return kept(chunks, self._caller(config))
 
     def stream_events(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
@@ -138,16 +135,8 @@ class KritesRunnable(Runnable[Input, Output]):
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Any:
         if kwargs.get("version") != "v3":
-            return kept(super().astream_events(input, config, **kwargs), Caller.current())
+            return super().astream_events(input, config, **kwargs)
         return event_source(self, self._target, input, config, kwargs, "astream_events")
-
-    # As inherited, these would reach the methods above only when first read.
-    if not TYPE_CHECKING:
-        transform = keeping_caller(Runnable.transform)
-        atransform = keeping_caller(Runnable.atransform)
-        astream_log = keeping_caller(Runnable.astream_log)
-        batch_as_completed = keeping_caller(Runnable.batch_as_completed)
-        abatch_as_completed = keeping_caller(Runnable.abatch_as_completed)
 
     def _caller(self, config: RunnableConfig | None) -> Caller:
         """The run is made as this caller, for the calls beneath it that see no metadata."""
@@ -156,7 +145,8 @@ class KritesRunnable(Runnable[Input, Output]):
         return Caller.current().within(cache=False)
 
     # `_run` and `_arun` yield an invocation's output as its only chunk. LangChain gives each a
-    # context of its own, so `covered` needs no reset.
+    # context of its own, so `above` needs no reset. A stream waits for no equal call, since its
+    # reader can put it aside.
 
     def _run(
         self, input: Input, config: RunnableConfig, kwargs: dict[str, Any], *, stream: bool
@@ -172,21 +162,18 @@ class KritesRunnable(Runnable[Input, Output]):
                 past = target.checkpointed.get_state(full) if target.checkpointed else None
                 turn = None if past and past.next else Turn(target, input, full, kwargs, past)
         if not turn:
+            above.set(Beneath(target, input, config, None))
             yield from ask(self._inside_history or self.runnable, config)
             return
-        covered.set(True)
-        served = turn.begin(race=target.knows_shape)
+        served = turn.begin(wait=not stream, race=True)
         if turn.needs_trial:
             served = turn.tried(self.runnable.invoke(input, config, **kwargs))
         if not served:
-            try:
-                yield from turn.stream(partial(ask, *turn.start(config)), self._has_text, join)
-            finally:
-                if turn.writes:
-                    turn.writes.flush()
-            if not turn.race.hit:
-                return
-            served = turn.served or Served(None, self.runnable)
+            above.set(Beneath(target, input, watched := turn.start(config), turn))
+            yield from turn.stream(partial(ask, self.runnable, watched), bool, join)
+            if request := turn.untraced:
+                self.krites.begin(request, wait=False, race=False)
+            return
         turn.announce(config, stream)
         if served.graph:
             yield from ask(served.graph, config)
@@ -194,7 +181,7 @@ class KritesRunnable(Runnable[Input, Output]):
             yield as_chunk(served.output) if stream else served.output
 
     async def _arun(
-        self, input: Any, config: RunnableConfig, kwargs: dict[str, Any], task: Any, *, stream: bool
+        self, input: Any, config: RunnableConfig, kwargs: dict[str, Any], *, stream: bool
     ) -> AsyncIterator[Any]:
         def ask(runnable: Runnable[Any, Any], config: RunnableConfig) -> AsyncIterator[Any]:
             async def once() -> AsyncIterator[Any]:
@@ -208,29 +195,22 @@ class KritesRunnable(Runnable[Input, Output]):
                 past = await target.checkpointed.aget_state(full) if target.checkpointed else None
                 turn = None if past and past.next else Turn(target, input, full, kwargs, past)
         if not turn:
+            above.set(Beneath(target, input, config, None))
             async for chunk in ask(self._inside_history or self.runnable, config):
                 yield chunk
             return
-        covered.set(True)
-        # A task that has put one stream aside would otherwise wait for itself.
-        lead = turn.request, task
-        served = await turn.abegin(wait=lead not in self._leads, race=target.knows_shape)
+        served = await turn.abegin(wait=not stream, race=True)
         if turn.needs_trial:
             served = turn.tried(await self.runnable.ainvoke(input, config, **kwargs))
         if not served:
-            chunks = turn.astream(partial(ask, *turn.start(config)), self._has_text, join)
-            self._leads.add(lead)
-            try:
+            above.set(Beneath(target, input, watched := turn.start(config), turn))
+            chunks = turn.astream(partial(ask, self.runnable, watched), bool, join)
+            async with aclosing(chunks):
                 async for chunk in chunks:
                     yield chunk
-            finally:
-                self._leads.discard(lead)
-                await chunks.aclose()
-                if turn.writes:
-                    await turn.writes.aflush()
-            if not turn.race.hit:
-                return
-            served = turn.served or Served(None, self.runnable)
+            if request := turn.untraced:
+                await self.krites.abegin(request, wait=False, race=False)
+            return
         await asyncio.to_thread(turn.announce, config, stream)
         if served.graph:
             async for chunk in ask(served.graph, config):

@@ -115,7 +115,7 @@ def _after(step: Any, before: Shape, kwargs: dict[str, Any]) -> Shape:
                 _, settings = read_model(step, kwargs)
             except UncacheableError:
                 return NoShape.UNKNOWN
-            if settings.schema or settings.tools:
+            if settings.schema or settings.forced:
                 return NoShape.STRUCTURED
             return [Field(None, "message" if isinstance(step, BaseChatModel) else "text")]
         case StrOutputParser():

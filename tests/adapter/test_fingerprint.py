@@ -33,6 +33,7 @@ def lower(q):
 
 BUILDS = {
     "function": lambda s: {"fr": upper, "de": lower}[s],
+    "lambda": lambda s: {"fr": lambda n: n > 1, "de": lambda n: n < 1}[s],
     "closure": lambda s: lambda q: q + s,
     "default": lambda s: lambda q, *, s=s: q,
     "partial": lambda s: functools.partial(print, end=s),

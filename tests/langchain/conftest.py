@@ -3,7 +3,7 @@ import logging
 import pytest
 from langchain_core.globals import set_llm_cache
 
-from krites_core import Curated
+from krites_core import Curated, Policy
 from krites_langchain import KritesCache
 from tests.langchain.support import CURATED, FAQ, Async, Sync, claude
 from tests.loopback import Loopback
@@ -16,8 +16,14 @@ def _no_global_cache():
 
 
 @pytest.fixture
-def krites(make):
-    return make(curated=[Curated(FAQ, CURATED, "lock")])
+def policy():
+    """Tests that are not about the race would otherwise depend on who is quicker."""
+    return Policy(first_ask="background", judge_calls_per_second=None)
+
+
+@pytest.fixture
+def krites(make, policy):
+    return make(curated=[Curated(FAQ, CURATED, "lock")], policy=policy)
 
 
 @pytest.fixture

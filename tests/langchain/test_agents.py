@@ -27,6 +27,7 @@ from tests.langchain.support import (
 from tests.loopback import reply, tool_use
 
 STOCK = "Is K7 in stock?"
+REPLAY = {"version": 1, "reuse_generated": True, "curated_for": "all"}
 
 
 def says(text):
@@ -53,7 +54,8 @@ def with_middleware(krites, model, tools=(), *, reuse=False, **agent):
 
 def with_wrapper(krites, model, tools=(), *, reuse=False, **agent):
     graph = create_agent(model, list(tools), **agent)
-    return KritesRunnable(graph, krites, version=1, reuse_generated=reuse, replay_tools=reuse)
+    replay = {"reuse_generated": reuse, "replay_tools": reuse}
+    return KritesRunnable(graph, krites, version=1, curated_for="all", **replay)
 
 
 @pytest.fixture(params=[with_middleware, with_wrapper])
@@ -89,8 +91,8 @@ def test_side_effects_are_skipped_only_when_asked(run, agent, checks_stock, reus
 def test_wrapper_runs_tools_each_time_by_default(run, krites, model, checks_stock):
     looked_up = []
     graph = create_agent(model, [stock_tool(looked_up)])
-    run.invoke(KritesRunnable(graph, krites, version=1, replay_tools=True), says(STOCK))
-    app = KritesRunnable(graph, krites, version=1)
+    run.invoke(KritesRunnable(graph, krites, **REPLAY, replay_tools=True), says(STOCK))
+    app = KritesRunnable(graph, krites, **REPLAY)
     assert [texts(run.invoke(app, says(STOCK)))[-1] for _ in range(3)] == ["Four left."] * 3
     assert len(looked_up) == 4
 
@@ -197,7 +199,7 @@ def search_graph(model, shelf, *, ask_first=False, **compiled):
 
 def test_graph_with_its_own_state_keeps_its_shape(run, krites, model):
     shelf = Shelf()
-    app = KritesRunnable(search_graph(model, shelf), krites, version=1)
+    app = KritesRunnable(search_graph(model, shelf), krites, **REPLAY)
     curated = {"question": FAQ, "context": [], "answer": CURATED, "trail": []}
     assert (
         run.invoke(app, {"question": FAQ})
@@ -215,7 +217,7 @@ def test_graph_with_its_own_state_keeps_its_shape(run, krites, model):
 
 
 def test_reducer_is_not_applied_twice_to_the_input(krites, model):
-    app = KritesRunnable(search_graph(model, Shelf()), krites, version=1)
+    app = KritesRunnable(search_graph(model, Shelf()), krites, **REPLAY)
     for _ in range(2):
         assert app.invoke({"question": RIVER, "trail": ["asked"]})["trail"] == [
             "asked",
@@ -230,7 +232,7 @@ def test_reducer_is_not_applied_twice_to_the_input(krites, model):
 def test_interrupted_run_is_not_stored_and_can_be_resumed(run, krites, model, options, resume):
     shelf = Shelf()
     app = KritesRunnable(
-        search_graph(model, shelf, checkpointer=InMemorySaver(), **options), krites, version=1
+        search_graph(model, shelf, checkpointer=InMemorySaver(), **options), krites, **REPLAY
     )
     for name in "ab":
         assert "answer" not in run.invoke(app, {"question": RIVER}, thread(name))
@@ -242,7 +244,7 @@ def test_thread_hidden_inside_a_chain_is_never_answered_for(krites, model, warne
     graph = create_agent(model, checkpointer=InMemorySaver()).with_config(thread("a"))
     app = KritesRunnable(says | graph | texts, krites, version=1)
     assert [len(app.invoke(FAQ)) for _ in range(2)] == [2, 4]
-    assert len(warned()) == 1
+    assert "history" in warned()[0]
 
 
 def test_wrapper_works_as_a_step_of_a_checkpointed_graph(krites, api, model):

@@ -49,7 +49,7 @@ def through(request):
 
 
 def test_concurrent_tenants_each_keep_their_own_answer(run, through, model, krites):
-    app, configs = through(model, krites), [tenant("north"), tenant("south"), tenant(0), {}]
+    app, configs = through(model, krites), [tenant("north"), tenant("south"), tenant(0), tenant(1)]
     first = [each.text for each in run.together(app, [INVOICE] * 4, configs)]
     assert len(set(first)) == 4
     assert [each.text for each in app.batch([INVOICE] * 4, configs)] == first

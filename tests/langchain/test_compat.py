@@ -1,12 +1,11 @@
 """Canaries for the private names in `_compat`, and what happens when one of them goes."""
 
 import ast
+import inspect
 from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.caches import InMemoryCache
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableLambda
@@ -17,34 +16,16 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 import krites_langchain
 from krites_langchain import KritesCache, KritesRunnable, _compat
-from krites_langchain._cache import cache
-from tests.langchain.support import RIVER, Completer, Echo, Order, claude, origin, tenant
+from tests.langchain.support import RIVER, Completer, Echo, Order
 
 
-class Spy(InMemoryCache):
-    def lookup(self, prompt, llm_string):
-        self.call = _compat.model_call()
-
-    async def alookup(self, prompt, llm_string):
-        self.lookup(prompt, llm_string)
-
-
-@pytest.mark.parametrize("kind", [Echo, Completer])
-def test_model_call_is_found_from_a_cache(run, kind):
-    spy, handlers = Spy(), [BaseCallbackHandler()]
-    model = kind(cache=spy)
-    run.invoke(model, RIVER, {**tenant("north"), "callbacks": handlers}, seed=1)
-    (manager,) = spy.call.managers
-    assert (spy.call.model, spy.call.kwargs) == (model, {"seed": 1})
-    assert (manager.metadata["krites_tenant"], RIVER in spy.call.prompts[0]) == ("north", True)
-    assert manager.handlers is not handlers
-
-
-@pytest.mark.parametrize("streaming", [False, True])
-def test_whether_a_model_sends_tokens(api, streaming):
-    spy = Spy()
-    claude(api, cache=spy, streaming=streaming).invoke(RIVER)
-    assert _compat.would_send_tokens(spy.call, asynchronous=False) == streaming
+def test_hooked_methods_look_as_they_did(krites):
+    KritesCache(krites)
+    assert inspect.isgeneratorfunction(Echo().stream)
+    assert inspect.isasyncgenfunction((Echo() | Echo()).astream)
+    assert inspect.iscoroutinefunction(Completer().agenerate)
+    assert "config" in inspect.signature(Echo().stream).parameters
+    assert Echo().invoke(RIVER, model="other").text == RIVER
 
 
 async def test_event_handler_is_known_to_relay_tokens():
@@ -81,18 +62,6 @@ def test_wrapper_is_one_traced_step(run, krites):
     assert (run.invoke(app, "a"), run.stream(app, "b")) == ("A", ["B"])
 
 
-def renamed():
-    raise KeyError("run_manager")
-
-
-@pytest.mark.parametrize("model_call", [lambda: None, renamed])
-def test_model_that_can_no_longer_be_found_is_a_miss(run, krites, monkeypatch, model_call):
-    chat, llm = Echo(cache=KritesCache(krites)), Completer(cache=KritesCache(krites))
-    monkeypatch.setattr(cache, "model_call", model_call)
-    assert [origin(run.invoke(chat, RIVER)) for _ in range(2)] == [None, None]
-    assert [run.invoke(llm, RIVER) for _ in range(2)] == ["Completion 1.", "Completion 2."]
-
-
 def test_no_other_module_uses_a_private_name():
     namedtuple_api = {"_replace", "_asdict"}
     found = []
@@ -100,6 +69,10 @@ def test_no_other_module_uses_a_private_name():
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self":
                 private = node.attr.startswith("_") and not node.attr.endswith("__")
-                if private and node.attr not in namedtuple_api and path.name != "_compat.py":
+                if (
+                    private
+                    and node.attr not in namedtuple_api
+                    and path.name not in ("_compat.py", "hooks.py")
+                ):
                     found.append(f"{path.name}: {node.attr}")
     assert found == []

@@ -148,7 +148,7 @@ def test_hit_keeps_what_the_thread_remembers(make, tmp_path):
 
     builder = StateGraph(Account).add_sequence([remember, answer]).add_edge(START, "remember")
     graph, config = builder.compile(InMemorySaver()), {"configurable": {"thread_id": "a"}}
-    app = KritesRunnable(graph, krites, version=1)
+    app = KritesRunnable(graph, krites, version=1, curated_for="all")
     app.invoke({"messages": ["I am Ann."]}, config)
     state = app.invoke({"messages": [FAQ]}, config)
     assert (state["messages"][-1].text, state["name"], state["sources"]) == (CURATED, "Ann", [])

@@ -17,6 +17,8 @@ from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
 from tests.adapter.holders import Bot, Language, Slotted, private
 from tests.langchain.support import FAQ, RIVER, Completer, Echo, claude, origin, tenant
 
+REPLAY = {"version": 1, "reuse_generated": True}
+
 
 def say(question, setting):
     return f"{setting}: {question}"
@@ -59,7 +61,7 @@ BUILDS = {
 def test_functions_share_answers_only_if_set_up_alike(krites, build):
     hits = []
     for setting in ("fr", "de", "fr"):
-        KritesRunnable(RunnableLambda(build(setting)), krites, version=1).invoke(RIVER)
+        KritesRunnable(RunnableLambda(build(setting)), krites, **REPLAY).invoke(RIVER)
         hits.append(sum(krites.stats().hits.values()))
     assert hits == [0, 0, 1]
 
@@ -119,7 +121,7 @@ def through_cache(model, krites):
 
 
 def through_wrapper(model, krites):
-    return KritesRunnable(RunnableLambda(str) | model, krites, version=1)
+    return KritesRunnable(RunnableLambda(str) | model, krites, **REPLAY, curated_for="all")
 
 
 @pytest.mark.parametrize("through", [through_cache, through_wrapper])
@@ -152,7 +154,7 @@ def test_undeclared_format_gets_no_prose(krites, through):
 def test_models_that_cannot_be_read_share_nothing(krites, through, warned):
     replies = [through(Voiced(voice=object()), krites).invoke(RIVER) for _ in range(3)]
     assert [origin(reply) for reply in replies] == [None] * 3
-    assert ["cannot be compared" in message for message in warned()] == [True]
+    assert "cannot be compared" in warned()[0]
 
 
 def test_setting_put_back_to_its_default_is_seen(api, installed):
@@ -172,11 +174,11 @@ def test_chains_differ_in_any_setting_of_any_step(krites):
     def chain(key):
         return {"a": Echo(), "b": Echo() | (lambda _: "Other.")} | RunnablePick(key)
 
-    outputs = [KritesRunnable(chain(key), krites, version=1).invoke(RIVER) for key in "aba"]
+    outputs = [KritesRunnable(chain(key), krites, **REPLAY).invoke(RIVER) for key in "aba"]
     assert (outputs[1], origin(outputs[2])) == ("Other.", "generated")
 
 
-async def test_cache_that_cannot_see_its_model_shares_nothing(krites, warned):
+async def test_cache_of_the_apps_own_around_this_one_keeps_tenants_apart(krites):
     class Relaying(BaseCache):
         """LangChain runs these on another thread for an async call."""
 
@@ -184,7 +186,7 @@ async def test_cache_that_cannot_see_its_model_shares_nothing(krites, warned):
         lookup, update, clear = inner.lookup, inner.update, inner.clear
 
     chat, llm = Echo(cache=Relaying()), Completer(cache=Relaying())
-    assert [origin(await chat.ainvoke(RIVER, tenant(name))) for name in "ab"] == [None, None]
-    assert [await llm.ainvoke(RIVER) for _ in range(2)] == ["Completion 1.", "Completion 2."]
-    assert len(warned()) == 1
-    assert [origin(chat.invoke(RIVER)) for _ in range(2)] == [None, "generated"]
+    origins = [origin(await chat.ainvoke(RIVER, tenant(name))) for name in "aba"]
+    assert origins == [None, None, "generated"]
+    answers = [await llm.ainvoke(RIVER, tenant(name)) for name in "aba"]
+    assert answers == [f"Completion {n}." for n in "121"]

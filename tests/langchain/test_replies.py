@@ -182,13 +182,12 @@ def test_damaged_entry_is_a_miss_and_is_replaced(model, krites, monkeypatch, dat
     assert [model.invoke(RIVER).text for _ in range(2)] == ["Answer number 2."] * 2
 
 
-def test_stream_goes_around_the_llm_cache_unless_streaming_is_disabled(api, model):
-    assert [total(list(model.stream(RIVER))).text for _ in range(2)] == [
-        "Answer number 1.",
-        "Answer number 2.",
-    ]
-    whole = claude(api, disable_streaming=True)
-    assert [total(list(whole.stream(RIVER))).text for _ in range(2)] == ["Answer number 3."] * 2
+@pytest.mark.parametrize("settings", [{}, {"disable_streaming": True}])
+def test_stream_shares_its_answer_with_other_calls(run, api, settings):
+    model = claude(api, **settings)
+    assert [total(run.stream(model, RIVER)).text for _ in range(2)] == ["Answer number 1."] * 2
+    assert origin(run.invoke(model, RIVER)) == "generated"
+    assert origin(total(run.stream(model, FAQ))) == "curated"
 
 
 def test_entry_expires_from_its_write(model, make, clock, tmp_path):
@@ -292,6 +291,6 @@ def test_adapters_own_fault_is_counted(model, krites):
     def broken(answer, given):
         raise ZeroDivisionError
 
-    app = KritesRunnable(model, krites, version=1, curated_output=broken)
+    app = KritesRunnable(model, krites, version=1, curated_output=broken, reuse_generated=True)
     assert app.invoke(FAQ).text == "Answer number 1."
     assert krites.stats().faults == {"adapter": 1}

@@ -39,7 +39,9 @@ PROMPT = ChatPromptTemplate([("system", "Be brief."), ("human", "{question}")])
 
 @pytest.fixture
 def wrap(krites):
-    return lambda runnable, **options: KritesRunnable(runnable, krites, **{"version": 1} | options)
+    """Replays whole runs, and takes every prompt for one that curated answers suit."""
+    usual = {"version": 1, "reuse_generated": True, "curated_for": "all"}
+    return lambda runnable, **options: KritesRunnable(runnable, krites, **usual | options)
 
 
 def test_hit_skips_retrieval_and_keeps_sources_but_not_the_first_wording(
@@ -204,7 +206,10 @@ def test_stored_model_name_alone_builds_no_object(wrap):
 
 def test_other_inputs_are_exact_and_count_as_a_system_prompt(wrap, model, krites, judge):
     judge.hold()
-    app = wrap(ChatPromptTemplate([("system", "In {language}."), ("human", "{question}")]) | model)
+    app = wrap(
+        ChatPromptTemplate([("system", "In {language}."), ("human", "{question}")]) | model,
+        curated_for=None,
+    )
     origins = [
         origin(app.invoke({"question": FAQ, "language": name}))
         for name in ("Thai", "Czech", "Thai")
@@ -222,9 +227,10 @@ def test_history_in_the_input_is_exact_and_withholds_curated_answers(wrap, model
 
 
 def test_wrapped_model_follows_the_rules_for_curated_answers(wrap, model):
-    assert not origin(wrap(model).invoke([("system", "Translate this."), ("human", FAQ)]))
-    assert not origin(wrap(model.bind_tools([stock_tool([])])).invoke(FAQ))
-    assert not origin(wrap(model).invoke(FAQ, tools=[{"name": "stock", "input_schema": {}}]))
+    app = wrap(model, curated_for=None)
+    assert not origin(app.invoke([("system", "Translate this."), ("human", FAQ)]))
+    assert not origin(app.invoke(FAQ, tools=[{"name": "stock", "input_schema": {}}]))
+    assert not origin(wrap(model.bind_tools([stock_tool([])], tool_choice="any")).invoke(FAQ))
 
 
 def test_a_format_that_a_call_configures_gets_no_curated_prose(wrap, model):

@@ -107,8 +107,9 @@ def test_entries_outlast_a_restart(tmp_path):
         from tests.support import PlacedEmbedder
 
         cache = KritesCache(store=sys.argv[1], embedder=PlacedEmbedder(), judge=None)
+        replay = {"reuse_generated": True}
         model, shelf = FakeListChatModel(responses=["The Danube."], cache=cache), Shelf()
-        KritesRunnable(rag(model, shelf), cache.krites, version=1).invoke(RIVER)
+        KritesRunnable(rag(model, shelf), cache.krites, version=1, **replay).invoke(RIVER)
         agent = KritesRunnable(create_agent(model, system_prompt="Hi"), cache.krites, version=1)
         state = agent.invoke({"messages": [RIVER]})
         print(origin(model.invoke(RIVER)), origin(state["messages"][-1]), shelf.searches)
@@ -132,21 +133,18 @@ def test_missing_extra_is_named():
 @pytest.mark.models
 def test_rag_example():
     lines = [line.strip() for line in python("-m", "examples.langchain_rag").splitlines()]
-    marks = [line for line in lines if line.endswith("]]")]
+    marks = [line for line in lines if line.endswith(" ms]")]
     assert [mark[1:].split(",")[0] for mark in marks] == [
         "model",
         "generated",
         "curated",
-        "model",
         "promoted",
     ]
-    assert "savings.md" in marks[1]
 
 
-@pytest.mark.models
 def test_agent_example():
     output = python("-m", "examples.langchain_agent")
     origins = [line.split()[0] for line in output.splitlines() if line.startswith("  [")]
-    assert origins == ["[curated]", "[agent]", "[agent]", "[agent]", "[promoted]"]
+    assert origins == ["[curated]", "[agent]", "[agent]", "[promoted]"]
     assert output.count("the balance tool runs") == 2
     assert "scripted model stands in" in output

@@ -77,7 +77,10 @@ if hasattr(Runnable, "stream_events"):
 
     @pytest.mark.parametrize("build", [lambda model: model, lambda model: rag(model, Shelf())])
     def test_v3_events_of_a_model_or_a_chain(krites, api, model, build):
-        app, usage = KritesRunnable(build(model), krites, version=1), UsageMetadataCallbackHandler()
+        app, usage = (
+            KritesRunnable(build(model), krites, version=1, curated_for="all"),
+            UsageMetadataCallbackHandler(),
+        )
         for question, answer in ASKS:
             stream = app.stream_events(question, {"callbacks": [usage]}, version="v3")
             assert ("".join(stream.text), stream.output.text) == (answer, answer)

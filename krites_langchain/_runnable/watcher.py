@@ -1,6 +1,5 @@
-"""Watches a run for what its output does not show, and takes part in its race."""
+"""Watches a run for what its output does not show."""
 
-from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -9,55 +8,37 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
-from krites_core.adapter import Race, RunRecord
-from krites_langchain._common.hits import EVENT, listeners
-from krites_langchain._common.replies import is_usable, messages_in, ran_provider_tools, usage_of
+from krites_core.adapter import RunRecord
+from krites_langchain._common.hits import EVENT
+from krites_langchain._common.replies import is_usable, messages_in, usage_of
 
 
 class Watcher(BaseCallbackHandler):
-    """Follows the run that is given `config`.
-
-    If the app listens to the tokens of `models`, their first text ends the race.
-    """
+    """Follows the run that is given `config`."""
 
     run_inline = True
 
-    def __init__(self, config: RunnableConfig, race: Race, models: Sequence[Any]) -> None:
+    def __init__(self, config: RunnableConfig) -> None:
         callbacks = config["callbacks"]
         assert isinstance(callbacks, BaseCallbackManager)
         callbacks = callbacks.copy()
-        # It goes first, so that no other handler hears from a run that has lost.
-        callbacks.handlers.insert(0, self)
-        callbacks.inheritable_handlers.insert(0, self)
+        callbacks.add_handler(self)
         self.config: RunnableConfig = {**config, "callbacks": callbacks}
         self._parent_run_id = callbacks.parent_run_id
-        self._race, self._spoke = race, race.close if listeners(config, models) else race.check
         self._providers: dict[UUID, str | None] = {}
         self.output: Any = None
         self.record = RunRecord()
 
     def on_llm_start(self, *args: Any, run_id: UUID, **run: Any) -> None:
-        self._race.check()
         self._providers[run_id] = (run.get("metadata") or {}).get("ls_provider")
 
     on_chat_model_start = on_llm_start
 
-    def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        (self._spoke if getattr(chunk, "text", token) else self._race.check)()
-
-    def on_stream_event(self, event: Any, **run: Any) -> None:
-        self._spoke()
-
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
-        self._spoke()
         for choices in response.generations:
             self.record.costs += map(usage_of, messages_in(choices[:1]))
-            self.record.used_tools |= any(map(ran_provider_tools, messages_in(choices)))
             for each in choices:
                 self.record.replied(each.text, whole=is_usable(each, self._providers.get(run_id)))
-
-    def on_chain_start(self, *args: Any, **run: Any) -> None:
-        self._race.check()
 
     def on_chain_end(self, outputs: Any, *, parent_run_id: UUID | None = None, **run: Any) -> None:
         if parent_run_id == self._parent_run_id:
@@ -70,7 +51,6 @@ class Watcher(BaseCallbackHandler):
     on_llm_error = on_chain_error
 
     def on_tool_start(self, *args: Any, **run: Any) -> None:
-        self._race.close()
         self.record.used_tools = True
 
     def on_tool_end(self, output: Any, **run: Any) -> None:
