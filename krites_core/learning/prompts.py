@@ -154,7 +154,8 @@ class Prompts:
             if ":" in sentence and abs(lead) < _ENOUGH:
                 frame, *values = sentence.split(":")
                 alike = tally(frame)
-                if alike and _admits(alike, frame, values) and not lead < 0 < alike.lead:
+                differs = alike and alike.lead != lead and not lead < 0 < alike.lead
+                if alike and differs and _admits(alike, frame, values):
                     lead = alike.lead
             leads[sentence] = lead
         return leads
