@@ -31,7 +31,7 @@ _TIMEOUT_SECONDS = 2.0
 class Krites(Requests, Curating, Reviewing, Operating):
     """A semantic cache, ready once constructed, and safe across threads, processes and forks.
 
-    store: a folder, ":memory:" or a redis:// address.
+    store: a folder, ":memory:", or a postgresql:// or redis:// address.
     curated: entries, or the path of a file of them. Each version of an entry is applied once.
     judge: a `Judge`, a LangChain chat model, a LlamaIndex LLM, or None. "auto" has Claude judge
         only the calls that the app is sending to Anthropic. Other cases wait for review.
@@ -100,7 +100,7 @@ class Krites(Requests, Curating, Reviewing, Operating):
         opened = monitored_store(store, monitor, timeout, may_be_read_only=not serving)
         try:
             if not (create or opened.exists()):
-                where = "that Redis address" if is_address(store) else os.fspath(store)
+                where = "that address" if is_address(store) else os.fspath(store)
                 raise ConfigError(
                     f"there is no Krites store at {where}; name the app's store, or make one with"
                     " `krites import`"

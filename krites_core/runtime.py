@@ -101,6 +101,7 @@ class Runtime:
                 self._write_settings()
                 self._fit_thresholds(measure=True)
                 if curated is not None:
+                    self.catalog.start_last()
                     patience = _START_TIMEOUTS * self.timeout_seconds
                     run_while_it_advances(self._apply_curated, patience)
                 self._load()
@@ -140,7 +141,7 @@ class Runtime:
 
     def _forget_what_was_written(self) -> None:
         self._settings_written = self._curated_applied = False
-        self._unembedded: dict[str, str] = {}
+        self._unembedded: list[str] = []
         self._width = 0
 
     @property
@@ -177,11 +178,11 @@ class Runtime:
         if self._curated is not None and self._applying.acquire(blocking=False):
             try:
                 if not self._curated_applied:
-                    self._unembedded = self.catalog.apply_once(self._curated, progress)
+                    self._unembedded = self.catalog.apply_at_start(self._curated, progress)
                     self._curated_applied = True
                 if self._unembedded and self._has_embedder:
                     self.catalog.add_vectors(self._unembedded, progress)
-                    self._unembedded = {}
+                    self._unembedded = []
             finally:
                 self._applying.release()
 

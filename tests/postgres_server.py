@@ -41,12 +41,12 @@ def _answers(url: str) -> bool:
 
 
 class PostgresServer:
-    """One server, in a folder of its own under `parent`, which every user must be able to enter."""
+    """One server, in a temporary folder that its user can enter."""
 
-    def __init__(self, *settings: str, parent: Path | None = None) -> None:
+    def __init__(self, *settings: str) -> None:
         self.port = free_port()
         self.url = f"postgresql://admin@127.0.0.1:{self.port}/postgres"
-        self.folder = Path(tempfile.mkdtemp(prefix="krites-postgres-", dir=parent))
+        self.folder = Path(tempfile.mkdtemp(prefix="krites-postgres-"))
         self._settings = ("listen_addresses=127.0.0.1", "unix_socket_directories=", *settings)
         if _USER:
             shutil.chown(self.folder, _USER)
@@ -86,10 +86,23 @@ class PostgresServer:
             cursor = connection.execute(query.encode())
             return cursor.fetchall() if cursor.description else []
 
+    def sessions(self) -> list[int]:
+        """The processes that serve Krites."""
+        found = self.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'krites'")
+        return [pid for (pid,) in found]
+
+    @contextmanager
+    def full(self) -> Iterator[None]:
+        """Its sessions can write to no file, as on a full disk. That crashes the server."""
+        for pid in (self._process.pid, *self.sessions()):
+            subprocess.run(["prlimit", f"--pid={pid}", "--fsize=0"], user=_USER, check=True)
+        yield
+        self.kill()
+        self.start()
+
     @contextmanager
     def hung(self) -> Iterator[None]:
-        sessions = self.sql("SELECT pid FROM pg_stat_activity WHERE application_name = 'krites'")
-        processes = [self._process.pid, *(pid for (pid,) in sessions)]
+        processes = [self._process.pid, *self.sessions()]
 
         def send(number: int) -> None:
             for pid in processes:

@@ -23,7 +23,7 @@ DEFAULT_STORE = ".krites"
 StoreOption = Annotated[
     str,
     typer.Option(
-        "--store", envvar="KRITES_STORE", metavar="STORE", help="A folder or a redis:// address."
+        "--store", envvar="KRITES_STORE", metavar="STORE", help="A folder or a server's address."
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -94,7 +94,8 @@ def attach(store: str, embedder: str | None = None, *, create: bool = False) -> 
 
 def store_name(store: str) -> str:
     """A folder, or of an address only the host, since the rest can hold a password."""
-    return f"Redis at {urlsplit(store).hostname}" if "://" in store else store
+    server = "PostgreSQL" if store.strip().startswith("postgres") else "Redis"
+    return f"{server} at {urlsplit(store.strip()).hostname}" if "://" in store else store
 
 
 def say(line: str = "", *, bold: bool = False) -> None:

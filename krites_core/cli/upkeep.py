@@ -61,7 +61,7 @@ def backup(
       krites copy restored --store backups/monday
     """
     if is_address(folder):
-        raise ConfigError("a backup goes into a folder; to fill a Redis store, use `krites copy`")
+        raise ConfigError("a backup goes into a folder; to fill a server, use `krites copy`")
     target = Path(folder).expanduser()
     with attach(store) as krites, progress("Backing up"):
         krites.backup(target)
@@ -72,7 +72,7 @@ def copy(
     target: Annotated[
         str,
         typer.Argument(
-            metavar="TARGET", envvar="KRITES_TARGET", help="An empty store: a folder or redis://."
+            metavar="TARGET", envvar="KRITES_TARGET", help="An empty folder, or an address."
         ),
     ],
     store: StoreOption = DEFAULT_STORE,
@@ -84,14 +84,14 @@ def copy(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy the whole store into an empty one, of either kind.
+    """Copy the whole store into an empty one, of any kind.
 
     Examples:
-      krites copy redis://localhost:6379
+      krites copy postgresql://app@localhost/shop
       krites copy .krites-int8 --re-embed all-MiniLM-L6-v2-int8
     """
     if target == ":memory:":
-        raise ConfigError("a copy in memory would end with this command; name a folder or redis://")
+        raise ConfigError("a copy in memory would end with this command; name a folder or a server")
     with attach(store) as krites, progress("Copying"):
         krites.copy_to(target, embedder=load_embedder(re_embed))
     _describe(target, as_json)

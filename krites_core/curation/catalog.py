@@ -1,16 +1,25 @@
-"""Writes curated entries, and ends or rechecks the pointers into them.
+"""Writes curated entries, and ends or rechecks the pointers and generated answers near them.
 
 A write that builds on what is stored names the version that it read. If another process has saved
 one since, the store refuses it: an import then starts again, and a person's edit is handed back.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from krites_core.curation.changes import Changes, earlier_ids, plan, with_phrasings
-from krites_core.curation.conflicts import find_conflicts
+from krites_core.audiences import as_audience, labels
+from krites_core.curation.changes import (
+    Changes,
+    Difference,
+    differences,
+    earlier_ids,
+    plan,
+    with_phrasings,
+)
+from krites_core.curation.conflicts import find_conflicts, shared_wordings
 from krites_core.curation.faq import Faq
 from krites_core.curation.files.table import listing
 from krites_core.errors import ConfigError, StaleEditError, UnavailableError
@@ -26,18 +35,23 @@ Progress = Callable[[int, int], None]
 """Told how much is done, and of how much."""
 
 _BATCH = 256
-_ATTEMPTS = 5
+_ATTEMPTS = 25
 _AT_START = "curated="
-_NO_VECTORS = " without vectors"
+_NEAR = 0.6
+"""A generated answer to a question this near an entry may repeat what the entry used to say."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Catalog:
     store: Store
-    embedding: Embedding | None
-    """With None, a new wording gets no vector."""
+    embedding: Embedding
     submit: Callable[[QueuedCase], object]
     clock: Callable[[], float]
+
+    def __post_init__(self) -> None:
+        self._started_at = self.clock()
+        self._starts = self.store.table("start", float)
+        """For each `curated=` source, when the latest app that gave it started."""
 
     def sync(
         self,
@@ -48,7 +62,7 @@ class Catalog:
         compare: bool = False,
         progress: Progress | None = None,
         source: str = "",
-        applied: Collection[str] = (),
+        author: str = "",
     ) -> Changes:
         faq = as_faq(entries)
         if retire_missing and faq.proposals:
@@ -57,29 +71,56 @@ class Catalog:
                 " entries"
             )
         vectors: dict[str, Vector] = {}
+        origin = source or faq.source
 
         def attempt() -> Changes:
-            stored = self.store.curated([*(entry.id for entry in faq.entries), *faq.additions])
-            wanted, changes = plan(faq, stored)
-            everything = self.store.all_curated() if retire_missing or compare else ()
-            others = [entry for entry in everything if entry.id not in wanted]
-            changes.retired.extend(entry.id for entry in others if retire_missing)
-            if not retire_missing:
+            given = {*(entry.id for entry in faq.entries), *faq.additions}
+            named = bool(faq.source) and not faq.proposals
+            everything = self.store.all_curated() if named or retire_missing or compare else ()
+            others = [entry for entry in everything if entry.id not in given]
+            looked_up = others if named or retire_missing else ()
+            latest = self.store.latest_versions([*given, *(entry.id for entry in looked_up)])
+            wanted, changes = self._plan(faq, latest)
+            if retire_missing:
+                changes.retired.extend(entry.id for entry in others)
+                others = []
+            else:
                 changes.duplicates.extend(self._duplicates(wanted, changes.added))
-            written = [entry for at, entry in wanted.items() if stored.get(at) != entry]
+                sources = (origin, _AT_START + origin)
+                rest = (at for at in latest.values() if at.entry.id not in given)
+                changes.missing.extend(at.entry.id for at in rest if at.source in sources)
+            written = _written(wanted, changes)
+            tier = [*others, *wanted.values()]
             if compare:
-                tier = [*([] if retire_missing else others), *wanted.values()]
                 self._embed(tier, vectors, progress)
-                changes.conflicts.extend(find_conflicts(tier, vectors, among=wanted))
-            if not dry_run and (written or changes.retired or applied):
+            else:  # With no vectors, only wordings that are the same are found.
+                sharing = () if retire_missing else self._sharing(wanted.values())
+                tier = [*(one for one in sharing if one.id not in given), *wanted.values()]
+            changes.conflicts.extend(find_conflicts(tier, vectors if compare else {}, wanted))
+            if not dry_run and (written or changes.retired):
                 self._embed(written, vectors, progress)
-                builds = changes.changed if faq.lacks or faq.additions or applied else ()
-                bases = {at: self._base(stored[at]) for at in builds}
-                self._write(written, vectors, changes.retired, source or faq.source, bases, applied)
-                self._review_pointers([*changes.changed, *changes.retired])
+                self._write(written, vectors, changes.retired, latest, origin, author)
             return changes
 
         return _until_fresh(attempt)
+
+    def _plan(self, faq: Faq, latest: Mapping[str, Version]) -> tuple[dict[str, Curated], Changes]:
+        """An entry that comes back from retirement counts as changed."""
+        live = {at: version.entry for at, version in latest.items() if not version.retired}
+        wanted, changes = plan(faq, live)
+        revived = [at for at in changes.added if at in latest]
+        for at in revived:
+            edits = differences(latest[at].entry, wanted[at])
+            changes.differences[at] = [Difference("status", "retired", "brought back"), *edits]
+        changes.added[:] = [at for at in changes.added if at not in latest]
+        changes.changed.extend(revived)
+        return wanted, changes
+
+    def _stored_vectors(self, entries: Iterable[Curated]) -> dict[str, Vector]:
+        return self.store.wording_vectors({key for entry in entries for key in wordings(entry)})
+
+    def _sharing(self, entries: Iterable[Curated]) -> list[Curated]:
+        return self.store.snapshot.holding({key for entry in entries for key in wordings(entry)})
 
     def _duplicates(self, wanted: Mapping[str, Curated], added: Sequence[str]) -> list[str]:
         """A file that gains ids or audiences leaves its earlier entries behind, for everyone."""
@@ -88,72 +129,80 @@ class Catalog:
         found = self.store.curated(ids) if ids else {}
         return [at for at in ids if at in found and found[at].answer in answers[at]]
 
-    def apply_once(
-        self, entries: Iterable[Curated], progress: Progress | None = None
-    ) -> dict[str, str]:
-        """Write the entries that `curated=` has never given before in this form.
+    def start_last(self) -> None:
+        """Count as later than every app that has started so far, whatever their clocks said."""
+        starts = [math.nextafter(at, math.inf) for _, at in self._starts.items()]
+        self._started_at = max([self._started_at, *starts])
 
-        So neither a restart nor an older release of the app undoes an owner's edits. While the
-        embedder is down they are written without vectors, and are matched exactly. Returns the id
-        of each entry that waits for `add_vectors`, by its applied key.
+    def apply_at_start(self, entries: Iterable[Curated], progress: Progress | None) -> list[str]:
+        """Make the store follow `curated=`, unless an app that started later says otherwise.
+
+        An entry that a person has since edited or retired stays as they left it, until `curated=`
+        gives it in a form that it never had. A file's deleted rows are retired.
+
+        While the embedder is down, entries are written without vectors, and are matched exactly.
+        Returns the ids of those that wait for `add_vectors`.
         """
         faq = as_faq(entries)
         if faq.additions:
             raise ConfigError(f"{faq.source} adds phrasings to other entries; use `krites import`")
-        keys = {applied_key(entry): entry for entry in faq.entries}
-        done = self.store.applied(keys)
-        marked = self.store.applied([key + _NO_VECTORS for key in keys if key not in done])
-        waiting = {key.removesuffix(_NO_VECTORS) for key in marked}
-        done |= waiting
-        if new := {key: entry for key, entry in keys.items() if key not in done}:
-            fresh, source = replace(faq, entries=list(new.values())), _AT_START + faq.source
-            try:
-                changes = self.sync(fresh, progress=progress, source=source, applied=new)
-            except UnavailableError:
-                changes = replace(self, embedding=None).sync(
-                    fresh, source=source, applied=[key + _NO_VECTORS for key in new]
-                )
-                waiting.update(new)
-            given = {entry.id for entry in faq.entries}
-            if ids := [at for at in changes.duplicates if at not in given]:
+        source, vectors = _AT_START + faq.source, dict[str, Vector]()
+        self._starts.update(source, lambda at: max(at or -math.inf, self._started_at))
+
+        def attempt() -> None:
+            keys = {entry.id: applied_key(entry) for entry in faq.entries}
+            stored = {entry.id: entry for entry in self.store.all_curated()}
+            differing = [entry for entry in faq.entries if stored.get(entry.id) != entry]
+            is_whole = faq.source and faq.entries and not faq.proposals
+            absent = [at for at in stored if at not in keys] if is_whole else []
+            latest = self.store.latest_versions([*(entry.id for entry in differing), *absent])
+            known = self.store.applied(keys.values())
+            later = {name for name, at in self._starts.items() if at > self._started_at}
+            if faq.source and source in later:
+                return
+
+            def is_ours(at: str) -> bool:
+                if at in latest and latest[at].source.startswith(_AT_START):
+                    return latest[at].source not in later
+                return at not in latest or keys[at] not in known
+
+            ours = replace(faq, entries=[entry for entry in differing if is_ours(entry.id)])
+            wanted, changes = self._plan(ours, latest)
+            written = _written(wanted, changes)
+            gone = [at for at in absent if at in latest and latest[at].source == source]
+            new = [key for key in keys.values() if key not in known]
+            if written or gone or new:
+                with suppress(UnavailableError):
+                    self._embed(written, vectors, progress)
+                self._write(written, vectors, gone, latest, source, applied=new)
+            if ids := [at for at in self._duplicates(wanted, changes.added) if at not in keys]:
                 log.warning(
                     "Krites still serves %s, which curated= now gives under other ids. Retire them"
                     " with `krites import --retire-missing`",
                     listing(ids, 5),
                 )
-        self._warn_of_reverts(replace(faq, entries=[keys[key] for key in done]))
-        return {key: entry.id for key, entry in keys.items() if key in waiting}
 
-    def add_vectors(self, waiting: Mapping[str, str], progress: Progress | None = None) -> None:
-        """Embed what `apply_once` left waiting, as it stands now, and keep any edits since."""
+        _until_fresh(attempt)
+        entries_now = self.store.curated([entry.id for entry in faq.entries]).values()
+        return [at.id for at in entries_now if len(self._stored_vectors([at])) < len(wordings(at))]
+
+    def add_vectors(self, ids: Collection[str], progress: Progress | None = None) -> None:
+        """Embed what `apply_at_start` left waiting, as it stands now, and keep any edits since."""
         vectors: dict[str, Vector] = {}
 
         def attempt() -> None:
-            stored = self.store.curated(waiting.values())
-            entries = [stored[at] for at in waiting.values() if at in stored]
+            latest = self.store.latest_versions(ids)
+            entries = [latest[at].entry for at in ids if at in latest and not latest[at].retired]
+            had = self._stored_vectors(entries)
             self._embed(entries, vectors, progress)
-            bases = {entry.id: self._base(entry) for entry in entries}
-            self._write(entries, vectors, (), _AT_START, bases, waiting)
+            new = vectors.keys() - had.keys()
+            if gaining := [entry for entry in entries if not new.isdisjoint(wordings(entry))]:
+                self._write(gaining, vectors, (), latest, _AT_START)
+                self.store.remove_answers_near([vectors[key] for key in new], _NEAR)
 
         _until_fresh(attempt)
 
-    def _warn_of_reverts(self, faq: Faq) -> None:
-        """Undoing a change in the file looks just like an older release, so it is not applied."""
-        stored = self.store.curated([entry.id for entry in faq.entries])
-        differing = [
-            each.id
-            for each in faq.entries
-            if each.id in stored and faq.over(stored[each.id], each) != stored[each.id]
-        ]
-        latest = filter(None, map(self._latest, differing))
-        if ids := [each.entry.id for each in latest if each.source.startswith(_AT_START)]:
-            log.warning(
-                "Krites did not apply %s from curated=, since it has applied later versions. To go"
-                " back on purpose, use `krites import` or `krites restore`",
-                listing(ids, 5),
-            )
-
-    def edit(self, entry: Curated, base: int | None, source: str) -> Version:
+    def edit(self, entry: Curated, base: int | None, source: str, author: str) -> Version:
         [entry] = as_faq([entry]).entries
         latest = self._latest(entry.id)
         if base is None and latest and not latest.retired:
@@ -162,9 +211,18 @@ class Catalog:
                 " one another id"
             )
         self._check(entry.id, latest, base)
-        return self._save(entry, latest, source)
+        return self._save(entry, latest, source, author)
 
-    def restore(self, curated_id: str, number: int, base: int | None, source: str) -> Version:
+    def restore(
+        self,
+        curated_id: str,
+        number: int,
+        base: int | None,
+        source: str,
+        author: str,
+        *,
+        widen: bool,
+    ) -> Version:
         versions = self.store.versions(curated_id)
         if not versions:
             raise ConfigError(f"there is no entry with the id {curated_id!r}")
@@ -175,9 +233,16 @@ class Catalog:
                 f" {versions[-1].number} to {versions[0].number}"
             )
         self._check(curated_id, versions[0], base)
-        return self._save(found.entry, versions[0], source)
+        if not widen and _widens(found.entry, versions[0].entry):
+            raise ConfigError(
+                f"version {number} of entry {curated_id!r} is for a wider audience, so it was not"
+                " restored. If those people should get it, change the audience first"
+            )
+        return self._save(found.entry, versions[0], source, author)
 
-    def add_phrasings(self, curated_id: str, phrasings: Sequence[str], source: str) -> Version:
+    def add_phrasings(
+        self, curated_id: str, phrasings: Sequence[str], source: str, author: str
+    ) -> Version:
         if isinstance(phrasings, str):
             raise ConfigError("phrasings is one string; pass a list of them")
 
@@ -185,25 +250,21 @@ class Catalog:
             latest = self._latest(curated_id)
             if latest is None or latest.retired:
                 raise ConfigError(f"there is no entry with the id {curated_id!r}")
-            return self._save(with_phrasings(latest.entry, phrasings), latest, source)
+            return self._save(with_phrasings(latest.entry, phrasings), latest, source, author)
 
         return _until_fresh(attempt)
 
-    def retire(self, curated_id: str, base: int | None = None, source: str = "") -> Version | None:
-        self._check(curated_id, self._latest(curated_id), base)
-        self._write([], {}, [curated_id], source, {} if base is None else {curated_id: base})
-        self._review_pointers([curated_id])
+    def retire(self, curated_id: str, base: int | None, source: str, author: str) -> Version | None:
+        def attempt() -> None:
+            latest = self.store.latest_versions([curated_id])
+            self._check(curated_id, latest.get(curated_id), base)
+            self._write([], {}, [curated_id], latest, source, author)
+
+        _until_fresh(attempt)
         return self._latest(curated_id)
 
     def _latest(self, curated_id: str) -> Version | None:
         return next(iter(self.store.versions(curated_id)), None)
-
-    def _base(self, entry: Curated) -> int:
-        """The number of the version that `entry` was read from, if that is still the latest."""
-        latest = self._latest(entry.id)
-        if latest and (latest.retired or latest.entry != entry):
-            raise StaleEditError(f"entry {entry.id!r} keeps changing; try again")
-        return latest.number if latest else 0
 
     def _check(self, curated_id: str, latest: Version | None, base: int | None) -> None:
         number = latest.number if latest else 0
@@ -213,29 +274,60 @@ class Catalog:
                 f" {base}. Nothing was saved: look at the latest version, and make the change again"
             )
 
-    def _save(self, entry: Curated, latest: Version | None, source: str) -> Version:
+    def _save(self, entry: Curated, latest: Version | None, source: str, author: str) -> Version:
         """Write the version after `latest`, unless it would be the same."""
-        if latest and not latest.retired and latest.entry == entry:
+        before = latest.entry if latest and not latest.retired else None
+        if latest and before == entry:
             return latest
-        base, vectors = latest.number if latest else 0, dict[str, Vector]()
+        self._refuse_a_second_answer(entry, before)
+        vectors: dict[str, Vector] = {}
         self._embed([entry], vectors, None)
-        now = self._write([entry], vectors, [], source, {entry.id: base})
-        self._review_pointers([entry.id])
-        return Version(base + 1, entry, False, now, source)
+        now = self._write(
+            [entry], vectors, [], {entry.id: latest} if latest else {}, source, author
+        )
+        return Version(latest.number + 1 if latest else 1, entry, False, now, source, author)
+
+    def _refuse_a_second_answer(self, entry: Curated, before: Curated | None) -> None:
+        """A clash that was there before does not stand in the way of other edits."""
+        for other in self._sharing([entry]):
+            earlier = shared_wordings(before, other) if before else []
+            if new := [text for text in shared_wordings(entry, other) if text not in earlier]:
+                raise ConfigError(
+                    f"entry {other.id!r} already answers {new[0][:80]!r} for the same audience and"
+                    " days. Nothing was saved: take that wording out of one of them"
+                )
 
     def _write(
         self,
         entries: Sequence[Curated],
         vectors: Mapping[str, Vector],
         retire: Collection[str],
+        latest: Mapping[str, Version],
         source: str,
-        bases: Mapping[str, int],
+        author: str = "",
         applied: Collection[str] = (),
     ) -> float:
-        now = self.clock()
+        """`latest` has the versions that the write was worked out from."""
+        now, after = self.clock(), {entry.id: entry for entry in entries}
+        ids = [*after, *retire]
+        before = {at: latest[at].entry for at in ids if at in latest and not latest[at].retired}
+        restated = [at for at in ids if _statement(before.get(at)) != _statement(after.get(at))]
+        sides = (side[at] for at in restated for side in (before, after) if at in side)
+        keys = {key for entry in sides for key in wordings(entry)}
+        near = self.store.wording_vectors(keys) | {k: vectors[k] for k in keys if k in vectors}
+        bases = {at: latest[at].number if at in latest else 0 for at in ids}
         self.store.write_curated(
-            entries, vectors, retire, now=now, source=source, bases=bases, applied=applied
+            entries,
+            vectors,
+            retire,
+            now=now,
+            source=source,
+            author=author,
+            bases=bases,
+            applied=applied,
         )
+        self._review_pointers([at for at in before if before[at] != after.get(at)])
+        self.store.remove_answers_near(list(near.values()), _NEAR)
         return now
 
     def _embed(
@@ -245,8 +337,6 @@ class Catalog:
         texts = {key: text for entry in entries for key, text in wordings(entry).items()}
         if unknown := [key for key in texts if key not in vectors]:
             vectors |= self.store.wording_vectors(unknown)
-        if self.embedding is None:
-            return
         missing = [key for key in unknown if key not in vectors]
         for start in range(0, len(missing), _BATCH):
             keys = missing[start : start + _BATCH]
@@ -271,6 +361,24 @@ class Catalog:
                 self.submit(QueuedCase(pointer.asked, weight, self.clock(), asks=pointer.asks))
         if dead:
             self.store.remove_entries(dead)
+
+
+def _written(wanted: Mapping[str, Curated], changes: Changes) -> list[Curated]:
+    unchanged = set(changes.unchanged)
+    return [entry for at, entry in wanted.items() if at not in unchanged]
+
+
+def _statement(entry: Curated | None) -> object:
+    """What an entry tells whom, and when. More ways to ask it do not change that."""
+    if entry is None or entry.draft:
+        return None
+    return entry.question, entry.answer, entry.audience, entry.valid_from, entry.valid_until
+
+
+def _widens(entry: Curated, current: Curated) -> bool:
+    """Whether `entry` is for anyone that `current` is not for."""
+    old, new = (as_audience(labels(each.audience)) for each in (current, entry))
+    return any(key not in new or not {*new[key]} <= {*values} for key, values in old.items())
 
 
 def _until_fresh(attempt: Callable[[], T]) -> T:

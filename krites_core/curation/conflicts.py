@@ -47,6 +47,15 @@ def overlap(one: Curated, other: Curated) -> bool:
     return max(one.starts_at, other.starts_at) < min(one.ends_at, other.ends_at)
 
 
+def shared_wordings(one: Curated, other: Curated) -> list[str]:
+    """The wordings for which two entries would give the same people different answers."""
+    differ = one.id != other.id and one.answer.strip() != other.answer.strip()
+    if not (differ and overlap(one, other) and {*readerships(one)} & {*readerships(other)}):
+        return []
+    theirs = wordings(other)
+    return [text for key, text in wordings(one).items() if key in theirs]
+
+
 def find_conflicts(
     entries: Iterable[Curated], vectors: Mapping[str, Vector], among: Container[str]
 ) -> list[Conflict]:

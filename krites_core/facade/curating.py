@@ -32,12 +32,13 @@ class Curating(Facade):
         compare: bool = False,
         progress: Progress | None = None,
         source: str = "",
+        author: str = "",
     ) -> Changes:
         """`curate`, with a report. `retire_missing` also retires every entry that is not given.
 
         Given a file, or what `read_faq` returns, it keeps the fields that the file has no column
         for. `compare` reads every entry for near-identical questions with different answers.
-        `source` is recorded in each new version, and defaults to the file's name.
+        Each new version records `author` and `source`, which defaults to the file's name.
         """
         changes = self._ready.catalog.sync(
             read_entries(entries),
@@ -46,6 +47,7 @@ class Curating(Facade):
             compare=compare,
             progress=progress,
             source=checked_name(source, "source"),
+            author=checked_name(author, "author"),
         )
         self._runtime.learn()
         return changes
@@ -80,39 +82,52 @@ class Curating(Facade):
         """An entry's versions, newest first, also once it is retired. An unknown id has none."""
         return self._ready.store.versions(checked_name(curated_id, "curated id"))
 
-    def edit(self, entry: Curated, *, base: int | None, source: str = "") -> Version:
+    def edit(
+        self, entry: Curated, *, base: int | None, source: str = "", author: str = ""
+    ) -> Version:
         """Save one entry. `base` is the version number that the edit began from, or None if new.
 
-        Raises `StaleEditError` if there is a later version, or a new entry's id is in use.
+        Raises `StaleEditError` if there is a later version, or a new entry's id is in use, and
+        `ConfigError` if another entry gives the same people another answer to one of its wordings.
         """
-        return self._ready.catalog.edit(entry, base, checked_name(source, "source"))
+        return self._ready.catalog.edit(entry, base, *_signature(source, author))
 
     def add_phrasings(
-        self, curated_id: str, phrasings: Sequence[str], *, source: str = ""
+        self, curated_id: str, phrasings: Sequence[str], *, source: str = "", author: str = ""
     ) -> Version:
         """Add to the phrasings of an entry as it now is. Its verdicts stand."""
-        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        return self._ready.catalog.add_phrasings(curated_id, phrasings, source)
+        curated_id = checked_name(curated_id, "curated id")
+        return self._ready.catalog.add_phrasings(curated_id, phrasings, *_signature(source, author))
 
     def restore(
-        self, curated_id: str, number: int, *, base: int | None = None, source: str = ""
+        self,
+        curated_id: str,
+        number: int,
+        *,
+        base: int | None = None,
+        source: str = "",
+        author: str = "",
+        widen: bool = True,
     ) -> Version:
         """Save an earlier version as the newest, which also brings a retired entry back.
 
-        Raises `StaleEditError` if `base` is given and is not the latest version's number.
+        Raises `StaleEditError` if `base` is given and is not the latest version's number, and
+        `ConfigError` as `edit` does, or if that version is for a wider audience without `widen`.
         """
-        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        return self._ready.catalog.restore(curated_id, number, base, source)
+        curated_id = checked_name(curated_id, "curated id")
+        return self._ready.catalog.restore(
+            curated_id, number, base, *_signature(source, author), widen=widen
+        )
 
     def retire(
-        self, curated_id: str, *, base: int | None = None, source: str = ""
+        self, curated_id: str, *, base: int | None = None, source: str = "", author: str = ""
     ) -> Version | None:
         """Remove a curated entry, if it is there, and end its pointers. `restore` undoes it.
 
         Returns its latest version, or None for an unknown id. `base` is as in `restore`.
         """
-        curated_id, source = checked_name(curated_id, "curated id"), checked_name(source, "source")
-        return self._ready.catalog.retire(curated_id, base, source)
+        curated_id = checked_name(curated_id, "curated id")
+        return self._ready.catalog.retire(curated_id, base, *_signature(source, author))
 
     def mine(
         self,
@@ -147,6 +162,10 @@ class Curating(Facade):
         runtime = self._ready
         expander = Expander(runtime.store, runtime.embedding, model, wordings)
         return expander.run(runtime.clock(), limit, progress)
+
+
+def _signature(source: str, author: str) -> tuple[str, str]:
+    return checked_name(source, "source"), checked_name(author, "author")
 
 
 def read_entries(given: Entries) -> Faq:

@@ -4,6 +4,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -192,6 +193,21 @@ class DynamicTier(Records):
     def remove_answers(self, tenant: str, question: str) -> int:
         """Remove a tenant's generated answers to a normalised question, in every scope."""
         return purge(self.backend, ENTRY, tag=layout.entry_tag(None, tenant, question))
+
+    def remove_answers_near(self, vectors: Sequence[Vector], floor: float) -> None:
+        """Remove every tenant's generated answers that are at `floor` or nearer to any of these.
+
+        It reads the whole tier, since the index can only search one partition at a time.
+        """
+        wanted = np.array(vectors)
+        for lot in lots(walk(self.backend, ENTRY) if vectors else ()):
+            if sound := [each for each in lot if len(each.vector or b"") == 4 * wanted.shape[1]]:
+                asked = unpack(b"".join(each.vector or b"" for each in sound)).reshape(
+                    len(sound), -1
+                )
+                near = compress(sound, (asked @ wanted.T).max(axis=1) >= floor)
+                answers = (each for each in self._live(near, -np.inf) if each.curated_id is None)
+                self.remove_entries([each.asked.key for each in answers])
 
     def touch(self, key: str) -> None:
         """Count an ask of an entry and make it the most recently used. Upkeep saves it."""

@@ -142,8 +142,9 @@ class _OldStore:
             if at in latest and at not in self._entries:
                 yield from follow(latest[at].entry, retired=True)
                 yield layout.retired_record(latest[at])
+        # Format 2 put a note after the key of an entry that it had applied without vectors.
         shipped = map(applied_key, self._entries.values()) if self._first_format else ()
-        applied = chain(self.read("applied", lambda row: row["key"]), shipped)
+        applied = chain(self.read("applied", lambda row: row["key"].partition(" ")[0]), shipped)
         yield from map(layout.applied_record, dict.fromkeys(applied))
 
     def _verdicts_and_cases(self) -> Iterator[Record]:

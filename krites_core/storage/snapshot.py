@@ -171,6 +171,14 @@ class Snapshot(View):
         best = max(visible, key=lambda at: (narrowness(at.entry), at.written), default=None)
         return best.entry if best else None
 
+    def holding(self, keys: Collection[str]) -> list[Curated]:
+        """The entries that have one of these wordings, whoever they are for."""
+        with self.current():
+            places = product(_EVERY_ENTRY, keys)
+            items = (item for shelf, key in places for item in self._holders.get(shelf + key, ()))
+            groups = sorted({item >> GROUP_BITS for item in items})
+            return [self._by_group[group].entry for group in groups]
+
     def same_question(self, entry: Curated, viewer: Viewer) -> list[Curated]:
         """The visible entries for an audience that have this one's question, however typed."""
         with self.current():

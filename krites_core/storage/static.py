@@ -7,7 +7,7 @@ may move the lots into place, which is how an import outlives the process that b
 
 import secrets
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, count, pairwise
 from typing import Any
 
@@ -93,6 +93,24 @@ class StaticTier(Records):
         """An entry's versions, newest first, also once it is retired."""
         found = self.backend.scan(VERSION, tag=digest(curated_id), reverse=True)
         return list(self.values(Version, found))
+
+    def latest_versions(self, ids: Collection[str]) -> dict[str, Version]:
+        """Of those of `ids` that have one, also if they are retired."""
+        self.finish_import()
+        found: dict[str, Version] = {}
+        for lot in lots(ids):
+            live = self.read(CURATED, lot)
+            found |= {
+                one.version.entry.id: one.version for one in self.values(Current, live.values())
+            }
+            retired = self.read(RETIRED, [at for at in lot if at not in live])
+            damaged = (at for at in live if at not in found)
+            found |= {one.entry.id: one for one in self.values(Version, retired.values())}
+            # It counts as retired, so that the same text written again mends it.
+            found |= {
+                at: replace(one, retired=True) for at in damaged for one in self.versions(at)[:1]
+            }
+        return found
 
     def search_curated(self, text: str, *, retired: bool, offset: int, limit: int) -> Page[Version]:
         """The latest versions that hold each word of `text` in their id, wordings or answer.

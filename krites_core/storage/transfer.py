@@ -17,6 +17,8 @@ from krites_core.storage.contract import Backend, Position, Record, RecordKey, l
 from krites_core.storage.records import applied_key, wordings
 from krites_core.types import Embedder, Vector, Version
 
+_ASKED = (layout.ENTRY, layout.CASE, layout.VERDICT)
+"""The kinds whose vector is that of a question."""
 _AWAITS = "awaits_copy"
 _TIMEOUT_SECONDS = 60
 
@@ -193,7 +195,7 @@ def _embedded(records: Sequence[Record], embedder: Embedder) -> Iterator[Record]
     texts = {
         key: text for one in curated.values() for key, text in wordings(one.version.entry).items()
     }
-    asked = (record for record in records if record.vector and record.key not in curated)
+    asked = (record for record in records if record.vector and record.key.kind in _ASKED)
     questions = {record.key.name: _question(json.loads(record.body)) for record in asked}
     vectors = _embed(texts | questions, embedder)
     for record in records:

@@ -13,16 +13,39 @@ from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from krites_core import Curated, Krites, Policy, Request
 from krites_core.storage import layout
 from krites_core.storage.backends.redis import RedisBackend
 from krites_core.storage.backends.sqlite import FILE_NAME
 from krites_core.storage.contract import walk
 
-DUMPS = Path(__file__).parents[1] / "stores"
+DUMPS = Path(__file__).parent
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 on_both = pytest.mark.parametrize("kind", ["sqlite", "redis"])
+PAY = Curated("How do I pay?", "By card.", "pay", phrasings=["Ways to pay"])
+OPEN = Curated("When do you open?", "At eight.", "open", phrasings=["Opening times"])
+POLICY = Policy(guard=False, judge_calls_per_second=None, max_error=None)
+ANGLES = {
+    "How do I pay?": 0.0,
+    "how do I pay": 0.1,
+    "Can I settle up?": 0.8,
+    "Is it free?": -0.8,
+    "Do you take cheques?": 0.7,
+    "Où est la boutique ?": 2.0,
+    "où est la boutique": 2.1,
+    "Ways to pay": 4.0,
+    "is paying safe": 0.2,
+}
+
+
+class DialEmbedder:
+    id = "dial"
+
+    def embed(self, texts):
+        return np.array([(np.cos(ANGLES[at]), np.sin(ANGLES[at])) for at in texts], np.float32)
 
 
 @pytest.fixture
@@ -153,3 +176,72 @@ def test_a_read_only_backup_is_read_and_left_as_it_is(load, connect, monkeypatch
     monkeypatch.setattr(os, "access", lambda path, mode: False)
     assert contents(connect(folder, may_be_read_only=True)) == whole
     assert [file.read_bytes() for file in folder.iterdir()] == [before]
+
+
+@on_both
+def test_a_format_1_store_serves_and_carries_on(load, kind, make, judge):
+    old_store = load("format_1", kind)
+    with Krites.attach(old_store) as tool:
+        assert tool.policy.capacity == 77
+        assert list(tool.curated()) == [
+            Curated("How do I pay?", "By card.", "pay", phrasings=["Ways to pay"])
+        ]
+        stats = tool.stats()
+        assert (stats.lookups, stats.verdicts, stats.queue_depth) == (4, 2, 1)
+        assert [one.question for one in tool.sightings()] == ["Ways to pay"]
+
+    policy = Policy(guard=False, judge_calls_per_second=None)
+    krites = make(old_store, embedder=DialEmbedder(), policy=policy)
+    assert krites.lookup("Ways to pay").origin == krites.lookup("how do I pay").origin == "curated"
+    assert krites.lookup("Can I settle up?", tenant="north").origin == "promoted"
+    assert krites.lookup("Is it free?", tenant="north") is None
+    for question in ("Où est la boutique ?", "où est la boutique"):
+        hit = krites.begin(Request(question, "model", "north"))
+        assert (hit.answer, hit.data) == ("Ici.", {"floor": 2})
+
+    assert krites.drain(30)
+    assert [case.question for case in judge.cases] == ["Do you take cheques?"]
+    assert krites.lookup("Do you take cheques?", tenant="south").origin == "promoted"
+    krites.forget("north")
+    krites.retire("pay")
+    stats = krites.stats()
+    assert (stats.curated_entries, stats.dynamic_entries, stats.verdicts) == (0, 0, 1)
+    assert stats.faults == {}
+
+
+@on_both
+def test_a_migration_keeps_what_people_and_judges_decided(load, kind, make):
+    location = load("format_1/reviewed", kind)
+    krites = make(location, embedder=DialEmbedder(), policy=POLICY, judge=None, curated=[PAY])
+    assert list(krites.curated()) == [PAY, OPEN, Curated("Opening times", "See the door.", "door")]
+    assert krites.lookup("Opening times").curated_id == "open"
+    waiting = {"Are you open late?", "Do you take cheques?", "A very long story"}
+    assert {case.question for case in krites.waiting()} == waiting
+    decided = {"Can I settle up?", "Are you open late?", "Is paying safe?"}
+    assert {case.question for case in krites.verdicts()} == decided
+    assert krites.lookup("is paying safe", tenant="north") is None
+    assert krites.lookup("is paying safe", tenant="south").curated_id == "pay"
+    assert krites.invalidate("Où est la boutique ?", tenant="north") == 1
+
+
+@on_both
+def test_a_format_2_store_serves_and_carries_on(load, kind, make, judge):
+    location = load("format_2", kind)
+    shipped = [PAY, Curated(OPEN.question, "At nine.", "open")]
+    krites = make(location, embedder=DialEmbedder(), policy=POLICY, curated=shipped)
+    assert [one.entry.answer for one in krites.versions("open")] == [
+        "At eight.",
+        "At ten.",
+        "At nine.",
+    ]
+    assert [one.entry.id for one in krites.search(retired=True).items] == ["door"]
+    assert [one.helpful for one in krites.served("de").items] == [True]
+    assert krites.lookup("how do I pay", audience={"locale": "at"}).answer == "Per Karte."
+    assert krites.lookup("how do I pay").answer == "By card."
+    assert krites.lookup("Can I settle up?", tenant="north").origin == "promoted"
+    assert krites.lookup("is paying safe", tenant="north") is None
+    assert krites.lookup("où est la boutique", scope="model", tenant="north").answer == "Ici."
+    assert krites.drain(30)
+    assert "Do you take cheques?" in [case.question for case in judge.cases]
+    assert krites.lookup("Is it free?") is None
+    assert krites.stats().faults == {}

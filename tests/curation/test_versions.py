@@ -128,19 +128,104 @@ def test_entries_given_in_code_replace_every_field(make):
     assert next(krites.curated()).phrasings == ()
 
 
-def test_a_restart_undoes_neither_an_edit_nor_a_retirement(make, caplog):
+def test_a_restart_undoes_neither_an_edit_nor_a_retirement(make):
     krites = make(curated=[PAY, HOURS])
     krites.edit(CASH, base=1)
     krites.retire("hours")
     assert list(make(curated=[PAY, HOURS]).curated()) == [CASH]
-    assert "did not apply" not in caplog.text
 
 
-def test_a_new_release_is_applied_and_an_older_one_is_not(make, caplog):
-    make(curated=[PAY])
-    assert list(make(curated=[CASH]).curated()) == [CASH]
-    assert list(make(curated=[PAY]).curated()) == [CASH]
-    assert "did not apply 'pay'" in caplog.text
+def start_with(make, *rows, name="faq.csv", **options):
+    Path(name).write_text("\n".join(["id,q,a", *(f"{row[0]},{row[0]}?,{row[1:]}" for row in rows)]))
+    return make(curated=name, **options)
+
+
+def answers(krites):
+    return [entry.id + entry.answer for entry in krites.curated()]
+
+
+def test_the_file_of_the_app_that_started_last_is_served(make):
+    for rows in (["a5", "b1"], ["a7", "b1"], ["a5", "b1"], ["a5"], ["a5", "b1"]):
+        assert answers(start_with(make, *rows)) == rows
+
+
+def test_a_file_at_start_retires_only_what_it_wrote_last(make):
+    krites = start_with(make, "a1", "b1", "c1")
+    krites.edit(Curated("b?", "2", "b"), base=1)
+    krites.curate([Curated("d?", "1", "d")])
+    start_with(make, "e1", name="other.csv")
+    make(curated=[])
+    with pytest.raises(ConfigError, match="no entries"):
+        start_with(make)
+    Path("faq.csv").write_text("id,q,a\na,a?,1")
+    assert krites.sync("faq.csv", dry_run=True).missing == ["c"]
+    assert answers(start_with(make, "a1")) == ["a1", "b2", "d1", "e1"]
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("from_file", [False, True])
+def test_the_later_release_wins_after_a_loss(make, redis_server, redis_url, first, from_file):
+    apps = [
+        start_with(make, *rows, store=redis_url)
+        if from_file
+        else make(redis_url, curated=[Curated("a?", rows[0][1], "a")])
+        for rows in (["a9", "b1"], ["a8"])
+    ]
+    prefix = redis_url.rpartition("=")[2]
+    redis_server.admin.delete(*redis_server.admin.keys(f"{{{prefix}}}:*"))
+    for app in (apps[first], apps[1 - first]):
+        app._runtime.keep_up()
+    assert answers(apps[0]) == answers(apps[1]) == ["a8"]
+
+
+@pytest.mark.parametrize(
+    ("change", "dropped"),
+    [
+        (lambda krites: krites.edit(CASH, base=1), True),
+        (lambda krites: krites.edit(Curated("Else?", "In cash.", "pay"), base=1), True),
+        (lambda krites: krites.curate([CASH]), True),
+        (lambda krites: krites.retire("pay"), True),
+        (lambda krites: krites.add_phrasings("pay", ["Ways to pay"]), False),
+        (lambda krites: krites.curate([PAY, HOURS]), False),
+    ],
+)
+def test_a_change_drops_the_generated_answers_near_the_entry(make, embedder, change, dropped):
+    krites = make(curated=[PAY], judge=None)
+    near = embedder.place("Is paying a bother?", near=PAY.question, cosine=0.65)
+    for question in (near, "Where is the shop?"):
+        krites.update(question, "Just use a card.", scope="model", tenant="north")
+    change(make(judge=None))
+    kept = {each.question for each in krites.traffic()}
+    assert kept == {"Where is the shop?", *([] if dropped else [near])}
+
+
+def test_a_wording_that_is_taken_is_refused_or_reported(make):
+    twin = Curated(PAY.question, "In gold.", "twin")
+    krites = make(curated=[twin, HOURS])
+    krites.edit(replace(twin, draft=True), base=1)
+    krites.edit(PAY, base=None)
+    for change in (
+        lambda: krites.edit(twin, base=2),
+        lambda: krites.restore("twin", 1),
+        lambda: krites.add_phrasings("hours", [PAY.question]),
+    ):
+        with pytest.raises(ConfigError, match="'pay' already answers"):
+            change()
+    assert [each.ids for each in krites.sync([twin], dry_run=True).conflicts] == [("pay", "twin")]
+    assert (
+        krites.edit(replace(twin, audience={"plan": "pro"}), base=2, author="Ada").author == "Ada"
+    )
+
+
+def test_a_retired_id_is_not_new_and_a_restore_does_not_widen_an_audience(make):
+    krites = make(curated=[PAY])
+    krites.retire("pay")
+    changes = krites.sync([replace(PAY, audience={"plan": "pro"})])
+    assert (changes.added, changes.changed) == ([], ["pay"])
+    assert changes.differences["pay"][0] == Difference("status", "retired", "brought back")
+    with pytest.raises(ConfigError, match="change the audience first"):
+        krites.restore("pay", 1, widen=False)
+    assert krites.restore("pay", 1, widen=True).entry == PAY
 
 
 def test_a_changed_file_at_start_keeps_the_phrasings_that_an_owner_added(make):

@@ -156,13 +156,13 @@ def test_an_older_snapshot_is_not_served_before_curated_entries_are_applied_agai
     server = start_redis("--appendonly", "no")
     make(server.url, curated=[PAY]).close()
     server.admin.save()
-    app, meanwhile, apply_once = make(server.url, curated=[CASH]), [], Catalog.apply_once
+    app, meanwhile, apply_at_start = make(server.url, curated=[CASH]), [], Catalog.apply_at_start
 
     def ask_and_apply(*arguments):
         meanwhile.append(answer(app))
-        apply_once(*arguments)
+        apply_at_start(*arguments)
 
-    monkeypatch.setattr(Catalog, "apply_once", ask_and_apply)
+    monkeypatch.setattr(Catalog, "apply_at_start", ask_and_apply)
     server.kill()
     server.start()
     wait_until(lambda: answer(app) == CASH.answer, "curated= to be applied again")

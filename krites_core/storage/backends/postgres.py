@@ -182,7 +182,9 @@ class PostgresBackend(SqlBackend, ForkAware):
         if not isinstance(error, psycopg.OperationalError) and state != "25006":
             return StoreError(f"{self._name} failed with {type(error).__name__}")
         outage = self._outage = f"{self._name} is not available: {text}"
-        self.close()
+        # The pool would retry at ever longer intervals, and closing it can take as long as a try.
+        if pool := self._give_up_pool():
+            threading.Thread(target=pool.close, name="krites-closing", daemon=True).start()
         return UnavailableError(outage)
 
     def _loss(self) -> StoreLostError:
@@ -192,10 +194,13 @@ class PostgresBackend(SqlBackend, ForkAware):
         """PostgreSQL keeps deleted rows until it vacuums them, and its log until it recycles it."""
 
     def close(self) -> None:
+        if pool := self._give_up_pool():
+            pool.close(self._timeout_seconds)
+
+    def _give_up_pool(self) -> "psycopg_pool.ConnectionPool[_TimedConnection] | None":
         with self._lock:
             pool, self._pool = self._pool, None
-        if pool:
-            pool.close(timeout=0)
+        return pool
 
     def after_fork_in_child(self) -> None:
         # Kept from the collector: closing them would end the parent's sessions.
