@@ -1,5 +1,6 @@
 """`KritesQueryEngine`: a query engine whose hits skip retrieval as well as the model."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -233,7 +234,8 @@ def _cache_llms_of(part: object, krites: Krites) -> None:
     if isinstance(part, StructuredLLM) or not isinstance(part, LLM):
         for name, held in model_state(part).items():
             if isinstance(held, LLM) and not isinstance(held, KritesLLM | StructuredLLM):
-                setattr(part, name, EngineLLM(held, krites))
+                with suppress(AttributeError, ValueError):  # The app's class does not allow it.
+                    setattr(part, name, EngineLLM(held, krites))
 
 
 def _as_given(query: QueryBundle) -> QueryBundle | str:

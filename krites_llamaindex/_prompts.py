@@ -133,7 +133,7 @@ def _messages(template: BasePromptTemplate, llm: LLM) -> list[Message]:
 
 def _extras(values: Mapping[str, object]) -> dict[str, object]:
     """A template's variables other than the question, the documents and earlier turns."""
-    usual = "query_str", "context_str"
+    usual = "query_str", "context_str", "context_messages"
     return {k: values[k] for k in sorted(values) if k not in usual and "history" not in k}
 
 

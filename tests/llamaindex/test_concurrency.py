@@ -9,7 +9,7 @@ import pytest
 from krites_core import ConfigError
 from krites_core.lookup import bursts
 from krites_llamaindex import KritesLLM, KritesQueryEngine, krites_context
-from tests.llamaindex.fakes import LOCK, RIVER, WAYS, ask, query, turns
+from tests.llamaindex.fakes import LOCK, RIVER, WAYS, ask, query, replaying, turns
 
 PATIENCE = 60
 
@@ -46,6 +46,12 @@ async def test_burst_of_queries_makes_one_model_call(index, model, krites):
     engine = KritesQueryEngine(index.as_query_engine(model, streaming=True), krites, version=1)
     results = await asyncio.gather(*(query(engine, RIVER, True) for _ in range(10)))
     assert {text for _, text in results} == {"Answer number 1."}
+
+
+async def test_burst_of_replayed_queries_retrieves_once(index, model, krites, words):
+    engine = replaying(index.as_query_engine(model), krites)
+    results = await asyncio.gather(*(query(engine, RIVER, True) for _ in range(10)))
+    assert ({text for _, text in results}, words.queries) == ({"Answer number 1."}, 1)
 
 
 async def test_burst_goes_on_when_its_first_call_fails(llm, model):

@@ -8,6 +8,7 @@ from llama_index.core.prompts import ChatPromptTemplate, PromptTemplate
 from llama_index.core.query_engine import CustomQueryEngine, RouterQueryEngine
 from llama_index.core.selectors import LLMSingleSelector
 from llama_index.core.tools import QueryEngineTool
+from pydantic import ConfigDict
 
 from krites_llamaindex import KritesLLM, KritesQueryEngine, krites_context
 from tests.llamaindex.fakes import LOCK, RIVER, Model, index_of, query
@@ -61,6 +62,15 @@ def test_apps_code_runs_for_every_query(wrap, model):
         balance.set(amount)
         assert str(engine.query("What is my balance?")) == f"{amount} euros. Answer number 1."
     assert len(engine.tickets) == 3
+
+
+def test_engine_that_refuses_another_llm_still_works(wrap, model):
+    class Strict(Personal):
+        model_config = ConfigDict(validate_assignment=True)
+        llm: Model
+
+    balance.set(0)
+    assert str(wrap(Strict(llm=model, tickets=[])).query(RIVER)) == "0 euros. Answer number 1."
 
 
 def test_engine_whose_prompt_cannot_be_seen_needs_curated_for(wrap, llm, krites, judge, caplog):
