@@ -1,13 +1,15 @@
-"""Tells objects that hold threads, locks or connections about `fork`.
+"""What belongs to one process: its threads, locks and connections.
 
-A child inherits locks in whatever state they had, and none of the threads that would free them.
+A forked child inherits locks in whatever state they had, and none of the threads that would free
+them. So it makes a new `_Process`, and each of these again when it first needs it.
 """
 
 import os
 import threading
-import weakref
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 T = TypeVar("T")
 
@@ -24,58 +26,80 @@ class PerProcess(Generic[T]):
     def __get__(self, instance: Any, owner: type | None = None) -> T:
         if instance is None:
             raise AttributeError(self._name)
-        return self._keep(instance, self._make())
-
-    def _keep(self, instance: Any, value: T) -> T:
-        _held[id(instance), self._name] = instance
-        kept: T = vars(instance).setdefault(self._name, value)
-        return kept
+        _process.holders[id(instance)] = instance
+        value: T = vars(instance).setdefault(self._name, self._make())
+        return value
 
 
-class ForkAware:
-    """Base of objects that must act around a fork. Call `watch_forks` once fully built."""
-
-    def watch_forks(self) -> None:
-        with _lock:
-            _watchers[id(self)] = self
-
-    def before_fork(self) -> None:
-        """Runs in the forking thread, on newer objects first."""
-
-    def after_fork_in_parent(self) -> None:
-        """Undo `before_fork`."""
-
-    def after_fork_in_child(self) -> None:
-        """Replace locks, and drop what belongs to the parent."""
+def in_each_process(method: Any) -> None:
+    """Call this bound method now, and again in each forked child."""
+    method()
+    with _process.lock:
+        _starts[method.__self__] = method.__func__
 
 
-_lock = threading.RLock()
-_watchers: weakref.WeakValueDictionary[int, ForkAware] = weakref.WeakValueDictionary()
-_held: weakref.WeakValueDictionary[tuple[int, str], object] = weakref.WeakValueDictionary()
-_paused: list[ForkAware] = []
+def around_forks(method: Any) -> None:
+    """Fork only inside the context that this bound method gives."""
+    with _process.lock:
+        _pauses[method.__self__] = method.__func__
+
+
+class _Process:
+    def __init__(self, parent: "_Process | None" = None) -> None:
+        self.lock, self.forking = threading.RLock(), ExitStack()
+        self.holders: WeakValueDictionary[int, object] = WeakValueDictionary()
+        # Kept from the collector, since closing them would end the parent's connections.
+        self._inherited: list[object] = [parent]
+        for holder in list(parent.holders.values()) if parent else ():
+            declared = (each for cls in type(holder).__mro__ for each in vars(cls).items())
+            names = [name for name, value in declared if isinstance(value, PerProcess)]
+            self._inherited += [vars(holder).pop(name, None) for name in names]
 
 
 def _before() -> None:
-    _lock.acquire()
-    _paused.extend(reversed(list(_watchers.values())))
-    for watcher in _paused:
-        watcher.before_fork()
+    _process.lock.acquire()
+    for holder, pause in reversed(list(_pauses.items())):
+        _process.forking.enter_context(pause(holder))
 
 
 def _in_parent() -> None:
-    while _paused:
-        _paused.pop().after_fork_in_parent()
-    _lock.release()
+    _process.forking.close()
+    _process.lock.release()
 
 
 def _in_child() -> None:
-    global _lock
-    _lock = threading.RLock()
-    for (_, name), instance in list(_held.items()):
-        vars(instance).pop(name, None)
-    while _paused:
-        _paused.pop().after_fork_in_child()
+    global _process
+    _process.forking.close()
+    _process = _Process(_process)
+    for holder, start in list(_starts.items()):
+        start(holder)
 
+
+_process = _Process()
+_starts: WeakKeyDictionary[object, Callable[[Any], None]] = WeakKeyDictionary()
+_pauses: WeakKeyDictionary[object, Callable[[Any], AbstractContextManager[None]]] = (
+    WeakKeyDictionary()
+)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
+
+
+class ForkAware:
+    """Its hooks run around a fork, once it has called `watch_forks`."""
+
+    def watch_forks(self) -> None:
+        _starts[self] = type(self).after_fork_in_child
+        around_forks(self._forking)
+
+    def _forking(self) -> ExitStack:
+        self.before_fork()
+        stack = ExitStack()
+        stack.callback(self.after_fork_in_parent)
+        return stack
+
+    def before_fork(self) -> None: ...
+
+    def after_fork_in_parent(self) -> None: ...
+
+    def after_fork_in_child(self) -> None: ...

@@ -6,23 +6,20 @@ step starts for each that ends. All caches in a process share the interpreter, a
 
 import threading
 
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 
 # A lookup that lasts longer is waiting for a network, and leaves the interpreter free.
 _LONGEST_WAIT_SECONDS = 0.03
 
 
-class Turns(ForkAware):
+class Turns:
     """A lookup runs inside it, as a context manager, and never waits for a step."""
+
+    _changed = PerProcess(threading.Condition)
+    _lookups, _open = PerProcess(int), PerProcess(bool)
 
     def __init__(self, longest_wait_seconds: float = _LONGEST_WAIT_SECONDS) -> None:
         self._longest_wait_seconds = longest_wait_seconds
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._changed = threading.Condition()
-        self._lookups, self._open = 0, False
 
     def __enter__(self) -> None:
         with self._changed:

@@ -10,7 +10,7 @@ from cachetools import TTLCache
 from krites_core.conditions import Audience
 from krites_core.context import checked_life
 from krites_core.facade.base import Facade
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.lookup.bursts import Bursts
 from krites_core.lookup.engine import Engine, Pending
 from krites_core.lookup.offload import Offload
@@ -218,17 +218,14 @@ class Requests(Facade):
         return hit
 
 
-class _Races(ForkAware):
+class _Races:
     """The misses whose verdict may still come before the model's answer."""
 
-    def __init__(self) -> None:
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock = threading.RLock()
-        # By identity, as equal requests race apart. A race holds its request, so no id is reused.
-        self._races: TTLCache[int, Pending] = TTLCache(_MAX_RACES, _RACE_SECONDS)
+    _lock = PerProcess(threading.RLock)
+    # By identity, as equal requests race apart. A race holds its request, so no id is reused.
+    _races: PerProcess[TTLCache[int, Pending]] = PerProcess(
+        lambda: TTLCache(_MAX_RACES, _RACE_SECONDS)
+    )
 
     def start(self, pending: Pending) -> None:
         with self._lock:

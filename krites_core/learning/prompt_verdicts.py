@@ -2,7 +2,7 @@
 
 import threading
 
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.learning.prompts import Prompts
 from krites_core.storage.store import Store
 
@@ -11,18 +11,15 @@ _READ_AT_START = 3_000
 _PAGE = 1_000
 
 
-class PromptVerdicts(ForkAware):
+class PromptVerdicts:
     """Follows the store, so that every process comes to know the same prompts."""
+
+    _lock = PerProcess(threading.Lock)
 
     def __init__(self, store: Store, prompts: Prompts) -> None:
         self._store, self._prompts = store, prompts
         self._position = 0.0
         self._erasures: int | None = None
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
 
     def start_over(self) -> None:
         self._erasures = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from cachetools import TTLCache
 
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.request import Request
 from krites_core.types import Hit
 
@@ -35,21 +35,18 @@ class _Burst:
         return self.answered.done() and not self.answered.result()
 
 
-class Bursts(ForkAware):
+class Bursts:
     """Merges identical concurrent requests: the first calls the model, and the rest wait for it.
 
     The first is chosen before the lookup. Otherwise a caller could miss just before the answer is
     stored, and call the model again.
     """
 
-    def __init__(self) -> None:
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        # Re-entrant, since the finaliser of an abandoned stream can land a burst at any point.
-        self._lock = threading.RLock()
-        self._bursts: TTLCache[tuple[str, ...], _Burst] = TTLCache(_MAX_BURSTS, WAIT_SECONDS)
+    # Re-entrant, since the finaliser of an abandoned stream can land a burst at any point.
+    _lock = PerProcess(threading.RLock)
+    _bursts: PerProcess[TTLCache[tuple[str, ...], _Burst]] = PerProcess(
+        lambda: TTLCache(_MAX_BURSTS, WAIT_SECONDS)
+    )
 
     def lead_or_follow(self, request: Request, lookup: Callable[[bool], Hit | None]) -> Hit | None:
         """`lookup` is told whether the request has waited for another."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from cachetools import LRUCache
 
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.learning import Learner
 from krites_core.learning.prompts import Prompts
 from krites_core.learning.selection import select
@@ -24,8 +24,10 @@ from krites_core.types import Hit
 _PROMPTS_REMEMBERED = 10_000
 
 
-class Intake(ForkAware):
+class Intake:
     """Turns the `Submit` and `CheckPrompt` effects into queued cases."""
+
+    _lock = PerProcess(threading.Lock)
 
     def __init__(
         self,
@@ -39,11 +41,6 @@ class Intake(ForkAware):
         self._store, self._policy, self._learner = store, policy, learner
         self._prompts, self._monitor, self._wake = prompts, monitor, wake
         self._first_question: LRUCache[str, str] = LRUCache(_PROMPTS_REMEMBERED)
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock = threading.Lock()
 
     def case_for(
         self,

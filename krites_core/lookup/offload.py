@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from krites_core.errors import UnavailableError
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.monitoring.monitor import Monitor
 
 T = TypeVar("T")
@@ -17,18 +17,15 @@ _THREADS = 64
 _TIMEOUTS_PER_REQUEST = 3
 
 
-class Offload(ForkAware):
+class Offload:
     """The threads are the cache's own. In the event loop's few, a slow cache would hold up the
     app's other work, and too few callers would be in flight to fill a batch of embeddings."""
+
+    _pool = PerProcess(lambda: ThreadPoolExecutor(_THREADS, "krites-async"))
 
     def __init__(self, monitor: Monitor, timeout_seconds: float) -> None:
         self._monitor = monitor
         self._seconds = _TIMEOUTS_PER_REQUEST * timeout_seconds
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._pool = ThreadPoolExecutor(_THREADS, "krites-async")
 
     async def run(self, work: Callable[[], T]) -> T | None:
         """The result, or None if it does not come in time."""

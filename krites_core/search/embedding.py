@@ -18,7 +18,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from krites_core.errors import ConfigError, KritesError, UnavailableError, describe
-from krites_core.forks import ForkAware
+from krites_core.forks import in_each_process
 from krites_core.search.embedders import can_read
 from krites_core.search.embedders.onnx import OnnxEmbedder
 from krites_core.text import digest
@@ -30,7 +30,7 @@ _MAX_WORKERS = 8
 _IDLE_SECONDS = 10.0
 
 
-class Embedding(ForkAware):
+class Embedding:
     """`admit` is told the width of the vectors, and raises if the store holds another."""
 
     def __init__(
@@ -42,10 +42,9 @@ class Embedding(ForkAware):
         self.embedder = embedder
         self._timeout_seconds = timeout_seconds
         self._admit = admit
-        self.after_fork_in_child()
-        self.watch_forks()
+        in_each_process(self._begin)
 
-    def after_fork_in_child(self) -> None:
+    def _begin(self) -> None:
         self._changed = threading.Condition(threading.Lock())
         self._recent: LRUCache[str, Future[Vector | None]] = LRUCache(_RECENT)
         self._waiting: dict[str, Future[Vector | None]] = {}

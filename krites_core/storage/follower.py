@@ -31,6 +31,8 @@ _ERA = 1 << 50
 _READS_PER_REQUEST = 25
 _CHANGES_PER_REQUEST = 4_000
 _MOST_PENDING = 20_000
+# An index takes rows much faster by the thousand.
+_APPLIED_AT_ONCE = 1_000
 
 Found = Mapping[RecordKey, Record]
 Changed = Mapping[RecordKey, Record | None]
@@ -194,12 +196,12 @@ class View(ABC):
             self._follower.subscribe(self)
             self._reset()
             for kind in self.kinds:
-                for lot in lots(walk(self._follower.backend, kind)):
+                for lot in lots(walk(self._follower.backend, kind), _APPLIED_AT_ONCE):
                     self._apply({record.key: record for record in lot})
         with self._follower.lock:
             if pending := self.pending:
                 self.pending = {}
-        for changed in lots((pending or {}).items()):
+        for changed in lots((pending or {}).items(), _APPLIED_AT_ONCE):
             self._apply(dict(changed))
         self._applied()
         self._changing = False

@@ -27,7 +27,7 @@ from krites_core.audiences import (
 from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage.base import Faults
-from krites_core.storage.codec import unpack
+from krites_core.storage.codec import pack, unpack
 from krites_core.storage.contract import DamagedError, Record
 from krites_core.storage.follower import EDIT, Changed, Follower, View
 from krites_core.storage.layout import CURATED, Current
@@ -40,6 +40,7 @@ _OPEN, _RESTRICTED = "", "*"
 _EVERY_ENTRY = (_OPEN, _RESTRICTED)
 # Each shelf holds a copy of the entry's vectors, so a key that would need more is not filed by.
 _MAX_SHELVES = 32
+_KEPT_SEARCHES = 2_000
 
 K = TypeVar("K")
 _Shape = tuple[str, ...]
@@ -64,6 +65,7 @@ class Snapshot(View):
     def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
         super().__init__(follower, timeout_seconds)
         self._faults, self._groups = faults, count(1)
+        self._searches: dict[tuple[str, bytes, int], list[tuple[int, float]]] = {}
         self._reset()
 
     def _reset(self) -> None:
@@ -217,7 +219,7 @@ class Snapshot(View):
         """Looks further while entries that are out of their dates fill the results."""
         reach = count
         while True:
-            found, visible = self._index.search_groups(shelf, vector, reach), []
+            found, visible = self._search(shelf, pack(vector) or b"", reach), []
             for item, cosine in found:
                 group, row = divmod(item, 1 << GROUP_BITS)
                 filed = self._by_group[group]
@@ -228,6 +230,18 @@ class Snapshot(View):
             if len(visible) >= count or len(found) < reach:
                 return visible
             reach *= 4
+
+    def _search(self, shelf: str, raw: bytes, count: int) -> list[tuple[int, float]]:
+        """A question is searched for again when it is repeated, and when it is judged."""
+        if (found := self._searches.get((shelf, raw, count))) is None:
+            if len(self._searches) >= _KEPT_SEARCHES:
+                self._searches.clear()
+            found = self._index.search_groups(shelf, unpack(raw), count)
+            self._searches[shelf, raw, count] = found
+        return found
+
+    def _applied(self) -> None:
+        self._searches.clear()
 
     def _shelves(self, audience: Labels) -> Sequence[str]:
         """Where the entries that `audience` may see are."""

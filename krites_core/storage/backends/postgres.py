@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError, require
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.storage.backends.encoding import Pace, new_stamp
 from krites_core.storage.backends.sql import Rows, SqlBackend, Statement
 from krites_core.storage.contract import OnFault, StoreLostError, check_format
@@ -53,7 +53,10 @@ class _TimedConnection(psycopg.Connection[Any]):
         return super().wait(timed(), *args, **kwargs)
 
 
-class PostgresBackend(SqlBackend, ForkAware):
+class PostgresBackend(SqlBackend):
+    _pool: "PerProcess[psycopg_pool.ConnectionPool[_TimedConnection] | None]"
+    _pool, _lock = PerProcess(lambda: None), PerProcess(threading.Lock)
+
     _PAIRS = "json_each_text"
     _TYPES = MappingProxyType({"key": 'TEXT COLLATE "C" NOT NULL', "blob": "BYTEA", "compact": ""})
 
@@ -70,11 +73,7 @@ class PostgresBackend(SqlBackend, ForkAware):
             "prepare_threshold": None,
             "cursor_factory": psycopg.ClientCursor,
         }
-        self._pool: psycopg_pool.ConnectionPool[_TimedConnection] | None = None
-        self._inherited: list[object] = []
-        self._lock = threading.Lock()
         self._outage = ""
-        self.watch_forks()
 
     def open(self, *, create: bool = True) -> str | None:
         listing = """SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
@@ -201,11 +200,6 @@ class PostgresBackend(SqlBackend, ForkAware):
         with self._lock:
             pool, self._pool = self._pool, None
         return pool
-
-    def after_fork_in_child(self) -> None:
-        # Kept from the collector: closing them would end the parent's sessions.
-        self._inherited.append(self._pool)
-        self._pool, self._lock = None, threading.Lock()
 
 
 def _parse(address: str) -> tuple[str, dict[str, Any]]:

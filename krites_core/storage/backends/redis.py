@@ -21,7 +21,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError, require
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.storage.backends.encoding import (
     Pace,
     decode,
@@ -60,7 +60,9 @@ _SMALL_BYTES = 1_000
 _log = logging.getLogger("krites")
 
 
-class RedisBackend(ForkAware):
+class RedisBackend:
+    _clients = PerProcess(dict[float, Any])
+
     read_only = False
 
     def __init__(self, address: str, timeout_seconds: float, on_fault: OnFault) -> None:
@@ -71,12 +73,9 @@ class RedisBackend(ForkAware):
         self._keys = [self._prefix + name for name in _KEYS]
         self._timeout_seconds = timeout_seconds
         self._on_fault = on_fault
-        self._clients: dict[float, Any] = {}
-        self._inherited: list[object] = []
         self._discovered = False
         self._cluster_nodes: set[tuple[str, int]] = set()
         self._store_id = self._outage = ""
-        self.watch_forks()
 
     def open(self, *, create: bool = True) -> str | None:
         with self._translating():
@@ -393,11 +392,6 @@ class RedisBackend(ForkAware):
         outage = f"{at} is not available: {text}"
         self._outage, self._clients = outage, {}
         return UnavailableError(outage)
-
-    def after_fork_in_child(self) -> None:
-        # Kept from the collector, which would close them under locks that no thread will free.
-        self._inherited.append(self._clients)
-        self._clients = {}
 
 
 @functools.cache

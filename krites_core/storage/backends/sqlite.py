@@ -13,14 +13,14 @@ import sqlite3
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from operator import methodcaller
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any, TypeVar
 
 from krites_core.errors import ConfigError, KritesError, StoreError, UnavailableError
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess, around_forks
 from krites_core.storage.backends.encoding import Pace, decode, new_stamp, unescape
 from krites_core.storage.backends.old_formats import sqlite_tables
 from krites_core.storage.backends.salvage import readable_rows
@@ -62,8 +62,9 @@ _HEADER_BYTES = 100
 
 
 class _Slot:
+    lock = PerProcess(threading.Lock)
+
     def __init__(self) -> None:
-        self.lock = threading.Lock()
         self.connection: sqlite3.Connection | None = None
         self.wait_seconds = 0.0
 
@@ -73,7 +74,7 @@ class _Slot:
         self.connection, self.wait_seconds = None, 0.0
 
 
-class SqliteBackend(SqlBackend, ForkAware):
+class SqliteBackend(SqlBackend):
     """The file in `folder`, or a private database in memory if that is None."""
 
     _PAIRS = "json_each"
@@ -90,7 +91,7 @@ class SqliteBackend(SqlBackend, ForkAware):
         self._address = ":memory:"
         self._file: tuple[int, int] | None = None
         self._blocked = self._damaged = False
-        self.watch_forks()
+        around_forks(self._disconnected)
 
     def _assign(self, slots: list[_Slot]) -> None:
         """Give each connection its job. A database in memory has one for them all."""
@@ -342,19 +343,14 @@ class SqliteBackend(SqlBackend, ForkAware):
                 slot.disconnect()
                 slot.lock.release()
 
-    def before_fork(self) -> None:
-        for slot in self._slots:
-            slot.lock.acquire()
-            if self._address != ":memory:":
-                slot.disconnect()
-
-    def after_fork_in_parent(self) -> None:
-        for slot in self._slots:
-            slot.lock.release()
-
-    def after_fork_in_child(self) -> None:
-        for slot in self._slots:
-            slot.lock = threading.Lock()
+    @contextmanager
+    def _disconnected(self) -> Iterator[None]:
+        with ExitStack() as held:
+            for slot in self._slots:
+                held.enter_context(slot.lock)
+                if self._address != ":memory:":
+                    slot.disconnect()
+            yield
 
 
 def _connect(address: str) -> sqlite3.Connection:
