@@ -1,6 +1,7 @@
 """Which curated entries a request may be served, by audience, dates and drafts."""
 
 import json
+from collections.abc import Callable
 from typing import NamedTuple
 
 from krites_core.conditions import Audience
@@ -13,10 +14,21 @@ LANGUAGE_KEYS = frozenset({"locale", "language", "lang"})
 
 
 class Viewer(NamedTuple):
-    """Who is asking, and when."""
+    """Who is asking, and when. `Snapshot.viewer` makes one for a question.
+
+    audience: the request's, with the locale of its question if it names none.
+    language: its question's, or "" if that is not known.
+    reads: whether an entry is in that language, where the FAQ has others too.
+    """
 
     audience: Labels
     now: float
+    language: str = ""
+    reads: Callable[[Curated], bool] | None = None
+
+    def for_verdicts(self) -> "Viewer":
+        """A verdict may give this viewer an answer in another language."""
+        return self._replace(reads=None) if self.reads else self
 
 
 def labels(audience: Audience | None) -> Labels:
@@ -61,8 +73,10 @@ def _fallbacks(key: str, value: str) -> list[tuple[str, str]]:
 
 
 def may_see(entry: Curated, viewer: Viewer) -> bool:
-    """Whether the entry is published, within its dates, and for this audience."""
+    """Whether the entry is published, within its dates, and for this audience and language."""
     if entry.draft or not entry.starts_at <= viewer.now < entry.ends_at:
+        return False
+    if viewer.reads and not viewer.reads(entry):
         return False
     return not entry.audience or admits(labels(entry.audience), viewer.audience)
 

@@ -158,6 +158,8 @@ def _describe_import(
             for name, count in changes.kept.items()
         ]
     )
+    if changes.advice:
+        note(f"warning: {changes.advice}")
     if changes.duplicates:
         note(
             "warning: earlier copies are still served under other ids:"

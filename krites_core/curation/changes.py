@@ -1,15 +1,19 @@
 """What an import would do to the stored entries, worked out before anything is written."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from krites_core.curation.conflicts import Conflict
 from krites_core.curation.faq import Faq
 from krites_core.curation.fields import plain_fields
 from krites_core.errors import ConfigError
+from krites_core.language.detection import languages_of
+from krites_core.search.embedders import knows_only_english
 from krites_core.text import normalise
-from krites_core.types import Curated
+from krites_core.types import Curated, Embedder
+
+_SAMPLED = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,7 @@ class Changes:
     kept: for each field that the file has no column for, how many entries keep a value in it.
     duplicates: stored entries that the file now gives under another id. They are still served.
     missing: entries that came from this source, and that it no longer gives. They are still served.
+    advice: what to do if the embedder does not know the entries' language, or "".
     """
 
     added: list[str]
@@ -41,6 +46,23 @@ class Changes:
     kept: dict[str, int] = field(default_factory=dict)
     duplicates: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
+    advice: str = ""
+
+
+def embedder_advice(entries: Sequence[Curated], embedder: Embedder) -> str:
+    """Says which embedder to use, if this one knows only English and the entries are not."""
+    sample = entries[:: len(entries) // _SAMPLED + 1] if knows_only_english(embedder) else ()
+    others = [own for own in map(languages_of, sample) if own and "en" not in own]
+    # One entry in a large FAQ may be a mistaken guess.
+    if 50 * len(others) <= len(sample):
+        return ""
+    return (
+        f"some entries are not in English ({', '.join(sorted(set[str]().union(*others)))}), and"
+        " this store's embedder knows only English, so they are served only as exact matches or"
+        " after a verdict. Install the multilingual extra, and use --embedder multilingual or"
+        ' Krites(embedder="multilingual") with a new store. To move this one: krites copy NEW_STORE'
+        " --re-embed multilingual"
+    )
 
 
 def differences(before: Curated, after: Curated) -> list[Difference]:

@@ -117,13 +117,6 @@ def read_faq(
     if gatherer.proposals:
         # A proposal's other columns are there to help the person who edits it.
         notes = [note for note in notes if not note.startswith(UNUSED)]
-    keys = frozenset(gatherer.keys)
-    named = {key for entry in entries for key in entry.audience} & keys - set(audience_columns)
-    if named:
-        notes.append(
-            f"an entry with a {' or '.join(sorted(named))} is served only to requests whose"
-            " audience names it; --audience-column '' ignores the column"
-        )
     return Faq(
         entries,
         notes + gatherer.notes,
@@ -132,7 +125,7 @@ def read_faq(
         gatherer.additions,
         Path(os.path.abspath(path)).name,
         frozenset(FIELDS) - gatherer.fields,
-        keys,
+        frozenset(gatherer.keys),
     )
 
 

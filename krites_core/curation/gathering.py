@@ -11,6 +11,7 @@ from krites_core.curation.files import markup
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import listing
 from krites_core.errors import ConfigError
+from krites_core.language.detection import languages_of
 from krites_core.text import normalise
 from krites_core.types import Curated
 
@@ -105,12 +106,12 @@ class Gatherer:
 
     def _translates(self, entry: Curated) -> str:
         """The entry's language, if an earlier entry in another one has its id."""
-        earlier = self._entries.get(entry.id)
-        own, other = (
-            "|".join(value for key, value in sorted(labels(each.audience)) if key in names.KEYS)
-            for each in (entry, earlier.entry if earlier else entry)
-        )
-        return own if own != other else ""
+        if (earlier := self._entries.get(entry.id)) is None:
+            return ""
+        own, other = map(_language, (entry, earlier.entry))
+        # Rows that share an answer and an audience are wordings of one entry, in any language.
+        same = (entry.answer, entry.audience) == (earlier.entry.answer, earlier.entry.audience)
+        return own if own != other and (other or entry.audience) and not same else ""
 
     def _skip(self, row: Row, why: str) -> None:
         self.skipped += 1
@@ -192,6 +193,11 @@ class Gatherer:
         # A row that is struck through is often an older form of one that is not.
         drafts = [entry for at, entry in self._held.items() if at not in self._entries]
         return [*(each.grown() for each in growing), *drafts]
+
+
+def _language(entry: Curated) -> str:
+    tags = [value for key, value in labels(entry.audience) if key in names.KEYS]
+    return "|".join(sorted(tags or languages_of(entry)))
 
 
 def _conditions(entry: Curated) -> tuple[object, ...]:

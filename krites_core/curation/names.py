@@ -70,7 +70,7 @@ PHRASING = [
     r"|question([2-9]|[1-9]\d+)|相似问题?|相似問題?"
 ]
 NOT_FOR = [r"notfor\d*"]
-KEYS = ["locale", "language"]
+KEYS = ["locale", "language", "lang"]
 
 _WHEN = "(at|on|date|day|time)?"
 _LIVE = "(valid|effective|active|available|visible|show|display|live|publish|gultig|valido|valable)"

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from krites_core.curation import gaps, mining
 from krites_core.curation.catalog import Progress, as_faq
-from krites_core.curation.changes import Changes
+from krites_core.curation.changes import Changes, embedder_advice
 from krites_core.curation.expanding import WORDINGS, Drafts, Expander
 from krites_core.curation.faq import Faq, read_faq
 from krites_core.errors import ConfigError, StoreError
@@ -40,8 +41,9 @@ class Curating(Facade):
         for. `compare` reads every entry for near-identical questions with different answers.
         Each new version records `author` and `source`, which defaults to the file's name.
         """
+        faq = read_entries(entries)
         changes = self._ready.catalog.sync(
-            read_entries(entries),
+            faq,
             retire_missing=retire_missing,
             dry_run=dry_run,
             compare=compare,
@@ -50,7 +52,9 @@ class Curating(Facade):
             author=checked_name(author, "author"),
         )
         self._runtime.learn()
-        return changes
+        return replace(
+            changes, advice=embedder_advice(faq.entries, self._runtime.embedding.embedder)
+        )
 
     def curated(self, *, strict: bool = False) -> Iterator[Curated]:
         """Every curated entry, in the order first written.

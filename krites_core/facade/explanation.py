@@ -66,7 +66,7 @@ def explain(runtime: Runtime, request: Request) -> Explanation:
     runtime.start_learning()
     facts, outcome = runtime.reader.find(request, now)
     objections = {match.wordings[0]: reason for match, reason in outcome.doubted}
-    viewer, static, dynamic = Viewer(facts.asked.audience, now), [], []
+    viewer, static, dynamic = facts.viewer, [], []
     if vector is not None:
         static = [
             Nearby(near.wording, near.similarity, near.entry.id, objections.get(near.wording))
@@ -143,6 +143,8 @@ def _hidden(entry: Curated, viewer: Viewer) -> str:
         return "is a draft"
     if not admits(labels(entry.audience), viewer.audience):
         return "is for another audience"
+    if viewer.reads and not viewer.reads(entry):
+        return "is in another language"
     if viewer.now < entry.starts_at:
         return f"starts on {entry.valid_from}"
     return f"ended on {entry.valid_until}"

@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import partial
 from itertools import islice
 
-from krites_core.audiences import Viewer, as_audience, may_see
+from krites_core.audiences import as_audience, may_see
 from krites_core.errors import ConfigError, StaleEditError
 from krites_core.judging import order
 from krites_core.judging.shortlist import Person, Shortlist
@@ -128,7 +128,8 @@ class Reviewer:
             entries = self._store.curated([match, case.audits or match])
             if match not in entries:
                 raise ConfigError(f"there is no curated entry with the id {match!r}")
-            if not may_see(entries[match], Viewer(asked.audience, now)):
+            viewer = self._store.snapshot.viewer(asked.question, asked.audience, now)
+            if not may_see(entries[match], viewer.for_verdicts()):
                 raise ConfigError(
                     f"the entry {match!r} is a draft, out of its dates or for another audience,"
                     " so it cannot answer this question"

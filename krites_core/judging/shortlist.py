@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krites_core.audiences import Viewer, may_see, precedence
+from krites_core.audiences import may_see, precedence
 from krites_core.learning import Assessment, Learner
 from krites_core.policy import Policy
 from krites_core.storage import verdicts
@@ -54,7 +54,8 @@ class Shortlist:
     def _candidates(
         self, asked: Asked, required: Sequence[str | None], now: float
     ) -> tuple[list[Neighbour], Assessment | None]:
-        size, viewer = self.policy.shortlist, Viewer(asked.audience, now)
+        size = self.policy.shortlist
+        viewer = self.store.snapshot.viewer(asked.question, asked.audience, now)
         if asked.vector is None:
             exact = self.store.snapshot.exact(digest(asked.question), viewer)
             nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
@@ -67,7 +68,11 @@ class Shortlist:
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:
             entries = self.store.snapshot.entries(others).values()
-            known |= {at.id: self._measured(asked, at) for at in entries if may_see(at, viewer)}
+            known |= {
+                at.id: self._measured(asked, at)
+                for at in entries
+                if may_see(at, viewer.for_verdicts())
+            }
         chosen = [known[at] for at in wanted if at in known][:size]
         return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity)), assessment
 

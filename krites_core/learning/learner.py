@@ -14,7 +14,6 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from krites_core.audiences import Viewer
 from krites_core.forks import ForkAware
 from krites_core.learning.catalogue import Catalogue
 from krites_core.learning.examples import Example
@@ -159,7 +158,7 @@ class Learner(ForkAware):
     def _neighbours(self, asked: Asked, now: float) -> list[Neighbour]:
         if asked.vector is None:
             return []
-        viewer = Viewer(asked.audience, now)
+        viewer = self._store.snapshot.viewer(asked.question, asked.audience, now)
         return self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
 
     def _assess(
@@ -186,7 +185,7 @@ class Learner(ForkAware):
             instructions or asked.instructions,
             neighbours[:NEAREST_ENTRIES],
             (examples, vectors),
-            Viewer(asked.audience, now),
+            self._store.snapshot.viewer(asked.question, asked.audience, now),
             self._catalogue,
             pool.reliability,
         )

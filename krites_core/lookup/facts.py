@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from krites_core.audiences import Viewer
 from krites_core.learning import Prediction
 from krites_core.request import Request
 from krites_core.storage.records import Asked, Entry, Keys, Neighbour, Probe, StoredVerdict
@@ -60,6 +61,8 @@ class Match(NamedTuple):
 class Facts:
     """Everything read for one request. The costly parts are None until `decide` asks for them.
 
+    viewer: who is asking, and in which language.
+    english_only: the embedder knows no other language.
     bare: the question without its greetings, thanks and mentions, which is what is embedded.
     reuses: the request may get a generated answer.
     suits_prompt: there is no system prompt, or curated answers are known to suit it.
@@ -74,6 +77,8 @@ class Facts:
     keys: Keys
     probe: Probe
     entries: Mapping[str, Curated]
+    viewer: Viewer
+    english_only: bool
     bare: str
     reuses: bool
     suits_prompt: bool = True

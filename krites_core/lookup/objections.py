@@ -2,7 +2,9 @@
 
 from typing import Literal
 
+from krites_core.audiences import LANGUAGE_KEYS, labels
 from krites_core.language import leans_on_earlier_turns, without_courtesies
+from krites_core.language.detection import guess, languages_of
 from krites_core.language.guard import doubt, doubt_learned, says_more_or_less, touches, unanswered
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.reuse import needs_same_words
@@ -11,6 +13,7 @@ from krites_core.request import Obstacle
 from krites_core.storage.hit_ids import entry_digest
 from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.storage.verdicts import rejects
+from krites_core.text import plain_form
 from krites_core.types import Curated
 
 Withheld = Obstacle | Literal["system prompt", "tool's subject", "repeat"]
@@ -26,11 +29,30 @@ def objection(match: Match, facts: Facts, policy: Policy) -> str | None:
         return said
     if match.is_approved:
         return None
+    if not policy.as_published and (gap := _language_gap(match, facts)):
+        return gap
     if difference := _difference(match, facts, policy):
         return f"the guard doubts it: {difference}"
     if match.entry and facts.prediction and facts.prediction.opposes(match.entry.id):
         return "verdicts on similar questions are against it"
     return None
+
+
+def _language_gap(match: Match, facts: Facts) -> str | None:
+    """Why the question's language calls for a verdict."""
+    asked, entry = facts.viewer.language, match.entry
+    if plain_form(facts.bare) == plain_form(match.wordings[0]) and match.origin != "promoted":
+        return None
+    own = languages_of(entry) if entry else frozenset()
+    if facts.english_only and (asked not in ("", "en") or (not asked and own and "en" not in own)):
+        return 'the embedder knows only English; use embedder="multilingual" for this language'
+    if entry is None or not asked or not own or asked in own:
+        return None
+    # An app that names a locale may keep its questions in one language, and its answers in another.
+    chosen = not LANGUAGE_KEYS.isdisjoint(key for key, _ in labels(entry.audience))
+    if chosen and guess(entry.question).language in (asked, ""):
+        return None
+    return "it is in another language than the question, so it needs a verdict"
 
 
 def _difference(match: Match, facts: Facts, policy: Policy) -> str | None:

@@ -15,6 +15,7 @@ from krites_core.lookup.repeats import Nothing, Repeats
 from krites_core.lookup.reuse import is_reusable
 from krites_core.policy import Policy
 from krites_core.request import Request
+from krites_core.search.embedders import knows_only_english
 from krites_core.search.embedding import Embedding
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Asked, Entry, Neighbour, wordings
@@ -84,9 +85,16 @@ class Reader:
         vector = known.asked.vector if known else None
         question = normalise(request.question)
         asked = Asked(keys.case, request.tenant, question, instructions, vector, audience)
-        entries = self._visible(named, Viewer(audience, now))
+        viewer = self.store.snapshot.viewer(question, audience, now)
+        if viewer.reads or viewer.audience != audience:
+            own = self.store.snapshot.exact(keys.wording, viewer, patient=False)
+            probe = probe._replace(curated=own or probe.curated)
+        entries = self._visible(named, viewer)
+        english = knows_only_english(self.embedding.embedder)
         bare, reuses = self._bare(question), is_reusable(request, self.policy)
-        return Facts(request, asked, keys, probe, entries, bare, reuses, suits, check)
+        return Facts(
+            request, asked, keys, probe, entries, viewer, english, bare, reuses, suits, check
+        )
 
     def _bare(self, question: str) -> str:
         return without_courtesies(question) if self.policy.guard else question
@@ -112,7 +120,7 @@ class Reader:
     def _visible(self, ids: Iterable[str | None], viewer: Viewer) -> dict[str, Curated]:
         wanted = {at for at in ids if at}
         found = self.store.snapshot.entries(wanted) if wanted else {}
-        return {at: entry for at, entry in found.items() if may_see(entry, viewer)}
+        return {at: entry for at, entry in found.items() if may_see(entry, viewer.for_verdicts())}
 
     def _static_tier(self, facts: Facts, now: float) -> None:
         asked, request, exact = facts.asked, facts.request, facts.probe.curated
@@ -122,7 +130,7 @@ class Reader:
             facts.asked = asked = asked.with_vector(self.vector_of(asked.question))
         if asked.vector is None:
             if not exact and facts.bare != asked.question:
-                exact = self.store.snapshot.exact(digest(facts.bare), Viewer(asked.audience, now))
+                exact = self.store.snapshot.exact(digest(facts.bare), facts.viewer)
             facts.nearest = [Neighbour(exact, facts.bare, 1.0)] if exact else []
             return
         learner, state = self.learner if curated else None, None
@@ -132,8 +140,7 @@ class Reader:
         if state and (known := self.repeats.get(asked.key, state)):
             facts.nearest, facts.prediction = known.nearest, known.prediction
             return
-        viewer = Viewer(asked.audience, now)
-        nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
+        nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, facts.viewer)
         under = request.instructions
         prediction = learner.predict(asked, nearest, generation, now, under) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
@@ -151,8 +158,7 @@ class Reader:
             return
         floor = self.policy.dynamic_threshold
         rows = self.store.nearest_entries(partitions, vector, floor, _DYNAMIC_CANDIDATES, now)
-        viewer = Viewer(facts.asked.audience, now)
-        entries = self._visible((row.curated_id for row, _ in rows), viewer)
+        entries = self._visible((row.curated_id for row, _ in rows), facts.viewer)
         facts.similar = _similar(rows, entries, keys.case)
 
 

@@ -24,6 +24,9 @@ from krites_core.audiences import (
     narrowness,
     precedence,
 )
+from krites_core.language import without_courtesies
+from krites_core.language.detection import guess
+from krites_core.language.spoken import Spoken
 from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage.base import Faults
@@ -77,6 +80,7 @@ class Snapshot(View):
         self._subjects: dict[tuple[str, str], list[int]] = {}
         """The groups of the entries for an audience, by shelf and plain question."""
         self._shapes: Counter[_Shape] = Counter()
+        self._spoken = Spoken()
         self._index, self._width, self._last_written = MemoryIndex(), 0, 0
 
     def importing(self) -> str:
@@ -106,6 +110,7 @@ class Snapshot(View):
         filed = Filed(entry, number, current.written, place, group, tuple(texts.values()))
         self._entries[entry.id] = self._by_group[group] = filed
         self._shapes[shape] += 1
+        self._spoken.add(entry)
         self._last_written = max(self._last_written, current.written)
         for shelf in shelves if entry.audience else ():
             self._subjects.setdefault((shelf, plain_form(entry.question)), []).append(group)
@@ -131,6 +136,7 @@ class Snapshot(View):
         shape, shelves = _filing(filed.entry)
         del self._by_group[filed.group]
         self._shapes[shape] -= 1
+        self._spoken.remove(filed.entry)
         if not self._shapes[shape]:
             del self._shapes[shape]
         items = dict(enumerate(map(digest, filed.texts), filed.group << GROUP_BITS))
@@ -157,6 +163,12 @@ class Snapshot(View):
 
     def entries(self, ids: Iterable[str]) -> dict[str, Curated]:
         return {filed.entry.id: filed.entry for filed in self.filed(ids)}
+
+    def viewer(self, question: str, audience: Labels, now: float) -> Viewer:
+        """Who asks this normalised question, with the language that it is to be answered in."""
+        found = guess(without_courtesies(question))
+        with self.current(patient=False):
+            return self._spoken.viewer(found, audience, now)
 
     def exact(self, key: str, viewer: Viewer, *, patient: bool = True) -> Curated | None:
         """Of the visible entries with this wording, the one that names most audience keys.

@@ -16,7 +16,7 @@ from huggingface_hub import constants, hf_hub_download
 from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from krites_core import ConfigError, Krites, OnnxEmbedder, Policy, SentenceTransformerEmbedder
-from krites_core.search.embedders import fusion, onnx, preparation, sessions
+from krites_core.search.embedders import embedder_named, fusion, onnx, preparation, sessions
 from krites_core.search.embedders.tokenizer import Tokenizer
 from krites_core.search.embedding import Embedding
 from tests.core.faq import HONEY, LOOSE
@@ -120,6 +120,33 @@ def test_sentence_transformers_gives_the_same_vectors_for_the_same_model():
         OnnxEmbedder(stock=True).embed(texts), reference.embed(texts), atol=1e-4
     )
     assert [reference.can_read(text) for text in (LOOSE, TEMPLATE, "🍕")] == [True, False, False]
+
+
+@pytest.mark.models
+def test_the_multilingual_embedder_reads_other_scripts(make):
+    embedder = make(embedder="multilingual").embedder
+    asked, same, other = embedder.embed(["Can I pay by card?", "可以刷卡付款吗？", "有停车位吗？"])
+    assert embedder.can_read("可以刷卡付款吗？")
+    assert asked @ same > 0.7 > asked @ other
+
+
+def test_another_onnx_model_is_pooled_as_its_files_say(tmp_path):
+    for name in ("tokenizer.json", "onnx/model.onnx"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).symlink_to(
+            hf_hub_download(onnx._REPOSITORY, name, revision=onnx._REVISION)
+        )
+    (tmp_path / "1_Pooling").mkdir()
+    (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
+    by_mean, by_first = OnnxEmbedder(model=onnx._REPOSITORY), OnnxEmbedder(model=str(tmp_path))
+    [stock], [mean], [first] = (
+        each.embed(["Where is my parcel?"])
+        for each in (OnnxEmbedder(stock=True), by_mean, by_first)
+    )
+    assert stock @ mean > 0.9999 > stock @ first
+    assert embedder_named(by_mean.id).id == by_mean.id != by_first.id
+    with pytest.raises(ConfigError, match=r"has no onnx/model\.onnx"):
+        OnnxEmbedder(model=str(tmp_path / "1_Pooling"))
 
 
 def test_langchain_embeddings_are_accepted_and_told_apart_by_model(make):

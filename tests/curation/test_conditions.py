@@ -47,10 +47,9 @@ def test_a_helpdesk_export_keeps_its_conditions():
     ]
 
 
-def test_the_notes_name_an_unused_column_and_say_what_a_locale_does():
-    unused, locale = read(HELPDESK.replace("plan", "tags")).notes
+def test_the_notes_name_an_unused_column():
+    [unused] = read(HELPDESK.replace("plan", "tags")).notes
     assert unused == "unused columns: 'tags' (such as 'pro | team')"
-    assert "with a locale is served only to requests" in locale
 
 
 def test_the_quoted_value_shows_an_answer_that_a_comma_cut():

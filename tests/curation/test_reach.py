@@ -1,13 +1,12 @@
 """An import never gives an answer to more people, or for longer, than its source did."""
 
 import csv
+import zipfile
 from datetime import date
 from pathlib import Path
 
 import openpyxl
 import pytest
-from openpyxl.cell.rich_text import CellRichText, TextBlock
-from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 
 from krites_core import ConfigError, Curated, read_faq, write_faq
@@ -91,8 +90,13 @@ def test_hidden_and_struck_rows_are_not_served_even_if_they_were(make):
     krites = make(curated=[Curated("B", "b")])
     sheet.row_dimensions[3].hidden = True
     sheet["B4"].font = sheet["B6"].font = Font(strike=True)
-    sheet["B5"] = CellRichText(TextBlock(InlineFont(strike=True), "10"), " 15 euros")
     book.save("faq.xlsx")
+    with zipfile.ZipFile("faq.xlsx") as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile("faq.xlsx", "w") as archive:
+        partly = b"<r><rPr><strike/></rPr><t>10</t></r><r><t>15 euros</t></r>"
+        for name, data in parts.items():
+            archive.writestr(name, data.replace(b"<t>d</t>", partly))
     faq = read_faq("faq.xlsx")
     krites.sync(faq)
     assert [hit.answer for hit in map(krites.lookup, "ABCDE") if hit] == ["a", "new"]

@@ -50,12 +50,14 @@ def test_a_folder_and_its_zips_give_the_same_entries(folder):
         assert read_faq(source, base_url="https://x.example").entries == faq.entries
 
 
-def test_a_second_import_changes_only_what_was_edited(make, folder):
+def test_a_second_import_shows_what_changed_and_what_disappeared(make, folder):
     krites = make()
     krites.sync(folder)
     (folder / "repairs/service.md").write_text("---\ntitle: Get a service\nid: 41\n---\nCall.")
+    (folder / "shop/faq.csv").unlink()
     changes = krites.sync(folder)
     assert (changes.added, changes.changed) == ([], ["41"])
+    assert changes.missing == [krites.lookup("Gift cards?").curated_id]
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,15 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from krites_core.language.detection import guess
 from krites_core.language.guard import any_language, english
-from krites_core.language.guard.checks import Reason, against_entry, between, edits_common_ground
+from krites_core.language.guard.checks import (
+    Reason,
+    against_entry,
+    between,
+    edits_common_ground,
+    replaces_usual_words,
+)
 from krites_core.language.guard.difference import unmatched
 from krites_core.language.guard.reading import Kind, Reading
 from krites_core.language.guard.tokens import (
@@ -120,6 +127,8 @@ def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str |
     question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
     if reason := against_entry(question, known):
         return reason.value
+    if small_edits and not question.understood and replaces_usual_words(question, known):
+        return Reason.SWAPPED.value
     if small_edits and edits_common_ground(question, known):
         return doubt(asked, wordings[0], wordings[1:])
     return None
@@ -131,7 +140,8 @@ def _read(text: str) -> Reading:
 
 def _read_anew(text: str) -> Reading:
     tokens = tokenize(text)
-    read = any_language.read if english.is_foreign(tokens) else english.read
+    is_foreign = english.is_foreign(tokens) or guess(text).language not in ("", "en")
+    read = any_language.read if is_foreign else english.read
     return read(text, tokens)
 
 

@@ -1,5 +1,6 @@
 """The guard's two checks, which compare readings of any language."""
 
+from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 from enum import Enum
@@ -26,6 +27,7 @@ _CLASHING_GRAMMAR = (
 _LOOSE_WORDS = 4
 _LOOSE_SHARE = 0.3
 _SMALL_EDIT_TOKENS = 3
+_USUAL_SHARE, _STEM_CHARS = 0.6, 5
 
 
 class Reason(Enum):
@@ -87,6 +89,21 @@ def against_entry(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
         if changed and _keys(known, kind) == _keys(nearest.words, kind):
             return reason
     return _edit_of_nearest(change, wordings, new, essential) if close else None
+
+
+def replaces_usual_words(asked: Reading, wordings: Sequence[Reading]) -> bool:
+    """Whether it lacks over a third of the words that most wordings share, and has new ones.
+
+    Without a language's synonyms and opposites, this is what tells "show all alarms" from an entry
+    on deleting them. A word's first letters stand for its inflections.
+    """
+    mine, *theirs = (
+        {word.key[:_STEM_CHARS] for word in each.words if Kind.KEY <= word.kind <= Kind.NAME}
+        for each in (asked, *wordings)
+    )
+    counts = Counter(stem for stems in theirs for stem in stems)
+    usual = {stem for stem, count in counts.items() if count >= _USUAL_SHARE * len(wordings)}
+    return 3 * len(usual - mine) > len(usual) and not mine <= counts.keys()
 
 
 def edits_common_ground(asked: Reading, wordings: Sequence[Reading]) -> bool:

@@ -11,11 +11,21 @@ _MARGIN = 100
 
 COURTESY_EMOJI = "👋🙂😊☺😀😃😄😁🤗🙏👍👌❤♥💙✨🙌🙋"
 _DECORATION = re.compile(rf"[{COURTESY_EMOJI}\ufe0f\U0001f3fb-\U0001f3ff]|(?<!\S)[:;]-?\)")
-_ASCII_MARKS = str.maketrans("‘’“”？！，。：–—", "''\"\"?!,.:--", "¿¡\r")
+_ASCII_MARKS = str.maketrans(
+    "‘’“”「」？؟！，、،。।۔；؛：（）–—", '\'\'""""??!,,,...;;:()--', "¿¡\r"
+)
+_DIGIT = re.compile(r"(?![0-9])\d")
+# Scripts with no spaces are read a sign at a time: Han, hiragana, Thai, Lao, Myanmar and Khmer.
+# Katakana spells whole names and loanwords.
+_SYLLABIC = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
+_UNSPACED = rf"\u3041-\u30ff\u3400-\u9fff{_SYLLABIC}"
+_NUMERALS = "〇零一二两兩三四五六七八九十百千万萬亿億"
 # Not \w, which leaves out the vowel signs of Indic scripts.
-_LETTER = r"[^\s\d!-@\[-`{-¿×÷\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff]"
+_LETTER = rf"[^\s\d!-@\[-`{{-¿×÷\u2000-\u2bff\u3000-\u303f\U0001f000-\U0001faff{_UNSPACED}]"
 _TOKEN = re.compile(
     rf"""(?<![\w)])-?\d+(?:[.,:]\d+)*!?|\d+(?:[.,:]\d+)*  # a number
+    |(?!一[下些起样樣直定般共])[{_NUMERALS}]+|[\u30a1-\u30fa\u30fc]+
+    |ไม่|ない|ません|[\u0e40-\u0e44]?[{_UNSPACED}][\u0e30-\u0e3a\u0e47-\u0e4e]*
     |[A-Za-z]+(?:_\w+)+|&&                                # code
     |(?<!\S)--?[A-Za-z]+                                  # a command's option
     |{_LETTER}+(?:'{_LETTER}+)?
@@ -23,12 +33,13 @@ _TOKEN = re.compile(
     |(?!(?<=[^\W\d])[-/]\w|(?<=\w)[-/][^\W\d]|(?<=[^\W\d]{{2}}\ )-\ |\#\d)[^\s"'`()]""",
     re.VERBOSE,
 )
-_WORD = re.compile(_LETTER)
+_WORD = re.compile(rf"{_LETTER}|[{_UNSPACED}]")
 # Spaces that open a line stay with it, since code depends on its indentation.
 _SENTENCE_END = re.compile(r"(?<=\w[.?!:]) +|\n")
 _QUOTING = re.compile(r'[^\W\d] ?[:：]|["“«]')
 _CLAUSE_END = re.compile(
-    r"""[?!\n。？！；，؟]|\s[-–—]\s|(?<=[a-z]{2})\.(?=(?-i:[A-Z]))
+    rf"""[?!\n。？！；，؟،؛۔।॥።။។]|(?<=[{_SYLLABIC}])\s(?=[{_SYLLABIC}])
+    |\s[-–—]\s|(?<=[a-z]{{2}})\.(?=(?-i:[A-Z]))
     |(?<!\bmr)(?<!\bdr)(?<!\b[a-z])\.(?=\s|$)|[;,](?=\s)
     |\s(?=(?:and|but|also|plus|or)\s(?:how|what|when|where|why|who|which|can|do|does|is|are|i)\b)
     |\s(?=(?:i|i've|i\ have)\ already\b)""",
@@ -46,7 +57,8 @@ def tokenize(text: str) -> list[str]:
 def _plain(text: str) -> str:
     if text.isascii() and ")" not in text and "\r" not in text:
         return text
-    return _undecorated(normalize("NFC", text).translate(_ASCII_MARKS))
+    text = _DIGIT.sub(lambda digit: str(int(digit[0])), normalize("NFC", text))
+    return _undecorated(text.translate(_ASCII_MARKS))
 
 
 def _undecorated(text: str) -> str:
@@ -60,7 +72,7 @@ def is_word(token: str) -> bool:
 
 
 def is_number(token: str) -> bool:
-    return token.lstrip("-")[:1].isdigit()
+    return token.lstrip("-")[:1].isdigit() or not token.strip(_NUMERALS)
 
 
 def quotes(text: str) -> bool:

@@ -1,19 +1,25 @@
 """Embedders, and the choice among them."""
 
 import functools
+import re
 from collections.abc import Sequence
 
-from krites_core.errors import ConfigError
+from krites_core.errors import ConfigError, require
 from krites_core.search.embedders.framework import FrameworkEmbedder
-from krites_core.search.embedders.onnx import MODEL, OnnxEmbedder
+from krites_core.search.embedders.onnx import HUB_PREFIX, MODEL, OnnxEmbedder
 from krites_core.search.embedders.sentence_transformer import PREFIX, SentenceTransformerEmbedder
 from krites_core.types import Embedder, Vector
+
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_ENGLISH_MODELS = re.compile(r"all-MiniLM|all-mpnet|multi-qa-|-en(-v[\d.]+)?(@|$)|e5-\w+-v2")
 
 
 def as_embedder(given: object) -> Embedder:
     """What `embedder=` means."""
     if given is None:
         return OnnxEmbedder()
+    if isinstance(given, str):
+        return embedder_named(given)
     return given if isinstance(given, Embedder) else FrameworkEmbedder(given)
 
 
@@ -22,22 +28,32 @@ def can_read(embedder: Embedder, text: str) -> bool:
     return check is None or bool(check(text))
 
 
+def knows_only_english(embedder: Embedder) -> bool:
+    """Whether its id names a model that gives other languages vectors with little meaning."""
+    return _ENGLISH_MODELS.search(embedder.id) is not None
+
+
 def has_unknown_spread(embedder: Embedder) -> bool:
     """Whether it runs a model of the user's choice, which the default thresholds may not suit."""
     return bool(getattr(embedder, "unknown_spread", True))
 
 
 def embedder_named(embedder_id: str) -> Embedder:
-    """Load one of the built-in embedders from its id, with or without its checksum."""
+    """Load one of the built-in embedders from "multilingual" or its id, whose checksum may go."""
     name = embedder_id.partition("@")[0]
     if name in (MODEL, f"{MODEL}-int8"):
         return OnnxEmbedder(int8=name != MODEL)
+    if name == "multilingual":
+        require("sentence_transformers", extra="multilingual")
+        return SentenceTransformerEmbedder(MULTILINGUAL)
+    if name.startswith(HUB_PREFIX):
+        return OnnxEmbedder(model=name.removeprefix(HUB_PREFIX))
     if embedder_id.startswith(PREFIX):
         model, _, prompt = embedder_id.removeprefix(PREFIX).partition("|")
         return SentenceTransformerEmbedder(model, prompt=prompt)
     raise ConfigError(
-        f"{embedder_id!r} is not a built-in embedder ({MODEL}, {MODEL}-int8 or {PREFIX}NAME);"
-        " pass the app's own embedder"
+        f"{embedder_id!r} is not a built-in embedder (multilingual, {MODEL}, {MODEL}-int8,"
+        f" {HUB_PREFIX}NAME or {PREFIX}NAME); pass the app's own embedder"
     )
 
 

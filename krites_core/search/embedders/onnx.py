@@ -1,30 +1,35 @@
-"""The default embedder: all-MiniLM-L6-v2 on ONNX Runtime."""
+"""Embedders on ONNX Runtime. The default one is all-MiniLM-L6-v2."""
 
 import functools
 import hashlib
+import json
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from krites_core.errors import ConfigError
 from krites_core.language.guard.tokens import COURTESY_EMOJI
 from krites_core.search.embedders.preparation import fastest_model
-from krites_core.search.embedders.sessions import Model
+from krites_core.search.embedders.sessions import ALL_TOKENS, Model
 from krites_core.search.embedders.tokenizer import WINDOW_TOKENS, Tokenizer
 from krites_core.text import has_words
 from krites_core.types import Vector
 
 MODEL = "all-MiniLM-L6-v2"
+HUB_PREFIX = "onnx:"
 _REPOSITORY = f"Xenova/{MODEL}"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _CHECKSUM = "759c3cd2b7fe7e93"
 _FOLDER_VARIABLE = "KRITES_MODEL_DIR"
 _HUB_SECONDS = 4
-_WIDTH = 384
+_WEIGHTS = ("onnx/model.onnx", "model.onnx")
+_SETTINGS = ("modules.json", "1_Pooling/config.json", "sentence_bert_config.json")
+_POOLINGS = {"mean": ALL_TOKENS, "cls": slice(1), "lasttoken": slice(-1, None)}
 _WINDOW_CHARS = 30 * WINDOW_TOKENS
 _BATCH_TOKENS = 256
 # Letters past the Latin blocks. The vocabulary has single characters of several other scripts,
@@ -48,7 +53,10 @@ class OnnxEmbedder:
     repository to use instead. The model runs in the form that is fastest on this processor, which
     the first start prepares; `stock` runs it as published. Both have one id and can share a store.
     `int8` picks the published quantised model, whose vectors differ more, and which has an id of
-    its own. Raises `ConfigError` if the model cannot be had.
+    its own.
+
+    `model` names another sentence-transformers model that has an ONNX file, on the hub or as a
+    folder. Raises `ConfigError` if a model cannot be had.
     """
 
     unknown_spread = False
@@ -57,8 +65,31 @@ class OnnxEmbedder:
         self,
         folder: str | os.PathLike[str] | None = None,
         *,
+        model: str | None = None,
         int8: bool = False,
         stock: bool = False,
+    ) -> None:
+        self._latin_only, self._batch_tokens = model is None, _BATCH_TOKENS
+        if model is None:
+            self._load_default(folder, int8=int8, stock=stock)
+        elif int8:
+            raise ConfigError("int8 is for the default model only; leave it out with model=")
+        else:
+            try:
+                self._tokenizer, self._model, checksum = _load_other(os.fspath(folder or model))
+                self._model.vectors([self._tokenizer.encode("Does it run?")[0]])
+            except Exception as error:
+                raise ConfigError(
+                    f"cannot load the embedding model {model!r} ({error}). Without an ONNX file,"
+                    " use SentenceTransformerEmbedder"
+                ) from error
+            self.id, self.unknown_spread = f"{HUB_PREFIX}{model}@{checksum[:8]}", True
+        self._width = self._model.vectors(
+            [self._tokenizer.encode("The first run is slow.")[0]]
+        ).size
+
+    def _load_default(
+        self, folder: str | os.PathLike[str] | None, *, int8: bool, stock: bool
     ) -> None:
         folder = folder or os.environ.get(_FOLDER_VARIABLE)
         weights = "onnx/model_quantized.onnx" if int8 else "onnx/model.onnx"
@@ -75,14 +106,15 @@ class OnnxEmbedder:
         self.id = f"{MODEL}{'-int8' if int8 else ''}@{checksum[:8]}"
         # The quantised model scales a batch as a whole, so a text's vector would depend on others.
         self._batch_tokens = 0 if int8 else _BATCH_TOKENS
-        self.embed(["The first run is the slow one."])
 
     def can_read(self, text: str) -> bool:
-        """False for text with another script, an unknown symbol, or more than 256 tokens.
+        """False for an unknown symbol, over 256 tokens, or for the default model, another script.
 
         A courtesy emoji beside words is left out of the text, and is no unknown symbol.
         """
-        if len(text) > _WINDOW_CHARS or (not text.isascii() and _OTHER_SCRIPT.search(text)):
+        if len(text) > _WINDOW_CHARS:
+            return False
+        if self._latin_only and not text.isascii() and _OTHER_SCRIPT.search(text):
             return False
         tokens, whole = _tokens(self._tokenizer, text)
         return whole and self._tokenizer.unknown not in tokens and len(tokens) > 2
@@ -96,7 +128,7 @@ class OnnxEmbedder:
         by_length = defaultdict(list)
         for at, ids in enumerate(tokens):
             by_length[len(ids)].append(at)
-        vectors = np.empty((len(texts), _WIDTH), np.float32)
+        vectors = np.empty((len(texts), self._width), np.float32)
         for length, places in by_length.items():
             step = max(1, self._batch_tokens // length)
             for start in range(0, len(places), step):
@@ -134,3 +166,35 @@ def _load(tokenizer_path: str, weights_path: str, stock: bool) -> tuple[Tokenize
     if stock or not checksum.startswith(_CHECKSUM):
         return tokenizer, Model(weights_path, weights_path), checksum
     return tokenizer, fastest_model(weights_path, lambda text: tokenizer.encode(text)[0]), checksum
+
+
+def _json_in(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+@functools.cache
+def _load_other(name: str) -> tuple[Tokenizer, Model, str]:
+    """A model with the pooling and the window that its sentence-transformers files give."""
+    import huggingface_hub as hub
+
+    if not (folder := Path(name).expanduser()).is_dir():
+        wanted = ["tokenizer.json", *_SETTINGS, *(f"{each}*" for each in _WEIGHTS)]
+        folder = Path(hub.snapshot_download(name, allow_patterns=wanted))
+    weights = next((folder / each for each in _WEIGHTS if (folder / each).is_file()), None)
+    if weights is None:
+        raise ValueError(f"it has no {_WEIGHTS[0]}")
+    modules, pooling, settings = (_json_in(folder / each) for each in _SETTINGS)
+    modes = [pooling.get("pooling_mode")] if "pooling_mode" in pooling else []
+    modes += [
+        re.sub("^pooling_mode_|_tokens?$", "", key)
+        for key, value in pooling.items()
+        if key.startswith("pooling_mode_") and value
+    ]
+    [mode, *others] = modes or ["mean"]
+    if others or mode not in _POOLINGS or any("Dense" in each["type"] for each in modules):
+        raise ValueError("its vectors need steps that are not in its ONNX file")
+    window = min(settings.get("max_seq_length") or WINDOW_TOKENS, WINDOW_TOKENS)
+    with weights.open("rb") as file:
+        checksum = hashlib.file_digest(file, "sha256").hexdigest()
+    tokenizer = Tokenizer(str(folder / "tokenizer.json"), window)
+    return tokenizer, Model(str(weights), str(weights), _POOLINGS[mode]), checksum

@@ -14,6 +14,7 @@ from krites_core.forks import ForkAware
 from krites_core.types import Vector
 
 _MAX_THREADS = 4
+ALL_TOKENS = slice(None)
 
 Source = str | bytes
 """A model's path, or the model itself."""
@@ -41,12 +42,16 @@ def outputs_of(session: Any, batch: list[list[int]]) -> list[Vector]:
     ids = np.array(batch, np.int64)
     zeros = np.zeros(ids.shape, np.int64)
     inputs = {"input_ids": ids, "attention_mask": zeros + 1, "token_type_ids": zeros}
-    outputs: list[Vector] = session.run(None, inputs)
+    outputs: list[Vector] = session.run(None, {name: inputs[name] for name in _inputs(session)})
     return outputs
 
 
-def vectors_of(session: Any, batch: list[list[int]]) -> Vector:
-    pooled: Vector = np.add.reduce(outputs_of(session, batch)[0], axis=1)
+def _inputs(session: Any) -> list[str]:
+    return [each.name for each in session.get_inputs()]
+
+
+def vectors_of(session: Any, batch: list[list[int]], pooled_from: slice = ALL_TOKENS) -> Vector:
+    pooled: Vector = np.add.reduce(outputs_of(session, batch)[0][:, pooled_from], axis=1)
     pooled /= np.sqrt(np.vecdot(pooled, pooled))[:, None]
     return pooled
 
@@ -56,11 +61,12 @@ class Model(ForkAware):
 
     A fork waits for the runs under way, which hold locks inside ONNX Runtime. The child then loads
     a session of its own, since the parent's would wait for threads that the child does not have.
-    If `source` is gone by then, it loads `stock`.
+    If `source` is gone by then, it loads `stock`. A text's vector is the mean over the tokens in
+    `pooled_from`.
     """
 
-    def __init__(self, source: Source, stock: str) -> None:
-        self._source, self._stock = source, stock
+    def __init__(self, source: Source, stock: str, pooled_from: slice = ALL_TOKENS) -> None:
+        self._source, self._stock, self._pooled_from = source, stock, pooled_from
         self.after_fork_in_child()
         self._session = _lasting_session(source)
         self.watch_forks()
@@ -73,7 +79,7 @@ class Model(ForkAware):
             with self._finished:
                 self._running += 1
         try:
-            return vectors_of(self._session, batch)
+            return vectors_of(self._session, batch, self._pooled_from)
         finally:
             with self._finished:
                 self._running -= 1

@@ -1,4 +1,4 @@
-"""Turns text into the default model's tokens."""
+"""Turns text into a model's tokens."""
 
 import functools
 
@@ -15,16 +15,18 @@ class Tokenizer:
     seen before. That is several times as fast as a call into the library.
     """
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, window: int = WINDOW_TOKENS) -> None:
         import tokenizers
 
         library = self._library = tokenizers.Tokenizer.from_file(path)
         library.no_padding()
-        library.enable_truncation(WINDOW_TOKENS)
+        library.enable_truncation(window)
         self.unknown: int | None = library.token_to_id("[UNK]")
+        if self.unknown is None:
+            self.unknown = library.token_to_id("<unk>")
         self._ends: list[int] = library.encode("").ids
         is_bert = isinstance(library.pre_tokenizer, tokenizers.pre_tokenizers.BertPreTokenizer)
-        self._by_word = is_bert and len(self._ends) == 2
+        self._by_word = is_bert and len(self._ends) == 2 and window > _SHORT_CHARS + 1
         self._word = functools.lru_cache(_REMEMBERED_WORDS)(
             lambda word: tuple(library.encode(word, add_special_tokens=False).ids)
         )
