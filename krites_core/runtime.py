@@ -78,7 +78,9 @@ class Runtime:
         self.reader = Reader(store, self.embedding, policy, self.learner, prompts)
         self.shortlist = Shortlist(store, policy, self.learner)
         self.reviewer = Reviewer(self.shortlist, clock)
-        self.worker = None if judge is None else Worker(judge, self.shortlist, monitor, clock)
+        self.worker = (
+            None if judge is None else Worker(judge, self.shortlist, monitor, clock, self.embedding)
+        )
         self.intake = Intake(store, policy, self.learner, prompts, monitor, self._wake)
         self.history = History(store, policy, self.embedding, monitor, self.intake.submit)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)

@@ -17,7 +17,7 @@ import json
 import re
 import threading
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BROKEN = "broken"
@@ -60,6 +60,7 @@ class Raw:
     status: int = 200
     headers: dict = field(default_factory=dict)
     content_type: str = "application/json"
+    hold: "tuple[bytes, Hang] | None" = None
 
 
 def error(status, message="scripted failure", headers=None):
@@ -115,6 +116,13 @@ class Loopback:
             self.headers.append({name.lower(): value for name, value in headers.items()})
             self.ports.append(port)
             step = self._steps.popleft() if self._steps else self.default
+        if isinstance(step, HeldAt):
+            self._hangs.append(step.hang)
+            whole = self._raw(step.hang.then, body, path)
+            return replace(whole, hold=(step.text, step.hang))
+        return self._raw(step, body, path)
+
+    def _raw(self, step, body, path):
         while callable(step) or isinstance(step, Hang):
             step = step(body) if callable(step) else self._hold(step)
         if isinstance(step, Raw):
@@ -134,6 +142,14 @@ class Loopback:
         hang.reached.set()
         hang.released.wait()
         return hang.then
+
+
+class HeldAt:
+    """Sends `step`'s reply up to the line that has `text`, and the rest after `release()`."""
+
+    def __init__(self, text, step):
+        self.text, self.hang = text.encode(), Hang(step)
+        self.release = self.hang.release
 
 
 def words(whole):
@@ -193,6 +209,12 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (headers | answer.headers).items():
             self.send_header(name, str(value))
         self.end_headers()
+        if answer.hold:
+            text, hang = answer.hold
+            sent = payload.rindex(b"\n", 0, payload.index(text)) + 1
+            self.wfile.write(payload[:sent])
+            hang.released.wait()
+            payload = payload[sent:]
         self.wfile.write(payload)
 
     def log_message(self, *_):

@@ -31,8 +31,10 @@ def test_with_a_key_claude_answers_and_judges(run, monkeypatch):
     def claude(request):
         if "system" not in request:
             return "Claude's own answer."
-        question = json.loads(request["messages"][0]["content"])["question"]
-        match = None if "unlock" in question else 1
+        sent = json.loads(request["messages"][0]["content"])
+        if "count" in sent:
+            return json.dumps({"phrasings": []})
+        match = None if re.search("unlock|library|branch", sent["question"]) else 1
         return json.dumps({"reason": "scripted", "match": match, "stands_alone": True})
 
     with Loopback(default=claude) as api:
@@ -42,4 +44,4 @@ def test_with_a_key_claude_answers_and_judges(run, monkeypatch):
     # Whether the third question's first asker gets the verdict depends on who is quicker.
     assert [*origins[:2], *origins[3:]] == [*ORIGINS[:2], *ORIGINS[3:]]
     assert answers[5] == "Claude's own answer."
-    assert len(api.requests) == 4
+    assert sum("system" not in request for request in api.requests) == 2

@@ -27,6 +27,8 @@ from krites_core.reporting.figures import dollars, duration
 from krites_core.types import Curated, Estimate
 
 _SHOWN_MISTAKES = 10
+# More would time out in the queue of a local server.
+_AT_ONCE = 4
 
 
 def judge_check(
@@ -70,7 +72,7 @@ def judge_check(
         raise ConfigError("there are no published entries to make cases from; run `krites import`")
     note(f"Trying {chosen.id} on {len(trials):,} cases, with one call for each.")
     with progress("Judging") as report:
-        results = run_trials(chosen, trials, policy.judge_concurrency, report)
+        results = run_trials(chosen, trials, min(policy.judge_concurrency, _AT_ONCE), report)
     found = add_up(chosen.id, results, {})
     if as_json:
         print_json(found)

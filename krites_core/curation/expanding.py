@@ -8,7 +8,7 @@ from krites_core.curation import names
 from krites_core.curation.catalog import Progress
 from krites_core.curation.files.writing import write_rows
 from krites_core.errors import ConfigError, JudgeError
-from krites_core.judging.drafting import MAX_DRAFT_CHARS, Drafter, can_draft
+from krites_core.judging.drafting import MAX_DRAFT_CHARS, Drafter, can_draft, with_few_wordings
 from krites_core.judging.drafting import Drafts as Drafts
 from krites_core.judging.judges import as_judge
 from krites_core.search.embedding import Embedding
@@ -35,9 +35,7 @@ class Expander:
 
     def run(self, now: float, limit: int | None, progress: Progress | None) -> Iterator[Drafts]:
         """Entries with the fewest wordings go first. Drafts and ended entries are left out."""
-        live = (each for each in self._store.all_curated() if not each.draft and now < each.ends_at)
-        few = [each for each in live if len(wordings(each)) < self._count]
-        entries = sorted(few, key=lambda each: len(each.phrasings))[:limit]
+        entries = with_few_wordings(self._store.all_curated(), self._count, now)[:limit]
         failures = 0
         for done, entry in enumerate(entries, 1):
             try:

@@ -1,6 +1,6 @@
-"""The methods of `Krites` about verdicts and feedback."""
+"""The methods of `Krites` about verdicts, feedback and the judge's drafts."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from krites_core.conditions import Audience
 from krites_core.curation.logs import LoggedQuestion
@@ -13,9 +13,9 @@ from krites_core.judging.review import Review
 from krites_core.lookup.history import Served
 from krites_core.request import Request
 from krites_core.storage.hit_ids import is_hit_id
-from krites_core.storage.records import QueuedCase
+from krites_core.storage.records import QueuedCase, draft_mark
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
-from krites_core.types import Page, Verdict
+from krites_core.types import Page, Verdict, Version
 
 _QUICKLY_LEARNED = 1_000
 
@@ -87,6 +87,42 @@ class Reviewing(Facade):
             if not _unfit(text)
         ]
         return Teacher(runtime, chosen, budget).teach(requests, progress or (lambda *_: None))
+
+    def drafted_phrasings(self, curated_id: str) -> tuple[str, ...]:
+        """What the judge drafted for an entry. Drafts teach, and never match exactly."""
+        store = self._ready.store
+        entry = store.curated([checked_name(curated_id, "curated id")]).get(curated_id)
+        drafted = store.drafts().get(curated_id)
+        if not (entry and drafted and drafted.mark == draft_mark(entry)):
+            return ()
+        return drafted.without((entry.question, *entry.phrasings)).phrasings
+
+    def keep_drafts(
+        self, curated_id: str, phrasings: Sequence[str], *, source: str = "", author: str = ""
+    ) -> Version:
+        """Make drafted phrasings the entry's own."""
+        self._check_drafted(curated_id, phrasings)
+        signature = checked_name(source, "source"), checked_name(author, "author")
+        version = self._ready.catalog.add_phrasings(curated_id, phrasings, *signature)
+        self._drop_drafts(curated_id, phrasings)
+        return version
+
+    def remove_drafts(self, curated_id: str, phrasings: Sequence[str]) -> None:
+        """Drop drafted phrasings, and keep them out of the entry's later drafts."""
+        self._check_drafted(curated_id, phrasings)
+        self._drop_drafts(curated_id, phrasings)
+
+    def _check_drafted(self, curated_id: str, phrasings: Sequence[str]) -> None:
+        if isinstance(phrasings, str):
+            raise ConfigError("phrasings is one string; pass a list of them")
+        if not set(phrasings) <= set(self.drafted_phrasings(curated_id)):
+            raise ConfigError(
+                f"a phrasing is not, or is no longer, a draft of entry {curated_id!r}"
+            )
+
+    def _drop_drafts(self, curated_id: str, phrasings: Sequence[str]) -> None:
+        self._ready.store.change_drafts(curated_id, lambda drafted: drafted.without(phrasings))
+        self._runtime.learn()
 
     def waiting(self, *, offset: int = 0) -> Iterator[Review]:
         """The queue: thumbs-downs, approvals in doubt, the most asked, then the most telling."""

@@ -53,6 +53,7 @@ class Teacher:
         )
         shortlist = replace(runtime.shortlist, policy=self._policy)
         self._worker = Worker(judge, shortlist, runtime.monitor, runtime.clock)
+        self._budget -= self._worker.probation.calls_left()
         self._tally: Counter[str] = Counter()
         self._failed_rounds = 0
 

@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from typing import Any
 
 from cachetools import FIFOCache
 
@@ -20,11 +21,15 @@ from krites_core.errors import JudgeError
 from krites_core.forks import ForkAware
 from krites_core.judging import pacing
 from krites_core.judging.backoff import Backoff, steady
-from krites_core.judging.calls import Call, CallRunner
+from krites_core.judging.calls import CaseRunner, JudgeCall, Runner
+from krites_core.judging.drafting import DraftRunner, can_draft
 from krites_core.judging.judges.auto import NO_JUDGE, AutoJudge
+from krites_core.judging.precedents import Precedents
+from krites_core.judging.probation import Probation
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
-from krites_core.storage.records import Wait
+from krites_core.search.embedding import Embedding
+from krites_core.storage.records import Claim, Wait
 from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0
@@ -35,13 +40,22 @@ _DRAIN_POLL_SECONDS = 0.05
 _JOIN_SECONDS = 15.0
 # With one slot, background work leaves it free for this long after a first asker.
 _YIELD_SECONDS = 10.0
+_DRAFTS_AT_ONCE = 2
 
 
 class Worker(ForkAware):
-    """One process's calls to one judge. Any number of workers share a store's queue and limits."""
+    """One process's calls to one judge. Any number of workers share a store's queue and limits.
+
+    Given `embedding`, it also drafts phrasings whenever no case is due.
+    """
 
     def __init__(
-        self, judge: Judge, shortlist: Shortlist, monitor: Monitor, clock: Callable[[], float]
+        self,
+        judge: Judge,
+        shortlist: Shortlist,
+        monitor: Monitor,
+        clock: Callable[[], float],
+        embedding: Embedding | None = None,
     ) -> None:
         self._judge = judge
         self._shortlist = shortlist
@@ -51,6 +65,10 @@ class Worker(ForkAware):
         self._stopped = False
         self._auto = judge if isinstance(judge, AutoJudge) else None
         self._has_been_allowed = False
+        self.probation = Probation(judge, self._store, self._policy, monitor, clock)
+        self._precedents = None if self._auto else Precedents(self._store, self._policy)
+        drafts = can_draft(judge) and self._policy.draft_phrasings and not self._auto
+        self._embedding = embedding if drafts else None
         self.after_fork_in_child()
         self.watch_forks()
 
@@ -61,13 +79,19 @@ class Worker(ForkAware):
         self._claiming = threading.Lock()
         self._steady = steady(self._clock)
         self._dispatcher: threading.Thread | None = None
-        self._calls: set[Call] = set()
-        self._hung: set[Call] = set()
+        self._calls: set[JudgeCall[Any]] = set()
+        self._hung: set[JudgeCall[Any]] = set()
         self._allowed: FIFOCache[str, None] = FIFOCache(self._policy.queue_capacity + 1)
         self._backoff = Backoff()
-        self._runner = CallRunner(
-            self._judge, self._shortlist, self._monitor, self._backoff, self._clock, self._steady
+        shared = self._monitor, self._backoff, self._clock, self._steady
+        self._cases = CaseRunner(
+            self._judge, self._shortlist, self.probation, self._precedents, *shared
         )
+        self._drafts: DraftRunner | None = None
+        if self._embedding:
+            self._drafts = DraftRunner(
+                self._judge, self._store, self._embedding, self._policy, self.probation, *shared
+            )
         self._hurried_at = -math.inf
         self._drainers = 0
         self._wakes = 0
@@ -132,7 +156,7 @@ class Worker(ForkAware):
                 if len(self._calls) >= self._policy.judge_concurrency:
                     return None
             claimed = self._claim(key=key)
-            if isinstance(claimed, Call):
+            if isinstance(claimed, JudgeCall):
                 _daemon(self._run, "krites-judge", claimed)
                 return claimed.done
         return None
@@ -195,17 +219,20 @@ class Worker(ForkAware):
         for call in unfinished:
             call.given_up = True
             with self._monitor.surviving("queue"):
-                self._store.release(call.claim, 0.0, failed=False)
-            call.done.set_result(None)
+                call.runner.give_back(call)
+            call.finish()
 
     def _stir(self) -> int:
         self._wakes += 1
         self._work.notify()
         return self._wakes
 
-    def _call_for(self, key: str) -> Call | None:
+    def _call_for(self, key: str) -> JudgeCall[Claim] | None:
+        return next((call for call in self._case_calls() if call.claim.case.asked.key == key), None)
+
+    def _case_calls(self) -> list[JudgeCall[Claim]]:
         with self._work:
-            return next((call for call in self._calls if call.claim.case.asked.key == key), None)
+            return [call for call in self._calls if call.runner is self._cases]
 
     def _dispatch(self) -> None:
         while not self._stopped:
@@ -214,6 +241,8 @@ class Worker(ForkAware):
             wait = None
             with self._monitor.surviving("queue"):
                 self._mind_leases()
+                if self._drafts:
+                    self._drafts.list_entries()
                 wait = self._fill_slots()
             with self._work:
                 self._wait = wait
@@ -233,17 +262,17 @@ class Worker(ForkAware):
                 call.given_up = True
             self._hung |= hung
             self._backoff.note_hung(len(self._hung))
-            calls = list(self._calls)
+            calls = self._case_calls()
         for call in hung:
             with self._monitor.surviving("queue"):
-                self._runner.fail(
+                call.runner.fail(
                     call, JudgeError(f"the judge gave no verdict in {CALL_SECONDS:.0f} s")
                 )
-            call.done.set_result(None)
+            call.finish()
         if any(now - call.renewed_at > LEASE_SECONDS / 4 for call in calls):
             self._renew(calls, self._clock())
 
-    def _renew(self, calls: list[Call], now: float) -> None:
+    def _renew(self, calls: list[JudgeCall[Claim]], now: float) -> None:
         self._store.renew([call.claim for call in calls], now + LEASE_SECONDS)
         for call in calls:
             call.renewed_at, call.leased_until = self._steady(), now + LEASE_SECONDS
@@ -258,10 +287,22 @@ class Worker(ForkAware):
                     break
                 # Any case will do to find out whether a failing judge is back.
                 claimed = self._claim(spread=not (self._drainers or self._backoff.failing))
+                if isinstance(claimed, Wait) and claimed.reason not in ("rate", "daily"):
+                    drafting = self._claim_drafting()
+                    claimed = claimed if drafting == Wait("empty") else drafting
             if isinstance(claimed, Wait):
                 return claimed
             _daemon(self._run, "krites-judge", claimed)
         return None
+
+    def _claim_drafting(self) -> JudgeCall[Any] | Wait:
+        if self._drafts is None:
+            return Wait("empty")
+        if len(self._calls) - len(self._case_calls()) >= _DRAFTS_AT_ONCE:
+            return Wait("leased")
+        until = self._clock() + CALL_SECONDS
+        claim = self._drafts.claim(until, sparing=not self._drainers)
+        return claim if isinstance(claim, Wait) else self._listed(claim, self._drafts, until)
 
     def _held_back(self) -> Wait | None:
         if self._backoff.stuck:
@@ -279,10 +320,9 @@ class Worker(ForkAware):
             busy = sum(not call.hurried for call in self._calls)
             return len(self._calls) < slots and busy < mine
 
-    def _claim(self, *, key: str | None = None, spread: bool = False) -> Call | Wait:
+    def _claim(self, *, key: str | None = None, spread: bool = False) -> JudgeCall[Any] | Wait:
         now, limit = self._clock(), self._policy.judge_calls_per_day
-        with self._work:
-            lapsed = [call for call in self._calls if call.leased_until <= now]
+        lapsed = [call for call in self._case_calls() if call.leased_until <= now]
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
             self._renew(lapsed, now)
         least_rank = pacing.least_rank(self._store, limit, now) if spread else 0.0
@@ -297,33 +337,36 @@ class Worker(ForkAware):
         )
         if isinstance(claim, Wait):
             return claim
+        return self._listed(claim, self._cases, now + LEASE_SECONDS, hurried=key is not None)
+
+    def _listed(
+        self, claim: object, runner: Runner[Any], leased_until: float, *, hurried: bool = False
+    ) -> JudgeCall[Any]:
         started_at = self._steady()
-        call = Call(claim, started_at, started_at, now + LEASE_SECONDS, hurried=key is not None)
+        call = JudgeCall(claim, runner, started_at, started_at, leased_until, hurried)
         # Several askers may share the future, so none of them can cancel it.
         call.done.set_running_or_notify_cancel()
         with self._work:
             self._calls.add(call)
         return call
 
-    def _run(self, call: Call) -> bool:
+    def _run(self, call: JudgeCall[Any]) -> bool:
         """False if the case needed no call."""
         called = True
         try:
             with self._monitor.surviving("queue"):
-                called = self._runner.run(call)
+                called = call.runner.run(call)
                 if self._auto and not self._store.queued(key := call.claim.case.asked.key):
                     with self._work:
                         self._allowed.pop(key, None)
         finally:
+            call.finish()  # First, so that its askers have their answer by the time `drain` ends.
             with self._work:
-                held = call in self._calls
                 self._calls.discard(call)
                 self._hung.discard(call)
                 self._backoff.note_hung(len(self._hung))
                 self._stir()
                 self._rested.notify_all()
-            if held:
-                call.done.set_result(None)
         return called
 
 

@@ -198,8 +198,9 @@ class Monitor(ForkAware):
             question=asked.question,
         )
 
-    def abstained(self, usage: Usage | None = None) -> None:
-        self._count({(0, "judge:abstained"): 1})
+    def judge_called(self, outcome: str, usage: Usage | None) -> None:
+        """Count a call that gave no case its verdict, and did not fail."""
+        self._count({(0, f"judge:{outcome}"): 1})
         if usage:
             self.tokens("judge", usage)
 

@@ -70,9 +70,9 @@ def _total_cost(model: str, tokens: Tokens, prices: Prices) -> float | None:
     if model in prices:
         return cost(Usage(model, tokens.input_tokens, tokens.output_tokens), prices)
     # The mean call is priced, since the sum would pass for one call at the long-prompt rate.
-    totals = (tokens.input_tokens, tokens.output_tokens, tokens.cached_tokens)
-    read, written, cached = (round(total / max(tokens.calls, 1)) for total in totals)
-    each = cost(Usage(model, read, written, cached_tokens=cached, provider=tokens.provider), prices)
+    names = ("input_tokens", "output_tokens", "cached_tokens", "cache_write_tokens")
+    mean = {name: round(getattr(tokens, name) / max(tokens.calls, 1)) for name in names}
+    each = cost(Usage(model, provider=tokens.provider, **mean), prices)
     return None if each is None else each * tokens.calls
 
 

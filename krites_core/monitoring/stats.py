@@ -9,7 +9,6 @@ from krites_core.storage.records import Sizes
 from krites_core.storage.store import Counts
 from krites_core.types import Estimate
 
-_WRAPPERS = "KritesRunnable, KritesMiddleware or KritesQueryEngine"
 FIXES = {
     "system prompt": "the call has a system prompt or tools, and no judge has found that curated"
     ' answers suit them. If they do, pass curated_for="all" or a predicate that accepts the prompt',
@@ -24,7 +23,8 @@ FIXES = {
     "attachments": "the call has attachments. Send the question alone to get curated answers",
     "history": "the call has earlier turns, and no verdict says that the question stands alone."
     ' Use a judge that sets stands_alone, as the built-in ones do, or Policy(turns="any")',
-    "unknown settings": f"the model's settings could not be read. Wrap it in {_WRAPPERS}",
+    "unknown settings": "the model has settings that cannot be read, or a prompt that its provider"
+    " holds",
 }
 """For each reason why a curated answer is withheld from a call, what to do about it."""
 
@@ -41,6 +41,7 @@ class Tokens:
     output_tokens: int
     cached_tokens: int = 0
     provider: str = ""
+    cache_write_tokens: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ class Stats:
 
     hits, shadow_hits: by origin; a shadow hit would have been served, and was not.
     judge_calls: by outcome: approved, rejected, abstained, failed, or late (overtaken by an edit
-        or erasure).
+        or erasure); or else drafted, or tried (on a case known to be wrong).
     faults: by the part that failed. curated_uses: by curated id, shadow hits included.
     tokens: by purpose, then model. "generated" went on misses, "judge" on verdicts, and "saved" is
         what the generated answers that were served had cost.
@@ -71,6 +72,8 @@ class Stats:
     judge_error: the estimated share of the judge's verdicts that are wrong, or None.
     withheld: strong matches that did not suit their call, by reason; `fixes` has the advice.
     feedback: "helpful" and "unhelpful". for_review: the waiting cases, by why they wait.
+    races: by how they ended: the judge won with an approval, refused in time, lost to the model,
+        or was skipped because it was busy or out of budget.
     judge_paused: why judging is paused, or None.
     """
 
@@ -104,6 +107,7 @@ class Stats:
     feedback: Mapping[str, int] = field(default_factory=dict)
     for_review: Mapping[str, int] = field(default_factory=dict)
     judge_paused: str | None = None
+    races: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def fixes(self) -> dict[str, str]:
@@ -135,11 +139,11 @@ def _tokens(counts: Mapping[str, int], providers: Iterable[str]) -> dict[str, di
     tokens: defaultdict[str, dict[str, Tokens]] = defaultdict(dict)
     for name in counts:
         purpose, _, model = name.split(":", 2)
-        calls, read, written, cached = (
+        calls, read, written, cached, kept = (
             counts.get(f"{purpose}:{at}:{model}", 0)
-            for at in ("calls", "input", "output", "cached")
+            for at in ("calls", "input", "output", "cached", "cache_write")
         )
-        tokens[purpose][model] = Tokens(calls, read, written, cached, ran_by.get(model, ""))
+        tokens[purpose][model] = Tokens(calls, read, written, cached, ran_by.get(model, ""), kept)
     return dict(tokens)
 
 
@@ -185,5 +189,6 @@ def summarise(counts: Counts, sizes: Sizes | None, now: float, top: int | None =
         store_available=sizes is not None,
         withheld=dict((+total["withheld"]).most_common()),
         feedback=dict(+total["feedback"]),
+        races=dict(total["race"]),
         for_review=held.queued_by_why,
     )

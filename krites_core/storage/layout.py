@@ -13,6 +13,7 @@ from krites_core.storage.contract import Record, RecordKey
 from krites_core.storage.records import (
     PERSON,
     Asked,
+    Drafted,
     Entry,
     Feedback,
     QueuedCase,
@@ -40,6 +41,8 @@ VERDICT = "verdict"
 """Every verdict on one question, oldest first."""
 RULING = "ruling"
 """People's verdicts again, under the `form` that they cover, so that one read finds them."""
+DRAFTS, DRAFTING = "drafts", "drafting"
+"""By curated id: its drafted phrasings, and the lease of the worker that is writing them."""
 SERVED, FEEDBACK, SIGHTING = "served", "feedback", "sighting"
 COMPLAINT = "complaint"
 """The thumbs-downs on one `form` that no person has decided since: entry digests, by hit id."""
@@ -84,6 +87,13 @@ class Waiting:
 def asked_with(asked: Asked, record: Record) -> Asked:
     """A question from a record's body, with the record's vector."""
     return asked.with_vector(unpack(record.vector)) if record.vector else asked
+
+
+def drafts_record(drafted: Drafted) -> Record:
+    body = encode(
+        {name: getattr(drafted, name) for name in ("curated_id", "mark", "phrasings", "removed")}
+    )
+    return Record(RecordKey(DRAFTS, drafted.curated_id), body, vector=pack(drafted.vectors) or None)
 
 
 def setting_record(name: str, value: str) -> Record:

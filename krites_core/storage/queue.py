@@ -305,12 +305,11 @@ class Queue(Records):
 
     def charge(self, policy: Policy, now: float) -> Wait | None:
         """Charge a call that is for no case to the judge's limits, or say why it has to wait."""
+        return self.transact(lambda step: self._charge_no_case(step, policy, now), durable=False)
 
-        def work(step: Transaction) -> Wait | None:
-            found = step.read(NEXT_CALL, *_budget_keys(_day(now), owner("")))
-            return self._charge(step, found, owner(""), policy, now, awaited=False)
-
-        return self.transact(work, durable=False)
+    def _charge_no_case(self, step: Transaction, policy: Policy, now: float) -> Wait | None:
+        found = step.read(NEXT_CALL, *_budget_keys(_day(now), owner("")))
+        return self._charge(step, found, owner(""), policy, now, awaited=False)
 
     def _charge(
         self,

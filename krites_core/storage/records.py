@@ -1,9 +1,11 @@
 """What stores keep. All of it is plain data, and every time is in seconds since the epoch."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from krites_core.audiences import Labels, encode
 from krites_core.text import digest, normalise, plain_form
@@ -11,6 +13,8 @@ from krites_core.types import Curated, Origin, Usage, Vector
 
 PERSON = "person"
 """The judge id of a verdict given in review."""
+
+_MAX_REMOVED = 200
 
 Why = Literal["feedback", "disagreement", "sample", "near miss"]
 """Why a case waits, most urgent first: a thumbs-down, an approval that the evidence contradicts,
@@ -236,6 +240,10 @@ class StoredVerdict:
     """What the learner needs of the system prompt, with none of its text."""
 
 
+def _no_vectors() -> Vector:
+    return np.empty((0, 0), np.float32)
+
+
 @dataclass(frozen=True, slots=True)
 class Drafted:
     """Phrasings that a judge drafted for an entry. They hold while its `draft_mark` is `mark`.
@@ -246,8 +254,23 @@ class Drafted:
     curated_id: str
     mark: str
     phrasings: tuple[str, ...]
-    vectors: Vector = field(compare=False, repr=False)
+    vectors: Vector = field(default_factory=_no_vectors, compare=False, repr=False)
     removed: tuple[str, ...] = ()
+
+    def without(self, texts: Iterable[str]) -> "Drafted":
+        """These drafts, with `texts` turned down."""
+        removed = tuple(dict.fromkeys((*self.removed, *map(plain_form, texts))))[-_MAX_REMOVED:]
+        kept = [at for at, text in enumerate(self.phrasings) if plain_form(text) not in removed]
+        phrasings = tuple(self.phrasings[at] for at in kept)
+        return Drafted(self.curated_id, self.mark, phrasings, self.vectors[kept], removed)
+
+
+@dataclass(frozen=True, slots=True)
+class DraftClaim:
+    """An entry whose drafting is leased to one worker."""
+
+    entry: Curated
+    until: float
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from krites_core.storage import layout
 from krites_core.storage.backends import Location, backend_at
 from krites_core.storage.base import Faults, Transaction, fence_records
 from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKey, purge, walk
+from krites_core.storage.drafts import DraftShelf
 from krites_core.storage.follower import CLEAR, ERASURE, Found
 from krites_core.storage.layout import (
     CASE,
@@ -68,7 +69,7 @@ def store_at(
     return store
 
 
-class Store(ServedHistory):
+class Store(ServedHistory, DraftShelf):
     _swept_at = _counters_swept_at = -math.inf
 
     def exists(self) -> bool:

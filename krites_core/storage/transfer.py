@@ -5,8 +5,11 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from krites_core.errors import ConfigError, StoreError
 from krites_core.search.embedders import can_read
@@ -14,7 +17,7 @@ from krites_core.storage import layout
 from krites_core.storage.backends import backend_at
 from krites_core.storage.codec import decode, pack
 from krites_core.storage.contract import Backend, Position, Record, RecordKey, lots, purge, walk
-from krites_core.storage.records import applied_key, wordings
+from krites_core.storage.records import Drafted, applied_key, wordings
 from krites_core.types import Embedder, Vector, Version
 
 _ASKED = (layout.ENTRY, layout.CASE, layout.VERDICT)
@@ -202,6 +205,11 @@ def _embedded(records: Sequence[Record], embedder: Embedder) -> Iterator[Record]
         if current := curated.get(record.key):
             new = layout.curated_record(current.version, vectors, current.written)
             yield record._replace(body=new.body, vector=new.vector)
+        elif record.key.kind == layout.DRAFTS:
+            drafted = decode(Drafted, record.body)
+            rows = _embed({text: text for text in drafted.phrasings}, embedder)
+            again = replace(drafted, phrasings=tuple(rows), vectors=np.array([*rows.values()]))
+            yield layout.drafts_record(again)
         else:
             yield record._replace(vector=record.vector and pack(vectors.get(record.key.name)))
 

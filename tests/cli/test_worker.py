@@ -7,6 +7,7 @@ import pytest
 
 from krites_core import Policy
 from tests.cli.sample import FAQ, on_every_store
+from tests.judges.steps import as_if_tried
 from tests.loopback import Hang, Loopback, error
 from tests.redis_server import wait_until
 
@@ -15,7 +16,8 @@ APPROVAL = json.dumps({"reason": "same need", "match": 1})
 
 
 @pytest.fixture
-def api(monkeypatch):
+def api(monkeypatch, app):
+    as_if_tried(app)
     with Loopback(default=APPROVAL) as api:
         monkeypatch.setenv("ANTHROPIC_BASE_URL", api.url)
         monkeypatch.setenv("ANTHROPIC_API_KEY", "CANARY-4417")

@@ -2,8 +2,9 @@ import logging
 
 import pytest
 
-from krites_core import Curated, Request
-from tests.loopback import Hang, error, reply
+from krites_core import Curated, Policy, Request
+from tests.judges.steps import as_if_tried
+from tests.loopback import Hang, HeldAt, error, reply
 
 CLOSE = Curated("How do I close my account?", "Choose Close.", "close")
 ASKED = "Can I shut my account?"
@@ -11,9 +12,15 @@ YES = '{"reason": "same intent", "match": 1}'
 
 
 @pytest.fixture
-def krites(make, claude, embedder):
+def krites(request, make, claude, embedder):
     embedder.place(ASKED, near=CLOSE.question, cosine=0.8)
-    return make(judge=claude, curated=[CLOSE])
+    first_ask = getattr(request, "param", "race")
+    policy = Policy(
+        first_ask=first_ask, wait_seconds=30, draft_phrasings=0, judge_calls_per_second=None
+    )
+    krites = make(judge=claude, curated=[CLOSE], policy=policy)
+    as_if_tried(krites)
+    return krites
 
 
 def ask_and_settle(krites):
@@ -28,6 +35,19 @@ def test_an_approval_promotes_and_its_tokens_are_counted(api, krites):
     hit = krites.lookup(ASKED)
     assert (hit.origin, hit.answer) == ("promoted", CLOSE.answer)
     assert krites.stats().tokens["judge"]["claude-haiku-5-5"].input_tokens == 50
+
+
+@pytest.mark.parametrize("krites", ["wait"], indirect=True)
+@pytest.mark.parametrize(("ending", "reason"), [("end_turn", "same intent"), ("max_tokens", "")])
+def test_the_asker_has_the_verdict_before_its_reason_is_written(api, krites, ending, reason):
+    said = '{"match": 1, "stands_alone": true, "reason": "same intent"}'
+    api.script(held := HeldAt("intent", reply(said, stop_reason=ending)))
+    assert krites.lookup(ASKED).answer == CLOSE.answer
+    assert next(krites.verdicts()).verdict.reason == ""
+    held.release()
+    assert krites.drain(30)
+    assert next(krites.verdicts()).verdict.reason == reason
+    assert krites.stats().judge_calls == {"approved": 1}
 
 
 def test_a_rejection_is_paid_for_once(api, krites):

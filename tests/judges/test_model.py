@@ -6,7 +6,7 @@ import pytest
 from langchain_core.globals import set_llm_cache
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_core.runnables import RunnableLambda
-from llama_index.core.llms import MockLLM
+from llama_index.core.llms import CompletionResponse, MockLLM
 
 from krites_core import AbstentionError, Case, ConfigError, Curated, JudgeError, Verdict
 from krites_core.judging.judges import ModelJudge, as_judge
@@ -14,7 +14,7 @@ from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.judges.prompt import RUBRIC
 from krites_langchain import KritesCache, KritesRunnable
 from krites_llamaindex import KritesLLM
-from tests.loopback import Raw, error, reply, tool_use
+from tests.loopback import HeldAt, Raw, error, reply, tool_use
 from tests.providers.clients import KEY, LANGCHAIN, LLAMAINDEX
 from tests.providers.standins import StandIn
 
@@ -77,9 +77,19 @@ def test_one_structured_call_gives_a_verdict_and_its_cost(api, build):
 
 @every_model
 def test_a_streamed_verdict_comes_before_its_reason_and_keeps_its_cost(api, build):
-    api.script(saying(YES, input_tokens=612, output_tokens=31))
-    early = []
-    verdict = as_judge(build(api.url)).judge(CASE, early=early.append)
+    step, early = saying(YES, input_tokens=612, output_tokens=31), []
+    # The others reply by a tool call, which the stand-in sends in one piece.
+    in_text = build in [
+        LANGCHAIN[name] for name in ("openai", "responses", "anthropic", "ollama", "gemini")
+    ] + [LLAMAINDEX["anthropic"], LLAMAINDEX["ollama"]]
+    api.script(held := HeldAt("intent", step) if in_text else step)
+
+    def take(verdict):
+        early.append(verdict)
+        if in_text:
+            held.release()
+
+    verdict = as_judge(build(api.url)).judge(CASE, early=take)
     assert (early, verdict) == ([Verdict("close", "", stands_alone=True)], APPROVED)
     assert (verdict.usage.input_tokens, verdict.usage.output_tokens) == (612, 31)
     assert api.requests[0].get("stream") or "stream" in api.paths[0]
@@ -234,6 +244,17 @@ def test_a_model_without_structured_output_is_parsed_as_strictly(fake):
     judge = ModelJudge(fake(responses=[json.dumps(YES), "Yes, number 2."]))
     assert judge.judge(CASE) == APPROVED
     assert "not a verdict" in str(failure(judge))
+
+
+def test_an_llm_that_cannot_stream_is_asked_for_its_whole_reply():
+    class Whole(MockLLM):
+        def complete(self, *_, **__):
+            return CompletionResponse(text=json.dumps(YES))
+
+        def stream_complete(self, *_, **__):
+            raise NotImplementedError
+
+    assert ModelJudge(Whole()).judge(CASE, early=print) == APPROVED
 
 
 def test_an_llm_that_only_echoes_the_rubric_approves_nothing():

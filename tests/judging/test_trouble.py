@@ -70,7 +70,7 @@ def test_too_many_hung_calls_are_named_and_judging_resumes_when_they_end(
     make, judge, embedder, clock, caplog
 ):
     judge.hold()
-    krites = make(curated=[HONEY], policy=policy(judge_concurrency=32))
+    krites = make(curated=[HONEY], policy=policy(judge_concurrency=32, first_ask="background"))
     for n in range(32):
         ask(krites, embedder, f"question {n}")
         judge.wait_for_call()

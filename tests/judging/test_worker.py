@@ -92,7 +92,7 @@ def test_a_case_under_way_is_not_claimed_again_when_the_clock_jumps(krites, judg
 
 def test_calls_run_concurrently_up_to_the_limit(make, judge, embedder):
     judge.hold()
-    krites = make(curated=[HONEY], policy=policy(judge_concurrency=3))
+    krites = make(curated=[HONEY], policy=policy(judge_concurrency=3, first_ask="background"))
     for n in range(5):
         ask(krites, embedder, f"question {n}", times=2)
     for _ in range(3):

@@ -41,9 +41,10 @@ def test_many_short_calls_are_not_priced_as_one_long_prompt(make):
     assert money(krites.stats(), {}).spent_on_misses == pytest.approx(3 * listed(100_000))
 
 
-def test_cache_writes_and_geminis_long_names_are_priced_at_list():
+def test_cache_writes_and_geminis_long_names_are_priced_at_list(make):
     written = Usage("claude-sonnet-4-5", 100_000, 0, cache_write_tokens=100_000)
-    assert cost(written, {}) == pytest.approx(0.375)
+    (krites := make()).finish(Request("Hi?"), "An answer.", usage=written)
+    assert money(krites.stats(), {}).spent_on_misses == pytest.approx(0.375)
     assert cost(Usage("models/gemini-2.5-flash", 1_000_000, 0), {}) == pytest.approx(0.3)
 
 

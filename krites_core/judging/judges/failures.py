@@ -53,7 +53,9 @@ def failure(error: Exception, judge_id: str) -> JudgeError:
         # TypeError is how Anthropic's SDK says, on the first call, that it has no credentials.
         if isinstance(error, TypeError) and "authentication" in str(error):
             return JudgeError(f"the client for {judge_id} has no credentials", permanent=True)
-        return JudgeError(f"the call to {judge_id} failed: {type(error).__name__}")
+        # A model of the app's own may have no way to stream.
+        kind = BadRequestError if isinstance(error, NotImplementedError) else JudgeError
+        return kind(f"the call to {judge_id} failed: {type(error).__name__}")
     status, seconds = status_of(source), _retry_after(source)
     message = f"{judge_id} answered HTTP {status}"
     if status == 403 and _NO_STREAMS in str(source):

@@ -1,0 +1,104 @@
+"""The nearest verdicts that people gave, from which a judge learns the owner's standard."""
+
+import threading
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from krites_core.forks import PerProcess
+from krites_core.policy import Policy
+from krites_core.storage import verdicts
+from krites_core.storage.records import PERSON, Asked, StoredVerdict, form
+from krites_core.storage.store import Store
+from krites_core.text import plain_form
+from krites_core.types import Curated, Precedent
+
+_SHOWN = 4
+_LATEST = 1_000
+_PAGE = 20
+_MAX_CHARS = 500
+
+
+class Found(NamedTuple):
+    """`of_others` are the questions among the precedents that other tenants asked."""
+
+    precedents: tuple[Precedent, ...] = ()
+    of_others: tuple[str, ...] = ()
+
+    def without_quotes(self, reason: str) -> str:
+        """A reason is kept under its own tenant, where another's `forget` would not reach it."""
+        said = plain_form(reason)
+        return "" if any(plain_form(each) in said for each in self.of_others) else reason
+
+
+class Precedents:
+    """Keeps people's latest verdicts in memory, and reads on at each use."""
+
+    _lock = PerProcess(threading.Lock)
+
+    def __init__(self, store: Store, policy: Policy) -> None:
+        self._store, self._policy = store, policy
+        self._erasures, self._position = -1, 0.0
+        self._latest: dict[str, StoredVerdict] = {}
+
+    def near(self, asked: Asked, candidates: Sequence[Curated]) -> Found:
+        if (vector := asked.vector) is None:
+            return Found()
+        scored = [
+            (float(np.dot(each.asked.vector, vector)), each)
+            for each in self._current()
+            if each.asked.vector is not None and self._may_teach(each, asked.tenant)
+        ]
+        by_question: dict[str, list[Precedent]] = {}
+        of_others = []
+        for _, verdict in sorted(scored, key=lambda pair: -pair[0]):
+            question = verdict.asked.question
+            if question not in by_question and (said := _said(verdict, asked, candidates)):
+                by_question[question] = said
+                of_others += [question] if verdict.asked.tenant != asked.tenant else []
+                if len(by_question) == _SHOWN:
+                    break
+        return Found(tuple(chain.from_iterable(by_question.values())), tuple(of_others))
+
+    def _may_teach(self, verdict: StoredVerdict, tenant: str) -> bool:
+        theirs = verdict.asked
+        return (
+            self._policy.share_verdicts
+            or theirs.tenant == tenant
+            or verdict.form == theirs.shared_form
+        )
+
+    def _current(self) -> list[StoredVerdict]:
+        with self._lock:
+            if (erasures := self._store.erasures()) != self._erasures:
+                self._latest, self._position, self._erasures = {}, 0.0, erasures
+            for position, verdict in reversed(self._unread()):
+                self._latest.pop(verdict.asked.key, None)
+                if verdict.judge == PERSON and len(verdict.asked.question) <= _MAX_CHARS:
+                    self._latest[verdict.asked.key] = verdict
+                self._position = position
+            self._latest = dict(list(self._latest.items())[-_LATEST:])
+            return list(self._latest.values())
+
+    def _unread(self) -> list[tuple[float, StoredVerdict]]:
+        """Newest first. Usually there are none, so the first page is of one."""
+        count = 1
+        while True:
+            page = self._store.verdicts_before(None, count, by_people=True)
+            new = [each for each in page if each[0] > self._position]
+            if len(new) < count or count == _LATEST:
+                return new
+            count = min(count * _PAGE, _LATEST)
+
+
+def _said(verdict: StoredVerdict, asked: Asked, candidates: Sequence[Curated]) -> list[Precedent]:
+    """What a verdict says of these entries. Under another prompt, only an approval says much."""
+    theirs = verdict.asked
+    if approved := [entry for entry in candidates if verdicts.approves(verdict, entry)]:
+        return [Precedent(theirs.question, approved[0].id, True)]
+    rejected = [entry for entry in candidates if verdicts.rejects(verdict, entry)]
+    if rejected and form(theirs.question, asked.instructions, None) == theirs.shared_form:
+        return [Precedent(theirs.question, entry.id, False) for entry in rejected]
+    return []
