@@ -9,6 +9,7 @@ from krites_core.curation.faq import Faq, read_faq, write_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.curation.mining import Mined, Proposal, mine, write_proposals
 from krites_core.errors import AbstentionError, ConfigError, JudgeError, KritesError, StaleEditError
+from krites_core.facade.checking import Check, CheckResult, read_checks
 from krites_core.facade.explanation import Explanation
 from krites_core.facade.operating import Traffic
 from krites_core.facade.teaching import Lesson
@@ -44,6 +45,8 @@ __all__ = [
     "Caller",
     "Case",
     "Changes",
+    "Check",
+    "CheckResult",
     "ChromaIndex",
     "ClaudeJudge",
     "ConfigError",
@@ -87,6 +90,7 @@ __all__ = [
     "curated_from_chroma",
     "krites_context",
     "mine",
+    "read_checks",
     "read_faq",
     "read_log",
     "write_drafts",

@@ -9,10 +9,12 @@ from typing import Any, Literal, Self
 
 from krites_core.errors import ConfigError
 from krites_core.facade.base import TOOL_TIMEOUT_SECONDS, monitored_store
+from krites_core.facade.checking import Checking
 from krites_core.facade.curating import Curating, Entries, read_entries
 from krites_core.facade.operating import Operating
 from krites_core.facade.requests import Requests
 from krites_core.facade.reviewing import Reviewing
+from krites_core.facade.unanswered import Unanswered
 from krites_core.judging.judges import AutoJudge, as_judge, claude_if_possible
 from krites_core.judging.judges.auto import NO_JUDGE
 from krites_core.monitoring.events import Event
@@ -28,7 +30,7 @@ from krites_core.types import Embedder, Judge
 _TIMEOUT_SECONDS = 2.0
 
 
-class Krites(Requests, Curating, Reviewing, Operating):
+class Krites(Requests, Curating, Reviewing, Checking, Unanswered, Operating):
     """A semantic cache, ready once constructed, and safe across threads, processes and forks.
 
     store: a folder, ":memory:", or a postgresql:// or redis:// address.

@@ -20,6 +20,14 @@ class StaleEditError(ConfigError):
     """An edit began from a version of an entry that is no longer the latest. Nothing was saved."""
 
 
+class TakenError(ConfigError):
+    """The entry `existing` already answers one of these wordings. Nothing was saved."""
+
+    def __init__(self, message: str, existing: str = "") -> None:
+        super().__init__(message)
+        self.existing = existing
+
+
 class StoreError(KritesError):
     """The store or its index failed."""
 

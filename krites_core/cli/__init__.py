@@ -14,6 +14,7 @@ import typer
 from krites_core import KritesError
 from krites_core.cli import (
     ask,
+    check,
     curate,
     evaluate,
     expand,
@@ -24,6 +25,7 @@ from krites_core.cli import (
     serve,
     teach,
     upkeep,
+    users,
     versions,
     worker,
 )
@@ -38,6 +40,7 @@ _COMMANDS: list[Callable[..., None]] = [
     versions.versions,
     versions.restore,
     ask.ask,
+    check.check,
     review.review,
     teach.teach,
     figures.stats,
@@ -68,6 +71,7 @@ def build() -> typer.Typer:
         app.command(command.__name__.rstrip("_").replace("_", "-"), help=text)(
             refusing_addresses_as_files(command)
         )
+    app.add_typer(users.commands, name="users")
     return app
 
 

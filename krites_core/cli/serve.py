@@ -11,9 +11,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -32,8 +31,7 @@ from krites_core.cli.figures import PriceOption, parse_prices
 from krites_core.cli.judges import JUDGE_NAMES, load_judge
 from krites_core.errors import StoreError, UnavailableError, require
 from krites_core.monitoring.prices import money
-from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, Tokens
-from krites_core.web.jobs import work_folder
+from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, SignOn, Tokens
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
@@ -56,6 +54,8 @@ _UVICORN: dict[str, Any] = {
     "log_config": _LOGGING,
     # Its lines hold whole URLs, and those can hold a token or a question.
     "access_log": False,
+    # The app reads those headers itself, once it has noted who sent them.
+    "proxy_headers": False,
     "server_header": False,
     "timeout_graceful_shutdown": 10,
     # A worker answers no health check while it loads its libraries.
@@ -71,7 +71,7 @@ class _Settings:
     host: str
     allowed_hosts: list[str]
     price: list[str]
-    work_folder: str
+    sign_on: tuple[str, tuple[str, ...]]
 
     def attacher(self) -> Callable[[], Krites]:
         judge = load_judge(self.judge) if self.judge else None
@@ -85,7 +85,7 @@ class _Settings:
 
         hosts = Hosts(self.host, tuple(self.allowed_hosts))
         prices = parse_prices(self.price)
-        return create_app(attach, _tokens(), hosts, Path(self.work_folder), prices)
+        return create_app(attach, _tokens(), hosts, prices, SignOn(*self.sign_on))
 
 
 def serve(
@@ -105,6 +105,13 @@ def serve(
         str | None,
         typer.Option(metavar="NAME", help=f"Also judge waiting cases: {JUDGE_NAMES}."),
     ] = None,
+    user_header: Annotated[
+        str, typer.Option(metavar="NAME", help="The header in which a proxy names the user.")
+    ] = "",
+    trusted_proxy: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ADDRESS", help="That proxy's address or network. May be repeated."),
+    ] = None,
     embedder: EmbedderOption = None,
     price: PriceOption = None,
 ) -> None:
@@ -118,7 +125,7 @@ def serve(
       krites serve --store redis://localhost:6379 --workers 4 --judge claude
       krites serve --host 0.0.0.0 --allow-host krites.example.com
     """
-    for module in ("fastapi", "itsdangerous", "python_multipart"):
+    for module in ("argon2", "fastapi", "itsdangerous", "python_multipart"):
         require(module, extra="server")
     uvicorn = require("uvicorn", extra="server")
     if store == ":memory:" and workers > 1:
@@ -127,14 +134,14 @@ def serve(
     if made_token:
         os.environ[ADMIN_TOKEN] = secrets.token_urlsafe(24)
     tokens, hosts = _tokens(), Hosts(host, tuple(allow_host or ()))
-    prices = parse_prices(price)
+    prices, sign_on = parse_prices(price), SignOn(user_header, tuple(trusted_proxy or ()))
     port = _free_port(host, port)
     # Uvicorn raises the signal again once it has stopped, and the default action would end the
-    # process with uploads still in the temporary folder.
+    # process before it has saved its counters.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with work_folder() as folder, ExitStack() as opened:
+    with ExitStack() as opened:
         names, price = allow_host or [], price or []
-        settings = _Settings(store, judge, embedder, host, names, price, str(folder))
+        settings = _Settings(store, judge, embedder, host, names, price, astuple(sign_on))
         attach, krites = settings.attacher(), None
         # Opened here even for several workers, so that a bad setting or price is one clear error.
         # An outage is not one: each worker logs it, and tries again.

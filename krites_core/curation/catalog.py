@@ -22,7 +22,7 @@ from krites_core.curation.changes import (
 from krites_core.curation.conflicts import find_conflicts, shared_wordings
 from krites_core.curation.faq import Faq
 from krites_core.curation.files.table import listing
-from krites_core.errors import ConfigError, StaleEditError, UnavailableError
+from krites_core.errors import ConfigError, StaleEditError, TakenError, UnavailableError
 from krites_core.monitoring.monitor import log
 from krites_core.search.embedding import Embedding
 from krites_core.storage import verdicts
@@ -292,9 +292,10 @@ class Catalog:
         for other in self._sharing([entry]):
             earlier = shared_wordings(before, other) if before else []
             if new := [text for text in shared_wordings(entry, other) if text not in earlier]:
-                raise ConfigError(
+                raise TakenError(
                     f"entry {other.id!r} already answers {new[0][:80]!r} for the same audience and"
-                    " days. Nothing was saved: take that wording out of one of them"
+                    " days. Nothing was saved: take that wording out of one of them",
+                    other.id,
                 )
 
     def _write(

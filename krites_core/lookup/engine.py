@@ -135,6 +135,7 @@ class Engine:
                     withheld = outcome.withheld[1] if outcome.withheld else None
                     # An answer that was found is served even if the rest fails.
                     self._note(facts, hit, now, watching=watching)
+                    self._note_for_gaps(facts, hit, withheld)
                     hurry = can_use_verdict and not (hit or watching)
                     hurry = hurry and self._is_promising(facts, outcome)
                     if self._apply(facts, outcome, hit, now, hurry=hurry) and hurry:
@@ -157,6 +158,7 @@ class Engine:
         with self._monitor.surviving("lookup"):
             if hit:
                 self._note_served(pending.facts, hit, pending.now)
+                self._note_for_gaps(pending.facts, hit, None)
             if self._policy.first_ask == "race":
                 self._monitor.take_back_miss(pending.now, pending.withheld)
             elif pending.withheld and not hit:
@@ -179,6 +181,12 @@ class Engine:
             self._store.add_sighting(seen, facts.probe.generation)
         elif hit:
             self._note_served(facts, hit, now)
+
+    def _note_for_gaps(self, facts: Facts, hit: Hit | None, withheld: Withheld | None) -> None:
+        """A call that may have lost its tenant is left out, since `forget` could not find it."""
+        if facts.request.tenant or self._policy.share_answers or not self.tenants.named:
+            served = hit is not None and hit.curated_id is not None
+            self._runtime.history.unserved.note(facts, None if served else withheld or "")
 
     def _note_served(self, facts: Facts, hit: Hit, now: float) -> None:
         if hit.curated_id is not None:

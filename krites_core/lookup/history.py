@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from krites_core.audiences import as_audience
 from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
+from krites_core.lookup.unserved import Unserved
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.search.embedding import Embedding
@@ -54,6 +55,7 @@ class History:
     ) -> None:
         self._store, self._policy, self._embedding = store, policy, embedding
         self._monitor, self._submit = monitor, submit
+        self.unserved = Unserved(store, policy.served_capacity)
 
     def note(self, row: ServedRow, generation: int) -> None:
         """`generation` is the store's, when the lookup read it."""
@@ -62,6 +64,8 @@ class History:
 
     def flush(self) -> None:
         with self._flushing:
+            with self._monitor.surviving("upkeep"):
+                self.unserved.flush(self._embedding.embedder.id)
             noted = [self._unsaved.popleft() for _ in range(len(self._unsaved))]
             if not noted:
                 return

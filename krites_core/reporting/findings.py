@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from krites_core.monitoring.prices import Money
 from krites_core.monitoring.stats import Stats
-from krites_core.reporting.figures import Totals, counted, dollars, interval, percent
+from krites_core.reporting.estimates import wrong_in_words
+from krites_core.reporting.figures import Totals, counted, dollars, percent
 
 
 class Finding(NamedTuple):
@@ -29,14 +30,14 @@ def _vetted(stats: Stats, totals: Totals) -> Finding:
 
 
 def _wrong(stats: Stats) -> Finding:
-    question = "How many of those were wrong?"
-    down = stats.feedback.get("unhelpful", 0)
-    said = f" Customers gave {down:,} a thumbs-down." if down else ""
-    if stats.wrong:
-        basis = f"An estimate from {counted(stats.wrong.checked, 'check')}"
-        detail = f"{basis}, {interval(stats.wrong)}.{said}"
-        return Finding(question, f"About {percent(stats.wrong.share)}", detail)
-    return Finding(question, "Not known yet", f"Too few have been checked to say.{said}")
+    found, down = stats.reviewed_wrong, stats.feedback.get("unhelpful", 0)
+    detail = wrong_in_words(stats) + (f" Customers gave {down:,} a thumbs-down." if down else "")
+    # An estimate from spot checks says nothing true if it is zero and people have found some.
+    if stats.wrong and (round(stats.wrong.share, 3) or not found):
+        figure = f"About {percent(stats.wrong.share)}"
+    else:
+        figure = f"{found:,} found" if found else "Not known yet"
+    return Finding("How many of those were wrong?", figure, detail)
 
 
 def _judge(stats: Stats, totals: Totals, money: Money) -> Finding:

@@ -5,16 +5,18 @@ out again, with all that it did.
 """
 
 import heapq
+import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from krites_core.audiences import Labels
 from krites_core.policy import Policy
 from krites_core.storage import layout
-from krites_core.storage.base import Transaction, fence_records
-from krites_core.storage.contract import Record, RecordKey
+from krites_core.storage.base import Faults, Transaction, fence_records
+from krites_core.storage.contract import Backend, Record, RecordKey
 from krites_core.storage.dynamic import DynamicTier
-from krites_core.storage.follower import ERASURE
+from krites_core.storage.follower import ERASURE, Changed, View
 from krites_core.storage.layout import CASE, COMPLAINT, ENTRY, FEEDBACK, RULING, VERDICT
 from krites_core.storage.queue import Queue
 from krites_core.storage.records import (
@@ -39,7 +41,27 @@ Check = Callable[[Log], None]
 """Sees people's verdicts on the question just before a write, and raises to refuse it."""
 
 
+class _Decided(View):
+    """The decided questions in lower case, by key and oldest first. Only a search loads them."""
+
+    kinds = (VERDICT,)
+
+    def _reset(self) -> None:
+        self.questions: dict[str, str] = {}
+
+    def _apply(self, changed: Changed) -> None:
+        for key, record in changed.items():
+            self.questions.pop(key.name, None)
+            with suppress(ValueError, TypeError, LookupError):
+                question = json.loads(record.body if record else "")[-1]["asked"]["question"]
+                self.questions[key.name] = question.casefold()
+
+
 class VerdictLog(StaticTier, DynamicTier, Queue):
+    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
+        super().__init__(backend, faults, timeout_seconds)
+        self._decided = _Decided(self._follower, timeout_seconds)
+
     _people_added = False
 
     def settle(
@@ -177,6 +199,15 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
     def verdict(self, key: str) -> StoredVerdict | None:
         """What holds for a question, by its own log."""
         return holding(self.verdict_log(key))
+
+    def decided_with(self, words: Sequence[str]) -> list[str]:
+        """The keys of the decided questions that hold all these lower-case words, newest first."""
+        self._follower.read(patient=True)
+        with self._decided.current():
+            found = [*self._decided.questions.items()]
+        for word in words:
+            found = [pair for pair in found if word in pair[1]]
+        return [key for key, _ in reversed(found)]
 
     def verdict_log(self, key: str) -> Log:
         """The verdicts on a question, oldest first. A judge's that follow each other are one."""

@@ -18,17 +18,31 @@ class Role(IntEnum):
 
     ANYONE = 0
     APP = 1
-    ADMIN = 2
+    REVIEWER = 2
+    EDITOR = 3
+    ADMIN = 4
 
 
 _APP_PATHS = frozenset(["/v1/lookup", "/v1/update", "/v1/feedback", "/openapi.json"])
+_SCREENS = frozenset(["", "review", "answers", "gaps", "checks", "try", "sign-out"])
+_EDITORS_PAGES = ("/answers/new", "/answers/upload", "/answers/preview", "/answers/import")
+_REVIEWERS_POSTS = frozenset(
+    ["/review/decide", "/review/reject", "/review/undo", "/try", "/sign-out"]
+)
+READS = ("GET", "HEAD")
 
 
-def role_needed(path: str) -> Role:
-    """A path that is not named here needs the admin token, so a new route starts out closed."""
-    if path in ("/healthz", "/sign-in") or path.startswith("/static/"):
+def role_needed(path: str, method: str = "GET") -> Role:
+    """A new screen starts out for admins only, and a new change on a known one for editors."""
+    if path in ("/healthz", "/sign-in", "/welcome") or path.startswith("/static/"):
         return Role.ANYONE
-    return Role.APP if path in _APP_PATHS else Role.ADMIN
+    if path in _APP_PATHS:
+        return Role.APP
+    if path[1:].partition("/")[0] not in _SCREENS:
+        return Role.ADMIN
+    if method in READS:
+        return Role.EDITOR if path.startswith(_EDITORS_PAGES) else Role.REVIEWER
+    return Role.REVIEWER if path in _REVIEWERS_POSTS else Role.EDITOR
 
 
 def same_secret(given: str, secret: str) -> bool:
@@ -54,10 +68,6 @@ class Tokens:
         if same_secret(token, self.admin):
             return Role.ADMIN
         return Role.APP if same_secret(token, self.api) else Role.ANYONE
-
-    def derive(self, purpose: str) -> str:
-        """A secret that every worker agrees on, and that changes with the admin token."""
-        return hmac.new(self.admin.encode(), purpose.encode(), "sha256").hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,6 +97,31 @@ class Hosts:
             return True
         listed = (self.listening_on, *self.names)
         return bool(name) and any(name in (each, _hostname(each)) for each in listed)
+
+
+@dataclass(frozen=True, slots=True)
+class SignOn:
+    """The header in which a single sign-on proxy names the user, and that proxy's addresses."""
+
+    header: str = ""
+    proxies: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.header and not self.proxies:
+            raise ConfigError("--user-header needs --trusted-proxy, or anyone could name any user")
+        for proxy in self.proxies:
+            try:
+                everyone = ipaddress.ip_network(proxy, strict=False).prefixlen == 0
+            except ValueError:
+                raise ConfigError(f"{proxy!r} is not an address, or a network") from None
+            if everyone:
+                raise ConfigError(f"{proxy} would trust everyone; give the proxy's own address")
+
+    def trusts(self, peer: str) -> bool:
+        if not (self.header and (address := _address(peer))):
+            return False
+        address = getattr(address, "ipv4_mapped", None) or address
+        return any(address in ipaddress.ip_network(at, strict=False) for at in self.proxies)
 
 
 def is_cross_site(headers: Mapping[str, str]) -> bool:

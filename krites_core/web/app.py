@@ -1,47 +1,51 @@
 """Puts the server together."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from importlib import resources
-from pathlib import Path
 
 from fastapi import FastAPI
 from starlette.middleware import Middleware
-from starlette.middleware.sessions import SessionMiddleware
 from starlette.responses import Response
 from starlette.staticfiles import StaticFiles
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from krites_core import Krites
 from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
-from krites_core.web.access import Hosts, Tokens
+from krites_core.web.access import Hosts, SignOn, Tokens
 from krites_core.web.api.shortcut import LookupShortcut
 from krites_core.web.attachment import Attachment
 from krites_core.web.gate import Envelope, Gate
-from krites_core.web.jobs import Jobs
 from krites_core.web.site import Site
+from krites_core.web.uploads import Uploads
 
-_SESSION_SECONDS = 7 * 86_400
 _UPKEEP_SECONDS = 2
 
 
 def create_app(
-    attach: Callable[[], Krites], tokens: Tokens, hosts: Hosts, work_folder: Path, prices: Prices
+    attach: Callable[[], Krites],
+    tokens: Tokens,
+    hosts: Hosts,
+    prices: Prices,
+    sign_on: SignOn | None = None,
 ) -> FastAPI:
     """The ASGI app of one worker. It calls `attach` until that works, and closes the cache last.
 
-    Workers share nothing but the store, the tokens and `work_folder`: a session is a signed cookie.
+    Workers share nothing but the store and the tokens. Run it without uvicorn's
+    `proxy_headers`, which would hide the address that a request came from.
     """
     attachment = Attachment(attach)
-    jobs = Jobs(work_folder, lambda: attachment.require().erasures)
+    uploads, sign_on = Uploads(lambda: attachment.require().records.backend), sign_on or SignOn()
+    site = Site(attachment, tokens, uploads, prices)
+    proxies = ",".join([os.environ.get("FORWARDED_ALLOW_IPS", "127.0.0.1,::1"), *sign_on.proxies])
 
     def keep_up(stopping: threading.Event) -> None:
         while not stopping.wait(_UPKEEP_SECONDS):
             attachment.try_again()
-            with suppress(OSError):
-                jobs.tidy()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -53,15 +57,8 @@ def create_app(
             yield
             stopping.set()
             await asyncio.to_thread(upkeep.join)
-            await asyncio.to_thread(jobs.stop)
+            await asyncio.to_thread(uploads.stop)
 
-    sessions = Middleware(
-        SessionMiddleware,
-        secret_key=tokens.derive("session"),
-        # Cookies ignore ports, and two servers on one machine should not sign each other out.
-        session_cookie=f"krites-{tokens.derive('cookie name')[:4]}",
-        max_age=_SESSION_SECONDS,
-    )
     app = FastAPI(
         title="Krites",
         version="1",
@@ -79,13 +76,13 @@ def create_app(
         lifespan=lifespan,
         middleware=[
             Middleware(Envelope),
-            sessions,
-            Middleware(Gate, tokens, hosts),
+            Middleware(ProxyHeadersMiddleware, proxies),
+            Middleware(Gate, site, hosts, sign_on),
             Middleware(LookupShortcut),
         ],
         exception_handlers=refusals.HANDLERS,  # type: ignore[arg-type]
     )
-    app.state.site = Site(attachment, tokens, jobs, prices)
+    app.state.site = site
     api.add_to(app)
     console.add_to(app)
     shared = (resources.files("krites_core.reporting") / "templates" / "figures.css").read_bytes()

@@ -5,17 +5,7 @@ from dataclasses import replace
 
 from starlette.exceptions import HTTPException
 
-from krites_core import ConfigError, Curated, Krites, Version
-from krites_core.audiences import labels
-from krites_core.text import normalise
-
-
-class TakenError(ConfigError):
-    """The entry `existing` already has one of the wordings."""
-
-    def __init__(self, existing: str) -> None:
-        super().__init__("this question, or a phrasing, already has an answer for this audience")
-        self.existing = existing
+from krites_core import Curated, Krites, StaleEditError, Version
 
 
 def history(krites: Krites, curated_id: str) -> list[Version]:
@@ -30,28 +20,18 @@ def current(krites: Krites, curated_id: str | None) -> Version | None:
     return next(iter(krites.versions(curated_id)), None) if curated_id else None
 
 
-def rival(krites: Krites, entry: Curated) -> str | None:
-    """The id of another entry that has one of its wordings, for the same audience and days."""
-    own, people = _wordings(entry), labels(entry.audience)
-    for other in () if entry.draft else krites.curated():
-        same_days = other.starts_at < entry.ends_at and entry.starts_at < other.ends_at
-        live = same_days and not other.draft and other.id != entry.id
-        if live and own & _wordings(other) and labels(other.audience) == people:
-            return other.id
-    return None
-
-
-def _wordings(entry: Curated) -> set[str]:
-    return set(map(normalise, (entry.question, *entry.phrasings)))
-
-
-def add_new(krites: Krites, entry: Curated, source: str) -> Curated:
-    """Add an entry. Its id is a hash of its question, so it gets a suffix if that has been used."""
-    if latest := current(krites, entry.id):
-        if latest.entry == entry and not latest.retired:
-            return entry  # The form was sent twice.
-        entry = replace(entry, id=f"{entry.id}-{secrets.token_hex(3)}")
-    if existing := rival(krites, entry):
-        raise TakenError(existing)
-    krites.edit(entry, base=None, source=source)
+def with_free_id(krites: Krites, entry: Curated) -> Curated:
+    """A new entry's id is a hash of its question, so it gets a suffix if that has been used."""
+    latest = current(krites, entry.id)
+    if latest and (latest.retired or latest.entry != entry):
+        return replace(entry, id=f"{entry.id}-{secrets.token_hex(3)}")
     return entry
+
+
+def add_new(krites: Krites, entry: Curated, **signed: str) -> None:
+    """A form that is sent twice adds its entry once."""
+    try:
+        krites.edit(entry, base=None, **signed)
+    except StaleEditError:
+        if history(krites, entry.id)[0].entry != entry:
+            raise

@@ -4,6 +4,7 @@ from krites_core.web.access import Role, role_needed
 
 MAX_BODY_BYTES = 4_000_000
 MAX_UPLOAD_BYTES = 50_000_000
+MAX_FILES = 5_000
 MAX_OFFSET = 10**9
 MAX_PAGE_ITEMS = 500
 UPLOAD_PATH = "/answers/upload"

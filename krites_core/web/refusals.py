@@ -10,6 +10,7 @@ from krites_core.web.rendering import page
 
 _TITLES = {
     401: "Please sign in",
+    403: "Not allowed",
     404: "Not found",
     409: "Someone changed this meanwhile",
     413: "Too large",

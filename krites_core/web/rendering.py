@@ -5,14 +5,18 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
+from itsdangerous import URLSafeSerializer
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, Response
 
 from krites_core.curation.fields import format_audience
 from krites_core.reporting.page import environment
 from krites_core.web import words
+from krites_core.web.access import Role
 from krites_core.web.marking import marked
+from krites_core.web.sessions import NOBODY, cookie, set_cookie
 
+_NOTICE_SECONDS = 60
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
@@ -32,21 +36,37 @@ _templates.globals |= {"link": link, "marked": marked, "words": words}
 _templates.filters |= {"moment": words.moment, "audience_text": format_audience}
 
 
+def leave_notice(request: Request, reply: Response, notice: Mapping[str, Any]) -> None:
+    """For the next page to show. It travels in a cookie, which only this session can have made."""
+    set_cookie(request, reply, "notice", _signer(request).dumps(notice), _NOTICE_SECONDS)
+
+
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    """A page. It shows the notice that the last change left in the session, once.
+    """A page. It shows the notice that the last change left, once.
 
     A page that answers a post stands in the browser's history as `came_from`, so that Back and
     reload never send the post again.
     """
-    session = request.scope.get("session", {})
+    visitor = getattr(request.state, "visitor", NOBODY)
+    left = cookie(request, "notice") if status == 200 and template != "progress.html" else ""
+    genuine, notice = _signer(request).loads_unsafe(left) if left else (False, None)
     shared = {
         "here": request.scope["path"],
         "query": dict(request.query_params),
-        "form_token": session.get("form", ""),
-        "notice": session.pop("notice", None) if status == 200 else None,
+        "visitor": visitor,
+        "may_edit": visitor.role >= Role.EDITOR,
+        "is_admin": visitor.role >= Role.ADMIN,
+        "notice": notice if genuine else None,
         "came_from": _referrer(request) if request.method == "POST" else "",
     }
-    return HTMLResponse(_templates.get_template(template).render(shared | values), status)
+    reply = HTMLResponse(_templates.get_template(template).render(shared | values), status)
+    if left:
+        set_cookie(request, reply, "notice", "", 0)
+    return reply
+
+
+def _signer(request: Request) -> URLSafeSerializer:
+    return URLSafeSerializer(getattr(request.state, "visitor", NOBODY).form_token or "none")
 
 
 def _referrer(request: Request) -> str:

@@ -9,20 +9,30 @@ from krites_core import Krites
 from krites_core.monitoring.prices import Prices
 from krites_core.web.access import Tokens
 from krites_core.web.attachment import Attachment
-from krites_core.web.jobs import Jobs
+from krites_core.web.sessions import Sessions
+from krites_core.web.uploads import Uploads
+from krites_core.web.users import Users
 
 
 @dataclass(frozen=True, slots=True)
 class Site:
     attachment: Attachment
     tokens: Tokens
-    jobs: Jobs
+    uploads: Uploads
     prices: Prices
 
     @property
     def krites(self) -> Krites:
         """Raises `UnavailableError` if the store has never answered."""
         return self.attachment.require()
+
+    @property
+    def users(self) -> Users:
+        return Users(self.krites.records)
+
+    @property
+    def sessions(self) -> Sessions:
+        return Sessions(self.krites.records, self.tokens)
 
 
 def site_of(request: Request) -> Site:

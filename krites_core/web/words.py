@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 
 from krites_core import Curated, Explanation, Version
 from krites_core.conditions import Audience
-from krites_core.curation.fields import parse_audience
+from krites_core.curation import fields
 from krites_core.reporting.figures import paragraphs, readable, sentence
 
 ORIGINS = {
@@ -24,16 +24,7 @@ MONEY = {
     "spent_on_misses": "Spent on the model",
     "spent_on_judge": "Spent on the judge",
 }
-FIELDS = {
-    "question": "Question",
-    "answer": "Answer",
-    "phrasings": "Phrasings",
-    "not_for": "Not for",
-    "audience": "Audience",
-    "valid_from": "First day",
-    "valid_until": "Last day",
-    "status": "Status",
-}
+FIELDS = {name: each.label for name, each in fields.FIELDS.items()}
 SOURCES = {"console": "the console", "curated=": "the app's own list", "HTTP API": "the HTTP API"}
 CHANGES = {
     "added": ("New", "good"),
@@ -72,6 +63,13 @@ _NAMES = {
 }
 # Text in quotes is the owner's own.
 _NAME = re.compile(rf"(?<!\w)'[^']*'|\"[^\"]*\"|\b(?:{'|'.join(_NAMES)})\b(?![=-])")
+_WITHHELD = {
+    "system prompt": "the app's instructions to its model",
+    "unseen prompt": "instructions to the model that Krites cannot see",
+    "tool's subject": "one of the model's tools, which may have to act on it",
+    "repeat": "the reply before it, which was that same answer",
+    "history": "what was said earlier in the conversation",
+}
 _REASONS = {
     "nothing near enough": "No vetted question is close enough to be sure.",
     "text the embedder cannot read": "Krites cannot compare this text by meaning, so it gets an"
@@ -89,6 +87,11 @@ def reason(found: Explanation) -> str:
     return _REASONS.get(found.rule) or in_owners_words(found.reason)
 
 
+def withheld(cause: str) -> str:
+    about = _WITHHELD.get(cause, cause)
+    return f"An answer matches, but is held back because of {about}. Overview says what to change."
+
+
 def quoted(text: str) -> str:
     return f"“{readable(text, 60)}”"
 
@@ -97,7 +100,8 @@ def saved(version: Version) -> str:
     """Who saved a version, and when."""
     source = SOURCES.get(version.source, version.source)
     when = f" {moment(version.saved_at)}" if version.saved_at else ""
-    return f"Saved{when}{f' from {source}' if source else ''}"
+    who = f" by {version.author}" if version.author else ""
+    return f"Saved{when}{who}{f', from {source}' if source else ''}"
 
 
 def moment(seconds: float) -> str:
@@ -108,7 +112,7 @@ def moment(seconds: float) -> str:
 def as_text(field: str, value: str | Sequence[str]) -> str:
     """One side of a `Difference`."""
     text = "\n".join(_listed(value))
-    return people(parse_audience(text)) if field == "audience" else paragraphs(text)
+    return people(fields.parse_audience(text)) if field == "audience" else paragraphs(text)
 
 
 def people(given: Audience) -> str:

@@ -1,6 +1,7 @@
 import shutil
 import socket
 import threading
+import time
 
 import httpx
 import pytest
@@ -9,16 +10,24 @@ from playwright.sync_api import expect, sync_playwright
 
 from krites_core.web.access import Hosts, Tokens
 from krites_core.web.app import create_app
+from krites_core.web.users import Users
 from tests.redis_server import wait_until
-from tests.web.sample import ADMIN, API, LOCK, RESET, bearer
+from tests.support import Clock
+from tests.web.sample import ADMIN, API, LOCK, PASSWORD, RESET, bearer, key
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture
+def clock():
+    """The server goes by the real time, and the cache's upkeep deletes sessions by this one."""
+    return Clock(time.time())
+
+
+@pytest.fixture
 def store(request, tmp_path):
-    redis = getattr(request, "param", None) == "redis"
-    return request.getfixturevalue("redis_url") if redis else tmp_path / "store"
+    kind = getattr(request, "param", "sqlite")
+    return tmp_path / "store" if kind == "sqlite" else request.getfixturevalue(f"{kind}_url")
 
 
 @pytest.fixture
@@ -27,16 +36,17 @@ def krites(make, store):
 
 
 @pytest.fixture
-def serve(tmp_path):
-    """Starts a real server for a cache, and gives its address. All share one work folder."""
+def serve():
+    """Starts a real server for a cache, and gives its address."""
     running = []
 
-    def serve(krites, hosts=None):
-        app = create_app(
-            lambda: krites, Tokens(ADMIN, API), hosts or Hosts(), tmp_path / "work", {}
+    def serve(krites, sign_on=None):
+        app = create_app(lambda: krites, Tokens(ADMIN, API), Hosts(), {}, sign_on)
+        config = uvicorn.Config(
+            app, log_config=None, ws="none", proxy_headers=False, access_log=False
         )
         listener = socket.create_server(("127.0.0.1", 0))
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener],))
         running.append((server, thread))
         thread.start()
@@ -89,7 +99,7 @@ def visit(browser):
     """Opens a signed-in page. A script error, a dialog or a request elsewhere fails the test."""
     contexts, complaints = [], []
 
-    def visit(address, **options):
+    def visit(address, link=f"/sign-in?token={ADMIN}", **options):
         contexts.append(browser.new_context(base_url=address, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", complaints.append)
@@ -99,7 +109,7 @@ def visit(browser):
             "request",
             lambda sent: sent.url.startswith((address, "data:")) or complaints.append(sent),
         )
-        page.goto(f"/sign-in?token={ADMIN}")
+        page.goto(link)
         return page
 
     yield visit
@@ -111,3 +121,21 @@ def visit(browser):
 @pytest.fixture
 def page(visit, address):
     return visit(address)
+
+
+@pytest.fixture
+def users(krites, clock):
+    return Users(krites.records, clock)
+
+
+@pytest.fixture
+def member(visit, address, users):
+    """Opens a page as a new user, who has followed their link and set a password."""
+
+    def member(name, role, **options):
+        page = visit(address, f"/welcome?token={users.add(name, role)}", **options)
+        page.get_by_label("Choose a password").fill(PASSWORD)
+        key(page, "Enter")
+        return page
+
+    return member

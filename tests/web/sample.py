@@ -1,13 +1,16 @@
+import re
+
 import pytest
 
 from krites_core import Curated
 
 ADMIN, API = "admin-token-of-the-tests", "api-token-of-the-tests"
+PASSWORD = "three unrelated words"
 RESET = Curated("How do I reset my password?", "Use the link.", "reset")
 LOCK = Curated("How do I lock my card?", "Switch on Lock.", "cards/lock")
 MARKUP = """</textarea>"><script>alert(1)</script><img src=x onerror=alert(2)> {{ 7 * 7 }}"""
 
-on_every_store = pytest.mark.parametrize("store", ["sqlite", "redis"], indirect=True)
+on_every_store = pytest.mark.parametrize("store", ["sqlite", "postgres", "redis"], indirect=True)
 
 
 def bearer(token):
@@ -34,3 +37,13 @@ def name_audience(page, key, value):
 
 def notice(page):
     return page.locator(".toast")
+
+
+def miss(krites, question, times=1, answer="A draft.", **keys):
+    for _ in range(times):
+        if krites.lookup(question, **keys) is None:
+            krites.update(question, answer, **keys)
+
+
+def form_of(reply):
+    return {"form_token": re.search(r'name="form_token" value="(.+?)"', reply.text)[1]}

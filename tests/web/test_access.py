@@ -1,5 +1,4 @@
 import logging
-import re
 import socket
 
 import httpx
@@ -12,14 +11,14 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from krites_core import ConfigError
 from krites_core.web.access import Hosts, Tokens
 from tests.redis_server import wait_until
-from tests.web.sample import ADMIN, API, RESET, bearer
+from tests.web.sample import ADMIN, API, RESET, bearer, form_of
 
 RETIRE = "/answers/retire?id=reset&base=1"
 
 
 def sign_in(client):
     client.post("/sign-in", data={"token": ADMIN})
-    return {"form_token": re.search(r'name="form_token" value="(.+?)"', client.get("/").text)[1]}
+    return form_of(client.get("/"))
 
 
 def test_each_route_of_the_api_needs_its_token(anyone, app, admin):
@@ -50,17 +49,19 @@ def test_only_the_admin_token_signs_in(anyone, token):
 
 def test_the_cookie_hides_the_token_opens_no_api_and_ends_at_sign_out(anyone):
     cookie = anyone.post("/sign-in", data={"token": ADMIN}).headers["set-cookie"]
-    assert "httponly" in cookie
-    assert "samesite=lax" in cookie
+    assert "HttpOnly" in cookie
+    assert "SameSite=lax" in cookie
     assert ADMIN not in cookie
     assert anyone.get("/v1/curated").status_code == 401
-    anyone.post("/sign-out", data=sign_in(anyone))
+    form, copied = sign_in(anyone), dict(anyone.cookies)
+    anyone.post("/sign-out", data=form)
+    anyone.cookies.update(copied)
     assert anyone.get("/").status_code == 303
 
 
 def test_the_cookie_is_secure_behind_an_https_proxy(anyone):
     reply = anyone.post("/sign-in", data={"token": ADMIN}, headers={"X-Forwarded-Proto": "https"})
-    assert reply.headers["set-cookie"].endswith("; secure")
+    assert reply.headers["set-cookie"].endswith("; Secure")
 
 
 @pytest.mark.parametrize(

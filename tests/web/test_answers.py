@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from krites_core import Curated, read_faq
 from tests.redis_server import wait_until
-from tests.web.sample import LOCK, RESET, name_audience, notice, on_every_store, press
+from tests.web.sample import LOCK, RESET, name_audience, notice, press
 
 NEW_FAQ = "id,question,answer\nreset,How do I reset my password?,Call us.\nfees,Any fees?,None.\n"
 
@@ -30,7 +30,6 @@ def upload(page, text, name="faq.csv", retire=False):
     press(page, "Preview the changes")
 
 
-@on_every_store
 def test_add_edit_retire_and_restore(page, krites):
     def served():
         hit = krites.lookup("Any perks?", audience={"plan": "pro"})
@@ -39,11 +38,12 @@ def test_add_edit_retire_and_restore(page, krites):
     page.goto("/answers")
     press(page, "Add an answer")
     fill(page, Question="Bonus?", Answer="Ten.\nEach.", Other_phrasings="Any perks?\n\nGifts?")
-    fill(page, Last_day="2999-01-31")
+    fill(page, Last_day="2999-01-31", Not_for="Pay my bonus")
     name_audience(page, "plan", "pro")
     press(page, "Save")
     expect(notice(page)).to_contain_text("every customer whose plan is pro, until 31 Jan 2999")
     conditions = {"audience": {"plan": "pro"}, "valid_until": date(2999, 1, 31)}
+    conditions["not_for"] = ["Pay my bonus"]
     entry = Curated("Bonus?", "Ten.\nEach.", phrasings=["Any perks?", "Gifts?"], **conditions)
     assert stored(krites)[entry.id] == entry
     fill(page, Answer="Twenty.")
@@ -189,7 +189,7 @@ def test_search_and_pages(page, krites):
     krites.curate([Curated(f"Shop {number}?", "Open.") for number in range(30)])
     page.goto("/answers")
     page.keyboard.press("/")
-    page.keyboard.type("shop")
+    page.keyboard.type("open shop")
     press(page, "Search")
     expect(page.get_by_role("listitem")).to_have_count(25)
     press(page, "Next")
@@ -206,14 +206,15 @@ def test_a_wrong_match_is_rejected_from_the_entrys_questions(page, krites, embed
     press(page, "Questions it answered")
     expect(page.get_by_role("listitem")).to_contain_text(question)
     press(page, "Wrong answer")
-    assert krites.explain(question).hit is None
+    expect(notice(page)).to_contain_text("For every customer")
+    assert krites.explain(question, tenant="south").hit is None
     expect(page.get_by_role("listitem")).to_contain_text("Rejected")
     press(page, "Undo")
     assert krites.explain(question).hit.curated_id == LOCK.id
+    expect(page.get_by_role("listitem")).not_to_contain_text("Rejected")
 
 
-@on_every_store
-def test_an_upload_is_previewed_then_imported(page, krites, tmp_path):
+def test_an_upload_is_previewed_then_imported(page, krites):
     upload(page, NEW_FAQ, retire=True)
     rows = page.get_by_role("listitem")
     expect(rows).to_contain_text([f"Retired {LOCK.question}", "After: Call us.", "New Any fees?"])
@@ -222,7 +223,8 @@ def test_an_upload_is_previewed_then_imported(page, krites, tmp_path):
     expect(page.get_by_text("1 new, 1 changed, 1 retired")).to_be_visible()
     assert {entry.answer for entry in krites.curated()} == {"Call us.", "None."}
     assert krites.versions("reset")[0].source == "faq.csv"
-    assert not list(tmp_path.glob("work/**/faq.csv"))
+    page.go_back()
+    expect(page.get_by_text("1 new, 1 changed, 1 retired")).to_be_visible()
 
 
 def test_a_long_import_shows_progress_until_it_ends(page, embedder, monkeypatch):
@@ -245,17 +247,28 @@ def test_an_edit_made_after_the_preview_is_not_overwritten(page, krites):
     assert stored(krites)["reset"].answer == "A correction."
 
 
-def test_a_file_that_cannot_be_read_says_why_and_columns_can_be_named(page, tmp_path):
-    text = "left,middle,right\nAny fees?,x,None.\n"
-    upload(page, text, name="my faq.csv")
+def test_the_owner_picks_the_columns_and_says_what_a_limiting_one_means(page, krites):
+    upload(page, "left,plan,right\nAny fees?,pro,None.\n", name="my faq.csv")
     expect(page.get_by_role("alert")).to_contain_text("my faq.csv")
-    assert str(tmp_path) not in page.content()
+    assert "/tmp" not in page.content()
     assert "--question-column" not in page.content()
-    file = {"name": "faq.csv", "mimeType": "text/csv", "buffer": text.encode()}
-    page.get_by_label("File", exact=True).set_input_files(file)
-    fill(page, Question_column="left", Answer_column="right")
+    page.get_by_label("Question column").select_option("left")
+    page.get_by_label("Answer column").select_option("right")
     press(page, "Preview the changes")
-    expect(page.get_by_role("listitem")).to_contain_text("Any fees?")
+    page.get_by_label("The column “plan”").select_option("Who gets the answer")
+    press(page, "Preview the changes")
+    press(page, "Import 1 change")
+    wait_until(lambda: krites.lookup("Any fees?", audience={"plan": "pro"}), "the import")
+    assert krites.lookup("Any fees?") is None
+
+
+def test_a_folder_of_articles_is_uploaded(page, tmp_path):
+    (folder := tmp_path / "help" / "billing").mkdir(parents=True)
+    (folder / "fees.md").write_text("---\ntitle: Any fees?\n---\nThere are none.\n")
+    page.goto("/answers/upload")
+    page.get_by_label("Or a folder").set_input_files(folder.parent)
+    press(page, "Preview the changes")
+    expect(page.get_by_role("main")).to_contain_text("New Any fees?")
 
 
 def test_a_download_holds_every_entry(page, krites, tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from krites_core import Curated
 from tests.redis_server import wait_until
-from tests.web.sample import ADMIN, API, LOCK, RESET, bearer, on_every_store
+from tests.web.sample import ADMIN, API, LOCK, RESET, bearer
 
 ROOT = Path(__file__).parents[2]
 SERVE = ["krites_core", "serve", "--embedder", "tests.support:PlacedEmbedder"]
@@ -60,19 +60,17 @@ def client(**options):
     )
 
 
-def test_with_no_token_it_prints_a_link_that_signs_in(start, tmp_path):
-    process = start(*SERVE, "--port", 0, TMPDIR=str(tmp_path))
+def test_with_no_token_it_prints_a_link_that_signs_in(start):
+    process = start(*SERVE, "--port", 0)
     link = printed(process, r"http://127\.0\.0\.1:\d+/sign-in\S+")
     with client() as browser:
         assert "Start with your vetted answers" in browser.get(link).text
     process.terminate()
     assert link.partition("=")[2] not in process.stdout.read()
     assert process.wait() == 0
-    assert not list(tmp_path.glob("krites-serve-*"))
 
 
-@on_every_store
-def test_workers_share_sessions_uploads_and_the_store_with_a_running_app(start, store, make):
+def test_workers_share_sessions_and_the_store_with_a_running_app(start, store, make):
     app = make(store, curated=[RESET, LOCK], judge=None)
     process = start(*SERVE, "--store", store, "--port", 0, "--workers", 2, **TOKENS)
     with client(base_url=printed(process, r"http://\S+")) as user:
@@ -84,20 +82,10 @@ def test_workers_share_sessions_uploads_and_the_store_with_a_running_app(start, 
         app.curate([Curated("Open?", "Always.")])
         with ThreadPoolExecutor(64) as pool:
             assert set(pool.map(answer, ["Open?"] * 128)) == {"Always."}
-        page = user.post("/sign-in", data={"token": ADMIN}).text
-        form = {"form_token": re.search(r'name="form_token" value="(.+?)"', page)[1]}
-        file = {"file": ("faq.csv", "question,answer\nAny fees?,None.\n")}
-        preview = user.post("/answers/upload", data=form, files=file).url
-        wait_until(lambda: "Import 1 change" in user.get(preview).text, "the preview")
-        with ThreadPoolExecutor(8) as pool:
-            assert all(
-                "Import 1 change" in page.text for page in pool.map(user.get, [preview] * 16)
-            )
-        user.post("/answers/import", params=preview.params, data=form).raise_for_status()
-        wait_until(lambda: app.lookup("Any fees?"), "the import")
+        assert "Overview" in user.post("/sign-in", data={"token": ADMIN}).text
     process.terminate()
     log = process.stdout.read()
-    assert "POST /answers/import 303" in log
+    assert "POST /sign-in 303" in log
     assert ADMIN not in log
     assert API not in log
 
@@ -176,7 +164,7 @@ def test_the_demonstration_has_something_on_every_screen(start):
     process = start("examples.console", "--port", 0)
     link = printed(process, r"http://\S+/sign-in\S+")
     with client(base_url=link.partition("/sign-in")[0]) as user:
-        assert "An estimated" in user.get(link).text
+        assert "Does the judge pay?" in user.get(link).text
         assert "None of these" in user.get("/review").text
         assert "plan: premium" in user.get("/answers").text
         wait_until(lambda: "mortgage" in user.get("/gaps").text, "the gaps")

@@ -6,7 +6,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
-from krites_core import Curated
+from krites_core import Check, Curated
 from tests.redis_server import wait_until
 from tests.web.sample import (
     ADMIN,
@@ -14,9 +14,9 @@ from tests.web.sample import (
     MARKUP,
     RESET,
     key,
+    miss,
     name_audience,
     notice,
-    on_every_store,
     press,
 )
 
@@ -25,19 +25,16 @@ SCREENS = [
     "/review",
     "/review/verdicts",
     "/answers",
+    "/checks",
     "/answers/new",
+    "/admin",
     "/answers/upload",
     "/try",
 ]
+PHONE = {"width": 360, "height": 740}
 UNLABELLED = """() => [...document.querySelectorAll("input:not([type=hidden]), textarea, select")]
     .filter((control) => !control.labels.length).map((control) => control.name)"""
 OVERFLOW = "() => document.documentElement.scrollWidth - document.documentElement.clientWidth"
-
-
-def miss(krites, question, times=1, answer="A draft.", **keys):
-    for _ in range(times):
-        if krites.lookup(question, **keys) is None:
-            krites.update(question, answer, **keys)
 
 
 def waiting(krites, count):
@@ -63,6 +60,7 @@ def test_an_empty_store_says_what_to_do_on_every_screen(visit, serve, make):
         ("Review", "Nothing to review"),
         ("Answers", "No vetted answers yet"),
         ("Gaps", "No gaps found"),
+        ("Checks", "No checks yet"),
         ("Try it", "Ask as a customer would"),
     ]:
         press(page, screen)
@@ -87,7 +85,6 @@ def test_the_overview_gives_the_share_and_leads_to_what_needs_attention(page, kr
     expect(page.locator(".candidate").first).to_contain_text("Was served")
 
 
-@on_every_store
 def test_review_by_keyboard_with_undo(page, krites, embedder):
     often = embedder.place("Freeze it?", near=LOCK.question, cosine=0.7)
     once = embedder.place("Open it?", near=LOCK.question, cosine=0.7)
@@ -110,6 +107,8 @@ def test_review_by_keyboard_with_undo(page, krites, embedder):
     press(page, "Start over")
     expect(asked).to_have_text(often)
     press(page, "Decided")
+    page.get_by_label("Find a question").fill("IT open")
+    key(page, "Enter")
     expect(page.get_by_role("listitem")).to_contain_text("No answer fits")
     press(page, "Change")
     key(page, "1")
@@ -147,49 +146,6 @@ def test_an_answer_written_in_review_decides_the_question_and_leads_back(
     expect(page.get_by_role("main")).to_contain_text(question if draft else "Nothing to review")
     hit = krites.lookup(question)
     assert (hit and hit.answer) == (None if draft else "Switch off Lock.")
-
-
-@on_every_store
-def test_gaps_become_phrasings_or_a_new_answer(page, krites, embedder):
-    freeze = embedder.place("Freeze it?", near=LOCK.question, cosine=0.6)
-    loan = embedder.place("A home loan?", near="Mortgages?", cosine=0.8)
-    car = embedder.place("A car loan?", near="Mortgages?", cosine=0.8)
-    for question, times in (("Mortgages?", 4), (loan, 2), (car, 1), (freeze, 1), ("??", 9)):
-        miss(krites, question, times, answer="No loans.")
-    wait_until(lambda: sum(each.asks for each in krites.traffic()) >= 8, "the asks")
-    page.goto("/gaps")
-    groups = page.locator("main section form")
-    expect(groups).to_have_count(2)
-    draft = groups.first.get_by_role("textbox")
-    expect(draft).to_have_value("No loans.")
-    draft.fill("")
-    page.get_by_label(car).uncheck()
-    press(page, "Add as a new answer")
-    expect(draft).to_have_accessible_description(re.compile("^The answer is empty"))
-    draft.fill("We do not lend.")
-    press(page, "Add as a new answer")
-    assert krites.explain(loan).hit.answer == "We do not lend."
-    assert krites.explain(car).hit.origin == "generated"
-    expect(groups).to_contain_text(LOCK.answer)
-    press(page, "Add as its phrasings")
-    assert krites.lookup(freeze).answer == LOCK.answer
-    press(page, "Look again")
-    expect(page.get_by_role("heading", name="Gaps", exact=True)).to_be_visible()
-    expect(page.get_by_label(freeze)).to_have_count(0)
-
-
-@on_every_store
-def test_forget_in_another_process_reaches_the_list_of_gaps(page, krites, make, store, tmp_path):
-    miss(krites, "Mortgages for Ann?", tenant="ann")
-    page.goto("/gaps")
-    page.get_by_role("textbox").fill("We do not lend.")
-    [kept] = (tmp_path / "work").glob("*/result.json")
-    assert "Ann" in kept.read_text()
-    make(store, judge=None).forget("ann")
-    press(page, "Add as a new answer")
-    expect(page.get_by_role("main")).to_contain_text("no longer kept")
-    expect(page.get_by_role("main")).to_contain_text("We do not lend.")
-    wait_until(lambda: not kept.exists(), "the deletion")
 
 
 def test_try_it_follows_the_audience_and_counts_nothing(page, krites):
@@ -232,6 +188,49 @@ def test_a_verdict_is_narrowed_by_a_key_and_the_notice_says_to_whom(page, krites
     key(page, "1")
     expect(notice(page)).to_contain_text("For only “north”, “Locked out?” now gets the answer to")
     assert krites.lookup(question, tenant="north").answer == LOCK.answer
+    assert krites.lookup(question, tenant="south") is None
+
+
+def test_the_second_of_two_reviewers_is_told_and_overwrites_nothing(member, krites, embedder):
+    question = embedder.place("Locked out?", near=LOCK.question, cosine=0.7)
+    krites.lookup(question)
+    waiting(krites, 1)
+    first, second = member("first", "reviewer"), member("second", "reviewer", viewport=PHONE)
+    for reviewer in (first, second):
+        reviewer.goto("/review")
+    key(first, "n")
+    key(second, "1")
+    expect(notice(second)).to_contain_text("First has decided this question")
+    assert krites.explain(question).hit is None
+    krites.curate([Curated(LOCK.question, "We have closed.", LOCK.id)])
+    key(second, "1")
+    expect(notice(second)).to_contain_text("was edited after this case was opened")
+    key(second, "1")
+    assert krites.explain(question).verdict.by == "second"
+    key(first, "u")
+    expect(notice(first)).to_contain_text("Second has decided this question")
+    assert krites.explain(question).hit.answer == "We have closed."
+
+
+def test_a_double_click_decides_one_question(page, krites, embedder):
+    for text in ("Freeze it?", "Block it?"):
+        krites.lookup(embedder.place(text, near=LOCK.question, cosine=0.7))
+    waiting(krites, 2)
+    page.goto("/review")
+    with page.expect_navigation():
+        page.get_by_role("button", name="This one").first.click()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.reload()
+    page.go_back()
+    assert len(list(krites.verdicts())) == 1
+
+
+def test_the_overview_counts_the_wrong_answers_that_people_found(admin, krites, embedder):
+    for text in ("How can I lock my card?", "How to lock my card?"):
+        hit = krites.lookup(embedder.place(text, near=LOCK.question, cosine=0.95))
+        admin.post("/review/reject", params={"hit": hit.id, "back": "/"})
+    assert "<strong>2 found</strong>" in admin.get("/").text
 
 
 def test_a_question_that_was_tried_becomes_a_phrasing(page, krites):
@@ -275,6 +274,7 @@ def test_every_screen_keeps_text_as_text_labels_its_controls_and_fits(
     waiting(krites, 2)
     krites.decide(next(krites.waiting()).id, entry.id, reason=MARKUP)
     krites.lookup(entry.question, **keys)
+    krites.keep_checks([Check(text, entry.id)])
     wait_until(lambda: krites.served().total, "the history")
     page = visit(address, viewport={"width": width, "height": 800})
     about = [f"/answers/{tab}?id={quote(entry.id)}" for tab in ("edit", "questions", "versions")]
@@ -282,7 +282,7 @@ def test_every_screen_keeps_text_as_text_labels_its_controls_and_fits(
         assert page.goto(path).ok
         expect(page.locator("#progress")).to_have_count(0)
         shown = page.get_by_role("main").inner_text()
-        assert (MARKUP in shown) == (path not in SCREENS[-3:]), path
+        assert (MARKUP in shown) == (path not in SCREENS[-4:]), path
         assert "\u202e" not in shown, path
         assert page.locator("main script, main img").count() == 0, path
         assert page.evaluate(UNLABELLED) == [], path

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from krites_core import ConfigError
 from krites_core.web.api.shapes import Done, Entry, Input, Limit, Listing, Name, Offset, Output
 from krites_core.web.entries import history
-from krites_core.web.site import Cache, TheSite
+from krites_core.web.site import Cache
 
 router = APIRouter(tags=["curating"])
 
@@ -24,6 +24,7 @@ class Version(Output):
     retired: bool
     saved_at: float
     source: str
+    author: str
 
 
 class Batch(Input):
@@ -87,10 +88,10 @@ def versions(krites: Cache, id: str) -> Any:
 
 
 @router.post("/restore/{id:path}", response_model=Version)
-def restore(krites: Cache, id: str, number: int, base: Base) -> Any:
-    """Put version `number` back, as a new version."""
+def restore(krites: Cache, id: str, number: int, base: Base, widen: bool = False) -> Any:
+    """Put version `number` back, as a new version. One for a wider audience needs `widen`."""
     history(krites, id)
-    return krites.restore(id, number, base=base, source=_SOURCE)
+    return krites.restore(id, number, base=base, widen=widen, source=_SOURCE)
 
 
 @router.post("/sync", response_model=Changes)
@@ -103,8 +104,7 @@ def sync(krites: Cache, batch: Batch) -> Any:
 
 
 @router.post("/forget")
-def forget(site: TheSite, given: Tenant) -> Done:
+def forget(krites: Cache, given: Tenant) -> Done:
     """Erase a tenant's questions, generated answers and verdicts."""
-    site.krites.forget(given.tenant)
-    site.jobs.tidy()
+    krites.forget(given.tenant)
     return Done()

@@ -37,6 +37,8 @@ class Verdict(Output):
     judge: str
     reason: str
     decided_at: float
+    by: str
+    all_tenants: bool
 
 
 class Case(Output):
@@ -54,6 +56,7 @@ class Case(Output):
         ]
     ]
     verdict: Verdict | None
+    seen: str
 
 
 class Served(Output):
@@ -86,6 +89,8 @@ class Deciding(Input):
     match: Name | None = Field(description="The right entry's id, or null if none fits.")
     reason: Name = ""
     all_tenants: bool = False
+    by: Annotated[str, Field(max_length=100, description="Who decided.")] = ""
+    seen: Name | None = Field(None, description="The case's `seen`. 409 if it has changed since.")
 
 
 class CaseId(Input):
@@ -100,19 +105,15 @@ def waiting(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
 
 
 @router.get("/verdicts", response_model=Listing[Case])
-def verdicts(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
-    """The cases that have a verdict, newest first."""
-    cases = list(islice(krites.verdicts(offset=offset), limit))
-    return {"items": cases, "total": krites.sizes().verdicts}
+def verdicts(krites: Cache, q: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
+    """The cases that have a verdict and the words of `q`, newest first."""
+    return krites.search_verdicts(q, offset=offset, limit=limit)
 
 
 @router.post("/decide")
 def decide(krites: Cache, given: Deciding) -> CaseId:
     """Give a person's verdict, which outranks the judge's. The reply is what /v1/undo takes."""
-    case = krites.decide(
-        given.case, given.match, reason=given.reason, all_tenants=given.all_tenants
-    )
-    return CaseId(case=case)
+    return CaseId(case=krites.decide(**given.model_dump()))
 
 
 @router.post("/undo")

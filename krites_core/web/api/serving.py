@@ -25,6 +25,7 @@ class TokenCounts(Input):
     input_tokens: Count
     output_tokens: Count
     cached_tokens: Count = 0
+    cache_write_tokens: Count = 0
     provider: str = Field("", max_length=200)
 
 

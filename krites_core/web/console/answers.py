@@ -9,12 +9,19 @@ from starlette.responses import Response
 
 from krites_core import ConfigError, Curated, Krites, KritesError, StaleEditError
 from krites_core.curation.changes import differences
+from krites_core.errors import TakenError
 from krites_core.text import normalise
 from krites_core.web.console import audience_field
+from krites_core.web.console.checks import broken_by, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import SOURCE, Offset, Posted, done, typed
+from krites_core.web.console.forms import Offset, Posted, author, done, signed, typed
 from krites_core.web.console.outcomes import who_gets
-from krites_core.web.entries import TakenError, add_new, current, history, rival
+from krites_core.web.entries import (
+    add_new,
+    current,
+    history,
+    with_free_id,
+)
 from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
@@ -56,13 +63,16 @@ def add(
     """An answer that was written for a `case` in review also decides it, and leads `back`."""
     form = EntryForm.posted(posted)
     try:
-        entry = add_new(krites, form.entry(None), SOURCE)
+        entry = with_free_id(krites, form.entry(None))
+        if broken := broken_by(krites, posted, [entry]):
+            return _form_page(request, krites, form, 409, broken=broken)
+        add_new(krites, entry, **signed(request))
     except (FormError, KritesError) as error:
         return _failed(request, krites, form, error)
     if not case:
         return _saved(request, krites, entry, "Added.")
     try:
-        krites.decide(case, entry.id, all_tenants=True)
+        krites.decide(case, entry.id, all_tenants=True, by=author(request))
         after, waits = "It also answers the question that you were reviewing.", False
     except KritesError:
         after, waits = "The question that you were reviewing cannot get it, and still waits.", True
@@ -93,9 +103,9 @@ def save(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
             values = {"id": id, "base": edited.number, "theirs": theirs, "clashes": clashes}
             return _form_page(request, krites, merged, 409, **values)
         entry = (form if edited is latest else merged).entry(latest.entry)
-        if existing := rival(krites, entry):
-            raise TakenError(existing)
-        krites.edit(entry, base=latest.number, source=SOURCE)
+        if entry != latest.entry and (broken := broken_by(krites, posted, [entry])):
+            return _form_page(request, krites, form, 409, id=id, base=seen or base, broken=broken)
+        krites.edit(entry, base=latest.number, **signed(request))
     except StaleEditError:
         return save(request, krites, posted, id)
     except (FormError, KritesError) as error:
@@ -104,9 +114,11 @@ def save(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
 
 
 @router.post("/retire")
-def retire(request: Request, krites: Cache, id: str, base: int) -> Response:
+def retire(request: Request, krites: Cache, posted: Posted, id: str, base: int) -> Response:
     if not (latest := history(krites, id)[0]).retired:
-        latest = krites.retire(id, base=base, source=SOURCE) or latest
+        if confirming := unless_confirmed(request, krites, posted, [], [id]):
+            return confirming
+        latest = krites.retire(id, base=base, **signed(request)) or latest
     undo = link("/answers/restore", id=id, number=latest.number, base=latest.number)
     return done(request, "/answers", "Retired. Nobody gets that answer now.", undo=undo)
 
@@ -120,13 +132,10 @@ def restore(
     if entry is None:
         raise ConfigError("that version is no longer kept")
     if versions[0].retired or versions[0].entry != entry:
-        if rival(krites, entry):
-            raise ConfigError("another answer now has one of its wordings; change that one first")
         reach = [at for at in differences(versions[0].entry, entry) if at.field in _CONDITIONS]
-        if reach and "anyway" not in posted:
-            title = "This version is for other people or other days"
-            return page(request, "confirm.html", title=title, changes=reach, posted=posted)
-        krites.restore(id, number, base=base, source=SOURCE)
+        if confirming := unless_confirmed(request, krites, posted, [entry], changes=reach):
+            return confirming
+        krites.restore(id, number, base=base, widen=True, **signed(request))
     return _saved(request, krites, entry, "Restored.")
 
 
@@ -157,7 +166,8 @@ def _failed(
     request: Request, krites: Krites, form: EntryForm, error: Exception, **values: Any
 ) -> Response:
     if isinstance(error, TakenError):
-        values |= {"problems": {"question": str(error)}, "existing": error.existing}
+        problem = "this question, or a phrasing, already has an answer for this audience"
+        values |= {"problems": {"question": problem}, "existing": error.existing}
         return _form_page(request, krites, form, 409, **values)
     if isinstance(error, FormError):
         return _form_page(request, krites, form, 422, problems=error.problems, **values)
@@ -174,6 +184,7 @@ def _form_page(
         latest = current(krites, values.get("id"))
     except KritesError:
         offered, latest = audience_field.grouped(form.audience), None
-    blank = dict.fromkeys(("id", "base", "theirs", "existing", "failure"))
-    known = {"form": form, "latest": latest, "audiences": offered, "problems": {}, "clashes": []}
+    blank: dict[str, Any] = dict.fromkeys(("id", "base", "theirs", "existing", "failure"))
+    blank |= {"problems": {}, "clashes": [], "broken": []}
+    known = {"form": form, "latest": latest, "audiences": offered}
     return page(request, "answer.html", status, **blank | known | values)

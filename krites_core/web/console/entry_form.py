@@ -1,18 +1,18 @@
 """A curated entry as the text of a form's fields, and back."""
 
-from dataclasses import asdict, dataclass, fields
-from datetime import date
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from starlette.datastructures import FormData
 
 from krites_core import ConfigError, Curated
 from krites_core.conditions import tidy_date
+from krites_core.curation.fields import FIELDS
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw
 from krites_core.web.console.audience_field import Pairs, audience_from, pairs_of, posted_pairs
 from krites_core.web.console.forms import typed
 
-_LISTS = ("phrasings", "not_for")
+_KINDS = {field.attribute: field.kind for field in FIELDS.values()}
 
 
 class FormError(Exception):
@@ -37,21 +37,13 @@ class EntryForm:
 
     @classmethod
     def of(cls, entry: Curated) -> Self:
-        return cls(
-            _as_typed(entry.question),
-            _as_typed(entry.answer),
-            "\n".join(map(_one_line, entry.phrasings)),
-            "\n".join(map(_one_line, entry.not_for)),
-            pairs_of(entry.audience),
-            _day(entry.valid_from),
-            _day(entry.valid_until),
-            "yes" if entry.draft else "",
-        )
+        return cls(**{name: _shown(kind, getattr(entry, name)) for name, kind in _KINDS.items()})
 
     @classmethod
     def posted(cls, form: FormData) -> Self:
-        values: dict[str, Any] = {field.name: typed(form, field.name) for field in fields(cls)}
-        return cls(**values | {"audience": posted_pairs(form)})
+        values: dict[str, Any] = {name: typed(form, name) for name in _KINDS}
+        values["audience"] = posted_pairs(form)
+        return cls(**values)
 
     def entry(self, base: Curated | None) -> Curated:
         """The entry that this form describes, as an edit of `base`. Raises `FormError`.
@@ -84,9 +76,11 @@ class EntryForm:
             old, theirs = before[name], merged[name]
             if mine in (old, theirs):
                 continue
-            merged[name] = _merged_lines(old, mine, theirs) if name in _LISTS else mine
-            if theirs != old and name not in _LISTS:
-                clashes.append(name)
+            if _KINDS[name] == "wordings":
+                merged[name] = _merged_lines(old, mine, theirs)
+            else:
+                merged[name] = mine
+                clashes += [name] if theirs != old else []
         return type(self)(**merged), clashes
 
 
@@ -97,12 +91,12 @@ def _merged_lines(*texts: str) -> str:
 
 
 def _read(name: str, text: Any, base: Curated | None) -> Any:
-    match name:
+    match _KINDS[name]:
         case "question":
             return _checked(text, "the question", MAX_QUESTION_CHARS)
         case "answer":
             return _checked(text, "the answer", MAX_ANSWER_CHARS)
-        case "phrasings" | "not_for":
+        case "wordings":
             stored = {_one_line(each): each for each in getattr(base, name, ())}
             lines = dict.fromkeys(line for line in text.split("\n") if line.strip())
             return [
@@ -124,13 +118,18 @@ def _checked(text: str, what: str, limit: int) -> str:
     return text.strip()
 
 
-def _as_typed(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+def _shown(kind: str, value: Any) -> Any:
+    match kind:
+        case "wordings":
+            return "\n".join(map(_one_line, value))
+        case "audience":
+            return pairs_of(value)
+        case "date":
+            return value.isoformat()[:10] if value else ""
+        case "draft":
+            return "yes" if value else ""
+    return value.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _one_line(text: str) -> str:
     return " ".join(text.splitlines())
-
-
-def _day(when: date | None) -> str:
-    return when.isoformat()[:10] if when else ""

@@ -1,156 +1,186 @@
-"""Uploading a file of answers, with a preview of the changes, and downloading one."""
+"""Uploading answers, with a preview of the changes, and downloading them."""
 
+import io
 import re
-import shutil
 import tempfile
-from dataclasses import asdict, dataclass
+import zipfile
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from secrets import token_hex
+from typing import Any, Literal, Self
 
 from fastapi import APIRouter, Request
-from starlette.datastructures import UploadFile
+from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
 from krites_core import Changes, ConfigError, Curated, Faq, Krites, read_faq, write_faq
+from krites_core.curation.changes import plan
+from krites_core.curation.files.table import ColumnError
 from krites_core.reporting.figures import counted
 from krites_core.text import digest
-from krites_core.web.console.forms import Offset, Posted, typed
-from krites_core.web.jobs import Job, Jobs, Progress
+from krites_core.web.console.checks import described
+from krites_core.web.console.forms import Offset, Posted, author, download, file_name, typed
 from krites_core.web.limits import MAX_UPLOAD_BYTES, UPLOAD_PATH, size_in_words
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache, Site, TheSite
+from krites_core.web.uploads import GONE, Job, Progress, upload_of
 from krites_core.web.words import FIELDS, conditions
 
 router = APIRouter()
 
-_OPTIONS = ("question_column", "answer_column", "audience_columns", "sheet", "encoding", "dates")
-# The readers' messages name the command line's flags, and the form has a field for each.
-_FLAGS = {
-    "--question-column": "Question column",
-    "--answer-column": "Answer column",
-    "--audience-column": "Audience columns",
-    "--sheet": "Sheet",
-    "--encoding": "Encoding",
-    "--day-first": "Day first",
-    "--month-first": "Month first",
+_OPTIONS = ("question_column", "answer_column", "sheet", "encoding", "base_url", "dates", "keys")
+_ONE_COLUMN = ("status", "valid_from", "valid_until")
+# The readers' messages name the command line's flags, and the form has a control for each.
+_FLAG = re.compile(r"--([a-z]+(?:-[a-z]+)*)(?: '')?")
+_CONTROLS = {
+    "audience-column": "Audience columns",
+    "base-url": "Help centre address",
+    "ignore-column": "Ignore it",
 }
 _CHANGES = 25
 _NOTES = 100
 _SUMMARY_CHARS = 250
-_NAME_CHARS = 50
 
 
 @dataclass(frozen=True, slots=True)
 class Upload:
-    """An uploaded file's name, and how to read it."""
+    """An uploaded file's name, and how to read it. `meanings` is by the name of a column."""
 
-    name: str
-    options: dict[str, str]
-    retire_missing: bool
+    name: str = ""
+    options: dict[str, str] = field(default_factory=dict)
+    meanings: dict[str, str] = field(default_factory=dict)
+    retire_missing: bool = False
 
-    def path(self, folder: Path) -> Path:
-        return folder / "upload" / self.name
+    @classmethod
+    def posted(cls, name: str, form: FormData) -> Self:
+        options = {option: typed(form, option).strip() for option in _OPTIONS}
+        pairs = zip(form.getlist("column"), form.getlist("meaning"), strict=False)
+        return cls(name, options, {str(at): str(it) for at, it in pairs}, "retire_missing" in form)
 
-    def read(self, folder: Path) -> Faq:
-        options: dict[str, Any] = {name: text for name, text in self.options.items() if text}
-        listed = options.pop("audience_columns", "").split(",")
-        audience_columns = [name.strip() for name in listed if name.strip()]
-        day_first = {"day": True, "month": False}.get(options.pop("dates", ""))
-        path = self.path(folder)
-        return read_faq(path, audience_columns=audience_columns, day_first=day_first, **options)
+    def read(self, content: bytes) -> Faq:
+        """Raises `ConfigError`, with no path of the server's in it."""
+        given: dict[str, Any] = {name: text for name, text in self.options.items() if text}
+        given["day_first"] = {"day": True, "month": False}.get(given.pop("dates", ""))
+        keys = [name.strip() for name in given.pop("keys", "").split(",") if name.strip()]
+        meanings = self.meanings.items()
+        given["audience_columns"] = keys + [name for name, it in meanings if it == "audience"]
+        given["ignore_columns"] = [name for name, it in meanings if it == "ignore"]
+        given |= {f"{it}_column": name for name, it in meanings if it in _ONE_COLUMN}
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, self.name).write_bytes(content)
+            try:
+                return read_faq(Path(folder, self.name), **given)
+            except ConfigError as error:
+                error.args = (str(error).replace(f"{folder}/", ""),)
+                raise
 
 
 @router.get(UPLOAD_PATH)
 def upload_page(request: Request) -> Response:
-    return _upload_page(request, Upload("", {}, retire_missing=False))
+    return _upload_page(request, Upload())
 
 
 @router.post(UPLOAD_PATH)
 def receive(request: Request, site: TheSite, form: Posted) -> Response:
-    file, options = form.get("file"), {name: typed(form, name).strip() for name in _OPTIONS}
-    given = file.filename or "" if isinstance(file, UploadFile) else ""
-    name = re.sub(r"[^\w .()-]", "_", given)[-_NAME_CHARS:].strip(". ")
-    upload = Upload(name, options, "retire_missing" in form)
-    if not (name and isinstance(file, UploadFile)):
-        return _upload_page(request, upload, "choose a file")
+    name, content = _received(form)
+    if not name:
+        return _upload_page(request, Upload.posted("", form), problem="choose a file or a folder")
+    return _start_preview(site, site.uploads.keep(content), Upload.posted(name, form))
 
-    def keep(folder: Path) -> None:
-        upload.path(folder).parent.mkdir()
-        with upload.path(folder).open("wb") as copy:
-            shutil.copyfileobj(file.file, copy)
 
-    job = site.jobs.start("preview", partial(_preview, site.krites, upload), keep)
-    return RedirectResponse(link("/answers/preview", job=job), 303)
+@router.post("/answers/preview")
+def read_again(site: TheSite, form: Posted, job: str) -> Response:
+    _job(site, job)
+    name = site.uploads.result(job)["upload"]["name"]
+    return _start_preview(site, upload_of(job), Upload.posted(name, form))
 
 
 @router.get("/answers/preview")
 def preview(request: Request, site: TheSite, job: str, offset: Offset = 0) -> Response:
-    found = _job(site.jobs, "preview", job)
-    if found.state != "done":
-        return page(request, "progress.html", job=found, title="Reading the file", back=UPLOAD_PATH)
-    plan = site.jobs.result(found)
-    if "problem" in plan:
-        return _upload_page(request, Upload(**plan["upload"]), plan["problem"])
-    return page(request, "preview.html", job=job, plan=plan, offset=offset, size=_CHANGES)
+    if site.uploads.job(f"{job}-import"):
+        return RedirectResponse(link("/answers/import", job=job), 303)
+    if (found := _job(site, job)).state != "done":
+        return page(request, "progress.html", job=found, title="Reading the file")
+    result = site.uploads.result(job)
+    if "problem" in result:
+        return _upload_page(request, Upload(**result.pop("upload")), job=job, **result)
+    return page(request, "preview.html", job=job, plan=result, offset=offset, size=_CHANGES)
 
 
 @router.post("/answers/import")
-def start_import(site: TheSite, job: str) -> Response:
-    previewed = _job(site.jobs, "preview", job)
-    if previewed.state != "done" or "problem" in (plan := site.jobs.result(previewed)):
-        return RedirectResponse(link("/answers/preview", job=job), 303)
-    work = partial(_import, site, job, plan)
-    return RedirectResponse(link("/answers/import", job=site.jobs.start("import", work)), 303)
+def start_import(request: Request, site: TheSite, job: str) -> Response:
+    if not site.uploads.job(f"{job}-import"):
+        if _job(site, job).state != "done" or "problem" in (previewed := site.uploads.result(job)):
+            return RedirectResponse(link("/answers/preview", job=job), 303)
+        site.uploads.start(f"{job}-import", partial(_import, site, job, previewed, author(request)))
+    return RedirectResponse(link("/answers/import", job=job), 303)
 
 
 @router.get("/answers/import")
 def imported(request: Request, site: TheSite, job: str) -> Response:
-    found = _job(site.jobs, "import", job)
-    if found.state != "done":
-        return page(request, "progress.html", job=found, title="Importing", back=UPLOAD_PATH)
-    return page(request, "imported.html", counts=site.jobs.result(found))
+    if (found := _job(site, f"{job}-import")).state != "done":
+        return page(request, "progress.html", job=found, title="Importing")
+    return page(request, "imported.html", counts=site.uploads.result(f"{job}-import"))
 
 
 @router.get("/answers/download")
-def download(krites: Cache, format: Literal["csv", "xlsx", "json", "yaml"] = "csv") -> Response:
-    name = f"vetted-answers.{format}"
-    with tempfile.TemporaryDirectory() as folder:
-        write_faq(Path(folder, name), krites.curated())
-        content = Path(folder, name).read_bytes()
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(content, media_type="application/octet-stream", headers=headers)
+def as_file(krites: Cache, format: Literal["csv", "xlsx", "json", "yaml"] = "csv") -> Response:
+    return download(f"vetted-answers.{format}", lambda path: write_faq(path, krites.curated()))
 
 
-def _job(jobs: Jobs, kind: str, job_id: str) -> Job:
-    if job := jobs.get(kind, job_id):
+def _received(form: FormData) -> tuple[str, bytes]:
+    """A folder becomes a zip, so that its reader checks the paths that the browser gave."""
+    if isinstance(file := form.get("file"), UploadFile) and file_name(file.filename):
+        return file_name(file.filename), file.file.read()
+    files = [at for at in form.getlist("folder") if isinstance(at, UploadFile) and at.filename]
+    if not files:
+        return "", b""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for each in files:
+            archive.writestr(str(each.filename), each.file.read())
+    return file_name(f"{str(files[0].filename).partition('/')[0]}.zip"), packed.getvalue()
+
+
+def _start_preview(site: Site, upload_id: str, upload: Upload) -> Response:
+    job = f"{upload_id}-{token_hex(4)}"
+    site.uploads.start(job, lambda _: _preview(site.krites, upload, site.uploads.content(job)))
+    return RedirectResponse(link("/answers/preview", job=job), 303)
+
+
+def _job(site: Site, job_id: str) -> Job:
+    if job := site.uploads.job(job_id[:100]):
         return job
-    raise HTTPException(404, "That upload is no longer kept. Please upload the file again.")
+    raise HTTPException(404, GONE)
 
 
-def _upload_page(request: Request, upload: Upload, problem: str = "") -> Response:
+def _upload_page(request: Request, upload: Upload, **values: Any) -> Response:
+    blank = {"job": "", "problem": "", "columns": [], "undecided": [], "upload": upload}
     limit = {"max_bytes": MAX_UPLOAD_BYTES, "max_size": size_in_words(MAX_UPLOAD_BYTES)}
-    status = 422 if problem else 200
-    return page(request, "upload.html", status, upload=upload, problem=problem, **limit)
+    return page(request, "upload.html", 422 if values else 200, **blank | limit | values)
 
 
-def _preview(krites: Krites, upload: Upload, folder: Path, _: Progress) -> dict[str, Any]:
+def _for_the_form(message: str) -> str:
+    def control(flag: re.Match[str]) -> str:
+        return f"“{_CONTROLS.get(flag[1], flag[1].replace('-', ' ').capitalize())}”"
+
+    return _FLAG.sub(control, message)
+
+
+def _preview(krites: Krites, upload: Upload, content: bytes) -> dict[str, Any]:
     """What importing the file would change, or the problem with it."""
-
-    def for_the_form(message: str) -> str:
-        for flag, label in _FLAGS.items():
-            message = message.replace(flag, f"“{label}”")
-        return message.replace(str(upload.path(folder)), upload.name)
-
     try:
-        faq = upload.read(folder)
+        faq = upload.read(content)
         changes = krites.sync(faq, retire_missing=upload.retire_missing, dry_run=True)
     except ConfigError as error:
-        upload.path(folder).unlink()
-        return {"upload": asdict(upload), "problem": for_the_form(str(error))}
-    entries = {entry.id: entry for entry in faq.entries}
-    entries |= {entry.id: entry for entry in krites.curated()}
+        found: dict[str, Any] = {"upload": asdict(upload), "problem": _for_the_form(str(error))}
+        if isinstance(error, ColumnError):
+            found |= {"columns": error.columns, "undecided": error.undecided}
+        return found
+    stored = {entry.id: entry for entry in krites.curated()}
+    entries = stored | plan(faq, stored)[0]
+    written = [entries[at] for at in (*changes.changed, *changes.added)]
     # What could be lost comes first.
     rows = [
         _row(kind, entries[at], changes)
@@ -163,23 +193,36 @@ def _preview(krites: Krites, upload: Upload, folder: Path, _: Progress) -> dict[
         f" {counted(count, 'answer')}"
         for name, count in changes.kept.items()
     ]
+    notes += [
+        f"“{stored[at].question[:_SUMMARY_CHARS]}” is no longer in this file, and is still served"
+        for at in changes.missing
+        if at in stored and at not in changes.retired
+    ]
+    notes += [
+        f"two answers have the wording “{each.questions[0][:_SUMMARY_CHARS]}”, so one loses it"
+        for each in changes.conflicts
+    ]
+    notes += map(_for_the_form, faq.notes)
     return {
         "upload": asdict(upload),
         "counts": _counts(changes),
         "rows": rows,
-        "notes": notes + [for_the_form(note) for note in faq.notes[:_NOTES]],
-        "note_count": len(notes) + len(faq.notes),
+        "notes": notes[:_NOTES],
+        "note_count": len(notes),
+        "broken": described(krites, krites.would_break(written, changes.retired), written),
         "replaces": _replaced(changes),
     }
 
 
 def _row(kind: str, entry: Curated, changes: Changes) -> dict[str, Any]:
-    phrasings = [(counted(len(entry.phrasings), "phrasing"), "")] if entry.phrasings else []
+    badges = [(counted(len(entry.phrasings), "phrasing"), "")] if entry.phrasings else []
+    if len(entry.answer) > 4 * _SUMMARY_CHARS:
+        badges.append((counted(len(entry.answer.split()), "word"), ""))
     return {
         "kind": kind,
         "question": entry.question[:_SUMMARY_CHARS],
         "answer": entry.answer[:_SUMMARY_CHARS],
-        "badges": conditions(entry) + phrasings,
+        "badges": conditions(entry) + badges,
         "fields": [asdict(each) for each in changes.differences.get(entry.id, ())],
     }
 
@@ -190,18 +233,18 @@ def _replaced(changes: Changes) -> str:
 
 
 def _import(
-    site: Site, preview: str, previewed: dict[str, Any], _: Path, progress: Progress
+    site: Site, job: str, previewed: dict[str, Any], by: str, progress: Progress
 ) -> dict[str, int]:
     upload = Upload(**previewed["upload"])
-    faq = upload.read(site.jobs.folder(preview))
+    faq = upload.read(site.uploads.content(job))
     sync = partial(site.krites.sync, faq, retire_missing=upload.retire_missing)
     if _replaced(sync(dry_run=True)) != previewed["replaces"]:
         raise ConfigError(
             "the answers have changed since this preview, so nothing was imported. Upload the file"
             " again to see what it would change now"
         )
-    changes = sync(progress=progress, source=upload.name)
-    site.jobs.delete(preview)
+    changes = sync(progress=progress, source=upload.name, author=by)
+    site.uploads.drop_content(job)
     return _counts(changes)
 
 

@@ -1,24 +1,27 @@
 """What the console's screens share: posted forms, page numbers, and the redirect after a change."""
 
-from collections.abc import AsyncIterator
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
-from starlette.responses import RedirectResponse
+from starlette.responses import RedirectResponse, Response
 
 from krites_core.web.access import same_secret
-from krites_core.web.limits import MAX_BODY_BYTES, MAX_OFFSET
+from krites_core.web.limits import MAX_BODY_BYTES, MAX_FILES, MAX_OFFSET
+from krites_core.web.rendering import leave_notice
 
-SOURCE = "console"
-"""What a version saved here gives as its source."""
+_NAME_CHARS = 50
 
 Offset = Annotated[int, Query(ge=0, le=MAX_OFFSET)]
 
 
 async def _posted(request: Request) -> AsyncIterator[FormData]:
-    async with request.form(max_files=1, max_part_size=MAX_BODY_BYTES) as form:
+    async with request.form(max_files=MAX_FILES, max_part_size=MAX_BODY_BYTES) as form:
         yield form
 
 
@@ -31,11 +34,33 @@ def typed(form: FormData, name: str) -> str:
     return value.replace("\r\n", "\n") if isinstance(value, str) else ""
 
 
+def file_name(given: str | None) -> str:
+    """A name for an uploaded file that is safe in any folder, or ""."""
+    return re.sub(r"[^\w .()-]", "_", given or "")[-_NAME_CHARS:].strip(". ")
+
+
+def download(name: str, write: Callable[[Path], None]) -> Response:
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder, name))
+        content = Path(folder, name).read_bytes()
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(content, media_type="application/octet-stream", headers=headers)
+
+
+def author(request: Request) -> str:
+    return request.state.visitor.name or "the admin token"
+
+
+def signed(request: Request) -> dict[str, str]:
+    """The arguments that say where a new version came from."""
+    return {"source": "console", "author": author(request)}
+
+
 async def check_form_token(request: Request, form: Posted) -> None:
-    """A change made with the session's cookie must come from a form that the session was given."""
-    changes = request.method == "POST" and request.state.by_cookie
-    if changes and not same_secret(typed(form, "form_token"), request.session["form"]):
-        raise HTTPException(403, "That page is out of date. Go back, reload it and try again.")
+    """A browser sends its cookie unasked, so a change must come from a form that it was given."""
+    token = request.state.visitor.form_token
+    if request.method == "POST" and token and not same_secret(typed(form, "form_token"), token):
+        raise HTTPException(403, "That page is out of date. Go back and try again.")
 
 
 def done(
@@ -52,5 +77,6 @@ def done(
     `undo` is where the notice's Undo button posts, and `see` a link's label and address. `warn`
     says that the change was saved and did not have the effect that one would expect.
     """
-    request.session["notice"] = {"text": notice, "undo": undo, "see": see, "warn": warn}
-    return RedirectResponse(address, 303)
+    reply = RedirectResponse(address, 303)
+    leave_notice(request, reply, {"text": notice, "undo": undo, "see": see, "warn": warn})
+    return reply

@@ -2,10 +2,12 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 from krites_core import Curated, Explanation, Krites, Request
 from krites_core.conditions import Audience
 from krites_core.reporting.figures import counted
+from krites_core.request import split_instructions
 from krites_core.web import words
 
 
@@ -14,14 +16,12 @@ def vetted(
     question: str,
     tenant: str = "",
     audience: Audience | None = None,
-    prompt: str = "",
+    instructions: str = "",
 ) -> Explanation:
     """Which vetted answer a question gets, or why none. The model's answers do not count."""
-    return krites.explain(
-        Request(
-            question, "", tenant, audience=audience, system_prompt=prompt, reuse_generated=False
-        )
-    )
+    prompt, tools = split_instructions(instructions)
+    request = Request(question, "", tenant, audience=audience, system_prompt=prompt, tools=tools)
+    return krites.explain(replace(request, reuse_generated=False))
 
 
 def why_not(krites: Krites, found: Explanation, entry: Curated) -> str:

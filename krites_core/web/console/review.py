@@ -1,16 +1,18 @@
 """Review: one question at a time beside its candidate answers, and the verdicts given so far."""
 
 import time
-from itertools import islice
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
-from krites_core import Curated, Krites, Page, Review, Version
+from krites_core import Check, ConfigError, Curated, Krites, Page, Review, StaleEditError, Version
 from krites_core.audiences import Viewer, labels, may_see
+from krites_core.request import split_instructions
 from krites_core.web import words
-from krites_core.web.console.forms import Offset, Posted, done
+from krites_core.web.access import Role
+from krites_core.web.console.forms import Offset, Posted, author, done, typed
 from krites_core.web.console.outcomes import vetted
 from krites_core.web.entries import current
 from krites_core.web.rendering import link, own_path, page
@@ -44,6 +46,7 @@ def review(
         "review.html",
         case=shown,
         choices=_choices(shown, found) if shown else [],
+        call=split_instructions(shown.instructions if shown else ""),
         found=found,
         q=q,
         skip=skip,
@@ -72,53 +75,82 @@ def decide(
     match: str | None = None,
     back: str = "",
 ) -> Response:
-    """With no `match`, no vetted answer fits."""
-    asked = krites.case(case)
-    narrow = "only_asker" in form and bool(asked.tenant)
-    case_id = krites.decide(case, match, all_tenants=not narrow)
+    """With no `match`, no vetted answer fits. It is for every customer unless it is narrowed."""
+    asked, back = krites.case(case), own_path(back, "/review")
+    narrow, by = "only_asker" in form and bool(asked.tenant), author(request)
+    try:
+        krites.decide(case, match, all_tenants=not narrow, by=by, seen=typed(form, "seen") or None)
+    except StaleEditError as error:
+        given = asked.verdict
+        sent_twice = given and (given.by, given.match, given.all_tenants) == (by, match, not narrow)
+        if not sent_twice or asked.seen.partition("-")[2] != typed(form, "seen").partition("-")[2]:
+            return _stale(request, case, error)
     notice, warn = _outcome(krites, asked, match, narrow=narrow)
-    undo = link("/review/undo", case=case_id, back=back)
-    return done(request, own_path(back, "/review"), notice, undo=undo, warn=warn)
+    if "as_check" in form and request.state.visitor.role >= Role.EDITOR:
+        check = Check(asked.question, match, audience=asked.audience, tenant=asked.tenant)
+        try:
+            krites.keep_checks([check])
+            notice += " It is kept as a check."
+        except ConfigError as error:
+            notice, warn = f"{notice} It is not kept as a check: {error}.", True
+    return done(request, back, notice, undo=_undo_link(krites, case, back), warn=warn)
 
 
 @router.post("/reject")
 def reject(request: Request, krites: Cache, hit: str, back: str) -> Response:
     """Reject a served answer, from the list of an entry's questions."""
-    case_id = krites.decide(hit, None, all_tenants=True)
-    notice, warn = _outcome(krites, krites.case(case_id), None, narrow=False)
-    undo = link("/review/undo", case=case_id, back=back)
-    see = ("Choose the right answer", link("/review", case=case_id))
-    return done(request, own_path(back, "/answers"), notice, undo=undo, see=see, warn=warn)
-
-
-def _outcome(krites: Krites, case: Review, match: str | None, *, narrow: bool) -> tuple[str, bool]:
-    """What a verdict's question now gets, and whether that is not what the reviewer chose."""
-    found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
-    whom = f"only {words.quoted(case.tenant)}" if narrow else words.people(case.audience)
-    question = words.quoted(case.question)
-    served = current(krites, found.hit and found.hit.curated_id)
-    if served:
-        answer = words.quoted(served.entry.question)
-        notice = f"Saved. For {whom}, {question} now gets the answer to {answer}."
-        return notice, served.entry.id != match
-    if match is None:
-        return f"Saved. For {whom}, {question} gets no vetted answer.", False
-    return f"Saved, but {question} does not get that answer yet. {words.reason(found)}", True
+    case, back = krites.decide(hit, None, all_tenants=True, by=author(request)), own_path(back, "/")
+    notice, warn = _outcome(krites, krites.case(case), None, narrow=False)
+    see = ("Choose the right answer", link("/review", case=case))
+    return done(request, back, notice, undo=_undo_link(krites, case, back), see=see, warn=warn)
 
 
 @router.post("/undo")
-def undo(request: Request, krites: Cache, case: str, back: str = "") -> Response:
+def undo(request: Request, krites: Cache, case: str, seen: str = "", back: str = "") -> Response:
     asked = krites.case(case)
-    krites.undo(case)
-    found = vetted(krites, asked.question, asked.tenant, asked.audience, asked.instructions)
-    served = current(krites, found.hit and found.hit.curated_id)
-    gets = f"the answer to {words.quoted(served.entry.question)}" if served else "no vetted answer"
+    try:
+        krites.undo(case, seen=seen or None)
+    except StaleEditError as error:
+        return _stale(request, case, error)
+    _, gets = _gets(krites, asked)
     notice = f"Undone. {words.quoted(asked.question)} now gets {gets}."
     return done(request, own_path(back, "/review"), notice)
 
 
 @router.get("/verdicts")
-def verdicts(request: Request, krites: Cache, offset: Offset = 0) -> Response:
-    cases = list(islice(krites.verdicts(offset=offset), _VERDICTS))
-    total = krites.sizes().verdicts
-    return page(request, "verdicts.html", cases=cases, total=total, offset=offset, size=_VERDICTS)
+def verdicts(request: Request, krites: Cache, q: str = "", offset: Offset = 0) -> Response:
+    found = krites.search_verdicts(q, offset=offset, limit=_VERDICTS)
+    return page(request, "verdicts.html", found=found, q=q, offset=offset, size=_VERDICTS)
+
+
+def _undo_link(krites: Krites, case: str, back: str) -> str:
+    return link("/review/undo", case=case, seen=krites.case(case).seen.partition("-")[0], back=back)
+
+
+def _stale(request: Request, case: str, error: StaleEditError) -> Response:
+    return done(request, link("/review", case=case), words.in_owners_words(str(error)), warn=True)
+
+
+def _gets(krites: Krites, case: Review) -> tuple[str | None, str]:
+    """The id of the entry that a case's question now gets, and that in words."""
+    found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
+    served = found.hit.curated_id if found.hit else None
+    if found.case_id != case.id:
+        # It was asked under a system prompt that is no longer kept, so only its verdict can tell.
+        with suppress(ConfigError):
+            verdict = krites.case(case.id).verdict
+            served = verdict.match if verdict else served
+    if latest := current(krites, served):
+        return served, f"the answer to {words.quoted(latest.entry.question)}"
+    return None, "no vetted answer"
+
+
+def _outcome(krites: Krites, case: Review, match: str | None, *, narrow: bool) -> tuple[str, bool]:
+    """What a verdict's question now gets, and whether that is not what the reviewer chose."""
+    served, gets = _gets(krites, case)
+    whom = f"only {words.quoted(case.tenant)}" if narrow else words.people(case.audience)
+    notice = f"Saved. For {whom}, {words.quoted(case.question)} now gets {gets}."
+    if served == match:
+        return notice, False
+    found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
+    return f"{notice} {words.reason(found)}", True

@@ -7,10 +7,12 @@ from starlette.datastructures import FormData
 from starlette.responses import Response
 
 from krites_core import ConfigError, Krites
+from krites_core.curation.changes import with_phrasings
 from krites_core.web.console.audience_field import audience_from, choices, posted_pairs
-from krites_core.web.console.forms import SOURCE, Posted, done, typed
+from krites_core.web.console.checks import unless_confirmed
+from krites_core.web.console.forms import Posted, done, signed, typed
 from krites_core.web.console.outcomes import vetted, who_gets_it_for
-from krites_core.web.entries import current
+from krites_core.web.entries import current, history
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache
 
@@ -40,7 +42,7 @@ def explain(request: Request, krites: Cache, posted: Posted) -> Response:
         posted,
         found=found,
         audience=audience,
-        served=current(krites, found.hit and found.hit.curated_id),
+        served=current(krites, found.hit.curated_id) if found.hit else None,
         reused=found.hit or krites.explain(question, tenant=tenant, audience=audience).hit,
         nearest=[(near, current(krites, near.curated_id)) for near in found.static],
     )
@@ -49,7 +51,10 @@ def explain(request: Request, krites: Cache, posted: Posted) -> Response:
 @router.post("/add")
 def add_phrasing(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
     question, audience = typed(posted, "question").strip(), audience_from(posted_pairs(posted))
-    entry = krites.add_phrasings(id, [question], source=SOURCE).entry
+    entry = with_phrasings(history(krites, id)[0].entry, [question])
+    if confirming := unless_confirmed(request, krites, posted, [entry]):
+        return confirming
+    entry = krites.add_phrasings(id, [question], **signed(request)).entry
     truth, left = who_gets_it_for(krites, entry, [(question, typed(posted, "tenant"), audience)])
     address = link("/answers/edit", id=id)
     return done(request, address, f"Added as a phrasing. {truth}", warn=left is not None)

@@ -29,7 +29,7 @@ if (cameFrom) history.replaceState(null, "", cameFrom + location.hash);
 
 // What is typed in a form with data-keep stays in this tab until it is saved or discarded. The
 // version that the typing began from is a field too, so a later save still meets any conflict.
-const NOT_KEPT = ["form_token", "seen"];
+const NOT_KEPT = ["form_token", "seen", "shown"];
 const kept = {
   get: (key) => JSON.parse(sessionStorage.getItem(key)),
   put(key, value) {
@@ -81,11 +81,11 @@ function offerToDiscard(form) {
 }
 
 if (document.querySelector(".toast")) sessionStorage.removeItem(kept.get("sent"));
-sessionStorage.removeItem("sent");
+if (!cameFrom) sessionStorage.removeItem("sent");
 for (const form of document.querySelectorAll("form[data-keep]")) {
   const key = form.dataset.keep;
   const keep = () => kept.put(key, [...new FormData(form)].filter(([at]) => !NOT_KEPT.includes(at)));
-  if (cameFrom && !form.matches("[data-untouched]")) keep();
+  if (cameFrom) keep();
   else if (kept.get(key)) {
     fill(form, kept.get(key));
     if (!form.matches("[data-quiet]")) offerToDiscard(form);
@@ -111,7 +111,7 @@ window.addEventListener("pageshow", () => {
 // A browser shows no reply to an upload that the server cuts short, so check the size here.
 for (const input of document.querySelectorAll("input[data-max-bytes]")) {
   input.addEventListener("change", () => {
-    const tooLarge = input.files[0]?.size > Number(input.dataset.maxBytes);
+    const tooLarge = [...input.files].reduce((sum, file) => sum + file.size, 0) > Number(input.dataset.maxBytes);
     input.setCustomValidity(tooLarge ? input.dataset.tooLarge : "");
     input.reportValidity();
   });
