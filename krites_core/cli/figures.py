@@ -57,7 +57,7 @@ def stats(
         return
     _print_lookups(totals)
     section("Accuracy", [(remark,) for remark in figures.accuracy(totals)])
-    withheld = figures.withheld_rows(totals)
+    withheld = figures.fix_rows(totals)
     section("Withheld", [(text,) for title, fix in withheld for text in (title, f"  {fix}")])
     section("Money", figures.money_rows(totals, found.money))
     for remark in figures.money_notes(totals, found.money):

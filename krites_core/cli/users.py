@@ -18,9 +18,14 @@ from krites_core.cli.common import (
 )
 from krites_core.web.users import INVITATION_DAYS, Users, invitation_link
 
-commands = typer.Typer(
-    help="Add, list and remove the console's users.", no_args_is_help=True, rich_markup_mode=None
-)
+_HELP = """Add, list and remove the console's users.
+
+\b
+Examples:
+  krites users add editor@example.com --role editor --store .krites
+  krites users list
+"""
+commands = typer.Typer(help=_HELP, no_args_is_help=True, rich_markup_mode=None)
 
 
 class RoleName(StrEnum):

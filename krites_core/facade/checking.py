@@ -147,7 +147,7 @@ def _results(runtime: Runtime, checks: Iterable[Check]) -> list[CheckResult]:
         if results and got == check.expected:
             results.append(CheckResult(check, got, ""))
             continue
-        found = explain(runtime, check.request)
+        found = explain(runtime, check.request, warm=bool(results))
         got, reason = found.hit.curated_id if found.hit else None, found.reason
         if check.expected and not runtime.store.curated([check.expected]):
             reason = f"There is no entry with the id {check.expected!r}."

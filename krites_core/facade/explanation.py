@@ -59,10 +59,14 @@ class Explanation:
     reason: str = ""
 
 
-def explain(runtime: Runtime, request: Request) -> Explanation:
+def explain(runtime: Runtime, request: Request, *, warm: bool = False) -> Explanation:
+    """`warm` says that the embedder is loaded, so the vector can come from a lookup's cache."""
     store, now = runtime.store, runtime.clock()
+    question = normalise(request.question)
     # First, and with no deadline, since a tool may only now be loading its embedder.
-    [vector] = runtime.embedding.of_many([normalise(request.question)])
+    vector = (
+        runtime.reader.vector_of(question) if warm else runtime.embedding.of_many([question])[0]
+    )
     runtime.start_learning()
     facts, outcome = runtime.reader.find(request, now)
     objections = {match.wordings[0]: reason for match, reason in outcome.doubted}

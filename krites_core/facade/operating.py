@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,6 @@ from krites_core.facade.base import (
     monitored_store,
     usable,
 )
-from krites_core.judging.review import Review
 from krites_core.learning import estimate_errors
 from krites_core.monitoring.stats import Stats, summarise
 from krites_core.request import Request
@@ -26,10 +24,9 @@ from krites_core.search.embedders import as_embedder
 from krites_core.storage.backends import Location
 from krites_core.storage.base import Records
 from krites_core.storage.keys import keys_of
-from krites_core.storage.layout import VERDICT
 from krites_core.storage.records import Sighting, Sizes, owner
 from krites_core.text import checked_name, normalise
-from krites_core.types import Embedder, Page
+from krites_core.types import Embedder
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,15 +62,6 @@ class Operating(Facade):
         self._ready.history.flush()
         self._runtime.store.forget(checked_name(tenant, "tenant"), self._runtime.clock())
         self._runtime.learn()
-
-    def search_verdicts(self, text: str = "", *, offset: int = 0, limit: int = 50) -> Page[Review]:
-        """The decided cases whose question holds each word of `text`, newest first."""
-        store, reviewer = self._ready.store, self._runtime.reviewer
-        offset, limit = count(offset, "offset"), count(limit, "limit")
-        if words := checked_name(text, "search text").casefold().split():
-            keys = store.decided_with(words)
-            return Page([reviewer.one(key) for key in keys[offset : offset + limit]], len(keys))
-        return Page(list(islice(reviewer.decided(offset), limit)), store.backend.count(VERDICT))
 
     def holds(self, tenant: str) -> bool:
         """Whether the store has anything for `forget` to erase."""

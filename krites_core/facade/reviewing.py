@@ -1,7 +1,9 @@
 """The methods of `Krites` about verdicts, feedback and the judge's drafts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 
+from krites_core.audiences import labels, may_see
 from krites_core.conditions import Audience
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.errors import ConfigError, KritesError
@@ -13,9 +15,10 @@ from krites_core.judging.review import Review
 from krites_core.lookup.history import Served
 from krites_core.request import Request
 from krites_core.storage.hit_ids import is_hit_id
+from krites_core.storage.layout import VERDICT
 from krites_core.storage.records import QueuedCase, draft_mark
 from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
-from krites_core.types import Page, Verdict, Version
+from krites_core.types import Curated, Page, Verdict, Version
 
 _QUICKLY_LEARNED = 1_000
 
@@ -132,6 +135,22 @@ class Reviewing(Facade):
     def verdicts(self, *, offset: int = 0) -> Iterator[Review]:
         """The cases that have a verdict, newest first."""
         yield from self._ready.reviewer.decided(count(offset, "offset"))
+
+    def search_verdicts(self, text: str = "", *, offset: int = 0, limit: int = 50) -> Page[Review]:
+        """The decided cases whose question holds each word of `text`, newest first."""
+        store, reviewer = self._ready.store, self._runtime.reviewer
+        offset, limit = count(offset, "offset"), count(limit, "limit")
+        if words := checked_name(text, "search text").casefold().split():
+            keys = store.decided_with(words)
+            return Page([reviewer.one(key) for key in keys[offset : offset + limit]], len(keys))
+        return Page(list(islice(reviewer.decided(offset), limit)), store.backend.count(VERDICT))
+
+    def may_answer(self, case: Review, entry: Curated) -> bool:
+        """Whether `decide` would accept this entry: it is live, and for the asker's audience."""
+        asker = self._ready.store.snapshot.viewer(
+            case.question, labels(case.audience), self._runtime.clock()
+        )
+        return may_see(entry, asker.for_verdicts())
 
     def case(self, case_id: str) -> Review:
         """One case, waiting or decided. Raises `ConfigError` if there is none."""

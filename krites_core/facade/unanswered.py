@@ -69,6 +69,11 @@ class Unanswered(Facade):
         )
         return sorted(filter(None, groups), key=lambda gaps: -sum(gap.asks for gap in gaps))
 
+    def has_gaps(self) -> bool:
+        """Whether `gaps` may have any. It is much quicker."""
+        backend = self._ready.store.backend
+        return backend.count(MISS) > backend.count(MISS, tag=DISMISSED)
+
     def gaps_by_id(self, ids: Iterable[str]) -> list[Gap]:
         backend = self._ready.store.backend
         found = (record for at in dict.fromkeys(ids) for record in walk(backend, MISS, tag=at))
@@ -85,7 +90,7 @@ class Unanswered(Facade):
             request = Request(
                 gap.question, "", tenant, audience=gap.audience, reuse_generated=False
             )
-            return explain(runtime, request)
+            return explain(runtime, request, warm=True)
 
         while gap.misses:
             found = ask(gap.latest.tenant)

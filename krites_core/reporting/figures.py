@@ -18,6 +18,7 @@ ORIGINS = {
     "learned": "a predicted curated answer",
     "generated": "the model's earlier answer",
 }
+_FEW_RACES = 10
 _MONEY = {
     "saved_by_generated": "Saved by generated hits",
     "saved_by_curated": "Saved by curated hits (estimate)",
@@ -123,12 +124,31 @@ def accuracy(stats: Stats) -> list[str]:
     return found
 
 
-def withheld_rows(stats: Stats) -> list[Row]:
-    """How many strong matches were not served for each reason, most first, and its fix."""
-    return [
+def fix_rows(stats: Stats) -> list[Row]:
+    """Why vetted answers did not reach customers, and what a developer can do about it."""
+    withheld = [
         (f"{counted(stats.withheld[reason], 'vetted answer')} withheld: {reason}", sentence(fix))
         for reason, fix in stats.fixes.items()
     ]
+    return withheld + _race_rows(stats)
+
+
+def _race_rows(stats: Stats) -> list[Row]:
+    """What to change if the judge's verdicts mostly miss the customer who asked."""
+    won, refused, lost, skipped = (
+        stats.races.get(each, 0) for each in ("won", "refused", "lost", "skipped")
+    )
+    rows, run = [], won + refused + lost
+    if lost >= _FEW_RACES and lost > won + refused:
+        fix = (
+            'Use a quicker judge, or Policy(first_ask="wait"). That matters most for a stream,'
+            " where the judge races the first token."
+        )
+        rows.append((f"The judge was too late in {lost:,} of {counted(run, 'race')}", fix))
+    if skipped >= _FEW_RACES and skipped > run:
+        fix = "Raise judge_concurrency, judge_calls_per_second or judge_calls_per_day in Policy."
+        rows.append((f"The judge had no room for {counted(skipped, 'question')}", fix))
+    return rows
 
 
 def money_rows(stats: Stats, money: Money, labels: Mapping[str, str] = _MONEY) -> list[Row]:
@@ -171,6 +191,7 @@ def health(stats: Stats) -> dict[str, list[Row]]:
             ("Cases waiting", queue),
             ("Cases dropped", f"{stats.queue_drops:,}"),
             ("Judge calls", breakdown(stats.judge_calls)),
+            *([("Races with the model", breakdown(stats.races))] if stats.races else []),
             *([("Judge paused", stats.judge_paused)] if stats.judge_paused else []),
             ("Verdicts kept", f"{stats.verdicts:,}"),
             ("Audits that found a wrong answer", audited if stats.audits else "no audits"),

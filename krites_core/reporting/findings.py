@@ -48,6 +48,9 @@ def _judge(stats: Stats, totals: Totals, money: Money) -> Finding:
         return Finding(question, "No judge", detail)
     approved, learned = totals.hits.get("promoted", 0), totals.hits.get("learned", 0)
     gain = f"Verdicts gave {approved:,} questions a vetted answer, and learning {learned:,} more."
+    if raced := sum(stats.races.values()) - stats.races.get("skipped", 0):
+        in_time = raced - stats.races.get("lost", 0)
+        gain += f" The judge was in time for {in_time:,} of {raced:,} askers."
     cost = money.spent_on_judge
     saved = money.saved_in_shadow if totals.watching else money.saved_by_curated
     if cost is None or saved is None:

@@ -61,7 +61,7 @@ def report_page(stats: Stats, money: Money, lists: Mapping[str, object]) -> str:
         shared_figures(stats, money),
         **lists,
         money_rows=figures.money_rows(stats, money),
-        withheld=figures.withheld_rows(stats),
+        withheld=figures.fix_rows(stats),
         health=figures.health(stats),
         written=datetime.now(UTC),
     )

@@ -11,6 +11,7 @@ from starlette.responses import HTMLResponse, Response
 
 from krites_core.curation.fields import format_audience
 from krites_core.reporting.page import environment
+from krites_core.text import digest
 from krites_core.web import words
 from krites_core.web.access import Role
 from krites_core.web.marking import marked
@@ -33,7 +34,7 @@ def link(path: str, query: Mapping[str, object] | None = None, /, **more: object
 
 _templates = environment("krites_core.web")
 _templates.globals |= {"link": link, "marked": marked, "words": words}
-_templates.filters |= {"moment": words.moment, "audience_text": format_audience}
+_templates.filters |= {"moment": words.moment, "audience_text": format_audience, "digest": digest}
 
 
 def leave_notice(request: Request, reply: Response, notice: Mapping[str, Any]) -> None:

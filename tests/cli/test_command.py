@@ -25,7 +25,9 @@ def test_every_command_has_examples_that_use_real_options(run, name):
     for line in examples:
         words = shlex.split(line.partition("krites ")[2].partition(" | ")[0], comments=True)
         if words:
-            known = {flag for option in COMMANDS[words[0]].params for flag in option.opts}
+            command = COMMANDS[words[0]]
+            command = command.commands[words[1]] if hasattr(command, "commands") else command
+            known = {flag for option in command.params for flag in option.opts}
             assert {word for word in words if word.startswith("--")} <= known
 
 

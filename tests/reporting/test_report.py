@@ -72,7 +72,7 @@ def test_estimates_come_with_their_intervals_and_withheld_matches_with_the_fix(m
     report = Report.of(krites)
     assert "Too few vetted answers have been checked" in report.html()
     assert "1 vetted answer withheld: tools" in report.html()
-    assert "KritesMiddleware" in report.html()
+    assert "Let the model choose" in report.html()
     wrong, judge = Estimate(0.012, 0.004, 0.031, 250), Estimate(0.05, 0.02, 0.09, 80)
     html = replace(report, stats=replace(report.stats, wrong=wrong, judge_error=judge)).html()
     assert "1.2% of the vetted answers served were wrong (likely 0.4% to 3.1%" in html

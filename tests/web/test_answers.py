@@ -185,6 +185,20 @@ def test_versions_mark_the_changed_words_and_a_wider_one_is_restored_on_purpose(
     assert krites.lookup("Returns?").answer == long.format(14)
 
 
+def test_drafted_phrasings_are_kept_or_removed(visit, serve, make, judge):
+    judge.draft = lambda entry, count: ["lost my login", "new password please"]
+    krites = make(curated=[RESET])
+    krites.drain()
+    page = visit(serve(krites))
+    page.goto("/answers/edit?id=reset")
+    page.get_by_label("lost my login").check()
+    press(page, "Keep the ticked")
+    page.get_by_label("new password please").check()
+    press(page, "Remove the ticked")
+    assert stored(krites)["reset"].phrasings == ("lost my login",)
+    assert krites.drafted_phrasings("reset") == ()
+
+
 def test_search_and_pages(page, krites):
     krites.curate([Curated(f"Shop {number}?", "Open.") for number in range(30)])
     page.goto("/answers")

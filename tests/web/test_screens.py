@@ -78,7 +78,7 @@ def test_the_overview_gives_the_share_and_leads_to_what_needs_attention(page, kr
     expect(page.locator(".tiles section", has_text="How many got a vetted")).to_contain_text(
         "25.0%"
     )
-    expect(page.get_by_text("3 questions got no vetted answer")).to_be_visible()
+    expect(page.get_by_text("Some questions get no vetted answer")).to_be_visible()
     concern = page.get_by_role("listitem").filter(has_text="1 answer got a thumbs-down")
     concern.get_by_role("link").click()
     expect(page.locator(".asked")).to_have_text(question)

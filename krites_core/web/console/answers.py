@@ -8,9 +8,10 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from krites_core import ConfigError, Curated, Krites, KritesError, StaleEditError
-from krites_core.curation.changes import differences
+from krites_core.curation.changes import differences, with_phrasings
 from krites_core.errors import TakenError
-from krites_core.text import normalise
+from krites_core.reporting.figures import counted
+from krites_core.text import digest, normalise
 from krites_core.web.console import audience_field
 from krites_core.web.console.checks import broken_by, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
@@ -84,7 +85,29 @@ def add(
 @router.get("/edit")
 def edit(request: Request, krites: Cache, id: str) -> Response:
     latest = history(krites, id)[0]
-    return _form_page(request, krites, EntryForm.of(latest.entry), id=id, base=latest.number)
+    values = {"id": id, "base": latest.number, "drafts": krites.drafted_phrasings(id)}
+    return _form_page(request, krites, EntryForm.of(latest.entry), **values)
+
+
+@router.post("/drafts")
+def drafts(
+    request: Request, krites: Cache, posted: Posted, id: str, keep: bool = False
+) -> Response:
+    """Keep or remove the ticked phrasings. A form names them by digest, since it alters text."""
+    address, chosen = link("/answers/edit", id=id), posted.getlist("drafted")
+    ticked = [text for text in krites.drafted_phrasings(id) if digest(text) in chosen]
+    which = counted(len(ticked), "drafted phrasing")
+    if not ticked:
+        problem = "Those are no longer drafts." if chosen else "Tick at least one phrasing."
+        return done(request, address, problem, warn=True)
+    if not keep:
+        krites.remove_drafts(id, ticked)
+        return done(request, address, f"Removed {which}. Krites no longer learns from them.")
+    entry = with_phrasings(history(krites, id)[0].entry, ticked)
+    if confirming := unless_confirmed(request, krites, posted, [entry]):
+        return confirming
+    entry = krites.keep_drafts(id, ticked, **signed(request)).entry
+    return _saved(request, krites, entry, f"Kept {which} as your own.")
 
 
 @router.post("/edit")
@@ -185,6 +208,6 @@ def _form_page(
     except KritesError:
         offered, latest = audience_field.grouped(form.audience), None
     blank: dict[str, Any] = dict.fromkeys(("id", "base", "theirs", "existing", "failure"))
-    blank |= {"problems": {}, "clashes": [], "broken": []}
+    blank |= {"problems": {}, "clashes": [], "broken": [], "drafts": []}
     known = {"form": form, "latest": latest, "audiences": offered}
     return page(request, "answer.html", status, **blank | known | values)

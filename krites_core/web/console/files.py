@@ -188,7 +188,8 @@ def _preview(krites: Krites, upload: Upload, content: bytes) -> dict[str, Any]:
         for at in getattr(changes, kind)
         if at in entries
     ]
-    notes = [
+    notes = [changes.advice] if changes.advice else []
+    notes += [
         f"the file has no column for “{FIELDS.get(name, name)}”, so that stays as it is in"
         f" {counted(count, 'answer')}"
         for name, count in changes.kept.items()

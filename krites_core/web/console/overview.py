@@ -42,11 +42,11 @@ def overview(request: Request, site: TheSite) -> Response:
         **shared_figures(stats, amounts),
         money_rows=figures.money_rows(stats, amounts, words.MONEY),
         most_used=most_used(site.krites, stats, _TOP),
-        concerns=_concerns(stats),
+        concerns=_concerns(stats, has_gaps=site.krites.has_gaps()),
     )
 
 
-def _concerns(stats: Stats) -> list[Concern]:
+def _concerns(stats: Stats, *, has_gaps: bool) -> list[Concern]:
     found = []
     if complaints := stats.for_review.get("feedback", 0):
         title = f"{counted(complaints, 'answer')} got a thumbs-down"
@@ -57,13 +57,13 @@ def _concerns(stats: Stats) -> list[Concern]:
         found.append(Concern(title, advice, "/review", "Review"))
     if stats.judge_paused:
         found.append(Concern("The judge is paused", figures.sentence(stats.judge_paused)))
-    for title, fix in figures.withheld_rows(stats):
+    for title, fix in figures.fix_rows(stats):
         found.append(Concern(title, f"For your developers: {fix}"))
     if stats.faults:
         title = f"The cache has had {counted(sum(stats.faults.values()), 'fault')}"
         advice = f"For your developers: {figures.breakdown(stats.faults)}. The app's log has more."
         found.append(Concern(title, advice))
-    if unvetted := stats.misses + stats.hits.get("generated", 0):
-        title = f"{counted(unvetted, 'question')} got no vetted answer"
-        found.append(Concern(title, "See which ones come up most.", "/gaps", "Find gaps"))
+    if has_gaps:
+        advice = "See which come up most, and give them an answer."
+        found.append(Concern("Some questions get no vetted answer", advice, "/gaps", "Find gaps"))
     return found

@@ -1,6 +1,5 @@
 """Review: one question at a time beside its candidate answers, and the verdicts given so far."""
 
-import time
 from contextlib import suppress
 from typing import Annotated
 
@@ -8,7 +7,6 @@ from fastapi import APIRouter, Query, Request
 from starlette.responses import Response
 
 from krites_core import Check, ConfigError, Curated, Krites, Page, Review, StaleEditError, Version
-from krites_core.audiences import Viewer, labels, may_see
 from krites_core.request import split_instructions
 from krites_core.web import words
 from krites_core.web.access import Role
@@ -45,7 +43,7 @@ def review(
         request,
         "review.html",
         case=shown,
-        choices=_choices(shown, found) if shown else [],
+        choices=_choices(krites, shown, found) if shown else [],
         call=split_instructions(shown.instructions if shown else ""),
         found=found,
         q=q,
@@ -55,15 +53,16 @@ def review(
     )
 
 
-def _choices(case: Review, found: Page[Version] | None) -> list[tuple[Curated, bool]]:
+def _choices(
+    krites: Krites, case: Review, found: Page[Version] | None
+) -> list[tuple[Curated, bool]]:
     """What a search found, or else the candidates with the one that was served first.
 
     Each comes with whether this customer could be given it.
     """
     nearest = sorted((entry for entry, _ in case.candidates), key=lambda at: at.id != case.served)
     entries = [version.entry for version in found.items] if found else nearest
-    viewer = Viewer(labels(case.audience), time.time())
-    return [(entry, may_see(entry, viewer)) for entry in entries]
+    return [(entry, krites.may_answer(case, entry)) for entry in entries]
 
 
 @router.post("/decide")
