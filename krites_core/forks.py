@@ -83,23 +83,3 @@ _pauses: WeakKeyDictionary[object, Callable[[Any], AbstractContextManager[None]]
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)
-
-
-class ForkAware:
-    """Its hooks run around a fork, once it has called `watch_forks`."""
-
-    def watch_forks(self) -> None:
-        _starts[self] = type(self).after_fork_in_child
-        around_forks(self._forking)
-
-    def _forking(self) -> ExitStack:
-        self.before_fork()
-        stack = ExitStack()
-        stack.callback(self.after_fork_in_parent)
-        return stack
-
-    def before_fork(self) -> None: ...
-
-    def after_fork_in_parent(self) -> None: ...
-
-    def after_fork_in_child(self) -> None: ...

@@ -18,7 +18,7 @@ from typing import Any
 from cachetools import FIFOCache
 
 from krites_core.errors import JudgeError
-from krites_core.forks import ForkAware
+from krites_core.forks import in_each_process
 from krites_core.judging import pacing
 from krites_core.judging.backoff import Backoff, steady
 from krites_core.judging.calls import CaseRunner, JudgeCall, Runner
@@ -43,7 +43,7 @@ _YIELD_SECONDS = 10.0
 _DRAFTS_AT_ONCE = 2
 
 
-class Worker(ForkAware):
+class Worker:
     """One process's calls to one judge. Any number of workers share a store's queue and limits.
 
     Given `embedding`, it also drafts phrasings whenever no case is due.
@@ -69,10 +69,9 @@ class Worker(ForkAware):
         self._precedents = None if self._auto else Precedents(self._store, self._policy)
         drafts = can_draft(judge) and self._policy.draft_phrasings and not self._auto
         self._embedding = embedding if drafts else None
-        self.after_fork_in_child()
-        self.watch_forks()
+        in_each_process(self._begin)
 
-    def after_fork_in_child(self) -> None:
+    def _begin(self) -> None:
         lock = threading.RLock()
         self._work, self._rested = threading.Condition(lock), threading.Condition(lock)
         # Held from choosing a slot until the call is listed. It is taken before `lock`.

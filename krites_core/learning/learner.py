@@ -14,7 +14,7 @@ from functools import partial
 
 from cachetools import LRUCache
 
-from krites_core.forks import ForkAware
+from krites_core.forks import in_each_process
 from krites_core.learning.catalogue import Catalogue
 from krites_core.learning.examples import Example
 from krites_core.learning.kernel import NEAREST_ENTRIES, NEAREST_EXAMPLES
@@ -33,7 +33,7 @@ _PAGE = 500
 _REMEMBERED_QUESTIONS = 20_000
 
 
-class Learner(ForkAware):
+class Learner:
     """For a policy with `max_error`. Its methods raise what the store raises."""
 
     def __init__(self, store: Store, policy: Policy) -> None:
@@ -47,8 +47,7 @@ class Learner(ForkAware):
         self._store, self._policy = store, policy
         self._following = threading.Lock()
         self.start_over()
-        self.after_fork_in_child()
-        self.watch_forks()
+        in_each_process(self._begin)
 
     def start_over(self) -> None:
         """Drop everything, as for a store that came back empty and numbers its verdicts anew."""
@@ -57,7 +56,7 @@ class Learner(ForkAware):
             self._known: Knowledge | None = None
             self._next: Knowledge | None = None
 
-    def after_fork_in_child(self) -> None:
+    def _begin(self) -> None:
         self._seen: LRUCache[int, bool] = LRUCache(_REMEMBERED_QUESTIONS)
         self._seeing = threading.Lock()
         if self._following.locked():

@@ -10,7 +10,7 @@ from typing import Any
 from opentelemetry import metrics, trace
 
 from krites_core.errors import ConfigError, JudgeError, describe
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.stats import FIXES, latency_bucket
 from krites_core.request import Request
@@ -25,8 +25,11 @@ _MAX_TOKENS = 10**12
 _LATENCY_BOUNDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 
 
-class Monitor(ForkAware):
+class Monitor:
     """Counters gather in memory until `flush`, so that a hit costs no write."""
+
+    _lock, _flushing = PerProcess(threading.Lock), PerProcess(threading.RLock)
+    _pending = PerProcess(dict[tuple[int, str], float])
 
     def __init__(
         self,
@@ -48,12 +51,6 @@ class Monitor(ForkAware):
         )
         self._events = meter.create_counter("krites.events", "{event}", "Events, by kind")
         self._tokens = meter.create_counter("krites.tokens", "{token}", "Tokens spent and saved")
-        self.after_fork_in_child()
-        self.watch_forks()
-
-    def after_fork_in_child(self) -> None:
-        self._lock, self._flushing = threading.Lock(), threading.RLock()
-        self._pending: dict[tuple[int, str], float] = {}
 
     def _count(self, counts: Counts) -> None:
         with self._lock:

@@ -3,7 +3,7 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -128,10 +128,10 @@ class DynamicTier(Records):
     def _entry(self, record: Record | None, now: float) -> Entry | None:
         if record is None or (record.expires_at is not None and record.expires_at <= now):
             return None
-        entry = self._decoded(Entry, record)
-        return entry and replace(
-            entry, asked=layout.asked_with(entry.asked, record), asks=record.uses
-        )
+        if entry := self._decoded(Entry, record):
+            layout.add_vector(entry.asked, record)
+            object.__setattr__(entry, "asks", record.uses)
+        return entry
 
     def _live(self, records: Iterable[Record], now: float) -> Iterator[Entry]:
         return (entry for record in records if (entry := self._entry(record, now)))

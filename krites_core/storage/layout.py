@@ -85,8 +85,14 @@ class Waiting:
 
 
 def asked_with(asked: Asked, record: Record) -> Asked:
-    """A question from a record's body, with the record's vector."""
-    return asked.with_vector(unpack(record.vector)) if record.vector else asked
+    add_vector(asked, record)
+    return asked
+
+
+def add_vector(asked: Asked, record: Record | None) -> None:
+    """Finish decoding a question. It is done in place, as a copy would slow every lookup."""
+    if record and record.vector:
+        object.__setattr__(asked, "vector", unpack(record.vector))
 
 
 def drafts_record(drafted: Drafted) -> Record:

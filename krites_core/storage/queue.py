@@ -91,10 +91,9 @@ class Queue(Records):
             return list(cases.values()) if key is None else [cases[key]] if key in cases else []
 
     def _waiting(self, record: Record | None) -> Waiting | None:
-        if record is None or (waiting := self._decoded(Waiting, record)) is None:
-            return None
-        asked = layout.asked_with(waiting.case.asked, record)
-        return replace(waiting, case=replace(waiting.case, asked=asked))
+        if waiting := self._decoded(Waiting, record):
+            layout.add_vector(waiting.case.asked, record)
+        return waiting
 
     def _with_prompts(self, cases: list[QueuedCase]) -> list[QueuedCase]:
         """The cases with the text of their system prompts, where that is stored."""

@@ -180,12 +180,13 @@ class Store(ServedHistory, DraftShelf):
 
     def probes(self, many: Sequence[Keys], now: float, audience: Labels) -> list[Probe]:
         """`probe` for one question under several system prompts, in one trip."""
-        distinct = set(many)
-        verdicts = [RecordKey(VERDICT, keys.case) for keys in distinct]
-        verdicts += [RecordKey(RULING, form) for keys in distinct for form in keys.forms]
-        verdicts += [RecordKey(COMPLAINT, form) for keys in distinct for form in keys.forms[:1]]
-        others = [RecordKey(kind, keys.case) for keys in distinct for kind in (ENTRY, CASE)]
-        others.append(RecordKey(ENTRY, many[0].generated))
+        verdicts: list[RecordKey] = []
+        others = [RecordKey(ENTRY, many[0].generated)]
+        for keys in dict.fromkeys(many):
+            verdicts += [RecordKey(RULING, form) for form in keys.forms]
+            verdicts += [RecordKey(COMPLAINT, form) for form in keys.forms[:1]]
+            verdicts.append(RecordKey(VERDICT, keys.case))
+            others += RecordKey(ENTRY, keys.case), RecordKey(CASE, keys.case)
         try:
             found, generation = self._follower.read_at(verdicts + others, patient=False)
         except DamagedError as error:
@@ -193,29 +194,26 @@ class Store(ServedHistory, DraftShelf):
             self._faults(error)
             found, generation = self._follower.read_at(verdicts, patient=False)
         curated = self.snapshot.exact(many[0].wording, Viewer(audience, now), patient=False)
-        blank = Probe(generation, curated, None, None, None, False)
-        if not found:
-            return [blank] * len(many)
-        probes = {keys: self._filled(blank, keys, found, now, audience) for keys in distinct}
-        return [probes[keys] for keys in many]
+        generated = self._entry(found.get(others[0]), now)
+        probe = Probe(generation, curated, None, generated, None, queued=False)
+        if len(found) == bool(generated):
+            return [probe] * len(many)
+        return [self._filled(probe, keys, found, now, audience) for keys in many]
 
     def _filled(
-        self, blank: Probe, keys: Keys, found: Found, now: float, audience: Labels
+        self, probe: Probe, keys: Keys, found: Found, now: float, audience: Labels
     ) -> Probe:
         case = found.get(RecordKey(CASE, keys.case))
         # One that lacks its system prompt has to be queued again, with the prompt.
         waiting = self._waiting(case) if case and case.tags else None
         forms = [at for form in keys.forms if (at := RecordKey(RULING, form)) in found]
         complaint = found.get(RecordKey(COMPLAINT, keys.forms[0])) if keys.forms else None
-        return Probe(
-            blank.generation,
-            blank.curated,
-            self._entry(found.get(RecordKey(ENTRY, keys.case)), now),
-            self._entry(found.get(RecordKey(ENTRY, keys.generated)), now),
-            holding(self._log(found.get(RecordKey(VERDICT, keys.case)))),
-            bool(case and case.body) and not (waiting and waiting.lacks_prompt),
-            self._by_people(self._rulings(found, forms, audience)) if forms else None,
-            frozenset((self._decoded(dict[str, str], complaint) or {}).values()),
+        return probe._replace(
+            pointer=self._entry(found.get(RecordKey(ENTRY, keys.case)), now),
+            verdict=holding(self._log(found.get(RecordKey(VERDICT, keys.case)))),
+            queued=bool(case and case.body) and not (waiting and waiting.lacks_prompt),
+            by_person=self._by_people(self._rulings(found, forms, audience)) if forms else None,
+            complaints=frozenset((self._decoded(dict[str, str], complaint) or {}).values()),
         )
 
     def _edited(self, wording_keys: Collection[str], now: float) -> None:

@@ -4,13 +4,14 @@ import ctypes
 import os
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from krites_core.forks import ForkAware
+from krites_core.forks import PerProcess, around_forks
 from krites_core.types import Vector
 
 _MAX_THREADS = 4
@@ -56,7 +57,7 @@ def vectors_of(session: Any, batch: list[list[int]], pooled_from: slice = ALL_TO
     return pooled
 
 
-class Model(ForkAware):
+class Model:
     """A loaded model that any thread may run.
 
     A fork waits for the runs under way, which hold locks inside ONNX Runtime. The child then loads
@@ -65,11 +66,14 @@ class Model(ForkAware):
     `pooled_from`.
     """
 
+    _entry, _running = PerProcess(threading.Lock), PerProcess(int)
+    _finished = PerProcess(lambda: threading.Condition(threading.Lock()))
+    _session: PerProcess[Any] = PerProcess(lambda: None)
+
     def __init__(self, source: Source, stock: str, pooled_from: slice = ALL_TOKENS) -> None:
         self._source, self._stock, self._pooled_from = source, stock, pooled_from
-        self.after_fork_in_child()
         self._session = _lasting_session(source)
-        self.watch_forks()
+        around_forks(self._at_rest)
 
     def vectors(self, batch: list[list[int]]) -> Vector:
         with self._entry:
@@ -85,17 +89,12 @@ class Model(ForkAware):
                 self._running -= 1
                 self._finished.notify()
 
-    def before_fork(self) -> None:
-        self._entry.acquire()
-        with self._finished:
-            self._finished.wait_for(lambda: not self._running)
-
-    def after_fork_in_parent(self) -> None:
-        self._entry.release()
-
-    def after_fork_in_child(self) -> None:
-        self._entry, self._finished = threading.Lock(), threading.Condition(threading.Lock())
-        self._running, self._session = 0, None
+    @contextmanager
+    def _at_rest(self) -> Iterator[None]:
+        with self._entry:
+            with self._finished:
+                self._finished.wait_for(lambda: not self._running)
+            yield
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
