@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -11,7 +11,7 @@ import numpy as np
 from krites_core.audiences import Viewer, may_see, narrowness
 from krites_core.learning.forecast import words_of
 from krites_core.learning.kernel import sharpness_for
-from krites_core.storage.records import answer_mark, topic, wordings
+from krites_core.storage.records import Drafted, answer_mark, draft_mark, topic, wordings
 from krites_core.storage.store import Store
 from krites_core.text import digest
 from krites_core.types import Curated, Vector
@@ -24,8 +24,8 @@ _SAMPLED_ENTRIES = 100
 class Listing:
     """One version of a curated entry, with facts about it that are worked out when first needed."""
 
-    def __init__(self, entry: Curated, store: Store) -> None:
-        self.entry, self._store = entry, store
+    def __init__(self, entry: Curated, drafted: Drafted | None, store: Store) -> None:
+        self.entry, self.drafted, self._store = entry, drafted, store
 
     @cached_property
     def topic(self) -> str:
@@ -46,10 +46,13 @@ class Listing:
 
     @cached_property
     def examples(self) -> tuple[list[str], Vector]:
-        """The wordings that the embedder can read, or an even sample of many, and their vectors."""
+        """Its drafts and readable wordings, or an even sample of many, and their vectors."""
         own = wordings(self.entry)
         step = math.ceil(len(own) / _WEIGHED_WORDINGS)
         texts, vectors = self._read(dict(islice(own.items(), 0, None, step)))
+        if self.drafted and self.drafted.mark == draft_mark(self.entry):
+            texts += self.drafted.phrasings
+            vectors += list(self.drafted.vectors)
         return texts, np.array(vectors, np.float32)
 
     def around(self, nearest: str) -> tuple[list[str], Vector]:
@@ -70,10 +73,11 @@ class Catalogue:
         self._generation: int | None = None
         self._listings: dict[str, Listing] = {}
         self._dates: list[float] = []
+        self._drafts: Mapping[str, Drafted] = {}
 
     def refresh(self) -> int:
-        """Take in any edit, and return the store's generation."""
-        generation = self._store.generation()
+        """Take in any edit or draft, and return the store's generation."""
+        generation, self._drafts = self._store.generation(), self._store.drafts()
         if generation != self._generation:
             entries = [entry for entry in self._store.all_curated() if not entry.draft]
             # Wordings that were stored while the embedder was down may have their vectors by now.
@@ -91,11 +95,11 @@ class Catalogue:
         return self.listing(entry) if entry else None
 
     def listing(self, entry: Curated) -> Listing:
-        listing = self._listings.get(entry.id)
-        if listing is None or listing.entry is not entry:
+        listing, drafted = self._listings.get(entry.id), self._drafts.get(entry.id)
+        if listing is None or listing.entry is not entry or listing.drafted is not drafted:
             if len(self._listings) >= _MOST_LISTINGS:
                 self._listings = {}
-            listing = self._listings[entry.id] = Listing(entry, self._store)
+            listing = self._listings[entry.id] = Listing(entry, drafted, self._store)
         return listing
 
     def variant_for(self, listing: Listing, viewer: Viewer) -> Curated | None:

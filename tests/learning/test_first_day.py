@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from krites_core import Request
+from krites_core import Curated, Request
 from tests.learning.topics import (
     TOPICS,
     TopicEmbedder,
@@ -42,6 +42,18 @@ def test_phrasings_serve_new_questions_for_every_tenant(open_cache):
 def test_an_entry_with_one_wording_is_left_to_the_threshold(open_cache):
     krites = open_cache(curated=[*entries(phrasings=8), entry("weather")], judge=None)
     assert explained(krites, ["weather"]) == []
+
+
+def test_drafted_phrasings_teach_and_are_never_an_exact_match(open_cache, judge):
+    judge.draft = lambda entry, count: [f"{entry.id} draft {chr(97 + at)}x" for at in range(count)]
+    krites = open_cache(curated=entries())
+    krites.drain()
+    assert len(explained(krites)) >= 12
+    assert krites.explain("fees draft bx").hit.origin == "learned"
+    assert not judge.cases
+    judge.draft = lambda entry, count: []
+    krites.curate([Curated("fees in short", "There are none now.", "fees")])
+    assert explained(krites, ["fees"]) == []
 
 
 def test_an_embedder_with_crowded_cosines_serves_the_same(open_cache):
