@@ -69,6 +69,17 @@ class RecordedJudge:
         return Verdict(next((at.id for at in case.candidates if at.id == recorded), None))
 
 
+class DraftingJudge(RecordedJudge):
+    """Also gives each entry its recorded drafts."""
+
+    def __init__(self, shop: Shop) -> None:
+        super().__init__(shop)
+        self._drafts = shop.drafts
+
+    def draft(self, entry: Curated, count: int) -> list[str]:
+        return list(self._drafts[entry.id])
+
+
 def directly(krites: Krites) -> Ask:
     def ask(text: str) -> str | None:
         if (hit := krites.lookup(text)) is None:
@@ -94,6 +105,7 @@ class Setting:
     one_wording: bool = False
 
 
+_WAIT = {"first_ask": "wait", "wait_seconds": 60}
 _WAYS: dict[str, Any] = {"whole replies": "invoke", "streams": "stream"}
 
 
@@ -104,8 +116,12 @@ def behind(app: App) -> Setting:
 SETTINGS = {
     "no judge": Setting(judge=None),
     "no judge, one wording": Setting(judge=None, one_wording=True),
+    "one wording, drafts, no verdicts": Setting(
+        judge=DraftingJudge, policy={"queue_capacity": 0}, one_wording=True
+    ),
+    "one wording, drafts, wait": Setting(judge=DraftingJudge, policy=_WAIT, one_wording=True),
     "background": Setting(policy={"first_ask": "background"}),
-    "wait": Setting(policy={"first_ask": "wait", "wait_seconds": 60}),
+    "wait": Setting(policy=_WAIT),
     "behind the middleware": behind(App("middleware")),
     "behind the one line": behind(App("invoke")),
     **{

@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -9,6 +10,7 @@ from itertools import islice
 import numpy as np
 
 from krites_core.audiences import Viewer, may_see, narrowness
+from krites_core.language.detection import language_of_tag, languages_of
 from krites_core.learning.forecast import words_of
 from krites_core.learning.kernel import sharpness_for
 from krites_core.storage.records import Drafted, answer_mark, draft_mark, topic, wordings
@@ -39,6 +41,10 @@ class Listing:
     @cached_property
     def words(self) -> frozenset[str]:
         return frozenset(words_of(" ".join((self.entry.question, *self.entry.phrasings))))
+
+    @cached_property
+    def languages(self) -> frozenset[str]:
+        return languages_of(self.entry)
 
     def _read(self, texts: dict[str, str]) -> tuple[list[str], list[Vector]]:
         vectors = self._store.wording_vectors(texts)
@@ -73,6 +79,7 @@ class Catalogue:
         self._generation: int | None = None
         self._listings: dict[str, Listing] = {}
         self._dates: list[float] = []
+        self._translations: Mapping[str, Sequence[str]] = {}
         self._drafts: Mapping[str, Drafted] = {}
 
     def refresh(self) -> int:
@@ -84,7 +91,9 @@ class Catalogue:
             self._listings = {}
             dated = (entry for entry in entries if entry.valid_from or entry.valid_until)
             self._dates = sorted(at for entry in dated for at in (entry.starts_at, entry.ends_at))
-            sample = {entry.question: entry for entry in entries[:: _step(entries)]}
+            self._translations = _translations(entries)
+            step = len(entries) // _SAMPLED_ENTRIES + 1
+            sample = {entry.question: entry for entry in entries[::step]}
             examples = (self.listing(entry).examples for entry in sample.values())
             self.sharpness = sharpness_for([vectors for texts, vectors in examples if texts])
             self._generation = generation
@@ -102,6 +111,10 @@ class Catalogue:
             listing = self._listings[entry.id] = Listing(entry, drafted, self._store)
         return listing
 
+    def translations(self, curated_id: str) -> list[Listing]:
+        others = (at for at in self._translations.get(curated_id, ()) if at != curated_id)
+        return [listing for listing in map(self.get, others) if listing]
+
     def variant_for(self, listing: Listing, viewer: Viewer) -> Curated | None:
         """The entry that answers this one's question for `viewer`: itself, a variant, or none."""
         entry = listing.entry
@@ -117,5 +130,10 @@ class Catalogue:
         return bisect_right(self._dates, now) if generation == self._generation else None
 
 
-def _step(entries: Sequence[Curated]) -> int:
-    return len(entries) // _SAMPLED_ENTRIES + 1
+def _translations(entries: Sequence[Curated]) -> dict[str, list[str]]:
+    """By id, all the ids of an entry that has translations, such as "501" and "501@de"."""
+    groups = defaultdict(list)
+    for entry in entries:
+        name, mark, tag = entry.id.rpartition("@")
+        groups[name if mark and language_of_tag(tag) else entry.id].append(entry.id)
+    return {at: group for group in groups.values() if len(group) > 1 for at in group}

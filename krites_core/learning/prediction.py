@@ -74,12 +74,17 @@ class Assessment:
         candidates: list[Example | str | None] = [*examples]
         owners: list[str | None] = [None] * len(examples)
         blocks = [rows.reshape(len(examples), len(question))]
+        nearby = set(self._listings)
         for near in neighbours:
-            texts, vectors = self._listings[near.entry.id].around(near.wording)
-            if texts:
+            own = [self._listings[near.entry.id].around(near.wording)]
+            for other in self._catalogue.translations(near.entry.id):
+                if other.entry.id not in nearby:
+                    # Without their text, since the guard compares words within one language.
+                    own.append(([""] * len(other.examples[0]), other.examples[1]))
+            for texts, vectors in own:
                 candidates += texts
                 owners += [self._answer(near.entry.id)] * len(texts)
-                blocks.append(vectors)
+                blocks.append(vectors.reshape(-1, len(question)))
         vectors = np.concatenate(blocks)
         cosines = np.vecdot(vectors, question)
         order, ridges, judge_error = [], [], self._odds.judge_error
@@ -92,6 +97,8 @@ class Assessment:
                     continue
                 if (match := source.match) and self._weighed(source, match):
                     label = self._answer(match)
+                if match and not label and self._is_foreign(match):
+                    continue
                 if not source.by_person:
                     # The likelier it is that the judge erred, the less the fit follows it.
                     ridge = min(_JUDGE_RIDGE + judge_error * source.surprise, _MAX_RIDGE)
@@ -115,10 +122,17 @@ class Assessment:
     def _answer(self, curated_id: str) -> str | None:
         """The id of the entry that answers this one's question for the viewer."""
         if curated_id not in self._answering:
-            listing = self._listing(curated_id)
-            variant = listing and self._catalogue.variant_for(listing, self._viewer)
-            self._answering[curated_id] = variant.id if variant else None
+            versions = self._listing(curated_id), *self._catalogue.translations(curated_id)
+            found = (self._catalogue.variant_for(at, self._viewer) for at in versions if at)
+            self._answering[curated_id] = next((entry.id for entry in found if entry), None)
         return self._answering[curated_id]
+
+    def _is_foreign(self, curated_id: str) -> bool:
+        """Whether the entry is in another language, and so may be any entry's translation."""
+        listing, language = self._listing(curated_id), self._viewer.language
+        return bool(
+            listing and language and listing.languages and language not in listing.languages
+        )
 
     def _weighed(self, example: Example, curated_id: str) -> bool:
         """Whether the verdict was given on this entry as it is now."""
@@ -209,10 +223,13 @@ class Assessment:
         texts = (
             source if isinstance(source, str) else source.question
             for source, label in zip(self._sources, self._labels, strict=True)
-            if label == curated_id
-            and (isinstance(source, str) or source.tenant == self._asked.tenant)
+            if label == curated_id and (isinstance(source, str) or self._is_own(source, curated_id))
         )
         return tuple(filter(None, texts))[:_WORDINGS]
+
+    def _is_own(self, approval: Example, curated_id: str) -> bool:
+        is_translated = approval.match != curated_id and self._is_foreign(approval.match or "")
+        return approval.tenant == self._asked.tenant and not is_translated
 
     def _stands_alone(self, curated_id: str) -> bool:
         """Whether the entry's nearest approval said so."""
