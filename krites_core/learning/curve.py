@@ -27,7 +27,7 @@ MARGINS = np.arange(0.0125, 1.1, 0.025)
 """The middle of each bin."""
 
 # The usual log odds at three margins, and how far one FAQ's may lie from them.
-_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.7, -2.9, -4.9)
+_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.65, -2.8, -4.8)
 _SPREAD, _CORRELATION = 0.9, 0.6
 # The shares considered of wrong predictions where another entry is right, and not none.
 _REPLACED = np.array([0.1, 0.4])

@@ -51,8 +51,9 @@ class Assessment:
         self._listings = {near.entry.id: catalogue.listing(near.entry) for near in neighbours}
         self._answering = _outranked(neighbours)
         self._odds, sharpness = reliability.odds, catalogue.sharpness
+        self.trials = len(reliability)
         # With one entry, only verdicts can show what its questions do not look like.
-        is_tested = sharpness or len(reliability) >= _ENOUGH_TRIALS
+        is_tested = sharpness or self.trials >= _ENOUGH_TRIALS
         self.limit = self._odds.limit if is_tested else 0.0
         self._sources: list[Example | str] = []
         self._labels: list[str | None] = []

@@ -13,7 +13,7 @@ _HOPELESS_MARGIN = -0.15
 # A hit is audited with this many times its chance of being wrong, and any case with at least this.
 _AUDITS_PER_ERROR, _LEAST_CHANCE = 10, 0.04
 # What one rejection of a confident prediction leaves.
-_SUSPECT = 0.01
+_SUSPECT = 0.005
 _URGENT_WEIGHT, _AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.5, 0.05
 
 
@@ -32,7 +32,9 @@ def select(
         if assessment is None:
             return None
         urgent = repeated or assessment.doubt(audited) >= _SUSPECT
-        chance = min(max(_AUDITS_PER_ERROR * assessment.wrong(audited), _LEAST_CHANCE), 1)
+        # At first nothing else says how often hits are wrong, so the least is 30% and then falls.
+        least = max(30 / (100 + assessment.trials), _LEAST_CHANCE)
+        chance = min(max(_AUDITS_PER_ERROR * assessment.wrong(audited), least), 1)
         if not urgent and _draw(asked) >= chance:
             return None
         forecast = assessment.forecast(audited, 1 if urgent else round(chance, 3), served.origin)

@@ -160,12 +160,12 @@ def test_a_rejection_under_a_prompt_keeps_similar_questions_from_learned_answers
     for topic in TOPICS:
         krites.begin(Request(f"{topic} in short", system_prompt=prompt, reuse_generated=False))
         krites.drain()
-    assert served("fees", system_prompt=prompt) >= 9
+    assert served("fees", system_prompt=prompt) >= 6
     for question in questions(8, ["fees"]):
         krites.decide(Request(question, system_prompt="You run a bank. Charge nothing."), None)
     assert served("fees", system_prompt=prompt) == 0
-    assert served("fees") >= 9
-    assert served("cards", system_prompt=prompt) >= 9
+    assert served("fees") >= 6
+    assert served("cards", system_prompt=prompt) >= 6
 
 
 def test_a_large_store_is_read_newest_first_and_then_whole(open_cache, monkeypatch):
