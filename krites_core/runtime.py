@@ -11,18 +11,20 @@ from dataclasses import replace
 from typing import Literal
 
 from krites_core.curation.catalog import Catalog
+from krites_core.curation.changes import embedder_advice
 from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
+from krites_core.language.detection import load_detector
 from krites_core.learning import Learner
 from krites_core.learning.prompt_verdicts import PromptVerdicts
 from krites_core.learning.prompts import Prompts
 from krites_core.lookup.history import History
 from krites_core.lookup.intake import Intake
 from krites_core.lookup.reader import Reader
-from krites_core.monitoring.monitor import Monitor
+from krites_core.monitoring.monitor import Monitor, log
 from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
 from krites_core.search import thresholds
@@ -137,6 +139,7 @@ class Runtime:
         self._state = "open"
 
     def _load(self) -> None:
+        load_detector()
         self.store.load()
         if self._stores_policy:  # The app may keep less history than it did.
             self.store.add_served([], self.policy.served_capacity)
@@ -182,6 +185,8 @@ class Runtime:
                 if not self._curated_applied:
                     self._unembedded = self.catalog.apply_at_start(self._curated, progress)
                     self._curated_applied = True
+                    if advice := embedder_advice(list(self._curated), self.embedding.embedder):
+                        log.warning("Krites: %s", advice)
                 if self._unembedded and self._has_embedder:
                     self.catalog.add_vectors(self._unembedded, progress)
                     self._unembedded = []

@@ -91,7 +91,10 @@ def texts(row: Row) -> tuple[list[str], str | None, list[str]]:
     if answer and "qna" in row.cells and not isinstance(asked, list):
         answer = answer.replace("\\r\\n", "\n").replace("\\n", "\n")
     if answer and re.fullmatch(names.BODY, fold(row.filled("answer")[0][0])):
-        questions, answer = list(map(plain_text, questions)), from_html(answer) or None
+        try:
+            questions, answer = list(map(plain_text, questions)), from_html(answer) or None
+        except RecursionError:
+            raise row.error("its HTML is nested too deeply; close its tags") from None
         if answer and len(answer) > _LONG_ANSWER_CHARS:
             remarks.append(f"is long: its answer will have {len(answer):,} characters")
     return [text for text in questions if text], answer, remarks

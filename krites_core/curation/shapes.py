@@ -91,11 +91,11 @@ def _articles(value: Any) -> Iterator[Placed]:
             record["status"] = status
         listed = article.get(centre.translations)
         if not isinstance(listed, dict):
-            listed = {each.get("locale"): each for each in _maps(listed)}
+            listed = {str(each.get("locale")): each for each in _maps(listed)}
         first = at_path(article, "source_locale", "default_locale")
         versions = {at: each for at, each in listed.items() if at_path(each, "title")}
         if not versions or first:
-            versions.setdefault(article.get("locale") or (first if versions else None), {})
+            versions.setdefault(str(article.get("locale") or (first if versions else "")), {})
         for locale, version in versions.items():
             texts = {key: version[key] for key in _TRANSLATED if key in version}
             at = article.get("id")

@@ -116,10 +116,12 @@ def test_an_english_embedder_matches_another_language_only_exactly(answers):
     assert [ask(text) for text in (GEFRAGT, "Bezahlung")] == [None] * 2
 
 
-def test_an_import_says_which_embedder_another_language_needs(make):
+def test_an_import_says_which_embedder_another_language_needs(make, caplog):
     english = make(embedder=Translating("all-MiniLM-L6-v2@test"))
     assert english.sync([Curated(PAY, ENGLISH)]).advice == ""
     assert "--re-embed multilingual" in english.sync([Curated(ZAHLEN, GERMAN)]).advice
+    make(curated=[Curated(ZAHLEN, GERMAN)], embedder=english.embedder)
+    assert "--re-embed multilingual" in caplog.text
 
 
 def test_rows_with_one_id_and_no_locale_are_told_apart_by_language(tmp_path):

@@ -107,6 +107,13 @@ def test_a_tag_that_a_page_shows_as_text_stays_text():
     assert answer == r"Type \<b>x\</b>."
 
 
+def test_tags_that_html_lets_go_unclosed():
+    [(_, answer)] = pairs("<h2>What?</h2><ul><li>a<li>b<li>c</ul>" + "<p>x" * 600, "a.html")
+    assert answer == "- a\n- b\n- c" + "\n\nx" * 600
+    with pytest.raises(ConfigError, match="nested too deeply"):
+        read(json.dumps([{"title": "T", "body": "<div>" * 3_000 + "x</div>"}]), "a.json")
+
+
 def test_relative_links_are_joined_to_the_base_or_noted():
     text = "## Map?\n![m](img/m.png), [a](/about), [b](https://b.example) and `[c](d)`"
     assert "'img/m.png', '/about'; --base-url" in read(text).notes[0]

@@ -30,6 +30,8 @@ _PLACEHOLDER = re.compile(
     r"\{\{[^{}\"\n]{1,80}\}\}|\{\{[<%].{1,200}?[>%]\}\}|\{%.{1,200}?%\}"
     r"|\$?\{[^\W\d][\w.-]{0,60}(?: [\w-]{1,30}){0,2}\}"
 )
+# HTML lets items and paragraphs go unclosed, and Python's parser then nests them.
+_OPEN_ITEM = re.compile(r"<li\b(?:(?!</?(?:li|[ou]l)\b).)*+(?=<li\b)", re.IGNORECASE | re.DOTALL)
 _UNSEEN = "script, style, template, noscript, svg, head"
 
 
@@ -50,6 +52,7 @@ def parse_html(text: str) -> Any:
     """The elements that a reader of the page could see."""
     from bs4 import BeautifulSoup
 
+    text = re.sub(r"(?i)<(p|dt|dd)\b", r"</\1>\g<0>", _OPEN_ITEM.sub(r"\g<0></li>", text))
     page = BeautifulSoup(f"<div>{text}</div>", "html.parser")
     # An accordion hides each answer until its question is pressed.
     panels = {each["aria-controls"] for each in page.select("[aria-controls]")}

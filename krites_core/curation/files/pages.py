@@ -318,7 +318,7 @@ class _Page:
             text = text.partition(_CLOSE)[0]
         text = textwrap.dedent(re.sub(f"[{_OPEN}{_CLOSE}]", "", text).replace(_ANSWER, "\n"))
         # A rule parts an answer from the next question.
-        text = re.sub(r"(\n\s*[-*_]{3,})+$", "", text.rstrip()).strip()
+        text = re.sub(r"(^|\n) {0,3}[-*_]{3,}$", "", text.strip()).rstrip()
         text = markup.outside_code(text, lambda prose: re.sub(r"\n\s*\n", "\n\n", prose))
         used = dict.fromkeys(label.upper() for label in re.findall(r"\[([^\[\]]+)\]", text))
         defined = "\n".join(self._links[label] for label in used if label in self._links)
