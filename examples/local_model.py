@@ -8,6 +8,7 @@ LOCAL_URL and LOCAL_MODEL name another server or model.
 """
 
 import os
+import textwrap
 from pathlib import Path
 
 from langchain_openai import ChatOpenAI
@@ -41,13 +42,13 @@ def main() -> None:
     # A small server works on one request at a time.
     policy = Policy(judge_concurrency=1)
     with Krites(":memory:", curated=FAQ, judge=local_model(), policy=policy) as krites:
-        model = local_model(max_tokens=40)
+        model = local_model()
         model.cache = KritesCache(krites)
         for question in QUESTIONS:
             krites.drain(_PATIENCE_SECONDS, wait_for_retries=False)  # An app never waits like this.
             reply = model.invoke(question)
             origin = reply.response_metadata.get("krites", {}).get("origin", "model")
-            print(f"> {question}\n  [{origin}] {' '.join(reply.text.split())}")
+            print(f"> {question}\n  [{origin}] {textwrap.shorten(reply.text, 160)}")
         stats = krites.stats()
     print(f"\nJudge calls: {dict(stats.judge_calls)}")
     if stats.judge_paused:

@@ -12,7 +12,7 @@ from krites_core.judging.asking import ask
 from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, retry_delay
 from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.precedents import Found, Precedents
-from krites_core.judging.probation import OutOfBudgetError, Probation
+from krites_core.judging.probation import NotPassedError, Probation
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
 from krites_core.request import split_instructions
@@ -158,7 +158,9 @@ class CaseRunner:
         self.shortlist.store.release(call.claim, 0.0, failed=False)
 
     def fail(self, call: JudgeCall[Claim], error: BaseException) -> None:
-        if isinstance(error, OutOfBudgetError):
+        if isinstance(error, NotPassedError):
+            if error.permanent:
+                self.backoff.failed(error, 1, call.started_at, self.steady())
             self.give_back(call)
             return
         store, claim, attempts = self.shortlist.store, call.claim, call.claim.case.attempts + 1

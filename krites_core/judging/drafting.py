@@ -13,7 +13,7 @@ from krites_core.errors import ConfigError, JudgeError
 from krites_core.judging.asking import ask_for_drafts
 from krites_core.judging.backoff import Backoff
 from krites_core.judging.calls import JUDGE_FAILURES, JudgeCall
-from krites_core.judging.probation import OutOfBudgetError, Probation
+from krites_core.judging.probation import NotPassedError, Probation
 from krites_core.language.guard import contradiction
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
@@ -204,7 +204,9 @@ class DraftRunner:
 
     def fail(self, call: JudgeCall[DraftClaim], error: BaseException) -> None:
         """Verdicts are held back only if the judge says so, as it may fail at drafting alone."""
-        if isinstance(error, OutOfBudgetError):
+        if isinstance(error, NotPassedError):
+            if error.permanent:
+                self.backoff.failed(error, 1, call.started_at, self.steady())
             self.give_back(call)
             return
         if isinstance(error, ConfigError) and isinstance(self.embedding.embedder, StoredEmbedder):

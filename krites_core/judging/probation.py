@@ -29,8 +29,8 @@ WRONG_CASES = (
 )
 
 
-class OutOfBudgetError(JudgeError):
-    """The day's calls ran out before the judge had seen every case."""
+class NotPassedError(JudgeError):
+    """The judge approved a wrong case, which is `permanent`, or the day's calls ran out first."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +62,7 @@ class Probation:
         self._policy = replace(policy, judge_calls_per_second=None)
         self._standings = store.table("probation", Standing, capacity=1_000)
         self._passed = not is_built_in(judge) or isinstance(judge, AutoJudge)
+        self.failed = False
 
     def calls_left(self) -> int:
         return 0 if self._passed else len(WRONG_CASES) - self._standing().refused
@@ -74,7 +75,8 @@ class Probation:
             while not (standing := self._standing()).failed and standing.refused < len(WRONG_CASES):
                 self._try(standing.refused)
         if standing.failed:
-            raise JudgeError(
+            self.failed = True
+            raise NotPassedError(
                 f"{self._judge.id} approved an answer that is plainly wrong, so it is not used."
                 " Pass a stronger model as judge=; `krites judge-check` compares them. A model is"
                 " tried again under a new id, as in ModelJudge(model, id=...)",
@@ -87,7 +89,7 @@ class Probation:
 
     def _try(self, number: int) -> None:
         if self._store.charge(self._policy, self._clock()):
-            raise OutOfBudgetError("today's limit on judge calls is reached")
+            raise NotPassedError("today's limit on judge calls is reached")
         try:
             verdict = ask(self._judge, WRONG_CASES[number])
         except (AbstentionError, RefusalError) as error:

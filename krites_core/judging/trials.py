@@ -89,12 +89,12 @@ def make_trials(
 
     def decided() -> Iterator[Trial]:
         for review in verdicts:
-            if review.verdict is None or review.verdict.judge != PERSON:
+            # A verdict does not keep the system prompt that it was given under.
+            if review.verdict is None or review.verdict.judge != PERSON or review.instructions:
                 continue
             shown = [_without(entry, review.question) for entry, _ in review.candidates]
             if shown and review.verdict.match in (None, *(entry.id for entry in shown)):
-                case = Case(review.question, shown, review.instructions)
-                yield Trial("person", case, review.verdict.match)
+                yield Trial("person", Case(review.question, shown), review.verdict.match)
 
     return _in_turn([answerable(), unanswerable(), decided()])
 

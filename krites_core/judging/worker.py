@@ -304,7 +304,7 @@ class Worker:
         return claim if isinstance(claim, Wait) else self._listed(claim, self._drafts, until)
 
     def _held_back(self) -> Wait | None:
-        if self._backoff.stuck:
+        if self._backoff.stuck or self.probation.failed:
             return Wait("backoff")
         seconds = self._backoff.until - self._steady()
         return Wait("backoff", self._clock() + seconds) if seconds > 0 else None

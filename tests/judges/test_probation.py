@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 
 from krites_core import ClaudeJudge, Curated, Policy
 from tests.judging.steps import DAY, HONEY, LOOSE, origin, policy
 from tests.loopback import error, reply
+from tests.providers.standins import StandIn
 
 NO = json.dumps({"match": None, "stands_alone": False, "reason": "another question"})
 YES = json.dumps({"match": 1, "stands_alone": True, "reason": "same"})
@@ -51,6 +53,7 @@ def test_a_model_that_approves_a_wrong_case_serves_and_drafts_nothing(
             assert krites.lookup(LOOSE) is None
             assert served(krites) is None
             assert not krites.judging
+            assert krites.stats().judge_calls == {"tried": 3}
             assert "plainly wrong" in krites.stats().judge_paused
         clock.advance(DAY)
     assert "plainly wrong" in caplog.text
@@ -93,3 +96,15 @@ def test_a_judge_class_of_the_apps_own_is_trusted(api, claude, make):
     entry = Curated(HONEY.question, HONEY.answer)
     krites = make(judge=Own(), curated=[entry], policy=Policy(draft_phrasings=0))
     assert (served(krites), len(api.requests)) == ("promoted", 1)
+
+
+@pytest.mark.providers
+def test_the_local_model_example_says_that_its_judge_is_not_used(monkeypatch, capsys):
+    from examples import local_model
+
+    with StandIn(default=lambda body: YES if "response_format" in body else "Ask us.") as server:
+        monkeypatch.setenv("LOCAL_URL", f"{server.url}/v1")
+        local_model.main()
+    printed = capsys.readouterr().out
+    assert re.findall(r"\[(\w+)\]", printed) == ["curated", "model", "generated", "model"]
+    assert "plainly wrong" in printed

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from krites_core import JudgeError
+from krites_core import JudgeError, Policy
 from tests.judging.steps import DAY, HONEY, ask, fail_with, origin, policy
 
 
@@ -151,3 +151,18 @@ def test_closing_ends_the_wait(queue, worker, judge):
     verdict = worker().hurry(key)
     worker.krites.close(grace_seconds=0)
     assert verdict.done()
+
+
+def test_the_default_limits_leave_room_for_a_burst_of_first_askers(make, judge, embedder, clock):
+    backlog = make(judge=None, curated=[HONEY], policy=policy())
+    for number in range(30):
+        ask(backlog, embedder, f"earlier {number}", times=2)
+    judge.hold()
+    krites = make(policy=Policy(first_ask="wait", wait_seconds=0, max_error=None))
+    for _ in range(8):
+        judge.wait_for_call()
+        clock.advance(0.06)
+    for number in range(8):
+        ask(krites, embedder, f"now {number}")
+        judge.wait_for_call()
+    assert [case.question for case in judge.cases[8:]] == [f"now {number}" for number in range(8)]
