@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from krites_core import ConfigError, Krites
+from krites_core import ConfigError, Judge, Krites
 from krites_core.cli.common import (
     DEFAULT_STORE,
     EmbedderOption,
@@ -35,6 +35,8 @@ from krites_core.web.access import ADMIN_TOKEN, API_TOKEN, Hosts, SignOn, Tokens
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
+
+    from krites_core.web.proxy.upstream import Upstream
 
 # Workers are new processes, and inherit the command's settings through this variable.
 _SETTINGS = "KRITES_SERVE_SETTINGS"
@@ -72,20 +74,36 @@ class _Settings:
     allowed_hosts: list[str]
     price: list[str]
     sign_on: tuple[str, tuple[str, ...]]
+    upstream_url: str | None
+    curated_for: str | None
+    shadow: bool
+
+    def upstream(self) -> "Upstream | None":
+        from krites_core.web.proxy.upstream import UPSTREAM_KEY, Upstream
+
+        if self.upstream_url is None:
+            return None
+        key = os.environ.get(UPSTREAM_KEY, "").strip()
+        return Upstream(self.upstream_url, key, "all" if self.curated_for else None)
 
     def attacher(self) -> Callable[[], Krites]:
-        judge = load_judge(self.judge) if self.judge else None
+        from krites_core.web.proxy.judge import upstream_judge
+
+        upstream, (provider, _, model) = self.upstream(), (self.judge or "").partition(":")
+        if provider == "upstream":
+            judge: Judge | None = upstream_judge(upstream, model)
+        else:
+            judge = load_judge(self.judge) if self.judge else None
         embedder = load_embedder(self.embedder)
-        return partial(
-            Krites.attach, self.store, judge=judge, embedder=embedder, create=True, serving=True
-        )
+        attach = partial(Krites.attach, self.store, judge=judge, embedder=embedder)
+        return partial(attach, create=True, serving=True, shadow=self.shadow)
 
     def app(self, attach: Callable[[], Krites]) -> "FastAPI":
         from krites_core.web.app import create_app
 
         hosts = Hosts(self.host, tuple(self.allowed_hosts))
         prices = parse_prices(self.price)
-        return create_app(attach, _tokens(), hosts, prices, SignOn(*self.sign_on))
+        return create_app(attach, _tokens(), hosts, prices, SignOn(*self.sign_on), self.upstream())
 
 
 def serve(
@@ -103,7 +121,9 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, metavar="N", help="Server processes.")] = 1,
     judge: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help=f"Also judge waiting cases: {JUDGE_NAMES}."),
+        typer.Option(
+            metavar="NAME", help=f"Also judge waiting cases: upstream:MODEL, {JUDGE_NAMES}."
+        ),
     ] = None,
     user_header: Annotated[
         str, typer.Option(metavar="NAME", help="The header in which a proxy names the user.")
@@ -114,22 +134,39 @@ def serve(
     ] = None,
     embedder: EmbedderOption = None,
     price: PriceOption = None,
+    upstream: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Also be a proxy for this provider: its URL before /v1."),
+    ] = None,
+    curated_for: Annotated[
+        str | None,
+        typer.Option(metavar="all", help="The proxy serves curated answers under any prompt."),
+    ] = None,
+    shadow: Annotated[
+        bool, typer.Option("--shadow", help="Serve no hits, and record those there would be.")
+    ] = False,
 ) -> None:
     """Serve the console and the HTTP API.
 
     KRITES_ADMIN_TOKEN opens the console and every route. KRITES_API_TOKEN opens only lookup,
-    update and feedback. With no admin token, it makes one and prints a sign-in link.
+    update, feedback and the proxy. With no admin token, it makes one and prints a sign-in link.
+    KRITES_UPSTREAM_KEY is the provider's key.
 
     Examples:
       krites serve
       krites serve --store redis://localhost:6379 --workers 4 --judge claude
       krites serve --host 0.0.0.0 --allow-host krites.example.com
+      krites serve --upstream https://api.openai.com --judge upstream:gpt-4o-mini
     """
-    for module in ("argon2", "fastapi", "itsdangerous", "python_multipart"):
+    for module in ("aiohttp", "argon2", "fastapi", "httpx2", "itsdangerous", "python_multipart"):
         require(module, extra="server")
     uvicorn = require("uvicorn", extra="server")
     if store == ":memory:" and workers > 1:
         raise ConfigError("workers cannot share a store in memory; name a folder or Redis")
+    if curated_for is not None and (curated_for != "all" or upstream is None):
+        raise ConfigError("--curated-for takes only the value all, and needs --upstream")
+    if upstream is not None and not os.environ.get(API_TOKEN, "").strip():
+        note(f"note: set {API_TOKEN}. Apps give it to the proxy as their API key.")
     made_token = not os.environ.get(ADMIN_TOKEN, "").strip()
     if made_token:
         os.environ[ADMIN_TOKEN] = secrets.token_urlsafe(24)
@@ -141,7 +178,8 @@ def serve(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with ExitStack() as opened:
         names, price = allow_host or [], price or []
-        settings = _Settings(store, judge, embedder, host, names, price, astuple(sign_on))
+        proxy = upstream, curated_for, shadow
+        settings = _Settings(store, judge, embedder, host, names, price, astuple(sign_on), *proxy)
         attach, krites = settings.attacher(), None
         # Opened here even for several workers, so that a bad setting or price is one clear error.
         # An outage is not one: each worker logs it, and tries again.

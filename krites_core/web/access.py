@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -24,6 +25,12 @@ class Role(IntEnum):
 
 
 _APP_PATHS = frozenset(["/v1/lookup", "/v1/update", "/v1/feedback", "/openapi.json"])
+# All that the proxy passes on. No part of a model's name starts with a dot, so none is "..".
+PROXIED = re.compile(
+    r"/v1/(chat/completions|messages(/count_tokens)?|responses(/input_tokens)?|embeddings"
+    r"|models(/\w[\w.:@+-]*)*)",
+    re.ASCII,
+)
 _SCREENS = frozenset(["", "review", "answers", "gaps", "checks", "try", "sign-out"])
 _EDITORS_PAGES = ("/answers/new", "/answers/upload", "/answers/preview", "/answers/import")
 _REVIEWERS_POSTS = frozenset(
@@ -36,7 +43,7 @@ def role_needed(path: str, method: str = "GET") -> Role:
     """A new screen starts out for admins only, and a new change on a known one for editors."""
     if path in ("/healthz", "/sign-in", "/welcome") or path.startswith("/static/"):
         return Role.ANYONE
-    if path in _APP_PATHS:
+    if path in _APP_PATHS or PROXIED.fullmatch(path):
         return Role.APP
     if path[1:].partition("/")[0] not in _SCREENS:
         return Role.ADMIN

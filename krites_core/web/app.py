@@ -20,6 +20,8 @@ from krites_core.web.access import Hosts, SignOn, Tokens
 from krites_core.web.api.shortcut import LookupShortcut
 from krites_core.web.attachment import Attachment
 from krites_core.web.gate import Envelope, Gate
+from krites_core.web.proxy import Proxy
+from krites_core.web.proxy.upstream import Upstream
 from krites_core.web.site import Site
 from krites_core.web.uploads import Uploads
 
@@ -32,6 +34,7 @@ def create_app(
     hosts: Hosts,
     prices: Prices,
     sign_on: SignOn | None = None,
+    upstream: Upstream | None = None,
 ) -> FastAPI:
     """The ASGI app of one worker. It calls `attach` until that works, and closes the cache last.
 
@@ -79,6 +82,7 @@ def create_app(
             Middleware(ProxyHeadersMiddleware, proxies),
             Middleware(Gate, site, hosts, sign_on),
             Middleware(LookupShortcut),
+            *([Middleware(Proxy, upstream)] if upstream else []),
         ],
         exception_handlers=refusals.HANDLERS,  # type: ignore[arg-type]
     )

@@ -12,7 +12,7 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from krites_core.errors import ConfigError, KritesError, describe
-from krites_core.web.access import READS, Hosts, Role, SignOn, is_cross_site, role_needed
+from krites_core.web.access import PROXIED, READS, Hosts, Role, SignOn, is_cross_site, role_needed
 from krites_core.web.limits import body_limit, size_in_words
 from krites_core.web.refusals import refusal, wants_json
 from krites_core.web.sessions import Visitor, cookie
@@ -60,6 +60,8 @@ class Gate:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         bearer = scheme.lower() == "bearer"
         role = self._site.tokens.role(token.strip()) if bearer else Role.ANYONE
+        if PROXIED.fullmatch(request.scope["path"]):  # Anthropic's SDKs send their key this way.
+            role = max(role, self._site.tokens.role(headers.get("x-api-key", "")))
         visitor = Visitor("", role)
         # The API takes no cookie, so a browser never sends it a credential unasked.
         if needed > role == Role.ANYONE and not wants_json(request):

@@ -1,10 +1,11 @@
-"""How much a request may hold. docs/http.md and docs/console.md state the same numbers."""
+"""How much a request may hold. The docs state the same numbers."""
 
-from krites_core.web.access import Role, role_needed
+from krites_core.web.access import PROXIED, Role, role_needed
 
 MAX_BODY_BYTES = 4_000_000
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_FILES = 5_000
+MAX_PROXIED_BYTES = 50_000_000
 MAX_OFFSET = 10**9
 MAX_PAGE_ITEMS = 500
 UPLOAD_PATH = "/answers/upload"
@@ -15,6 +16,8 @@ _MAX_ANONYMOUS_BYTES = 10_000
 def body_limit(path: str) -> int:
     if role_needed(path) == Role.ANYONE:
         return _MAX_ANONYMOUS_BYTES
+    if PROXIED.fullmatch(path):
+        return MAX_PROXIED_BYTES
     return MAX_UPLOAD_BYTES if path == UPLOAD_PATH else MAX_BODY_BYTES
 
 

@@ -1,0 +1,115 @@
+"""`krites serve --upstream`: a provider's API with the cache in front. It sits behind the gate."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator
+from functools import partial
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from krites_core import Caller, ConfigError, Hit, Krites
+from krites_core.adapter import Call, tolerated
+from krites_core.web.access import PROXIED
+from krites_core.web.proxy import chat_completions, messages
+from krites_core.web.proxy.reading import ChatRequest, Dialect, caller_of, read_request
+from krites_core.web.proxy.upstream import Relay, Upstream, UpstreamError, new_session
+from krites_core.web.site import site_of
+
+log = logging.getLogger("krites.web")
+
+_DIALECTS: dict[str, Dialect] = {"/v1/chat/completions": chat_completions, "/v1/messages": messages}
+# Reading more than this on the event loop would hold up every open stream.
+_SMALL_BYTES = 100_000
+
+
+class Proxy:
+    def __init__(self, app: ASGIApp, upstream: Upstream) -> None:
+        self._app, self._upstream = app, upstream
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            async with new_session() as self._session:
+                return await self._app(scope, receive, send)
+        path = scope["path"]
+        method = "GET" if path.startswith("/v1/models") else "POST"
+        if not (PROXIED.fullmatch(path) and scope.get("method") == method):
+            return await self._app(scope, receive, send)
+        request = Request(scope, receive)
+        try:
+            caller = caller_of(request.headers)
+        except ConfigError as error:
+            return await _error(400, "invalid_request_error", str(error))(scope, receive, send)
+        relay = Relay(self._upstream, self._session, request, await request.body())
+        try:
+            async with asyncio.timeout(None) as limit:
+                watching = asyncio.create_task(_cancel_on_hang_up(receive, relay, limit))
+                try:
+                    await self._answer(relay, caller, send)
+                finally:
+                    watching.cancel()
+        except TimeoutError:
+            if not limit.expired():
+                raise
+        except UpstreamError as error:
+            log.warning("%s", error)
+            # Otherwise the reply stays unfinished, so that the client sees that it was cut.
+            if not relay.started:
+                await _error(error.status, "api_error", str(error))(scope, receive, send)
+        return None
+
+    async def _answer(self, relay: Relay, caller: Caller, send: Send) -> None:
+        krites = site_of(relay.request).attachment.krites
+        chat = await self._read(krites, relay, caller) if krites and caller.cache else None
+        if krites is None or chat is None:
+            return await relay.send(relay.chunks(), send)
+
+        async def chunks() -> AsyncGenerator[bytes, None]:
+            async for chunk in relay.chunks(keep=True):
+                yield chunk
+            if relay.succeeded and relay.kept is not None:
+                whole = partial(chat.whole_reply, bytes(relay.kept), streamed=relay.streams)
+                with tolerated(krites):
+                    large = len(relay.kept) > _SMALL_BYTES
+                    reply.update(await asyncio.to_thread(whole) if large else whole())
+
+        def is_shown(_: bytes) -> bool:
+            return not (relay.succeeded and relay.streams) or chat.shows_content(relay.kept)
+
+        reply: dict[str, object] = {}
+        call = Call(krites, chat.request, partial(_served, chat), lambda _: chat.answer(reply))
+        call.may_race = chat.may_race
+        if await call.abegin(race=True) is None:
+            await relay.send(call.astream(chunks, is_shown, lambda *_: None), send)
+        if call.served:
+            await call.served(relay.request.scope, relay.request.receive, send)
+        return None
+
+    async def _read(self, krites: Krites, relay: Relay, caller: Caller) -> ChatRequest | None:
+        if dialect := _DIALECTS.get(relay.request.scope["path"]):
+            read = partial(read_request, dialect, relay, caller)
+            with tolerated(krites):
+                return await asyncio.to_thread(read) if len(relay.body) > _SMALL_BYTES else read()
+        return None
+
+
+async def _cancel_on_hang_up(receive: Receive, relay: Relay, limit: asyncio.Timeout) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    # An SDK hangs up as soon as it has read the last event, and that reply is worth storing.
+    if not relay.ended:
+        limit.reschedule(0)
+
+
+def _served(chat: ChatRequest, hit: Hit) -> Response:
+    headers = {"X-Krites-Origin": hit.origin, "X-Krites-Hit-Id": hit.id}
+    kind = "text/event-stream" if chat.streams else "application/json"
+    return Response(chat.replay(hit), headers=headers, media_type=kind)
+
+
+def _error(status: int, kind: str, message: str) -> Response:
+    """In a form that both providers' SDKs read."""
+    body = {"type": "error", "error": {"type": kind, "message": message}}
+    return Response(json.dumps(body), status, media_type="application/json")
