@@ -108,6 +108,7 @@ class Krites(Requests, Curating, Reviewing, Checking, Unanswered, Operating):
                     " `krites import`"
                 )
             opened.open()
+            opened.shares_requests = serving
             policy = Policy.from_json(opened.setting("policy") or "{}")
             stored = opened.setting("embedder") if embedder is None else None
             if stored:

@@ -29,6 +29,9 @@ from krites_core.storage.records import owner
 
 T = TypeVar("T")
 
+FENCE_SECONDS = 7 * 24 * 3600
+"""How long a forgotten tenant's fence stands."""
+
 _EXACT_UP_TO = 1_000
 _MAX_TALLIED = 100_000
 _FEW_TENANTS = 16
@@ -109,6 +112,11 @@ class Transaction:
     def is_late(self, since: int | None, tenant: str) -> bool:
         """Whether an edit, `clear` or this tenant's `forget` came after the generation `since`."""
         return self.is_fenced(since, EDIT, CLEAR, owner(tenant))
+
+    def was_forgotten_after(self, moment: float, tenant: str) -> bool:
+        self.expect_fences()
+        fence = self._follower.fences.get(owner(tenant))
+        return fence is not None and (fence.expires_at or 0.0) - FENCE_SECONDS > moment
 
 
 def fence_records(name: str, value: str = "", expires_at: float | None = None) -> list[Record]:

@@ -252,9 +252,9 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
 
     def _log(self, record: Record | None) -> Log:
         log = self._decoded(Log, record) or []
-        if not (record and record.vector):
-            return log
-        return [replace(each, asked=layout.asked_with(each.asked, record)) for each in log]
+        for verdict in log:
+            layout.add_vector(verdict.asked, record)
+        return log
 
     def _rulings(
         self, found: Mapping[RecordKey, Record], keys: Iterable[RecordKey], audience: Labels

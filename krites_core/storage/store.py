@@ -16,7 +16,7 @@ from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.search.indexes.base import Index
 from krites_core.storage import layout
 from krites_core.storage.backends import Location, backend_at
-from krites_core.storage.base import Faults, Transaction, fence_records
+from krites_core.storage.base import FENCE_SECONDS, Faults, Transaction, fence_records
 from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKey, purge, walk
 from krites_core.storage.drafts import DraftShelf
 from krites_core.storage.follower import CLEAR, ERASURE, Found
@@ -241,7 +241,7 @@ class Store(ServedHistory, DraftShelf):
     def forget(self, tenant: str, now: float) -> None:
         """Erase a tenant's records of every kind."""
         whose = owner(tenant)
-        self._raise(fence_records(whose, expires_at=now + 7 * DAY_SECONDS))
+        self._raise(fence_records(whose, expires_at=now + FENCE_SECONDS))
         # The cases go first, since a verdict that is under way needs its case.
         purge(self.backend, CASE, tenant=whose)
         logs = walk(self.backend, VERDICT, tenant=whose, bodies=False)

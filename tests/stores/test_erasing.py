@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from krites_core import Curated, Policy, Request
+from krites_core import Curated, Krites, Policy, Request
 from krites_core.storage.contract import walk
 
 PAY = Curated("How do I pay?", "By card.", "pay")
@@ -33,6 +33,19 @@ def test_an_answer_that_arrives_after_another_process_s_change_is_not_stored(mak
     assert app.lookup(ORDER, tenant="north") is None
     app.update(ORDER, "Nothing.", tenant="north")
     assert app.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_a_server_drops_a_forgotten_tenant_s_answer_whose_lookup_it_did_not_see(tmp_path, embedder):
+    given = {"embedder": embedder, "create": True, "serving": True}
+    with Krites.attach(tmp_path, **given) as first, Krites.attach(tmp_path, **given) as second:
+        first.lookup(ORDER, tenant="north")
+        first.forget("north")
+        for tenant in ("north", "south"):
+            second.update(ORDER, "A kettle.", tenant=tenant)
+        assert [each.tenant for each in first.traffic()] == ["south"]
+        assert second.lookup(ORDER, tenant="north") is None
+        second.update(ORDER, "Nothing.", tenant="north")
+        assert first.lookup(ORDER, tenant="north").answer == "Nothing."
 
 
 def test_each_answer_goes_by_its_own_request_and_tenant(make):
