@@ -55,6 +55,9 @@ def restore(
     number: Annotated[
         int | None, typer.Argument(metavar="VERSION", help="Not needed for a retired entry.")
     ] = None,
+    widen: Annotated[
+        bool, typer.Option("--widen", help="Restore it even if it is for a wider audience.")
+    ] = False,
     store: StoreOption = DEFAULT_STORE,
     embedder: EmbedderOption = None,
     as_json: JsonOption = False,
@@ -74,7 +77,9 @@ def restore(
         if number is None and not latest.retired:
             raise ConfigError("name the version to put back; `krites versions` lists them")
         number = latest.number if number is None else number
-        saved = krites.restore(curated_id, number, base=latest.number, source=f"restored {number}")
+        saved = krites.restore(
+            curated_id, number, base=latest.number, source=f"restored {number}", widen=widen
+        )
     if as_json:
         print_json(_record(saved))
     elif saved == latest:

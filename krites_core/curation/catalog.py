@@ -236,7 +236,7 @@ class Catalog:
         if not widen and _widens(found.entry, versions[0].entry):
             raise ConfigError(
                 f"version {number} of entry {curated_id!r} is for a wider audience, so it was not"
-                " restored. If those people should get it, change the audience first"
+                " restored. If those people should get it, pass widen=True or --widen"
             )
         return self._save(found.entry, versions[0], source, author)
 

@@ -111,7 +111,7 @@ class Curating(Facade):
         base: int | None = None,
         source: str = "",
         author: str = "",
-        widen: bool = True,
+        widen: bool = False,
     ) -> Version:
         """Save an earlier version as the newest, which also brings a retired entry back.
 

@@ -223,8 +223,8 @@ def test_a_retired_id_is_not_new_and_a_restore_does_not_widen_an_audience(make):
     changes = krites.sync([replace(PAY, audience={"plan": "pro"})])
     assert (changes.added, changes.changed) == ([], ["pay"])
     assert changes.differences["pay"][0] == Difference("status", "retired", "brought back")
-    with pytest.raises(ConfigError, match="change the audience first"):
-        krites.restore("pay", 1, widen=False)
+    with pytest.raises(ConfigError, match="wider audience"):
+        krites.restore("pay", 1)
     assert krites.restore("pay", 1, widen=True).entry == PAY
 
 

@@ -24,6 +24,7 @@ from krites_core.storage.backends.encoding import (
     unescape,
 )
 from krites_core.storage.contract import (
+    ABSENT,
     FORMAT_VERSION,
     LOT,
     Changes,
@@ -215,10 +216,11 @@ class SqlBackend(ABC):
     ) -> int | None:
         stamp, records = new_stamp(), {record.key: record for record in put}
         keys = [*(key for key in delete if key not in records), *records]
+        replaced = [_id(key) for key in keys if not expect or expect.get(key) != ABSENT]
         statements = [
             self._advance(stamp, expect),
-            *_deletion(stamp, "tags", map(_id, keys)),
-            *_deletion(stamp, "records", map(_id, keys)),
+            *_deletion(stamp, "tags", replaced),
+            *_deletion(stamp, "records", replaced),
             *insertion(stamp, [*records.values()]),
             *_journal(stamp, keys if journal else ()),
         ]
