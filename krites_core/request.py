@@ -13,7 +13,9 @@ from krites_core.text import digest
 from krites_core.types import Tool
 
 CuratedFor = Literal["all"] | Callable[[str], bool] | None
-Obstacle = Literal["tools", "schema", "attachments", "history", "unknown settings", "unseen prompt"]
+Obstacle = Literal[
+    "step", "tools", "schema", "attachments", "history", "unknown settings", "unseen prompt"
+]
 
 _TOOLS_HEADING = "\n\nTools that the model may call:\n"
 
@@ -37,6 +39,7 @@ class Request:
     system_prompt: it is added to the scope. Unless `curated_for` accepts it, curated answers are
         served only once the judge has found that they suit it.
     obstacle: what rules out a curated answer. "history" alone does not always: see `Policy.turns`.
+        "step" is a call whose reply is not to a question just asked, as after a tool's result.
     tools: those that the model may choose to call. A forced call is the obstacle "tools".
     last_reply: the text of the conversation's latest reply, which is not served again.
     sent_to: the base URL of the Anthropic API, if this very text is being sent there.

@@ -12,16 +12,16 @@ except ModuleNotFoundError as error:
     ) from error
 
 from krites_core import krites_context
-from krites_langchain._cache.cache import KritesCache
+from krites_langchain._cache import KritesCache
 
 if TYPE_CHECKING:
     from krites_langchain._middleware import KritesMiddleware
-    from krites_langchain._runnable.runnable import KritesRunnable
+    from krites_langchain._runnable import KritesRunnable
 
 __all__ = ["KritesCache", "KritesMiddleware", "KritesRunnable", "krites_context"]
 
 # These import LangGraph, which an app that only sets the LLM cache need not wait for.
-_LAZY = {"KritesMiddleware": "_middleware", "KritesRunnable": "_runnable.runnable"}
+_LAZY = {"KritesMiddleware": "_middleware", "KritesRunnable": "_runnable"}
 
 
 def __getattr__(name: str) -> object:

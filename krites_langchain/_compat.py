@@ -8,21 +8,13 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from inspect import getclosurevars
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, BaseLanguageModel
-from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
+from langchain_core.language_models import BaseLanguageModel
+from langchain_core.runnables import RunnableConfig
 
 Step = Callable[[RunnableConfig], Any]
 
 # Private attributes that only repeat public ones.
 DERIVED = frozenset({"_base_url_from_gateway", "_openai_api_default", "_repr"})
-
-
-def llm_string_of(model: Any, stop: list[str] | None, kwargs: dict[str, Any]) -> str:
-    """The second key that LangChain gives a cache."""
-    if isinstance(model, BaseChatModel):
-        return model._get_llm_string(stop=stop, **kwargs)
-    params = getattr(model, "_dict_for_compat", model.dict)()
-    return str(sorted({**params, "stop": stop}.items()))
 
 
 def relays_tokens(handler: object) -> bool:
@@ -45,16 +37,6 @@ def has_response_format(graph: Any) -> bool:
         return False
     node = getattr(getattr(graph.nodes.get("model"), "bound", None), "func", None)
     return not node or bool(getclosurevars(node).nonlocals.get("initial_response_format", True))
-
-
-def chain_behind_history(keeper: Any) -> Runnable[Any, Any] | None:
-    """What a `RunnableWithMessageHistory` was given to run, if that can be told."""
-    try:
-        listened = getclosurevars(keeper.bound.bound.last.bound.func).nonlocals["runnable_sync"]
-        (_saves_history,) = listened.config_factories
-    except (AttributeError, KeyError, TypeError, ValueError):
-        return None
-    return RunnableBinding(bound=listened.bound, config=listened.config, kwargs=listened.kwargs)
 
 
 def traced(runnable: Any, step: Step, input: Any, config: RunnableConfig | None) -> Any:

@@ -21,12 +21,11 @@ from krites_core.adapter import (
     tolerated,
     total_usage,
 )
-from krites_langchain._cache import hooks
-from krites_langchain._cache.calls import Above, ModelCall, above
-from krites_langchain._common.config import caller_of, configuration
-from krites_langchain._common.messages import read_conversation
-from krites_langchain._common.models import plain_tool
-from krites_langchain._common.replies import ran_provider_tools, usage_of
+from krites_langchain import _hooks
+from krites_langchain._calls import Above, ModelCall, above
+from krites_langchain._messages import ran_provider_tools, read_conversation, usage_of
+from krites_langchain._models import plain_tool
+from krites_langchain._runs import caller_of, configuration
 
 T = TypeVar("T")
 
@@ -61,7 +60,7 @@ class KritesMiddleware(AgentMiddleware):
         for each in (self.krites, installed):
             if tenant and isinstance(each, Krites):
                 each.expect_tenants()
-        hooks.install()
+        _hooks.install()
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
         with self._around(request, self._step(request, above.get())):
@@ -110,13 +109,13 @@ class _AgentStep:
         if self.outer:
             self.outer.revise(call)
         request, state = self.request, self.request.state["messages"]
-        turn, sent = _up_to_question(state), _up_to_question(call.input)
+        turn, sent = _up_to_question(state), _up_to_question(call.seen.input)
         if not (turn and sent):
             return
         steps, asked = list(state[len(turn) :]), call.narrow_to(turn[-1].text)
         # Other middleware may call a model of its own, such as a classifier.
         own = sent[-1].id == turn[-1].id and (
-            call.model is request.model
+            call.seen.model is request.model
             or call.settings.tools
             or call.asked.system_prompt == (request.system_prompt or "")
         )

@@ -1,6 +1,6 @@
 """The kit that adapters are built from. It holds the rules, so that an adapter only translates."""
 
-from krites_core.adapter.calls import Answer, Call, drop_reply, keeping_caller, kept
+from krites_core.adapter.calls import Answer, Call, drop_reply, kept
 from krites_core.adapter.faults import UncacheableError, tolerated
 from krites_core.adapter.fingerprint import describe, exactly, model_state
 from krites_core.adapter.messages import Conversation, Message, read_messages
@@ -40,7 +40,6 @@ __all__ = [
     "finish_reasons",
     "is_framework",
     "is_whole",
-    "keeping_caller",
     "kept",
     "model_state",
     "pack",

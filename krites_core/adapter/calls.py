@@ -1,12 +1,11 @@
 """One call's way through the cache: look up, else ask the model in a race, then store."""
 
-import functools
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import AsyncExitStack, contextmanager
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from krites_core.adapter.faults import tolerated
-from krites_core.adapter.racing import Race
+from krites_core.adapter.racing import Race, RaceLostError
 from krites_core.cache import Krites
 from krites_core.context import Caller
 from krites_core.request import Request
@@ -14,7 +13,8 @@ from krites_core.types import Hit, Usage
 
 T = TypeVar("T")
 Chunk = TypeVar("Chunk")
-Method = TypeVar("Method", bound=Callable[..., Any])
+IsText = Callable[[Any], bool]
+Join = Callable[[Any, Any], Any]
 
 
 class Answer(NamedTuple):
@@ -47,11 +47,7 @@ class Call(Generic[T]):
         self.hit: Hit | None = None
         self.served: T | None = None
         self.may_race = True
-
-    @functools.cached_property
-    def race(self) -> Race:
-        """It is already the model's, unless `begin` started one."""
-        return Race(self.krites, None)
+        self.race = Race(krites, None)
 
     def begin(self, *, wait: bool = True, race: bool = False) -> T | None:
         """Look the request up. With `race`, a miss starts the judge beside the model."""
@@ -66,58 +62,74 @@ class Call(Generic[T]):
 
     def run(self, ask: Callable[[], T]) -> T | None:
         """The model's result, or the hit that beat it."""
-        with self._abandoning():
-            result = self.race.run(ask)
+        result = None
+        with self._asking():
+            result = None if self.race.check() else ask()
         self.finish(result)
         return self.served if self.race.hit else result
 
     async def arun(self, ask: Callable[[], Awaitable[T]], *, cancel: bool = True) -> T | None:
         """Pass `cancel=False` for a call that would go on in a thread if it were cancelled."""
-        with self._abandoning():
-            result = await self.race.arun(ask, cancel=cancel)
+        result = None
+        with self._asking():
+            async with self.race.cancelling(cancel=cancel):
+                result = None if self.race.check() else await ask()
         await self.afinish(result)
         return self.served if self.race.hit else result
 
     def stream(
-        self,
-        ask: Callable[[], Iterator[Chunk]],
-        is_text: Callable[[Chunk], bool],
-        join: Callable[[Any, Chunk], Any],
+        self, ask: Callable[[], Iterator[Chunk]], is_text: IsText, join: Join
     ) -> Generator[Chunk, None, None]:
-        """The model's chunks, or none if a hit beats them. Only a whole stream is stored."""
-        whole = None
-        with self._abandoning():
-            for chunk in self.race.stream(ask, is_text):
+        """The model's chunks, or none if a hit beats the first text. Only a whole one is stored."""
+        whole, held = None, list[Chunk]()
+        with self._asking():
+            for chunk in () if self.race.check() else ask():
+                if self.race.open and self.race.check(last=is_text(chunk)):
+                    break
                 whole = join(whole, chunk)
-                yield chunk
-        self.finish(whole)
+                held.append(chunk)
+                while held and not (self.race.open or self.race.hit):
+                    yield held.pop(0)
+        self.finish(None if self.race.hit else whole)
+        yield from () if self.race.hit else held
 
     async def astream(
         self,
         ask: Callable[[], AsyncIterator[Chunk]],
-        is_text: Callable[[Chunk], bool],
-        join: Callable[[Any, Chunk], Any],
+        is_text: IsText,
+        join: Join,
         *,
         cancel: bool = True,
     ) -> AsyncGenerator[Chunk, None]:
-        whole = None
-        with self._abandoning():
-            async with aclosing(self.race.astream(ask, is_text, cancel=cancel)) as chunks:
+        whole, held = None, list[Chunk]()
+        with self._asking():
+            async with self.race.cancelling(cancel=cancel), AsyncExitStack() as ending:
+                if self.race.check():
+                    raise RaceLostError
+                if isinstance(chunks := ask(), AsyncGenerator):
+                    ending.push_async_callback(chunks.aclose)
                 async for chunk in chunks:
+                    if self.race.open and self.race.check(last=is_text(chunk)):
+                        break
                     whole = join(whole, chunk)
-                    yield chunk
-        await self.afinish(whole)
+                    held.append(chunk)
+                    while held and not (self.race.open or self.race.hit):
+                        yield held.pop(0)
+        await self.afinish(None if self.race.hit else whole)
+        for chunk in () if self.race.hit else held:
+            yield chunk
 
     def finish(self, result: object) -> None:
         """Store the model's result if it may be, and let identical calls go on."""
         if (answer := self._to_store(result)) and self.request:
-            self.krites.finish(self.request, answer.answer, **_keywords(answer))
+            self.krites.finish(self.request, **answer._asdict())
 
     async def afinish(self, result: object) -> None:
         if (answer := self._to_store(result)) and self.request:
-            await self.krites.afinish(self.request, answer.answer, **_keywords(answer))
+            await self.krites.afinish(self.request, **answer._asdict())
 
     def abandon(self) -> None:
+        self.race.close()
         if self.request:
             self.krites.abandon(self.request)
 
@@ -143,16 +155,15 @@ class Call(Generic[T]):
         return answer
 
     @contextmanager
-    def _abandoning(self) -> Iterator[None]:
+    def _asking(self) -> Iterator[None]:
+        """Around the model's work. If the judge has won, the model's error does not matter."""
         try:
             yield
-        except BaseException:
-            self.abandon()
-            raise
-
-
-def _keywords(answer: Answer) -> dict[str, Any]:
-    return {"data": answer.data, "usage": answer.usage, "exact": answer.exact}
+        except BaseException as error:
+            if not (isinstance(error, Exception | RaceLostError) and self.race.decide()):
+                self.abandon()
+                raise
+        self.race.decide()
 
 
 def drop_reply(krites: Krites, request: Request, hit: Hit | None) -> None:
@@ -165,19 +176,9 @@ def drop_reply(krites: Krites, request: Request, hit: Hit | None) -> None:
 
 def kept(stream: T, caller: Caller) -> T:
     """`stream`, run as `caller`. If that says nothing, the block it is read in still counts."""
-    if caller.tenant or caller.audience or not caller.cache:
+    if caller.tenant or caller.audience or caller.ttl_seconds is not None or not caller.cache:
         if isinstance(stream, Generator):
             return cast(T, caller.carry(stream))
         if isinstance(stream, AsyncGenerator):
             return cast(T, caller.acarry(stream))
     return stream
-
-
-def keeping_caller(method: Method) -> Method:
-    """A generator method whose streams keep the `krites_context` that they were opened in."""
-
-    @functools.wraps(method)
-    def opened(*args: Any, **kwargs: Any) -> Any:
-        return kept(method(*args, **kwargs), Caller.current())
-
-    return cast(Method, opened)

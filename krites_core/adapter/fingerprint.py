@@ -68,7 +68,7 @@ def describe(
     unread: gathers the errors, so that `special` is shown all the rest. The description is then
         incomplete, and stands for nothing.
     """
-    reader = _Reader(special, _ONCE if once else _EVERY_CALL, unread)
+    reader = _Describer(special, _ONCE if once else _EVERY_CALL, unread)
     try:
         return reader.read(value)
     except RecursionError:
@@ -120,7 +120,7 @@ def exactly(value: Any) -> Any:
     raise UncacheableError(f"the call holds {type(value)}, which cannot be compared")
 
 
-class _Reader:
+class _Describer:
     def __init__(
         self, special: Special | None, steps: int, unread: list[UncacheableError] | None
     ) -> None:

@@ -58,10 +58,11 @@ class Conversation(NamedTuple):
         live = settings.stateful or resumed or (settings.acts and not replay_tools)
         # "history" comes last, since it alone may still let a curated answer through.
         obstacles: dict[Obstacle, bool] = {
+            "step": self.step,
             "schema": settings.schema or settings.choices,
             "tools": settings.forced,
             "attachments": self.attachments,
-            "unknown settings": settings.unknown or self.step,
+            "unknown settings": settings.unknown,
             "unseen prompt": settings.unseen and not _accepts(curated_for, prompt),
             "history": self.history or settings.history or resumed,
         }

@@ -32,6 +32,7 @@ _TOOLS = _names("""
     built_in_tool built_in_tools connectors functions mcp_servers search_parameters
     system_prompt_with_tools tools web_search_options
 """)
+_ALWAYS_RUN = _names("mcp_servers search_parameters web_search_options")
 _TOOL_CHOICE = _names("function_call function_calling_config toolChoice tool_choice tool_required")
 _SCHEMA = _names("""
     format grammar grammar_path guided_choice guided_grammar guided_json guided_regex json_mode
@@ -79,7 +80,7 @@ class Settings(NamedTuple):
 
     tools: those that the model may call, and `forced` says that it has to.
     hosted: the provider runs one of them itself, so nobody can tell in time whether it has.
-    acts: the provider runs the app's tools within one reply, and a generated hit would skip them.
+    acts: the provider searches or runs the app's tools, and the reply may not show it.
     choices: several replies are wanted, and one curated answer cannot stand for them.
     unknown: some settings could not be read, or point to a prompt that Krites cannot see.
     unseen: a wrapped run may have a prompt beside `system_prompt`.
@@ -140,7 +141,7 @@ def read_settings(*described: object) -> Settings:
         or any(thread.get("type") != "create" for thread in threads),
         stateful=bool(names & _GROWING_PAST or threads),
         resumes=bool(names & _RESUMES),
-        acts=any(name == "mcp_servers" or _has_mcp(value) for name, value in found),
+        acts=any(name in _ALWAYS_RUN or _has_mcp(value) for name, value in found),
     )
 
 

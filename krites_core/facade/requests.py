@@ -168,6 +168,8 @@ class Requests(Facade):
         if pending := self._races.end(request):
             refused = pending.hit.done() and pending.hit.result() is None
             self._runtime.monitor.raced("refused" if refused else "lost")
+            if pending.withheld:
+                self._runtime.monitor.withheld(pending.withheld)
 
     def expect_tenants(self) -> None:
         """Say that calls will name tenants, so that no answer is stored for a call without one."""
@@ -183,7 +185,7 @@ class Requests(Facade):
 
     def _end(self, request: Request, *, answered: bool) -> None:
         if self._runtime.policy.first_ask == "race":
-            self._races.end(request)
+            self.lost(request)
         self._bursts.land(request, answered=answered)
 
     def _find(self, request: Request, race: bool, has_waited: bool) -> Hit | Pending | None:

@@ -132,7 +132,8 @@ class Engine:
                     if request.ahead and hit is None:
                         return None
                     usage = outcome.match.row.usage if outcome.match and outcome.match.row else None
-                    withheld = outcome.withheld[1] if outcome.withheld else None
+                    if outcome.withheld and request.obstacle != "step":
+                        withheld = outcome.withheld[1]
                     # An answer that was found is served even if the rest fails.
                     self._note(facts, hit, now, watching=watching)
                     self._note_for_gaps(facts, hit, withheld)
@@ -144,7 +145,7 @@ class Engine:
                             self._monitor.raced("skipped")
             if not (pending and self._policy.first_ask == "wait"):
                 with self._monitor.surviving("lookup"):
-                    if withheld:
+                    if withheld and not pending:  # A race may yet serve it.
                         self._monitor.withheld(withheld)
                     seconds = time.perf_counter() - started
                     self._monitor.looked_up(
@@ -160,7 +161,7 @@ class Engine:
                 self._note_served(pending.facts, hit, pending.now)
                 self._note_for_gaps(pending.facts, hit, None)
             if self._policy.first_ask == "race":
-                self._monitor.take_back_miss(pending.now, pending.withheld)
+                self._monitor.take_back_miss(pending.now)
             elif pending.withheld and not hit:
                 self._monitor.withheld(pending.withheld)
             self._monitor.looked_up(None, request, hit, None, seconds, pending.now, shadow=False)
@@ -184,6 +185,8 @@ class Engine:
 
     def _note_for_gaps(self, facts: Facts, hit: Hit | None, withheld: Withheld | None) -> None:
         """A call that may have lost its tenant is left out, since `forget` could not find it."""
+        if facts.request.obstacle == "step":
+            return
         if facts.request.tenant or self._policy.share_answers or not self.tenants.named:
             served = hit is not None and hit.curated_id is not None
             self._runtime.history.unserved.note(facts, None if served else withheld or "")

@@ -137,11 +137,9 @@ class Monitor:
     def stored(self, request: Request, answer: str) -> None:
         self._emit("write", tenant=request.tenant, question=request.question, answer=answer)
 
-    def take_back_miss(self, now: float, withheld: str | None) -> None:
+    def take_back_miss(self, now: float) -> None:
         """The lookup at `now` became a hit after all, as the judge won its race."""
         self._count({(0, "miss"): -1, (_hour(now), "miss"): -1})
-        if withheld:
-            self._count({(0, f"withheld:{withheld}"): -1})
 
     def raced(self, outcome: str) -> None:
         self._count({(0, f"race:{outcome}"): 1})

@@ -12,8 +12,8 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 
 from krites_core.adapter import UncacheableError
-from krites_langchain._runnable.inputs import Asked
-from krites_langchain._runnable.outputs import Field, put_together
+from krites_langchain._runnable.inputs import RunInput
+from krites_langchain._runnable.outputs import Slot, put_together
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
 
@@ -49,7 +49,7 @@ class StandIn:
     def pauses(self) -> bool:
         return bool(self.graph.interrupt_before_nodes or self.graph.interrupt_after_nodes)
 
-    def giving(self, fields: list[Field], asked: Asked) -> Runnable[Any, Any]:
+    def giving(self, fields: list[Slot], asked: RunInput) -> Runnable[Any, Any]:
         """A graph that ends in this output."""
         echoed = {key for key, kind, _ in fields if kind == "echo" and key in asked.given}
         update = put_together([field for field in fields if field.key not in echoed], asked)
@@ -58,7 +58,7 @@ class StandIn:
                 update[key] = value
         return RunnableBinding(bound=self._replay, config={"configurable": {_UPDATE: update}})
 
-    def check(self, fields: list[Field], asked: Asked) -> None:
+    def check(self, fields: list[Slot], asked: RunInput) -> None:
         """Raise unless one update can take the input to this output."""
         for key, kind, _ in fields:
             if key is None or (kind == "value" and key in asked.given and self._merges(key)):

@@ -7,7 +7,7 @@ from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
 from krites_core.adapter import Conversation, UncacheableError, exactly
-from krites_langchain._common.messages import read_conversation, stable
+from krites_langchain._messages import read_conversation, stable
 
 QUESTION_KEYS = ("question", "input", "query", "messages")
 _HISTORY_KEYS = ("chat_history", "history", "messages")
@@ -15,7 +15,7 @@ _STEP_KEYS = ("agent_scratchpad", "intermediate_steps")
 _EMPTY: tuple[object, ...] = (None, "", [], {}, ())
 
 
-class Asked(NamedTuple):
+class RunInput(NamedTuple):
     """An input.
 
     messages: those that held the question, if it was not a bare string.
@@ -32,7 +32,7 @@ class Asked(NamedTuple):
         return self.input if isinstance(self.input, Mapping) else {}
 
 
-def read_input(value: Any, question_key: str | None, thread: Mapping[str, Any]) -> Asked:
+def read_input(value: Any, question_key: str | None, thread: Mapping[str, Any]) -> RunInput:
     """`thread` is the state that earlier turns have left in a graph.
 
     Raises `UncacheableError` if there is no question, or the rest cannot be compared.
@@ -71,7 +71,7 @@ def read_input(value: Any, question_key: str | None, thread: Mapping[str, Any]) 
         history=conversation.history or unread,
         step=conversation.step or any(others.get(name) for name in _STEP_KEYS),
     )
-    return Asked(value, messages, conversation, [key, bool(messages), exactly([rest, pinned])])
+    return RunInput(value, messages, conversation, [key, bool(messages), exactly([rest, pinned])])
 
 
 def _question_key(value: Mapping[str, Any]) -> str | None:

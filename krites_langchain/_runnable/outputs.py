@@ -12,8 +12,8 @@ from pydantic import BaseModel
 
 from krites_core import Hit
 from krites_core.adapter import SeenModels, UncacheableError, is_framework
-from krites_langchain._common.plain import answer_message, pack, unpack
-from krites_langchain._runnable.inputs import Asked
+from krites_langchain._messages import answer_message, pack, unpack
+from krites_langchain._runnable.inputs import RunInput
 
 ANSWER_KEYS = ("answer", "output", "result", "response", "generation", "text")
 
@@ -30,7 +30,7 @@ Kind = Literal[
 ]
 
 
-class Field(NamedTuple):
+class Slot(NamedTuple):
     """One entry of a dict or, alone and with no key, an output that is no dict."""
 
     key: str | None
@@ -38,28 +38,26 @@ class Field(NamedTuple):
     value: Any = None
 
 
-def take_apart(output: Any, asked: Asked, answer_keys: tuple[str, ...]) -> list[Field]:
+def take_apart(output: Any, asked: RunInput, answer_keys: tuple[str, ...]) -> list[Slot]:
     if not isinstance(output, dict):
-        return [Field(None, "value", output)]
+        return [Slot(None, "value", output)]
     earlier = [(message.type, message.content) for message in _opening(asked)]
     fields = []
     for key, value in output.items():
         if key in asked.given and value == asked.given[key]:
-            fields.append(Field(key, "echo"))
+            fields.append(Slot(key, "echo"))
         elif key in answer_keys:
-            fields.append(Field(key, "value", value))
+            fields.append(Slot(key, "value", value))
         elif _continues(value, earlier):
-            fields.append(Field(key, "appended", value[len(earlier) :]))
+            fields.append(Slot(key, "appended", value[len(earlier) :]))
         elif value == asked.conversation.question:
-            fields.append(Field(key, "question"))
+            fields.append(Slot(key, "question"))
         else:
-            fields.append(
-                Field(key, "input") if value == asked.input else Field(key, "value", value)
-            )
+            fields.append(Slot(key, "input") if value == asked.input else Slot(key, "value", value))
     return fields
 
 
-def answer_field(fields: list[Field], answer_keys: tuple[str, ...]) -> Field | None:
+def answer_field(fields: list[Slot], answer_keys: tuple[str, ...]) -> Slot | None:
     """The field that holds prose for the user, or None if the output is structured."""
     by_key = {field.key: field for field in fields if field.kind != "echo"}
     if "structured_response" in by_key:
@@ -70,7 +68,7 @@ def answer_field(fields: list[Field], answer_keys: tuple[str, ...]) -> Field | N
     return next((field for field in fields if field.kind == "appended"), None)
 
 
-def reply_in(fields: list[Field], answer_keys: tuple[str, ...]) -> str | BaseMessage | None:
+def reply_in(fields: list[Slot], answer_keys: tuple[str, ...]) -> str | BaseMessage | None:
     field = answer_field(fields, answer_keys)
     return None if field is None else field.value[-1] if field.kind == "appended" else field.value
 
@@ -86,7 +84,7 @@ def join(whole: Any, chunk: Any) -> Any:
         return chunk
 
 
-def fill(fields: list[Field], hit: Hit) -> list[Field]:
+def fill(fields: list[Slot], hit: Hit) -> list[Slot]:
     """A shape with the curated answer put in."""
     message = answer_message(hit)
     filled: dict[Kind, tuple[Kind, Any]] = {
@@ -96,12 +94,12 @@ def fill(fields: list[Field], hit: Hit) -> list[Field]:
     }
     return [
         # Empty values are made anew, as callers may add to them.
-        Field(key, *filled.get(kind, (kind, None if value is None else type(value)())))
+        Slot(key, *filled.get(kind, (kind, None if value is None else type(value)())))
         for key, kind, value in fields
     ]
 
 
-def put_together(fields: list[Field], asked: Asked) -> Any:
+def put_together(fields: list[Slot], asked: RunInput) -> Any:
     output: dict[str | None, Any] = {}
     for key, kind, value in fields:
         match kind:
@@ -122,27 +120,27 @@ def put_together(fields: list[Field], asked: Asked) -> Any:
     return output.get(None, output)
 
 
-def pack_fields(fields: list[Field], models: SeenModels) -> Any:
-    def dumped(field: Field) -> Field:
+def pack_fields(fields: list[Slot], models: SeenModels) -> Any:
+    def dumped(field: Slot) -> Slot:
         own = isinstance(field.value, BaseModel) and not is_framework(type(field.value))
         model = models.dump(field.value) if own else None
-        return Field(field.key, "model", model) if model else field
+        return Slot(field.key, "model", model) if model else field
 
     return [pack(list(dumped(field))) for field in fields]
 
 
-def unpack_fields(hit: Hit, models: SeenModels) -> list[Field] | None:
+def unpack_fields(hit: Hit, models: SeenModels) -> list[Slot] | None:
     """None if it holds a pydantic model whose class this process has not seen returned."""
-    fields = [Field(*row) for row in unpack(hit.data, hit)]
+    fields = [Slot(*row) for row in unpack(hit.data, hit)]
     for index, (key, kind, value) in enumerate(fields):
         if kind == "model":
             if (model := models.load(*value)) is None:
                 return None
-            fields[index] = Field(key, "value", model)
+            fields[index] = Slot(key, "value", model)
     return fields or None
 
 
-def _opening(asked: Asked) -> list[BaseMessage]:
+def _opening(asked: RunInput) -> list[BaseMessage]:
     return asked.messages or [HumanMessage(asked.conversation.question)]
 
 

@@ -5,10 +5,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from langchain_core.language_models import BaseLanguageModel
+from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import BaseMessage
 from langchain_core.runnables import Runnable, RunnableBinding, RunnableConfig
 from langchain_core.runnables.config import merge_configs
+from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
@@ -18,27 +19,29 @@ from krites_core.adapter import (
     Call,
     Race,
     SeenModels,
-    Settings,
     UncacheableError,
     exactly,
     tolerated,
     total_usage,
 )
-from krites_langchain._cache.calls import ModelCall
-from krites_langchain._cache.runs import run_of
-from krites_langchain._common.config import caller_of, configuration, runtimes
-from krites_langchain._common.hits import announce
-from krites_langchain._common.models import read_model
-from krites_langchain._common.replies import calls_tools
+from krites_langchain._calls import ModelCall
+from krites_langchain._hits import announce
+from krites_langchain._messages import calls_tools
+from krites_langchain._models import read_model
 from krites_langchain._runnable import outputs
 from krites_langchain._runnable.graphs import PARTIAL, REPORTING, StandIn
-from krites_langchain._runnable.identity import Identity
-from krites_langchain._runnable.inputs import Asked, read_input
-from krites_langchain._runnable.layout import read_layout
-from krites_langchain._runnable.shapes import SOURCE_KEYS, NoShape, foresee, learn
+from krites_langchain._runnable.inputs import RunInput, read_input
+from krites_langchain._runnable.steps import (
+    SOURCE_KEYS,
+    Makeup,
+    NoShape,
+    foresee,
+    learn,
+    read_layout,
+)
 from krites_langchain._runnable.watcher import Watcher
+from krites_langchain._runs import caller_of, configuration, run_of, runtimes
 
-_KEPT_BY_PROVIDER = ("history", "stateful", "resumes", "acts")
 _HISTORY = "the Runnable keeps a history that Krites cannot see; wrap the chain or graph inside it"
 
 
@@ -54,7 +57,7 @@ class Options(NamedTuple):
     replay_tools: bool
 
 
-class Served(NamedTuple):
+class HitOutput(NamedTuple):
     """A hit as an output, or as the graph to run for one. `reply` is the prose in it, if any."""
 
     output: Any
@@ -76,23 +79,22 @@ class Target:
             self.kwargs = {**self.core.kwargs, **self.kwargs}
             self.config = merge_configs(self.core.config, self.config)
             self.core = self.core.bound
-        self.identity = Identity(runnable, self.core)
-        if options.reuse_generated and self.identity.unread:
+        self.makeup = Makeup(runnable, self.core)
+        if options.reuse_generated and self.makeup.unread:
             krites.warn_once(
                 "a wrapper's generated answers are not shared with any other wrapper or process:"
-                f" {self.identity.unread}"
+                f" {self.makeup.unread}"
             )
         graph = self.core if isinstance(self.core, CompiledStateGraph) else None
         self.stand_in = StandIn(graph) if graph else None
         self.checkpointed = graph if graph and graph.checkpointer else None
-        self.is_agent = (
-            graph is not None and {"model"} <= graph.nodes.keys() and "jump_to" in graph.channels
-        )
-        # Their model call comes first and sees everything, so there is nothing to look ahead of.
-        direct = self.is_agent or isinstance(self.core, BaseLanguageModel)
-        self.leaves_all_to_model = direct and not (
-            options.reuse_generated or options.curated_output
-        )
+        self.is_agent = bool(graph and "model" in graph.nodes and "jump_to" in graph.channels)
+        self.is_model = isinstance(self.core, BaseChatModel | BaseLLM)
+        # A model or an agent has nothing to skip. A keeper of history has to run, to save the hit.
+        self.keeps_history = isinstance(self.core, RunnableWithMessageHistory)
+        whole = options.reuse_generated or options.curated_output
+        self.left_to_model = self.keeps_history or ((self.is_agent or self.is_model) and not whole)
+        self.question_key = options.question_key or getattr(self.core, "input_messages_key", None)
         if graph:
             self.config = merge_configs(graph.config, self.config)
             if self.shape is NoShape.UNKNOWN:  # A trial run would write to the thread.
@@ -114,29 +116,25 @@ class Target:
         """False, or `UncacheableError` where the user should hear why, if a call goes around."""
         # Anything but a dict resumes a graph's run.
         whole = isinstance(input, dict) and not any(map((self.kwargs | kwargs).get, PARTIAL))
-        if (
-            self.leaves_all_to_model
-            or not self.caller(config).cache
-            or (self.stand_in and not whole)
-        ):
+        if self.left_to_model or not self.caller(config).cache or (self.stand_in and not whole):
             return False
         # Beneath a graph's node or a `RunnableWithMessageHistory`, the history is in the input.
         given, nested = config.get("configurable", {}), bool(runtimes(config))
         in_session = "session_id" in given and "message_history" not in given
         unseen = not self.stand_in and (in_session or ("thread_id" in given and not nested))
-        if unseen or self.identity.hides_history or (nested and self.checkpointed):
+        if unseen or self.makeup.hides_history or (nested and self.checkpointed):
             raise UncacheableError(_HISTORY)
         return True
 
-    def scope(self, kwargs: dict[str, Any], config: RunnableConfig, asked: Asked) -> str:
+    def scope(self, kwargs: dict[str, Any], config: RunnableConfig, asked: RunInput) -> str:
         """All that a run's output depends on, beside its question and its prompt."""
         kwargs, options = self.kwargs | kwargs, self.options
-        bare = isinstance(self.core, BaseLanguageModel)
+        bare = self.is_model
         ignored = REPORTING + PARTIAL if self.stand_in else kwargs if bare else ()
         return Request.fingerprint(
             "langchain",
-            [self.identity.digest, str(options.version), options.replay_tools],
-            [read_model(model, kwargs if bare else {})[0] for model in self.identity.models],
+            [self.makeup.digest, str(options.version), options.replay_tools],
+            [read_model(model, kwargs if bare else {})[0] for model in self.makeup.models],
             exactly({key: value for key, value in kwargs.items() if key not in ignored}),
             configuration(config),
             asked.rest,
@@ -149,27 +147,30 @@ class Beneath:
     def __init__(self, target: Target, input: Any, config: RunnableConfig, turn: "Turn | None"):
         self.krites, self._target, self._turn = target.krites, target, turn
         self._config, self._question = config, ""
-        self._depth = len(run.path) if (run := run_of(config.get("callbacks"))) else 0
+        self._depth = len(run_of(getattr(config["callbacks"], "parent_run_id", None)).path)
         with suppress(UncacheableError, ValueError, NotImplementedError):
-            asked = turn.asked if turn else read_input(input, target.options.question_key, {})
+            asked = turn.asked if turn else read_input(input, target.question_key, {})
             self._question = asked.conversation.question
 
     def revise(self, call: ModelCall) -> None:
         target, turn, options = self._target, self._turn, self._target.options
         is_asked = call.narrow_to(self._question)
-        path = call.run_of_model.path[self._depth :] if call.run_of_model else None
+        run = call.seen.run
         if target.is_agent:
-            answers = is_asked and call.metadata.get("langgraph_node") == "model"
+            answers = is_asked and run.metadata.get("langgraph_node") == "model"
+        elif turn:
+            answers = run.path[self._depth :] == turn.layout.answering
         else:
-            answers = path == turn.layout.answering if turn else target.leaves_all_to_model
+            answers = target.is_model or (target.keeps_history and is_asked)
         structured = target.shape is NoShape.STRUCTURED
         call.announced_to = self._config if answers or is_asked else None
-        if options.reuse_generated:
+        if options.reuse_generated and not target.keeps_history:
             # Caching these too would count a request twice.
             call.consults = call.reuse = False
             call.lent_race = turn.lent_race if turn and answers and not structured else None
             return
-        call.krites, call.consults, call.reuse = self.krites, True, call.model.cache is not False
+        call.krites, call.consults = self.krites, True
+        call.reuse = call.seen.model.cache is not False
         call.scope.append(str(options.version))
         call.settings = call.settings._replace(schema=call.settings.schema or structured)
         if options.curated_for and (answers or callable(options.curated_for)):
@@ -184,11 +185,7 @@ class Beneath:
     def _as_the_wrapper_asked(self, call: ModelCall, turn: "Turn", *, is_asked: bool) -> None:
         """A verdict is then tied to the template, and not to one search's documents."""
         sent, asked = call.asked, turn.asked.conversation
-        call.scope += [
-            sent.system_prompt,
-            call.settings.system_prompt,
-            "" if is_asked else sent.question,
-        ]
+        call.scope += [sent.system_prompt, call.settings.system_prompt, is_asked or sent.question]
         call.settings = call.settings._replace(system_prompt=turn.layout.settings.system_prompt)
         call.asked = asked._replace(
             attachments=asked.attachments or sent.attachments, step=asked.step or sent.step
@@ -197,7 +194,7 @@ class Beneath:
             call.sent_to = ""
 
 
-class Turn(Call[Served]):
+class Turn(Call[HitOutput]):
     """One call of a target that the cache takes part in. `past` is its thread, if it has one."""
 
     def __init__(
@@ -211,16 +208,14 @@ class Turn(Call[Served]):
         self._target, options = target, target.options
         self._thread: Mapping[str, Any] = past.values if past else {}
         self.asked = read_input(input, options.question_key, self._thread)
-        self.layout = read_layout(target.runnable, kwargs, config, target.answer_keys)
-        settings, reuse = self.layout.settings, options.reuse_generated
-        held = Settings.of_a_run(
-            [read_model(m, {})[1] for m in target.identity.models], schema=False
+        self.layout = read_layout(
+            target.runnable, kwargs, config, target.answer_keys, target.makeup.models
         )
+        settings, reuse = self.layout.settings, options.reuse_generated
         structured = settings.schema or target.shape is NoShape.STRUCTURED
         settings = settings._replace(
             schema=structured and not options.curated_output,
             forced=settings.forced and not options.curated_output,
-            **{name: getattr(settings, name) or getattr(held, name) for name in _KEPT_BY_PROVIDER},
         )
         # A thread can hold state that its snapshot does not show.
         hidden = (past and past.created_at) or (target.stand_in and target.stand_in.pauses)
@@ -254,12 +249,12 @@ class Turn(Call[Served]):
         """Whether a curated answer was found, and only a run can show what shape to give it."""
         return bool(self.hit and self.hit.origin != "generated" and not self._target.knows_shape)
 
-    def tried(self, output: Any) -> Served:
+    def tried(self, output: Any) -> HitOutput:
         """The hit shaped like a trial run's output or, if it has no place there, that output."""
         with tolerated(self.krites):
             self._learn(output)
             self.served = self._output_for(self.hit) if self.hit else None
-        return self.served or Served(output)
+        return self.served or HitOutput(output)
 
     def start(self, config: RunnableConfig) -> RunnableConfig:
         """The config for a run after a miss. Only the model call in it may race."""
@@ -269,9 +264,9 @@ class Turn(Call[Served]):
 
     def announce(self, config: RunnableConfig, stream: bool) -> None:
         if self.hit and self.served:
-            announce(self.hit, self.served.reply, config, self._target.identity.models, stream)
+            announce(self.hit, self.served.reply, config, self._target.makeup.models, stream)
 
-    def _output_for(self, hit: Hit) -> Served | None:
+    def _output_for(self, hit: Hit) -> HitOutput | None:
         target, asked = self._target, self.asked
         if hit.origin == "generated":
             fields = outputs.unpack_fields(hit, target.models)
@@ -288,10 +283,10 @@ class Turn(Call[Served]):
             return None
         reply = outputs.reply_in(fields, target.answer_keys)
         if target.stand_in:
-            return Served(None, target.bound(target.stand_in.giving(fields, asked)), reply)
-        return Served(outputs.put_together(fields, asked), None, reply)
+            return HitOutput(None, target.bound(target.stand_in.giving(fields, asked)), reply)
+        return HitOutput(outputs.put_together(fields, asked), None, reply)
 
-    def _learn(self, output: Any) -> list[outputs.Field]:
+    def _learn(self, output: Any) -> list[outputs.Slot]:
         target = self._target
         fields = outputs.take_apart(output, self.asked, target.answer_keys)
         if target.shape is NoShape.UNKNOWN and output is not None:
@@ -303,9 +298,8 @@ class Turn(Call[Served]):
         target, record = self._target, self._watcher.record
         if target.stand_in:  # What a graph returns or streams depends on the mode it was asked for.
             output = self._watcher.output
-        if output is None or record.failed or not (fields := self._learn(output)):
-            return None
-        if not target.options.reuse_generated:
+        fields = None if output is None or record.failed else self._learn(output)
+        if not (fields and target.options.reuse_generated):
             return None
         reply = outputs.reply_in(fields, target.answer_keys)
         text = str(reply.text if isinstance(reply, BaseMessage) else reply or "")

@@ -9,8 +9,8 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphBubbleUp
 
 from krites_core.adapter import RunRecord
-from krites_langchain._common.hits import EVENT
-from krites_langchain._common.replies import is_usable, messages_in, usage_of
+from krites_langchain._hits import EVENT
+from krites_langchain._messages import is_usable, messages_in, usage_of
 
 
 class Watcher(BaseCallbackHandler):

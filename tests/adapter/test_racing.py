@@ -1,14 +1,13 @@
-"""A run against the judge's verdict, which these tests give by hand."""
+"""A call against the judge's verdict, which these tests give by hand."""
 
 import asyncio
 import threading
 from concurrent.futures import Future
-from contextvars import ContextVar
 
 import pytest
 
 from krites_core import Hit, Request
-from krites_core.adapter import Race
+from krites_core.adapter import Call
 
 HIT = Hit("Open Cards.", "promoted", 0.8, "lock")
 
@@ -24,8 +23,10 @@ class Cache:
         self.wins.append(hit)
         return hit
 
-    def lost(self, request):
-        pass
+    def begin(self, request, **options):
+        return None
+
+    lost = abandon = begin
 
 
 @pytest.fixture
@@ -34,102 +35,98 @@ def cache():
 
 
 @pytest.fixture
-def race(cache):
-    return Race(cache, Request("Can I freeze it?"))
+def call(cache):
+    call = Call(cache, Request("Can I freeze it?"), lambda hit: hit.answer, lambda _: None)
+    call.begin(race=True)
+    return call
 
 
-def test_sync_call_runs_to_its_end_on_its_callers_thread(cache, race):
+def test_sync_call_runs_to_its_end_on_its_callers_thread(cache, call):
     def ask():
         cache.verdict.set_result(HIT)
-        return threading.get_ident()
+        threads.append(threading.get_ident())
 
-    assert (race.run(ask), race.hit, cache.wins) == (threading.get_ident(), HIT, [HIT])
+    threads = []
+    assert (call.run(ask), threads, cache.wins) == (HIT.answer, [threading.get_ident()], [HIT])
 
 
-def test_model_is_not_asked_once_the_approval_has_come(cache, race):
+def test_model_is_not_asked_once_the_approval_has_come(cache, call):
     cache.verdict.set_result(HIT)
-    assert (race.run(pytest.fail), race.hit) == (None, HIT)
-
-
-async def test_call_that_cannot_be_cancelled_is_left_to_end(cache, race):
-    async def ask():
-        cache.verdict.set_result(HIT)
-        for _ in range(5):
-            await asyncio.sleep(0)
-        return "Paid for."
-
-    assert (await race.arun(ask, cancel=False), race.hit) == ("Paid for.", HIT)
+    assert call.run(pytest.fail) == HIT.answer
 
 
 @pytest.mark.parametrize("verdict", ["late", "rejection", "after a tool"])
-def test_run_keeps_its_answer(cache, race, verdict):
+def test_model_keeps_its_answer(cache, call, verdict):
     def ask():
         if verdict == "after a tool":
-            race.close()
+            call.race.close()
         if verdict != "late":
             cache.verdict.set_result(None if verdict == "rejection" else HIT)
         return "Mine."
 
-    assert race.run(ask) == "Mine."
+    assert call.run(ask) == "Mine."
     if verdict == "late":
         cache.verdict.set_result(HIT)
-    assert (race.hit, cache.wins) == (None, [])
+    assert (call.race.decide(), cache.wins) == (None, [])
 
 
-async def test_runs_error_reaches_the_caller(cache):
+async def test_models_own_timeout_reaches_the_caller(call):
     async def times_out():
         raise TimeoutError
 
-    with pytest.raises(ZeroDivisionError):
-        Race(cache, Request("Why?")).run(lambda: 1 / 0)
     with pytest.raises(TimeoutError):
-        await Race(cache, Request("Why?")).arun(times_out)
+        await call.arun(times_out)
 
 
-async def test_async_run_that_loses_is_cancelled(cache, race):
+@pytest.mark.parametrize("cancel", [True, False])
+async def test_async_call_that_loses_is_cancelled_if_it_can_be(cache, call, cancel):
     async def ask():
-        threading.Thread(target=cache.verdict.set_result, args=(HIT,)).start()
-        await asyncio.Event().wait()
+        cache.verdict.set_result(HIT)
+        for _ in range(20):
+            await asyncio.sleep(0)
+        ended.append(True)
 
-    assert (await race.arun(ask), cache.wins) == (None, [HIT])
+    ended = []
+    assert (await call.arun(ask, cancel=cancel), bool(ended)) == (HIT.answer, not cancel)
     assert not asyncio.current_task().cancelling()
 
 
-async def test_cancelling_the_caller_is_no_win(cache, race):
-    task = asyncio.create_task(race.arun(asyncio.Event().wait))
+async def test_cancelling_the_caller_is_no_win(cache, call):
+    task = asyncio.create_task(call.arun(asyncio.Event().wait))
     await asyncio.sleep(0)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
     cache.verdict.set_result(HIT)
-    assert (race.hit, cache.wins) == (None, [])
+    await asyncio.sleep(0)
+    assert (call.race.hit, cache.wins) == (None, [])
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
 @pytest.mark.parametrize(("approved_after", "expected"), [("", []), ("The", ["", "The", " end"])])
 async def test_stream_races_until_its_first_text(
-    cache, race, asynchronous, approved_after, expected
+    cache, call, asynchronous, approved_after, expected
 ):
-    variable, closed = ContextVar("step"), threading.Event()
+    closed = []
 
     def chunks():
-        token = variable.set(1)
         try:
             for chunk in ("", "The", " end"):
                 yield chunk
                 if chunk == approved_after:
                     cache.verdict.set_result(HIT)
         finally:
-            variable.reset(token)
-            closed.set()
+            closed.append(True)
 
     async def achunks():
         for chunk in chunks():
             yield chunk
 
+    def join(_, chunk):
+        return chunk
+
     if asynchronous:
-        assert [chunk async for chunk in race.astream(achunks, bool)] == expected
+        assert [chunk async for chunk in call.astream(achunks, bool, join)] == expected
     else:
-        assert list(race.stream(chunks, bool)) == expected
-    assert cache.wins == ([] if expected else [HIT])
-    assert closed.wait(20)
+        assert list(call.stream(chunks, bool, join)) == expected
+    assert (cache.wins, closed) == ([] if expected else [HIT], [True])

@@ -36,10 +36,10 @@ def request(messages, settings=None, caller=None):
         ([*EARLIER, ASK], "history"),
         ([Message("user", "hi"), Message("tool", ""), WELCOME, ASK], "history"),
         ([Message("user", "hi", attachments=True), WELCOME, ASK], "attachments"),
-        ([ASK, Message("tool", ""), Message("tool", "4")], "unknown settings"),
-        ([*EARLIER, ASK, Message("assistant", "First,")], "unknown settings"),
-        ([WELCOME], "unknown settings"),
-        ([], "unknown settings"),
+        ([ASK, Message("tool", ""), Message("tool", "4")], "step"),
+        ([*EARLIER, ASK, Message("assistant", "First,")], "step"),
+        ([WELCOME], "step"),
+        ([], "step"),
     ],
 )
 def test_obstacle_of_a_conversation(messages, obstacle):

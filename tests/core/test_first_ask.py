@@ -93,4 +93,5 @@ def test_a_match_counts_as_withheld_unless_the_verdict_serves_it(
     hit = krites.begin(request)
     if (race := krites.race(request)) and (hit := race.result(30)):
         krites.won(request, hit)
+    krites.lost(request)
     assert (hit is not None, krites.stats().withheld) == (approved, withheld)

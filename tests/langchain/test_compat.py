@@ -4,12 +4,9 @@ import ast
 import inspect
 from pathlib import Path
 
-import pytest
 from langchain.agents import create_agent
-from langchain_core.chat_history import InMemoryChatMessageHistory
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableLambda
-from langchain_core.runnables.history import RunnableWithMessageHistory
 from langchain_core.tracers.event_stream import _AstreamEventsCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
@@ -50,13 +47,6 @@ def test_agents_response_format_is_found(model):
     assert not _compat.has_response_format(create_agent(model))
 
 
-@pytest.mark.filterwarnings("ignore:.*deprecated")
-def test_chain_behind_a_history_is_found():
-    model = Echo()
-    keeper = RunnableWithMessageHistory(model, lambda session_id: InMemoryChatMessageHistory())
-    assert _compat.chain_behind_history(keeper).bound is model
-
-
 def test_wrapper_is_one_traced_step(run, krites):
     app = KritesRunnable(RunnableLambda(str.upper), krites, version=1)
     assert (run.invoke(app, "a"), run.stream(app, "b")) == ("A", ["B"])
@@ -72,7 +62,7 @@ def test_no_other_module_uses_a_private_name():
                 if (
                     private
                     and node.attr not in namedtuple_api
-                    and path.name not in ("_compat.py", "hooks.py")
+                    and path.name not in ("_compat.py", "_hooks.py")
                 ):
                     found.append(f"{path.name}: {node.attr}")
     assert found == []

@@ -5,13 +5,14 @@ import threading
 import pytest
 from langchain.agents import create_agent
 from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from krites_core import Policy
+from krites_core import Curated, Policy
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
 from tests.langchain.support import CURATED, FAQ, PATIENCE, Completer, Shelf, origin, rag, total
 from tests.loopback import Hang, reply, tool_use
@@ -86,7 +87,7 @@ def test_approval_beats_a_chains_model(run, krites, model, question, slow_model,
     output = total(run.stream(app, question)) if streams else run.invoke(app, question)
     assert output["answer"] == CURATED
     stats = krites.stats()
-    assert (stats.hits, stats.misses) == ({"promoted": 1}, 0)
+    assert (stats.hits, stats.misses, stats.races) == ({"promoted": 1}, 0, {"won": 1})
     assert run.invoke(app, question) == {"context": [], "question": question, "answer": CURATED}
 
 
@@ -117,6 +118,17 @@ def test_run_that_has_started_a_tool_is_left_to_finish(
     app, agent = build(krites, model, [refund_tool(let_judge_finish)])
     assert run.invoke(app, {"messages": [question]}, THREAD)["messages"][-1].text == "Done."
     assert len(agent.get_state(THREAD).values["messages"]) == 4
+    assert krites.stats().races == {"lost": 1}
+
+
+def test_won_race_and_an_agents_later_steps_warn_of_nothing(
+    installed, krites, api, model, slow_model, warned
+):
+    slow_model()
+    assert model.invoke([("system", "Be kind."), ("human", FAQ)]).text == CURATED
+    call = AIMessage("", tool_calls=[{"name": "refund", "args": {}, "id": "1"}])
+    model.invoke([FAQ, call, ToolMessage("Refunded.", tool_call_id="1")])
+    assert (warned(), krites.stats().withheld) == ([], {})
 
 
 def test_reply_after_a_tool_in_a_chain_is_not_replaced(installed, api, model, question, slow_model):
@@ -129,6 +141,14 @@ def test_rejection_leaves_the_models_answer(installed, krites, model, judge, que
     judge.decide = reject
     slow_model()
     assert [model.invoke(question).text for _ in range(2)] == ["Mine."] * 2
+    assert krites.stats().races == {"refused": 1}
+
+
+def test_race_that_the_judge_has_no_room_for_is_counted(make, model, question, tmp_path):
+    policy = Policy(judge_calls_per_day=0)
+    krites = make(tmp_path / "spent", curated=[Curated(FAQ, CURATED)], policy=policy)
+    model.cache = KritesCache(krites)
+    assert (origin(model.invoke(question)), krites.stats().races) == (None, {"skipped": 1})
 
 
 def test_sync_call_stays_on_its_thread_and_its_cost_is_counted(

@@ -137,14 +137,13 @@ def test_transport_settings_do_not_separate_entries(api, model):
 @pytest.mark.parametrize(
     "kwargs",
     [
-        {"tools": [{"name": "stock"}]},
+        {"tools": [{"name": "stock"}], "tool_choice": "any"},
         {"response_format": {"type": "json_object"}},
         {"response_format": Order},
         {"output_config": {"format": {"type": "json_schema"}}},
         {"model_kwargs": {"response_format": {"type": "json_object"}}},
         {"previous_response_id": "resp_1"},
         {"n": 3},
-        {"unreadable": object},
     ],
     ids=str,
 )

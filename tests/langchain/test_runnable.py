@@ -286,7 +286,9 @@ def test_output_that_is_not_plain_data_passes_through_with_one_warning(
 def test_damaged_entry_is_a_miss(wrap, model, krites, monkeypatch, data):
     with monkeypatch.context() as patch:
         finish = krites.finish
-        patch.setattr(krites, "finish", lambda request, text, **_: finish(request, text, data=data))
+        patch.setattr(
+            krites, "finish", lambda request, answer, **_: finish(request, answer, data=data)
+        )
         wrap(model).invoke(RIVER)
     assert [wrap(model).invoke(RIVER).text for _ in range(2)] == ["Answer number 2."] * 2
 

@@ -16,8 +16,8 @@ from langchain_core.vectorstores import InMemoryVectorStore
 
 from krites_core import Request
 from krites_core.adapter import Settings, describe, model_state, read_settings, shaping
-from krites_langchain._common.messages import stable
 from krites_langchain._compat import DERIVED, declared_settings
+from krites_langchain._messages import stable
 
 # LangChain gives these to every model, and sends none of them to the provider.
 _OF_THE_FRAMEWORK = DERIVED.union(
@@ -26,9 +26,12 @@ _OF_THE_FRAMEWORK = DERIVED.union(
 _OBSERVERS = (BaseCache, BaseCallbackHandler, BaseCallbackManager)
 
 
-def read_model(model: BaseLanguageModel[Any], kwargs: Mapping[str, Any]) -> tuple[str, Settings]:
+def read_model(model: object, kwargs: Mapping[str, Any]) -> tuple[str, Settings]:
     """The digest and the settings that `model` has now, when called with `kwargs`."""
-    described = describe([model, shaping(with_plain_tools(kwargs))], substitute)
+    given = {name: value for name, value in shaping(kwargs).items() if value is not None}
+    if type(tools := given.get("tools")) is list:  # An app's own class may bind them as they are.
+        given["tools"] = list(map(plain_tool, tools))
+    described = describe([model, given], substitute)
     return Request.fingerprint(described), read_settings(described)
 
 
@@ -36,21 +39,12 @@ def plain_tool(tool: Any) -> Any:
     return convert_to_openai_tool(tool) if isinstance(tool, BaseTool) else tool
 
 
-def with_plain_tools(kwargs: Mapping[str, Any]) -> dict[str, Any]:
-    """Providers' classes bind tools as plain data, and an app's own class may not."""
-    tools = kwargs.get("tools")
-    return {**kwargs, **({"tools": list(map(plain_tool, tools))} if type(tools) is list else {})}
-
-
-def state_of(model: BaseLanguageModel[Any]) -> dict[str, Any]:
-    return {k: v for k, v in model_state(model).items() if k not in _OF_THE_FRAMEWORK}
-
-
 def substitute(part: Any) -> Any:
     """What `describe` reads in place of one of LangChain's objects."""
     name = type(part).__qualname__
     if isinstance(part, BaseLanguageModel):
-        held = {key: value for key, value in state_of(part).items() if value is not None}
+        state = model_state(part).items()
+        held = {k: v for k, v in state if v is not None and k not in _OF_THE_FRAMEWORK}
         return [name, shaping(declared_settings(part)), held]
     if isinstance(part, _OBSERVERS):
         return name

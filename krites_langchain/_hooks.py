@@ -1,31 +1,26 @@
 """Wraps the methods through which LangChain calls every model.
 
 LangChain's cache interface does not say which model or tenant asks, skips streams, and cannot race.
-So these wrappers do the work. Where no Krites piece is involved they only call the original. Each
-private name that they use has a canary in tests/langchain/test_compat.py.
+So these wrappers do the work. Where no Krites piece is involved, they change nothing.
 """
 
-import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import ExitStack, aclosing, contextmanager
+from contextlib import aclosing, contextmanager
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
 
-from langchain_core.caches import BaseCache
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
-from langchain_core.globals import get_llm_cache
 from langchain_core.language_models import BaseChatModel, BaseLLM
-from langchain_core.outputs import ChatGenerationChunk, ChatResult, Generation, GenerationChunk
+from langchain_core.outputs import ChatGenerationChunk, ChatResult, GenerationChunk
 from langchain_core.runnables import Runnable
 
 from krites_core import Caller
 from krites_core.adapter import Race, RaceLostError, is_framework, kept
-from krites_langchain._cache.calls import Asking, ModelCache, ModelCall, above, asking
-from krites_langchain._cache.runs import Run, latest_run, run_of
-from krites_langchain._common.hits import as_chunk, listening
-from krites_langchain._common.replies import messages_in
+from krites_langchain._calls import Invocation, ModelCache, ModelCall, above, cache_of, invoked
+from krites_langchain._hits import as_chunk, listening
+from krites_langchain._messages import messages_in
+from krites_langchain._runs import Run, latest, run_of
 
 _STREAMS = ["stream", "transform", "batch_as_completed"]
 _STREAMS += [*(f"a{name}" for name in _STREAMS), "astream_events", "astream_log"]
@@ -59,28 +54,33 @@ class _KeepsCaller(_Method):
         return kept(super().__call__(*args, **kwargs), Caller.current())
 
 
-def _cache_of(model: Any) -> ModelCache | None:
-    cache = model.cache if isinstance(model.cache, BaseCache) else get_llm_cache()
-    return cache if isinstance(cache, ModelCache) and model.cache is not False else None
+def _seen(model: Any, input: Any, given: dict[str, Any], run_id: Any) -> Invocation:
+    kwargs = {name: value for name, value in given.items() if name != "run_manager"}
+    return Invocation(model, input, kwargs, run_of(run_id), _is_heard(given.get("run_manager")))
 
 
-def _open(seen: Asking, keys: tuple[str, str] | None = None) -> ModelCall | None:
-    cache, outer = _cache_of(seen.model), above.get()
-    if not (cache or outer):
-        return None
-    call = ModelCall.of(cache, outer, seen, keys)
+def _open(seen: Invocation) -> ModelCall | None:
+    cache, outer = cache_of(seen.model), above.get()
+    call = ModelCall.of(cache, outer, seen)
     # Middleware on another store leaves the generated answers to the model's cache.
-    seen.handled = call.reuse or bool(cache and not call.consults) if call else True
+    seen.handled = call.reuse or bool(cache and not call.consults) if call else bool(cache)
     return call
 
 
 @contextmanager
-def _running(askings: Sequence[Asking]) -> Iterator[None]:
-    token = asking.set(askings)
+def _running(invocations: Sequence[Invocation]) -> Iterator[None]:
+    token = invoked.set(invocations)
     try:
         yield
     finally:
-        asking.reset(token)
+        invoked.reset(token)
+        for call in (seen.missed for seen in invocations):
+            if call and not call.served:  # The model has failed.
+                call.abandon()
+
+
+def _is_heard(manager: Any) -> bool:
+    return bool(manager and listening(manager.handlers))
 
 
 class _StandIn:
@@ -103,10 +103,8 @@ def _can_cancel(model: object, method: str) -> bool:
 def _shows(chunk: Any) -> bool:
     """Apps show thinking and tool calls as well as text."""
     message = getattr(chunk, "message", None)
-    parts = (
-        (message.content, message.additional_kwargs, message.tool_call_chunks) if message else ()
-    )
-    return bool(chunk.text) or any(parts)
+    parts = "content", "additional_kwargs", "tool_call_chunks"
+    return bool(chunk.text) or any(getattr(message, part, None) for part in parts)
 
 
 # A chat model's whole reply
@@ -122,7 +120,7 @@ class _Gate(BaseCallbackHandler):
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
         shown = self._heard and (_shows(chunk) if chunk else token)
-        if self._race.decide() if shown else self._race.check():
+        if self._race.check(last=bool(shown)):
             raise RaceLostError
 
     def on_stream_event(self, event: Any, **run: Any) -> None:
@@ -134,73 +132,56 @@ class _Gate(BaseCallbackHandler):
 def _gated(race: Race, run_manager: Any) -> Iterator[None]:
     handlers = run_manager.handlers
     if race.open:
-        run_manager.handlers = [_Gate(race, heard=bool(listening(handlers))), *handlers]
+        run_manager.handlers = [_Gate(race, heard=_is_heard(run_manager)), *handlers]
     try:
         yield
     finally:
         run_manager.handlers = handlers
 
 
-def _as_tokens(model: Any, served: Any, run_manager: Any, kwargs: Any, *, sync: bool) -> Any:
+def _as_tokens(model: Any, served: Any, kwargs: Any, *, sync: bool) -> Any:
     """Show a hit to the handlers that would have heard a miss. An async call awaits the result."""
-    asked = {"async_api": not sync, "run_manager": run_manager, **kwargs}
+    asked = {"async_api": not sync, **kwargs}
     if getattr(model, "_should_use_protocol_streaming", lambda **_: False)(**asked):
         replay = "_replay_v2_events_for_cache_hit" if sync else "_areplay_v2_events_for_cache_hit"
-        return getattr(model, replay)(served, run_manager=run_manager, **kwargs)
+        return getattr(model, replay)(served, **kwargs)
     if model._should_stream(**asked):
         token = ChatGenerationChunk(message=as_chunk(messages_in(served)[0]))
-        return run_manager.on_llm_new_token(token.text, chunk=token)
+        return kwargs["run_manager"].on_llm_new_token(token.text, chunk=token)
     return None
 
 
-def _chat(
-    original: Any,
-    model: Any,
-    /,
-    messages: Any,
-    stop: Any = None,
-    run_manager: Any = None,
-    **kwargs: Any,
-) -> Any:
-    ask = partial(original, model, messages, stop=stop, run_manager=run_manager, **kwargs)
-    call = _open(seen := Asking(model, messages, stop, kwargs, run_of(run_manager)))
+def _chat(original: Any, model: Any, /, messages: Any, **kwargs: Any) -> Any:
+    ask = partial(original, model, messages, **kwargs)
+    run_manager = kwargs.get("run_manager")
+    seen = _seen(model, messages, kwargs, getattr(run_manager, "run_id", None))
     with _running([seen]):
-        if call is None:
+        if not (call := _open(seen)):
             return ask()
         if not call.begin(race=True):
             with _gated(call.race, run_manager):
                 result = call.run(ask)
     if not call.served:
         return result
-    call.announce()
     served = model._convert_cached_generations(call.served)
-    _as_tokens(model, served, run_manager, kwargs, sync=True)
+    _as_tokens(model, served, kwargs, sync=True)
     return ChatResult(generations=served)
 
 
-async def _achat(
-    original: Any,
-    model: Any,
-    /,
-    messages: Any,
-    stop: Any = None,
-    run_manager: Any = None,
-    **kwargs: Any,
-) -> Any:
-    ask = partial(original, model, messages, stop=stop, run_manager=run_manager, **kwargs)
-    call = _open(seen := Asking(model, messages, stop, kwargs, run_of(run_manager)))
+async def _achat(original: Any, model: Any, /, messages: Any, **kwargs: Any) -> Any:
+    ask = partial(original, model, messages, **kwargs)
+    run_manager = kwargs.get("run_manager")
+    seen = _seen(model, messages, kwargs, getattr(run_manager, "run_id", None))
     with _running([seen]):
-        if call is None:
+        if not (call := _open(seen)):
             return await ask()
         if not await call.abegin(race=True):
             with _gated(call.race, run_manager):
                 result = await call.arun(ask, cancel=_can_cancel(model, "_agenerate"))
     if not call.served:
         return result
-    if call.announced_to:
-        await asyncio.to_thread(call.announce)
     served = model._convert_cached_generations(call.served)
-    if sending := _as_tokens(model, served, run_manager, kwargs, sync=False):
+    if sending := _as_tokens(model, served, kwargs, sync=False):
         await sending
     return ChatResult(generations=served)
 
@@ -208,102 +189,37 @@ async def _achat(
 # A completion LLM's batch
 
 
-class _Batch(BaseCache):
-    """The cache of one batch. LangChain looks all its prompts up, then updates those that missed.
-
-    Only the first miss waits for an equal call, or two batches could wait for each other.
-    """
-
-    def __init__(self, model: Any, prompts: list[str], stop: Any, given: dict[str, Any]) -> None:
-        names = ("callbacks", "tags", "metadata", "run_name", "run_id")
-        kwargs = {name: value for name, value in given.items() if name not in names}
-        callbacks = given.get("callbacks")
-        apart = isinstance(callbacks, list) and not any(map(_is_handler, callbacks)) and callbacks
-        self.askings = []
-        for n, prompt in enumerate(prompts):
-            own = [
-                given[name][n] if apart and given.get(name) else given.get(name)
-                for name in names[:3]
-            ]
-            manager = CallbackManager.configure(
-                own[0], model.callbacks, False, own[1], model.tags, own[2], model.metadata
-            )
-            run = Run.under(manager.parent_run_id, manager.tags, manager.metadata)
-            self.askings.append(Asking(model, prompt, stop, kwargs, run))
-            self._heard = len(prompts) > 1 or bool(listening(manager.handlers))
-        self._waiting, self._missed = iter(self.askings), deque[ModelCall | None]()
-        involved = _cache_of(model) or (above.get() and model.cache is None and not get_llm_cache())
-        self.model = _StandIn(model, cache=self) if involved else model
-
-    def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        if call := _open(next(self._waiting), (prompt, llm_string)):
-            call.begin(wait=not self._missed, race=not self._heard)
-            call.announce()
-        return self._found(call)
-
-    async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        if call := _open(next(self._waiting), (prompt, llm_string)):
-            await call.abegin(wait=not self._missed, race=not self._heard)
-            await asyncio.to_thread(call.announce)
-        return self._found(call)
-
-    def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if call := self._missed.popleft():
-            call.race.decide()
-            call.finish(return_val)
-            call.announce()
-            return_val[:] = call.served or return_val  # This list is what the caller gets.
-
-    async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if call := self._missed.popleft():
-            call.race.decide()
-            await call.afinish(return_val)
-            await asyncio.to_thread(call.announce)
-            return_val[:] = call.served or return_val
-
-    def clear(self, **kwargs: Any) -> None:
-        for call in filter(None, self._missed):
-            call.race.close()
-            call.abandon()
-
-    def _found(self, call: ModelCall | None) -> list[Generation] | None:
-        if not (served := call and call.served):
-            self._missed.append(call)
-        return served or None
-
-
-def _is_handler(value: object) -> bool:
-    return isinstance(value, BaseCallbackHandler)
+@contextmanager
+def _batch(model: Any, prompts: list[str], given: dict[str, Any]) -> Iterator[Any]:
+    """Gives the model to call. Its callbacks, tags and metadata may be lists, one a prompt."""
+    names = ("callbacks", "tags", "metadata", "run_name", "run_id")
+    kwargs = {name: value for name, value in given.items() if name not in names}
+    first = given["callbacks"][:1] if isinstance(given["callbacks"], list) else None
+    apart, invocations = first and not isinstance(first[0], BaseCallbackHandler), []
+    for n, prompt in enumerate(prompts):
+        callbacks, tags, metadata = (v[n] if apart and v else v for v in map(given.get, names[:3]))
+        manager = CallbackManager.configure(
+            callbacks, model.callbacks, False, tags, model.tags, metadata, model.metadata
+        )
+        run = Run.under(manager.parent_run_id, manager.tags, manager.metadata)
+        invocations.append(Invocation(model, prompt, dict(kwargs), run, _is_heard(manager)))
+    outer = None if cache_of(model) else above.get()
+    with _running(invocations):
+        yield _StandIn(model, cache=ModelCache(outer.krites, None)) if outer else model
 
 
 def _complete(
-    original: Any,
-    model: Any,
-    /,
-    prompts: Any,
-    stop: Any = None,
-    callbacks: Any = None,
-    **kwargs: Any,
+    original: Any, model: Any, /, prompts: Any, stop: Any = None, callbacks: Any = None, **rest: Any
 ) -> Any:
-    batch = _Batch(model, prompts, stop, {"callbacks": callbacks, **kwargs})
-    with _running(batch.askings), ExitStack() as ending:
-        ending.callback(batch.clear)
-        return original(batch.model, prompts, stop, callbacks, **kwargs)
+    with _batch(model, prompts, {"stop": stop, "callbacks": callbacks, **rest}) as called:
+        return original(called, prompts, stop, callbacks, **rest)
 
 
 async def _acomplete(
-    original: Any,
-    model: Any,
-    /,
-    prompts: Any,
-    stop: Any = None,
-    callbacks: Any = None,
-    **kwargs: Any,
+    original: Any, model: Any, /, prompts: Any, stop: Any = None, callbacks: Any = None, **rest: Any
 ) -> Any:
-    batch = _Batch(model, prompts, stop, {"callbacks": callbacks, **kwargs})
-    with _running(batch.askings), ExitStack() as ending:
-        ending.callback(batch.clear)
-        return await original(batch.model, prompts, stop, callbacks, **kwargs)
+    with _batch(model, prompts, {"stop": stop, "callbacks": callbacks, **rest}) as called:
+        return await original(called, prompts, stop, callbacks, **rest)
 
 
 # Either kind's stream
@@ -321,47 +237,41 @@ class _Stream:
         own = {"_stream": self.chunks, "_astream": self.achunks, "rate_limiter": None}
         self.stand_in = _StandIn(model, **own, _raise_if_stream_incomplete=self._check_ending)
 
-    def chunks(self, input: Any, stop: Any = None, **kwargs: Any) -> Iterator[Any]:
+    def chunks(self, input: Any, **kwargs: Any) -> Iterator[Any]:
         def ask() -> Any:
             if limiter := getattr(self._model, "rate_limiter", None):
                 limiter.acquire(blocking=True)
-            return self._model._stream(input, stop=stop, **kwargs)
+            return self._model._stream(input, **kwargs)
 
-        if not (call := self._open(input, stop, kwargs)):
+        if not (call := self._open(input, kwargs)):
             yield from ask()
         elif not call.begin(wait=False, race=True):
             yield from call.stream(ask, _shows, _gather)
         if call and call.served:
-            call.announce()
             yield (chunk := _as_streamed(call.served[0]))
             if manager := kwargs.get("run_manager"):  # A completion LLM sends its own tokens.
                 manager.on_llm_new_token(chunk.text, chunk=chunk)
 
-    async def achunks(self, input: Any, stop: Any = None, **kwargs: Any) -> AsyncIterator[Any]:
+    async def achunks(self, input: Any, **kwargs: Any) -> AsyncIterator[Any]:
         async def ask() -> AsyncGenerator[Any, None]:
             if limiter := getattr(self._model, "rate_limiter", None):
                 await limiter.aacquire(blocking=True)
-            async for chunk in self._model._astream(input, stop=stop, **kwargs):
+            async for chunk in self._model._astream(input, **kwargs):
                 yield chunk
 
-        call, cancel = self._open(input, stop, kwargs), _can_cancel(self._model, "_astream")
+        call, cancel = self._open(input, kwargs), _can_cancel(self._model, "_astream")
         if not (call and await call.abegin(wait=False, race=True)):
             live = call.astream(ask, _shows, _gather, cancel=cancel) if call else ask()
             async with aclosing(live):
                 async for chunk in live:
                     yield chunk
         if call and call.served:
-            await asyncio.to_thread(call.announce)
             yield (chunk := _as_streamed(call.served[0]))
             if manager := kwargs.get("run_manager"):
                 await manager.on_llm_new_token(chunk.text, chunk=chunk)
 
-    def _open(self, input: Any, stop: Any, given: dict[str, Any]) -> ModelCall | None:
-        kwargs = dict(given)
-        manager = kwargs.pop("run_manager", None)
-        call = _open(Asking(self._model, input, stop, kwargs, latest_run()))
-        if call:
-            call.may_race &= not (manager and listening(manager.handlers))
+    def _open(self, input: Any, kwargs: dict[str, Any]) -> ModelCall | None:
+        if call := _open(_seen(self._model, input, kwargs, latest.get())):
             store = call.answer_in
             call.answer_in = lambda chunks: store([_merged(chunks)] if chunks else [])
         # The chunks of several choices are mixed.
@@ -394,7 +304,7 @@ def _streamer(model: Any, *methods: str) -> Any:
     """A model that does not stream is invoked, and cached there."""
     kind = type(model)
     streams = any(getattr(kind, name) is not getattr(BaseLLM, name) for name in methods)
-    return _Stream(model).stand_in if streams and (_cache_of(model) or above.get()) else model
+    return _Stream(model).stand_in if streams and (cache_of(model) or above.get()) else model
 
 
 def _stream(original: Any, model: Any, /, *args: Any, **kwargs: Any) -> Iterator[Any]:

@@ -1,20 +1,23 @@
-"""Follows LangChain's runs through callbacks, for what it does not tell a cache.
+"""Follows LangChain's runs through their callbacks and configs, for what a model is not told.
 
-A model call does not know where in a chain it is, whether a tool has run, or that a later step,
-such as a parser, has refused its reply.
+That is who is asking, where in a chain the call is, whether a tool has run, and that a later step,
+such as a parser, has refused the reply.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
-from krites_core import Request
+from krites_core import Caller, ConfigError, Request
+from krites_core.adapter import UncacheableError, exactly
+from krites_langchain._compat import is_bookkeeping
 
 _MAX_RUNS = 50_000  # A run that is cancelled may never report its end.
 
@@ -24,7 +27,7 @@ class Run:
     """A chain or a chat model that is running.
 
     path: the tags with which sequences, maps and branches have marked it and the runs above it.
-    params, options: those that a chat model reports.
+    structured: a chat model's reply is going to be parsed by a schema.
     replies: those that its finished steps got, each with a function that drops it from the cache.
     refused, used_tools: kept on the outermost run, for all beneath it.
     error: the last one that a step of this run has already answered for.
@@ -33,8 +36,7 @@ class Run:
     parent: "Run | None"
     path: tuple[str, ...]
     metadata: dict[str, Any]
-    params: dict[str, Any] | None = None
-    options: dict[str, Any] = field(default_factory=dict)
+    structured: bool = False
     replies: list[tuple[Request, Callable[[], object]]] = field(default_factory=list)
     refused: set[Request] = field(default_factory=set)
     used_tools: bool = False
@@ -52,17 +54,13 @@ class Run:
 
 
 _runs: OrderedDict[UUID | None, Run] = OrderedDict()
-_latest: ContextVar[UUID | None] = ContextVar("krites_latest_model", default=None)
+# The model's run that this thread or task started last.
+latest: ContextVar[UUID | None] = ContextVar("krites_latest_model", default=None)
 
 
-def run_of(manager: Any) -> Run | None:
-    """The run of a run manager, or the one that a callback manager's runs are part of."""
-    return _runs.get(getattr(manager, "run_id", None) or getattr(manager, "parent_run_id", None))
-
-
-def latest_run() -> Run | None:
-    """The model run that this thread or task started last, unless it is over."""
-    return _runs.get(_latest.get())
+def run_of(run_id: UUID | None) -> Run:
+    """A run that is unknown has lost its caller, and so is kept from the cache."""
+    return _runs.get(run_id) or Run(None, (), {"krites_cache": False})
 
 
 class _Follower(BaseCallbackHandler):
@@ -76,12 +74,10 @@ class _Follower(BaseCallbackHandler):
 
     def on_llm_start(self, *args: Any, run_id: UUID, **run: Any) -> None:
         self.on_chain_start(run_id=run_id, **run)
-        _latest.set(run_id)
+        _runs[run_id].structured = "ls_structured_output_format" in (run.get("options") or {})
+        latest.set(run_id)
 
-    def on_chat_model_start(self, *args: Any, run_id: UUID, **run: Any) -> None:
-        self.on_llm_start(run_id=run_id, **run)
-        _runs[run_id].params = run.get("invocation_params") or {}
-        _runs[run_id].options = run.get("options") or {}
+    on_chat_model_start = on_llm_start
 
     def on_tool_start(self, *args: Any, **run: Any) -> None:
         if parent := _runs.get(run.get("parent_run_id")):
@@ -115,3 +111,37 @@ class _Follower(BaseCallbackHandler):
 
 _follower = _Follower()
 register_configure_hook(ContextVar("krites_follower", default=_follower), inheritable=True)
+
+
+# These only say where a conversation is kept. Its turns are compared instead.
+_MEMORY_KEYS = ("message_history", "session_id", "thread_id")
+
+
+def caller_of(metadata: Mapping[str, Any], tenant: object = None) -> Caller:
+    """The caller of a run. The metadata wins over `tenant`, which wins over the context."""
+    named = metadata.get("krites_tenant")
+    try:
+        return Caller.current().within(
+            tenant=tenant if named is None else named,
+            cache=bool(metadata.get("krites_cache", True)),
+            audience=metadata.get("krites_audience"),
+            ttl_seconds=metadata.get("krites_ttl_seconds"),
+        )
+    except ConfigError as error:
+        raise UncacheableError(str(error)) from error
+
+
+def runtimes(config: RunnableConfig) -> list[Any]:
+    """The runtime of the graph in whose node this call is made, if there is one."""
+    from langgraph.runtime import Runtime  # An app that only sets the LLM cache need not load it.
+
+    return [each for each in config.get("configurable", {}).values() if isinstance(each, Runtime)]
+
+
+def configuration(config: RunnableConfig) -> object:
+    """A call's configurable fields and runtime context."""
+    given = config.get("configurable", {})
+    chosen = {k: v for k, v in given.items() if not (is_bookkeeping(k) or k in _MEMORY_KEYS)}
+    return exactly(
+        [chosen, [each.context for each in runtimes(config) if each.context is not None]]
+    )

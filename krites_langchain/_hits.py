@@ -12,8 +12,8 @@ from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResu
 from langchain_core.runnables import AddableDict, RunnableConfig
 
 from krites_core import Hit, krites_context
-from krites_langchain._common.plain import answer_message
 from krites_langchain._compat import relays_tokens
+from krites_langchain._messages import answer_message
 
 EVENT = "krites"
 

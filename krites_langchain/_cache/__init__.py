@@ -1,1 +1,0 @@
-"""`KritesCache`: a cache for every model call."""

@@ -1,1 +1,0 @@
-"""Translation that more than one of the public pieces needs."""
