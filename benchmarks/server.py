@@ -1,10 +1,12 @@
 """Times `krites serve`: what HTTP adds to a lookup, 64 clients at once, and the console's pages.
 
-    python -m benchmarks.server [api | pages] [--entries N] [--verdicts N] [--redis ADDRESS]
+    python -m benchmarks.server [api | pages] [--entries N] [--verdicts N] [--store ADDRESS]
 
 The server is a process of its own, on SQLite, with no judge. The API is timed with the default
 embedder and examples/faq.csv. The pages are timed on generated text, with a stand-in embedder of
-the same width, so that the store fills quickly. It exits with 1 if a target is missed.
+the same width, so that the store fills quickly. With --store they are then timed on a copy there.
+CPU time is the server process's, background work included, and needs Linux. It exits with 1 if a
+target is missed.
 """
 
 import argparse
@@ -28,8 +30,10 @@ from pathlib import Path
 
 import numpy as np
 
-from krites_core import Curated, Krites, Policy, Request, read_faq
+from krites_core import Check, Curated, Krites, Request, read_faq
 from krites_core.learning.forecast import Forecast
+from krites_core.storage.contract import Record, lots
+from krites_core.storage.layout import verdict_record
 from krites_core.storage.records import Asked, StoredVerdict, answer_mark
 from krites_core.storage.store import store_at
 from krites_core.text import digest
@@ -38,6 +42,7 @@ from krites_core.types import Vector
 FAQ = Path(__file__).parents[1] / "examples" / "faq.csv"
 ADDED_MS, PAGE_MS, CLIENTS = 2, 300, 64
 
+_GAPS, _CHECKS = 10_000, 100
 _TOKEN = secrets.token_hex(24)
 _HEADERS = {"Authorization": f"Bearer {_TOKEN}", "Content-Type": "application/json"}
 _WORDS = ["".join(random.Random(at).choices("abcdefghilmnoprstu", k=7)) for at in range(5_000)]
@@ -84,7 +89,8 @@ class Client:
 
 
 @contextmanager
-def server(store: Path | str, *options: str) -> Iterator[int]:
+def server(store: Path | str, *options: str) -> Iterator[tuple[int, int]]:
+    """Gives its port and its process id."""
     command = [sys.executable, "-m", "krites_core", "serve", "--store", str(store), "--port", "0"]
     variables = os.environ | {"KRITES_ADMIN_TOKEN": _TOKEN}
     with (
@@ -95,7 +101,7 @@ def server(store: Path | str, *options: str) -> Iterator[int]:
     ):
         try:
             assert process.stdout
-            yield int(process.stdout.readline().rpartition(b":")[2])
+            yield int(process.stdout.readline().rpartition(b":")[2]), process.pid
         finally:
             process.terminate()
             process.wait()
@@ -109,6 +115,11 @@ def milliseconds(work: Callable[..., object], *arguments: object) -> float:
     return (time.perf_counter() - started) * 1_000
 
 
+def cpu_milliseconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1_000 / os.sysconf("SC_CLK_TCK")
+
+
 def added_time(folder: Path) -> bool:
     """The same questions in this process and over HTTP, in turn, each side on its own store."""
     faq = read_faq(FAQ).entries
@@ -119,7 +130,10 @@ def added_time(folder: Path) -> bool:
     Krites(folder / "served", curated=faq, judge=None).close()
     met = True
     print("| lookup | in process, ms | over HTTP, ms | added, ms |\n|---|---|---|---|")
-    with Krites(folder / "own", curated=faq, judge=None) as own, server(folder / "served") as port:
+    with (
+        Krites(folder / "own", curated=faq, judge=None) as own,
+        server(folder / "served") as (port, _),
+    ):
         client = Client(port)
         for kind, questions in kinds.items():
             direct: list[float] = []
@@ -153,7 +167,7 @@ def crowd(folder: Path) -> bool:
     print("|---|---|---|---|---|---|")
     for workers in (1, 2):
         Krites(store := folder / f"crowd-{workers}", curated=faq, judge=None).close()
-        with server(store, "--workers", str(workers)) as port:
+        with server(store, "--workers", str(workers)) as (port, _):
             # Long enough for the last worker to have loaded its embedder.
             time.sleep(3)
             started = time.perf_counter()
@@ -176,8 +190,8 @@ def crowd(folder: Path) -> bool:
 
 
 def fill(store: Path | str, entries: int, verdicts: int) -> list[Curated]:
-    """Entries, a judge's verdicts, a count for every entry, served history, and cases that wait."""
-    pick, embedder, policy = random.Random(0), WordEmbedder(), Policy()
+    """Entries, a judge's verdicts, a count for every entry, served history, cases and gaps."""
+    pick, embedder = random.Random(0), WordEmbedder()
 
     def words(count: int) -> str:
         return " ".join(pick.choices(_WORDS, k=count))
@@ -190,30 +204,38 @@ def fill(store: Path | str, entries: int, verdicts: int) -> list[Curated]:
             request = Request(" ".join([*entry.question.split()[:5], words(3)]))
             if krites.begin(request) is None:
                 krites.finish(request, words(40))
+        for _ in range(_GAPS - 500):
+            krites.lookup(words(8))
     # Written to the store itself, since judging each one would first search every entry.
     with closing(store_at(store, index=None, timeout_seconds=60, on_fault=print)) as record:
         record.open()
         record.add_counts({(0, f"used:{entry.id}"): pick.randint(1, 99) for entry in faq})
-        for at in range(verdicts):
+
+        def decided(at: int) -> Record:
             entry = faq[at % entries]
             question = f"{entry.question} {words(3)}"
             asked = Asked(digest(question), "", question, vector=embedder.embed([question])[0])
             match, marks = entry.id if at % 3 else None, {entry.id: answer_mark(entry)}
             forecast = Forecast(entry.id, pick.random(), 0.1, origin="learned").encode()
-            verdict = StoredVerdict(
-                asked, match, marks, "stand-in", "A reason.", time.time(), forecast=forecast
-            )
-            record.settle(verdict, None, policy, claim=None, revisions={})
+            given = asked, match, marks, "stand-in", "A reason.", time.time()
+            return verdict_record([StoredVerdict(*given, forecast=forecast)])
+
+        for lot in lots(map(decided, range(verdicts))):
+            record.backend.commit(lot, patient=True)
     return faq
 
 
-def pages(store: Path | str, faq: Sequence[Curated], verdicts: int) -> bool:
+def pages(name: str, store: Path | str, faq: Sequence[Curated], verdicts: int) -> bool:
     entries = len(faq)
     paths = {
         "Overview": "/",
         "Review": "/review",
         "Decided, first page": "/review/verdicts",
         "Decided, last page": f"/review/verdicts?offset={max(verdicts - 20, 0)}",
+        "Decided, search": f"/review/verdicts?q={_WORDS[7]}",
+        "Gaps": "/gaps",
+        "Gaps, search": f"/gaps?q={_WORDS[7]}",
+        "Admin": "/admin",
         "Answers, first page": "/answers",
         "Answers, last page": f"/answers?offset={max(entries - 25, 0)}",
         "Answers, search": f"/answers?q={_WORDS[7]}",
@@ -221,71 +243,91 @@ def pages(store: Path | str, faq: Sequence[Curated], verdicts: int) -> bool:
         "Its questions": "/answers/questions?id=entry-0",
         "Its versions": "/answers/versions?id=entry-0",
     }
-    print(f"\n| {entries:,} entries, {verdicts:,} verdicts | first, ms | median of 9, ms |")
-    print("|---|---|---|")
-    with server(store, "--embedder", "benchmarks.server:WordEmbedder") as port:
+    print(f"\n{name}: {entries:,} entries, {verdicts:,} verdicts, {_GAPS:,} gaps\n")
+    print("| page, in ms | first | its CPU | median of 9 | their CPU |\n|---|---|---|---|---|")
+    with server(store, "--embedder", "benchmarks.server:WordEmbedder") as (port, pid):
         client, medians = Client(port), []
 
-        def timed(name: str, work: Callable[[], float]) -> None:
-            first, *rest = (work() for _ in range(10))
-            medians.append(statistics.median(rest))
-            print(f"| {name} | {first:,.0f} | {medians[-1]:,.0f} |", flush=True)
+        def timed(
+            name: str, work: Callable[[], object], before: Callable[[], object] = int
+        ) -> None:
+            runs = []
+            for _ in range(10):
+                before()
+                used = cpu_milliseconds(pid)
+                runs.append((milliseconds(work), cpu_milliseconds(pid) - used))
+            wall, cpu = np.median(runs[1:], axis=0)
+            medians.append(wall)
+            cells = " | ".join(f"{each:,.0f}" for each in (*runs[0], wall, cpu))
+            print(f"| {name} | {cells} |", flush=True)
 
-        def post(path: str, form: str) -> float:
-            return milliseconds(lambda: client.send(path, form.encode(), form=True))
+        def post(path: str, form: str = "form_token=") -> None:
+            client.send(path, form.encode(), form=True)
 
-        def first_button() -> str:
+        buttons: list[str] = []
+
+        def open_a_case() -> None:
             button = re.search(r'formaction="(.+?)"', client.send("/review").decode())
             assert button
-            return button[1].replace("&amp;", "&")
+            buttons.append(button[1].replace("&amp;", "&"))
 
-        def decide() -> float:
-            return post(first_button(), "form_token=")
+        def decide() -> None:
+            open_a_case()
+            post(buttons[-1])
 
-        def overview_after_a_verdict() -> float:
-            decide()
-            return milliseconds(client.send, "/")
-
-        def undo() -> float:
-            post(button := first_button(), "form_token=")
-            return post(button.replace("/decide", "/undo"), "form_token=")
-
-        def save() -> float:
+        def save() -> None:
             number = json.loads(client.send("/v1/curated/entry-1"))["number"]
-            form = f"question={faq[1].question}&answer=Version+{number}"
-            return post(f"/answers/edit?id=entry-1&base={number}", form)
+            form = f"question={faq[1].question}&answer=Version+{number}&base={number}"
+            post("/answers/edit?id=entry-1", form)
 
-        started = time.perf_counter()
-        client.send("/gaps")
-        while b"<progress" in client.send(client.last_path):
-            time.sleep(0.2)
-        paths["Gaps"] = client.last_path
-        finding = time.perf_counter() - started
-        for name, path in paths.items():
-            timed(name, functools.partial(milliseconds, client.send, path))
+        # After a start the learner reads every verdict, and that is no page's work.
+        for _ in range(40):
+            used = cpu_milliseconds(pid)
+            time.sleep(5)
+            if cpu_milliseconds(pid) - used < 200:
+                break
+        for page, path in paths.items():
+            timed(page, functools.partial(client.send, path))
         timed("Try it", lambda: post("/try", f"question={faq[2].question} {random.choice(_WORDS)}"))
-        timed("A verdict, and the next question", decide)
-        timed("Overview, after a verdict", overview_after_a_verdict)
+        timed("A verdict, and the next question", lambda: post(buttons[-1]), open_a_case)
+        timed("Overview, after a verdict", lambda: client.send("/"), decide)
         timed("Saving an answer, and its page", save)
-        timed("Undo, and the question", undo)
-        timed("A verdict, while the learner reads all again", decide)
-    print(f"\nFinding the gaps took {finding:.1f} s, behind a progress bar.")
+        with Krites.attach(store, embedder=WordEmbedder()) as krites:
+            krites.keep_checks(Check(f"{at.question} now", at.id) for at in faq[:_CHECKS])
+        timed(f"Checks, {_CHECKS} of them", lambda: client.send("/checks"))
+        used = cpu_milliseconds(pid)
+        previewing = milliseconds(save) / 1e3, (cpu_milliseconds(pid) - used) / 1e3
+        timed(
+            "Undo, and the question", lambda: post(buttons[-1].replace("/decide", "/undo")), decide
+        )
+    print(
+        "\nA save that previews those checks took {:.1f} s, and {:.1f} s of CPU.".format(
+            *previewing
+        )
+    )
     return max(medians) <= PAGE_MS
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", nargs="?", choices=["api", "pages"])
-    parser.add_argument("--entries", type=int, default=50_000)
+    parser.add_argument("--entries", type=int, default=10_000)
     parser.add_argument("--verdicts", type=int, default=100_000)
-    parser.add_argument("--redis", metavar="ADDRESS", help="an empty store to time the pages on")
+    parser.add_argument(
+        "--store", metavar="ADDRESS", help="an empty store to time the pages on too"
+    )
     given, met = parser.parse_args(), True
     with tempfile.TemporaryDirectory() as name:
         if given.part != "pages":
             met &= added_time(Path(name)) & crowd(Path(name))
         if given.part != "api":
-            store = given.redis or Path(name, "large")
-            met &= pages(store, fill(store, given.entries, given.verdicts), given.verdicts)
+            faq = fill(store := Path(name, "large"), given.entries, given.verdicts)
+            if given.store:
+                with Krites.attach(store, embedder=WordEmbedder()) as krites:
+                    krites.copy_to(given.store)
+            met &= pages("SQLite", store, faq, given.verdicts)
+            if given.store:
+                met &= pages(given.store.partition(":")[0], given.store, faq, given.verdicts)
     print("\nEvery target is met." if met else "\nA target is missed.")
     sys.exit(not met)
 

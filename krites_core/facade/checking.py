@@ -60,11 +60,15 @@ class Check:
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
-    """`got` is the id of the entry that was served, or None. `reason` says why it failed."""
+    """`got` is the id of the entry that was served, or None.
+
+    `rule` and `reason` are as in `Explanation`, and are "" if it passed.
+    """
 
     check: Check
     got: str | None
-    reason: str
+    rule: str = ""
+    reason: str = ""
 
     @property
     def passed(self) -> bool:
@@ -139,17 +143,19 @@ class Checking(Facade):
 
 
 def _results(runtime: Runtime, checks: Iterable[Check]) -> list[CheckResult]:
-    results: list[CheckResult] = []
-    for check in checks:
-        # Explaining costs more, and only a failure needs it. The first also loads what is needed.
-        match = results and runtime.reader.find(check.request, runtime.clock())[1].match
-        got = match.entry.id if match and match.entry else None
-        if results and got == check.expected:
-            results.append(CheckResult(check, got, ""))
-            continue
-        found = explain(runtime, check.request, warm=bool(results))
-        got, reason = found.hit.curated_id if found.hit else None, found.reason
-        if check.expected and not runtime.store.curated([check.expected]):
-            reason = f"There is no entry with the id {check.expected!r}."
-        results.append(CheckResult(check, got, "" if got == check.expected else reason))
-    return results
+    return [_result(runtime, check, warm=at > 0) for at, check in enumerate(checks)]
+
+
+def _result(runtime: Runtime, check: Check, *, warm: bool) -> CheckResult:
+    """Explaining costs more, so it is for a failure, or to load the embedder and the learner."""
+    if warm:
+        match = runtime.reader.find(check.request, runtime.clock())[1].match
+        if (match.entry.id if match and match.entry else None) == check.expected:
+            return CheckResult(check, check.expected)
+    found = explain(runtime, check.request, warm=warm)
+    if (got := found.hit.curated_id if found.hit else None) == check.expected:
+        return CheckResult(check, got)
+    if check.expected and not runtime.store.curated([check.expected]):
+        reason = f"There is no entry with the id {check.expected!r}."
+        return CheckResult(check, got, "no such entry", reason)
+    return CheckResult(check, got, found.rule, found.reason)

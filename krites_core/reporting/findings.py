@@ -35,8 +35,10 @@ def _wrong(stats: Stats) -> Finding:
     # An estimate from spot checks says nothing true if it is zero and people have found some.
     if stats.wrong and (round(stats.wrong.share, 3) or not found):
         figure = f"About {percent(stats.wrong.share)}"
+    elif found or stats.audits_wrong:
+        figure = f"{found:,} found" if found else f"{stats.audits_wrong:,} in doubt"
     else:
-        figure = f"{found:,} found" if found else "Not known yet"
+        figure = "None found yet" if stats.reviewed or stats.audits else "Not known yet"
     return Finding("How many of those were wrong?", figure, detail)
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
-from krites_core import Curated, Explanation, Version
+from krites_core import CheckResult, Curated, Explanation, Version
 from krites_core.conditions import Audience
 from krites_core.curation import fields
 from krites_core.reporting.figures import paragraphs, readable, sentence
@@ -74,6 +74,7 @@ _REASONS = {
     "nothing near enough": "No vetted question is close enough to be sure.",
     "text the embedder cannot read": "Krites cannot compare this text by meaning, so it gets an"
     " answer only if it is one of that answer's phrasings, word for word.",
+    "no such entry": "That answer is retired, or there is none with that id.",
     "promotion lapsed": "It was approved, and gets its answer the next time that it is asked.",
 }
 
@@ -83,7 +84,7 @@ def in_owners_words(message: str) -> str:
     return sentence(_NAME.sub(lambda found: _NAMES.get(found[0], found[0]), message))
 
 
-def reason(found: Explanation) -> str:
+def reason(found: Explanation | CheckResult) -> str:
     return _REASONS.get(found.rule) or in_owners_words(found.reason)
 
 

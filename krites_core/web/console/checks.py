@@ -91,7 +91,7 @@ def described(krites: Krites, results: Sequence[CheckResult], new: Sequence[Cura
 
     return [
         {"id": each.check.id, "question": each.check.question, "audience": each.check.audience}
-        | {"passed": each.passed, "reason": each.reason, "got_id": each.got}
+        | {"passed": each.passed, "reason": words.reason(each), "got_id": each.got}
         | {"expected": named(each.check.expected), "got": named(each.got)}
         for each in results
     ]
