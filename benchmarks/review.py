@@ -1,4 +1,4 @@
-"""What ten minutes of review do for a cache with no judge: the table in docs/console.md.
+"""What ten minutes of review do for a cache with no judge.
 
 A small FAQ gets a day's traffic. A simulated person, who knows each question's class, then decides
 cases in the review screen's order: the right entry if it is shown, and otherwise none. Other

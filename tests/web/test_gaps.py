@@ -2,10 +2,16 @@
 
 import re
 
+import pytest
+from langchain.agents import create_agent
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.prompts import ChatPromptTemplate
 from playwright.sync_api import expect
 
 from krites_core import Curated, Policy, Request, krites_context
-from tests.web.sample import LOCK, RESET, miss, notice, on_every_store, press
+from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
+from tests.web.sample import LOCK, RESET, key, miss, notice, on_every_store, press
 
 HEBREW = "\u200fאיפה ההזמנה שלי?\u200f"
 
@@ -106,6 +112,37 @@ def test_questions_are_listed_with_a_judge_and_from_adapters_that_store_nothing(
     assert listed(krites, text="MORT") == {"Mortgages?": 2}
     assert krites.lookup(RESET.question, tenant="north")
     assert listed(krites) == {"Mortgages?": 2}
+
+
+@pytest.mark.parametrize("way", ["middleware", "wrapper", "cache"])
+def test_gaps_and_savings_work_behind_langchain(krites, admin, way):
+    usage = {"input_tokens": 100_000, "output_tokens": 20_000, "total_tokens": 120_000}
+    named = {"model_name": "claude-haiku-4-5"}
+    reply = AIMessage("No.", usage_metadata=usage, response_metadata=named)
+    cache = KritesCache(krites=krites) if way == "cache" else None
+    app = model = GenericFakeChatModel(messages=iter([reply]), cache=cache)
+    if way == "middleware":
+        agent = create_agent(model, middleware=[KritesMiddleware(krites=krites)])
+        app = (lambda question: {"messages": [question]}) | agent
+    elif way == "wrapper":
+        prompt = ChatPromptTemplate([("human", "Answer from our notes. Question: {question}")])
+        app = KritesRunnable(prompt | model, krites=krites, curated_for="all")
+    for question in ("Mortgages?", RESET.question):
+        app.invoke(question)
+    assert listed(krites) == {"Mortgages?": 1}
+    assert "saved about $0.20" in admin.get("/").text
+
+
+def test_a_question_that_was_rejected_for_an_answer_offers_its_verdict(page, krites, embedder):
+    question = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    krites.decide(krites.lookup(question).id, None)
+    miss(krites, question)
+    page.goto("/gaps")
+    press(page, "Add as its phrasings")
+    expect(notice(page)).to_contain_text("a person rejected it")
+    press(page, "Change the verdict")
+    key(page, "1")
+    assert listed(krites) == {}
 
 
 def test_a_question_that_may_have_lost_its_tenant_is_not_kept(krites):
