@@ -126,7 +126,7 @@ def test_gaps_and_savings_work_behind_langchain(krites, admin, way):
         app = (lambda question: {"messages": [question]}) | agent
     elif way == "wrapper":
         prompt = ChatPromptTemplate([("human", "Answer from our notes. Question: {question}")])
-        app = KritesRunnable(prompt | model, krites=krites, curated_for="all")
+        app = KritesRunnable(prompt | model, krites=krites, version="1", curated_for="all")
     for question in ("Mortgages?", RESET.question):
         app.invoke(question)
     assert listed(krites) == {"Mortgages?": 1}
