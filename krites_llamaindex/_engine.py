@@ -36,7 +36,7 @@ from krites_llamaindex._call import (
     resolve,
 )
 from krites_llamaindex._compat import EngineWrapper, llm_of, output_of, unwrapped
-from krites_llamaindex._identity import Identity, parts
+from krites_llamaindex._identity import PartReader, parts
 from krites_llamaindex._listener import ANSWERING, listen
 from krites_llamaindex._llm import EngineLLM, KritesLLM
 from krites_llamaindex._prompts import own_prompts
@@ -89,10 +89,10 @@ class KritesQueryEngine(EngineWrapper):
         self._options = EngineOptions(resolve(krites), curated_for)
         self.version = version
         self._replay_tools = replay_tools
-        self._identity = Identity(self._engine, self.krites) if reuse_generated else None
+        self._identity = PartReader(self._engine, self.krites) if reuse_generated else None
 
         inside = list(parts(self._engine))
-        self._models = [Identity(part, self.krites) for part in inside if isinstance(part, LLM)]
+        self._models = [PartReader(part, self.krites) for part in inside if isinstance(part, LLM)]
         self._synthesizers = [part for part in inside if isinstance(part, BaseSynthesizer)]
         self._seen = all(map(_shows_its_prompts, inside))
         own = [p for p in vars(self._engine).values() if isinstance(p, BaseSynthesizer)]

@@ -33,7 +33,7 @@ _PARTS = (
 _MAX_SETTING_CHARS = 20_000
 
 
-class Identity:
+class PartReader:
     """Reads settings at every call, and data, such as a corpus or weights, only once.
 
     Data that cannot be read gets a name of its own, so that no other object shares its answers.

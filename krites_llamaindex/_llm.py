@@ -15,7 +15,7 @@ from pydantic import PrivateAttr
 from krites_core import ConfigError, CuratedFor, Krites, Request
 from krites_llamaindex._call import Codec, Whereabouts, WrappedCall, current, resolve
 from krites_llamaindex._compat import PROMPT_METHODS, LLMWrapper, unwrapped
-from krites_llamaindex._identity import Identity
+from krites_llamaindex._identity import PartReader
 from krites_llamaindex._listener import listen
 from krites_llamaindex._requests import llm_request, read_arguments
 
@@ -69,7 +69,7 @@ class KritesLLM(LLMWrapper):
     _llm: Any = PrivateAttr()
     _krites: Krites = PrivateAttr()
     _curated_for: CuratedFor = PrivateAttr()
-    _identity: Identity = PrivateAttr()
+    _identity: PartReader = PrivateAttr()
 
     def __init__(
         self, llm: LLM, krites: Krites | None = None, *, curated_for: CuratedFor = None
@@ -83,7 +83,7 @@ class KritesLLM(LLMWrapper):
         self._llm = unwrapped(llm)
         self._krites = resolve(krites)
         self._curated_for = curated_for
-        self._identity = Identity(self._llm, self._krites)
+        self._identity = PartReader(self._llm, self._krites)
         listen()
 
     @classmethod

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from krites_llamaindex import KritesQueryEngine
-from krites_llamaindex._identity import Identity
+from krites_llamaindex._identity import PartReader
 from tests.llamaindex.fakes import LOCK, PAGES, RIVER, index_of, query
 from tests.loopback import BROKEN, reply
 from tests.providers.clients import LLAMAINDEX
@@ -80,6 +80,6 @@ def test_models_on_two_hosts_of_one_cloud_are_two_models(make):
 
     def identity(host):
         url = f"https://{host}.execute-api.eu-west-1.amazonaws.com"
-        return Identity(LLAMAINDEX["bedrock"](url), krites).read()
+        return PartReader(LLAMAINDEX["bedrock"](url), krites).read()
 
     assert identity("a1") == identity("a1") != identity("b2")

@@ -1,17 +1,15 @@
 import itertools
-import socket
-import threading
+from contextlib import ExitStack
 
 import httpx
 import pytest
-import uvicorn
 
 from krites_core.web.access import Hosts, Tokens
 from krites_core.web.app import create_app
 from krites_core.web.proxy.upstream import Upstream
 from tests.providers.standins import StandIn
 from tests.proxy.clients import CLIENTS, KEY
-from tests.redis_server import wait_until
+from tests.web.running import running
 from tests.web.sample import ADMIN, API, LOCK, bearer
 
 
@@ -30,25 +28,16 @@ def api():
 @pytest.fixture
 def serve(api):
     """Starts a real server in front of an upstream, and gives its address."""
-    running = []
+    servers = ExitStack()
 
     def serve(krites, url=api.url, curated_for=None):
         attach = krites if callable(krites) else lambda: krites
         upstream = Upstream(url, KEY, curated_for)
         app = create_app(attach, Tokens(ADMIN, API), Hosts(), {}, upstream=upstream)
-        listener = socket.create_server(("127.0.0.1", 0))
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, ws="none"))
-        thread = threading.Thread(target=server.run, args=([listener],))
-        running.append((server, thread))
-        thread.start()
-        wait_until(lambda: server.started, "the server")
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return servers.enter_context(running(app))
 
-    yield serve
-    for server, thread in running:
-        server.should_exit = True
-        thread.join()
+    with servers:
+        yield serve
 
 
 @pytest.fixture

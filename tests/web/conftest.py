@@ -1,18 +1,16 @@
 import shutil
-import socket
-import threading
 import time
+from contextlib import ExitStack
 
 import httpx
 import pytest
-import uvicorn
 from playwright.sync_api import expect, sync_playwright
 
 from krites_core.web.access import Hosts, Tokens
 from krites_core.web.app import create_app
 from krites_core.web.users import Users
-from tests.redis_server import wait_until
 from tests.support import Clock
+from tests.web.running import running
 from tests.web.sample import ADMIN, API, LOCK, PASSWORD, RESET, bearer, key
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
@@ -38,25 +36,14 @@ def krites(make, store):
 @pytest.fixture
 def serve():
     """Starts a real server for a cache, and gives its address."""
-    running = []
+    servers = ExitStack()
 
     def serve(krites, sign_on=None):
         app = create_app(lambda: krites, Tokens(ADMIN, API), Hosts(), {}, sign_on)
-        config = uvicorn.Config(
-            app, log_config=None, ws="none", proxy_headers=False, access_log=False
-        )
-        listener = socket.create_server(("127.0.0.1", 0))
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener],))
-        running.append((server, thread))
-        thread.start()
-        wait_until(lambda: server.started, "the server")
-        return f"http://127.0.0.1:{listener.getsockname()[1]}"
+        return servers.enter_context(running(app))
 
-    yield serve
-    for server, thread in running:
-        server.should_exit = True
-        thread.join()
+    with servers:
+        yield serve
 
 
 @pytest.fixture

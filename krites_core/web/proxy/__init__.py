@@ -15,7 +15,7 @@ from krites_core.adapter import Call, tolerated
 from krites_core.web.access import PROXIED
 from krites_core.web.proxy import chat_completions, messages
 from krites_core.web.proxy.reading import ChatRequest, Dialect, caller_of, read_request
-from krites_core.web.proxy.upstream import Relay, Upstream, UpstreamError, new_session
+from krites_core.web.proxy.upstream import Exchange, Upstream, UpstreamError, new_session
 from krites_core.web.site import site_of
 
 log = logging.getLogger("krites.web")
@@ -42,12 +42,12 @@ class Proxy:
             caller = caller_of(request.headers)
         except ConfigError as error:
             return await _error(400, "invalid_request_error", str(error))(scope, receive, send)
-        relay = Relay(self._upstream, self._session, request, await request.body())
+        exchange = Exchange(self._upstream, self._session, request, await request.body())
         try:
             async with asyncio.timeout(None) as limit:
-                watching = asyncio.create_task(_cancel_on_hang_up(receive, relay, limit))
+                watching = asyncio.create_task(_cancel_on_hang_up(receive, exchange, limit))
                 try:
-                    await self._answer(relay, caller, send)
+                    await self._answer(exchange, caller, send)
                 finally:
                     watching.cancel()
         except TimeoutError:
@@ -56,50 +56,54 @@ class Proxy:
         except UpstreamError as error:
             log.warning("%s", error)
             # Otherwise the reply stays unfinished, so that the client sees that it was cut.
-            if not relay.started:
+            if not exchange.started:
                 await _error(error.status, "api_error", str(error))(scope, receive, send)
         return None
 
-    async def _answer(self, relay: Relay, caller: Caller, send: Send) -> None:
-        krites = site_of(relay.request).attachment.krites
-        chat = await self._read(krites, relay, caller) if krites and caller.cache else None
+    async def _answer(self, exchange: Exchange, caller: Caller, send: Send) -> None:
+        krites = site_of(exchange.request).attachment.krites
+        chat = await self._read(krites, exchange, caller) if krites and caller.cache else None
         if krites is None or chat is None:
-            return await relay.send(relay.chunks(), send)
+            return await exchange.send(exchange.chunks(), send)
 
         async def chunks() -> AsyncGenerator[bytes, None]:
-            async for chunk in relay.chunks(keep=True):
+            async for chunk in exchange.chunks(keep=True):
                 yield chunk
-            if relay.succeeded and relay.kept is not None:
-                whole = partial(chat.whole_reply, bytes(relay.kept), streamed=relay.streams)
+            if exchange.succeeded and exchange.kept is not None:
+                whole = partial(chat.whole_reply, bytes(exchange.kept), streamed=exchange.streams)
                 with tolerated(krites):
-                    large = len(relay.kept) > _SMALL_BYTES
+                    large = len(exchange.kept) > _SMALL_BYTES
                     reply.update(await asyncio.to_thread(whole) if large else whole())
 
         def is_shown(_: bytes) -> bool:
-            return not (relay.succeeded and relay.streams) or chat.shows_content(relay.kept)
+            return not (exchange.succeeded and exchange.streams) or chat.shows_content(
+                exchange.kept
+            )
 
         reply: dict[str, object] = {}
         call = Call(krites, chat.request, partial(_served, chat), lambda _: chat.answer(reply))
         call.may_race = chat.may_race
         if await call.abegin(race=True) is None:
-            await relay.send(call.astream(chunks, is_shown, lambda *_: None), send)
+            await exchange.send(call.astream(chunks, is_shown, lambda *_: None), send)
         if call.served:
-            await call.served(relay.request.scope, relay.request.receive, send)
+            await call.served(exchange.request.scope, exchange.request.receive, send)
         return None
 
-    async def _read(self, krites: Krites, relay: Relay, caller: Caller) -> ChatRequest | None:
-        if dialect := _DIALECTS.get(relay.request.scope["path"]):
-            read = partial(read_request, dialect, relay, caller)
+    async def _read(self, krites: Krites, exchange: Exchange, caller: Caller) -> ChatRequest | None:
+        if dialect := _DIALECTS.get(exchange.request.scope["path"]):
+            read = partial(read_request, dialect, exchange, caller)
             with tolerated(krites):
-                return await asyncio.to_thread(read) if len(relay.body) > _SMALL_BYTES else read()
+                return (
+                    await asyncio.to_thread(read) if len(exchange.body) > _SMALL_BYTES else read()
+                )
         return None
 
 
-async def _cancel_on_hang_up(receive: Receive, relay: Relay, limit: asyncio.Timeout) -> None:
+async def _cancel_on_hang_up(receive: Receive, exchange: Exchange, limit: asyncio.Timeout) -> None:
     while (await receive())["type"] != "http.disconnect":
         pass
     # An SDK hangs up as soon as it has read the last event, and that reply is worth storing.
-    if not relay.ended:
+    if not exchange.ended:
         limit.reschedule(0)
 
 

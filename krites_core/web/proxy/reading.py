@@ -19,7 +19,7 @@ from krites_core.adapter import (
     used_provider,
 )
 from krites_core.conditions import known_audience
-from krites_core.web.proxy.upstream import Relay
+from krites_core.web.proxy.upstream import Exchange
 
 Json = dict[str, Any]
 
@@ -111,10 +111,10 @@ def caller_of(headers: Headers) -> Caller:
     return Caller(tenant, cache.lower() != "off", audience=known)
 
 
-def read_request(dialect: Dialect, relay: Relay, caller: Caller) -> ChatRequest | None:
+def read_request(dialect: Dialect, exchange: Exchange, caller: Caller) -> ChatRequest | None:
     """None for a body that is no chat request. It is for the upstream to say what is wrong."""
     try:
-        body = json.loads(relay.body)
+        body = json.loads(exchange.body)
         rest = {key: value for key, value in body.items() if key not in _TRAVEL_FIELDS}
         metadata = dict(rest.pop("metadata", None) or {})
         named = body.get("user"), body.get("safety_identifier"), metadata.pop("user_id", None)
@@ -133,13 +133,17 @@ def read_request(dialect: Dialect, relay: Relay, caller: Caller) -> ChatRequest 
     if conversation.asked is not None:
         at = conversation.asked - len(opening)
         turns = [*turns[:at], turns[at] | {"content": _unsaid(turns[at])}, *turns[at + 1 :]]
-    headers = sorted(pair for pair in relay.headers if not _TRAVEL_HEADERS.fullmatch(pair[0]))
-    address = relay.upstream.url, relay.request.scope["path"], relay.request.scope["query_string"]
+    headers = sorted(pair for pair in exchange.headers if not _TRAVEL_HEADERS.fullmatch(pair[0]))
+    address = (
+        exchange.upstream.url,
+        exchange.request.scope["path"],
+        exchange.request.scope["query_string"],
+    )
     scope = Request.fingerprint("proxy", address, headers, rest, metadata, system, turns)
     settings = read_settings(rest)
     # A curated answer has no token probabilities.
     settings = settings._replace(unknown=settings.unknown or bool(rest.get("logprobs")))
-    request = conversation.request(scope, settings, caller, relay.upstream.curated_for)
+    request = conversation.request(scope, settings, caller, exchange.upstream.curated_for)
     return ChatRequest(dialect, body, request, settings.may_race)
 
 

@@ -72,7 +72,7 @@ def new_session() -> aiohttp.ClientSession:
     )
 
 
-class Relay:
+class Exchange:
     """One request on its way to the upstream, and its reply on the way back.
 
     kept: the reply's bytes so far, if they were asked for and are not too many.
