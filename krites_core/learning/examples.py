@@ -7,17 +7,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from krites_core.language.sentences import opening
+from krites_core.language.sentences import opening, outline
 from krites_core.learning.forecast import Forecast
 from krites_core.learning.prompts import outline_of
+from krites_core.request import Request
 from krites_core.search.indexes.sketches import Sketches
 from krites_core.storage.records import PERSON, StoredVerdict
-from krites_core.types import Vector
+from krites_core.types import Tool, Vector
 
 _MAX_QUESTION_CHARS = 300
 _ODDS_PER_MARGIN = 7.0
 # From here on, sketches find the few rows that are worth a cosine.
 _EXACT_UP_TO = 2_048
+# Tools only give a judge more reasons to refuse, so an approval under them holds anywhere.
+_TOOLS_ALONE = opening(outline(Request("", tools=(Tool("any"),)).tool_list))
 
 
 class Example(NamedTuple):
@@ -26,8 +29,8 @@ class Example(NamedTuple):
     question: "" if it is long.
     marks: those of the entry approved, or of the entries turned down.
     surprise: the odds that the forecast gave against this verdict.
-    opening: for a rejection under a system prompt or tools, their `opening`. It may be about them
-        and not the question, so it counts only where that sentence is.
+    opening: that of the system prompt or tools that it was given under. It may be due to them and
+        not the question, so it counts only where that sentence is.
     """
 
     key: str
@@ -45,7 +48,7 @@ class Example(NamedTuple):
 def example_of(verdict: StoredVerdict, forecast: Forecast | None) -> Example:
     asked, match = verdict.asked, verdict.match
     marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
-    surprise = 0.0
+    surprise, under = 0.0, opening(outline_of(verdict))
     # A verdict that only confirms a hold is part of a pattern, and so is no accident.
     if forecast and not forecast.held:
         against = -forecast.margin if match else forecast.margin
@@ -61,7 +64,7 @@ def example_of(verdict: StoredVerdict, forecast: Forecast | None) -> Example:
         verdict.stands_alone,
         surprise,
         verdict.decided_at,
-        opening(outline_of(verdict)) if asked.instructions and not match else "",
+        "" if match and under == _TOOLS_ALONE else under,
     )
 
 

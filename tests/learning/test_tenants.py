@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 from krites_core import Request, Verdict
+from krites_core.types import Tool
 from tests.learning.topics import (
     POLICY,
     ask,
@@ -48,6 +49,29 @@ def test_only_verdicts_teach_other_tenants(open_cache):
             krites.update(question, "About loans.", tenant="north")
     assert any(before)
     assert answers() == before
+
+
+def test_approvals_under_one_tenants_prompt_teach_nothing_without_it(open_cache):
+    krites, prompt = open_cache(curated=entries(), judge=None), "Here 'weather' means our fees."
+    for question in questions(20, ["weather"]):
+        krites.decide(Request(question, tenant="north", system_prompt=prompt), "fees")
+    assert explained(krites, ["weather"], tenant="south") == []
+
+
+def test_approvals_under_tools_teach_everywhere_and_rejections_only_there(open_cache):
+    krites, tools = open_cache(curated=entries(), judge=None), (Tool("look_up"),)
+    for question in questions(20, ["fees"]):
+        krites.decide(Request(question, tools=tools, curated_for="all"), "fees")
+
+    def served(**call):
+        requests = (Request(q, curated_for="all", **call) for q in questions(8, ["fees"]))
+        return sum(krites.explain(request).hit is not None for request in requests)
+
+    assert min(served(), served(tools=tools)) >= 6
+    for question in questions(20, ["fees"]):
+        krites.decide(Request(question, tools=tools, curated_for="all"), None)
+    assert served() >= 6
+    assert served(tools=tools) <= 1
 
 
 def test_a_rejection_for_one_tenant_leaves_an_entrys_own_wordings_to_the_others(open_cache, judge):
