@@ -55,10 +55,7 @@ BUILDS = {
     "method": lambda team: Plain(team).allows,
     "partial": lambda team: partial(Acl, team=team),
     "closure": lambda team: lambda node: node.metadata["team"] == team,
-    "lambda's body": {
-        "hr": lambda node: node.score > 1,
-        "sales": lambda node: node.score < 1,
-    }.get,
+    "lambda's body": {"hr": lambda node: node.score > 1, "sales": lambda node: node.score < 1}.get,
     "bytes": str.encode,
     "decimal": lambda team: Decimal(len(team)),
 }
