@@ -28,6 +28,7 @@ ANY, EDIT, CLEAR, ERASURE = "any", "edit", "clear", "erasure"
 """The fences, besides one for each forgotten tenant. `ANY` is written with every other."""
 
 _ERA = 1 << 50
+_CATCHING_UP = "the index is catching up with the record"
 _READS_PER_REQUEST = 25
 _CHANGES_PER_REQUEST = 4_000
 _MOST_PENDING = 20_000
@@ -148,7 +149,7 @@ class View(ABC):
     """
 
     kinds: tuple[str, ...]
-    _lock = PerProcess(threading.RLock)
+    _lock, _working_long = PerProcess(threading.RLock), PerProcess(bool)
 
     def __init__(self, follower: Follower, timeout_seconds: float) -> None:
         self.pending: dict[RecordKey, Record | None] | None = None
@@ -175,6 +176,8 @@ class View(ABC):
     @contextmanager
     def current(self, *, patient: bool = True) -> Iterator[None]:
         """Holds the view, up to date with the last read. A request leaves long work to upkeep."""
+        if self._working_long and not patient:
+            raise UnavailableError(_CATCHING_UP)
         if not self._lock.acquire(timeout=-1 if patient else self._timeout_seconds):
             raise UnavailableError("the index is busy")
         try:
@@ -189,10 +192,18 @@ class View(ABC):
         pending = None if self._changing else self.pending
         if self.used and not self._changing and self._is_held_back():
             return
-        if self.used and not patient and (pending is None or len(pending) > _CHANGES_PER_REQUEST):
-            raise UnavailableError("the index is catching up with the record")
-        self.used = self._changing = True
-        if pending is None:
+        is_long = self.used and (pending is None or len(pending) > _CHANGES_PER_REQUEST)
+        if is_long and not patient:
+            raise UnavailableError(_CATCHING_UP)
+        self.used, self._changing, self._working_long = True, True, is_long
+        try:
+            self._take_in(load=pending is None)
+        finally:
+            self._working_long = False
+        self._changing = False
+
+    def _take_in(self, *, load: bool) -> None:
+        if load:
             self._follower.subscribe(self)
             self._reset()
             for kind in self.kinds:
@@ -204,7 +215,6 @@ class View(ABC):
         for changed in lots((pending or {}).items(), _APPLIED_AT_ONCE):
             self._apply(dict(changed))
         self._applied()
-        self._changing = False
 
     def catch_up(self) -> None:
         with self.current():

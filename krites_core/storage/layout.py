@@ -84,11 +84,6 @@ class Waiting:
     lacks_prompt: bool = False
 
 
-def asked_with(asked: Asked, record: Record) -> Asked:
-    add_vector(asked, record)
-    return asked
-
-
 def add_vector(asked: Asked, record: Record | None) -> None:
     """Finish decoding a question. It is done in place, as a copy would slow every lookup."""
     if record and record.vector:

@@ -1,4 +1,5 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -140,3 +141,22 @@ def test_a_lookup_is_one_read_and_a_similar_answer_one_more(make, embedder, monk
     ]:
         reads.clear()
         assert (bool(krites.lookup(question)), reads.count(me)) == (True, trips)
+
+
+def test_a_request_does_not_wait_while_a_large_change_is_taken_in(
+    open_store, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("krites_core.storage.follower._CHANGES_PER_REQUEST", 1)
+    app = open_store(tmp_path)
+    app.load()
+    curate(open_store(tmp_path), faq("a"), faq("b"))
+    refusals = []
+
+    def ask_meanwhile():
+        with ThreadPoolExecutor(1) as pool:
+            refusals.append(str(pool.submit(probe, app, "a").exception()))
+
+    monkeypatch.setattr(app.snapshot, "_applied", ask_meanwhile)
+    app.maintain(NOW)
+    assert refusals == ["the index is catching up with the record"]
+    assert probe(app, "a").curated == faq("a")
