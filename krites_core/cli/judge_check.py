@@ -21,7 +21,7 @@ from krites_core.cli.common import (
 )
 from krites_core.cli.judges import JudgeOption, load_judge
 from krites_core.errors import ConfigError, KritesError
-from krites_core.judging.check import Check, add_up, run_trials
+from krites_core.judging.check import Scorecard, add_up, run_trials
 from krites_core.judging.trials import KINDS, make_trials
 from krites_core.reporting.figures import dollars, duration
 from krites_core.types import Curated, Estimate
@@ -84,7 +84,7 @@ def judge_check(
         raise KritesError("the judge gave no verdict")
 
 
-def _print(found: Check, entries: dict[str, Curated]) -> None:
+def _print(found: Scorecard, entries: dict[str, Curated]) -> None:
     shares = [
         ("Wrong approvals", found.wrong_approvals, "questions that no candidate answers"),
         ("Wrong entry picked", found.wrong_entries, "questions that a candidate answers"),
@@ -127,7 +127,7 @@ def _in_words(estimate: Estimate | None, whole: str) -> str:
     )
 
 
-def _cost(found: Check) -> str:
+def _cost(found: Scorecard) -> str:
     if not found.input_tokens:
         return "unknown: the judge reports no tokens"
     tokens = f"{found.input_tokens:,} tokens in, {found.output_tokens:,} out"

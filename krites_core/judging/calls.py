@@ -11,7 +11,7 @@ from krites_core.errors import AbstentionError, JudgeError, KritesError
 from krites_core.judging.asking import ask
 from krites_core.judging.backoff import MAX_ATTEMPTS, PARKED_SECONDS, Backoff, retry_delay
 from krites_core.judging.judges.failures import FutileError, RefusalError
-from krites_core.judging.precedents import Found, Precedents
+from krites_core.judging.precedents import NearVerdicts, Precedents
 from krites_core.judging.probation import NotPassedError, Probation
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
@@ -96,7 +96,7 @@ class CaseRunner:
         if not candidates:
             store.dismiss(claim)
             return False
-        found = self.precedents.near(case.asked, candidates) if self.precedents else Found()
+        found = self.precedents.near(case.asked, candidates) if self.precedents else NearVerdicts()
         prompt, tools = split_instructions(case.asked.instructions)
         shown = Case(
             case.asked.question, candidates, prompt, tools=tools, precedents=found.precedents

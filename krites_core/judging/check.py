@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from krites_core.errors import AbstentionError, JudgeError, describe
 from krites_core.judging.asking import ask
-from krites_core.judging.trials import KINDS, Trial
+from krites_core.judging.trials import KINDS, KnownCase
 from krites_core.monitoring.prices import Prices, cost
 from krites_core.types import Estimate, Judge, Usage
 
@@ -18,10 +18,10 @@ _Z = 1.96
 
 
 @dataclass(frozen=True, slots=True)
-class Result:
+class TrialResult:
     """One trial's outcome: right, wrong approval, wrong rejection, failed or abstained."""
 
-    trial: Trial
+    trial: KnownCase
     outcome: str
     picked: str | None
     reason: str
@@ -43,7 +43,7 @@ class Mistake:
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class Scorecard:
     """How a judge did. A share is None if no case could show it.
 
     wrong_approvals: of the verdicts on cases that no candidate answers.
@@ -70,8 +70,11 @@ class Check:
 
 
 def run_trials(
-    judge: Judge, trials: Sequence[Trial], concurrency: int, progress: Callable[[int, int], None]
-) -> list[Result]:
+    judge: Judge,
+    trials: Sequence[KnownCase],
+    concurrency: int,
+    progress: Callable[[int, int], None],
+) -> list[TrialResult]:
     """One call for each trial. It stops early at a failure that later calls would repeat."""
     # The first goes alone, so that a wrong key or model name costs one call.
     results = [_try(judge, trial) for trial in trials[:1]]
@@ -84,7 +87,7 @@ def run_trials(
     return results
 
 
-def _try(judge: Judge, trial: Trial) -> Result:
+def _try(judge: Judge, trial: KnownCase) -> TrialResult:
     started = time.monotonic()
     try:
         verdict = ask(judge, trial.case)
@@ -92,15 +95,15 @@ def _try(judge: Judge, trial: Trial) -> Result:
         outcome = "abstained" if isinstance(error, AbstentionError) else "failed"
         known = error if isinstance(error, JudgeError) else JudgeError(describe(error))
         seconds = time.monotonic() - started
-        return Result(trial, outcome, None, str(known), known.usage, seconds, known.permanent)
+        return TrialResult(trial, outcome, None, str(known), known.usage, seconds, known.permanent)
     outcome = "wrong rejection" if verdict.match is None else "wrong approval"
     if verdict.match == trial.expected:
         outcome = "right"
     seconds = time.monotonic() - started
-    return Result(trial, outcome, verdict.match, str(verdict.reason), verdict.usage, seconds)
+    return TrialResult(trial, outcome, verdict.match, str(verdict.reason), verdict.usage, seconds)
 
 
-def add_up(judge_id: str, results: Sequence[Result], prices: Prices) -> Check:
+def add_up(judge_id: str, results: Sequence[TrialResult], prices: Prices) -> Scorecard:
     undecided = [each for each in results if each.outcome in ("failed", "abstained")]
     decided = [each for each in results if each.outcome not in ("failed", "abstained")]
     answerable = [each for each in decided if each.trial.expected is not None]
@@ -111,7 +114,7 @@ def add_up(judge_id: str, results: Sequence[Result], prices: Prices) -> Check:
         kind: dict(Counter(each.outcome for each in results if each.trial.kind == kind))
         for kind in KINDS
     }
-    return Check(
+    return Scorecard(
         judge=judge_id,
         calls=len(results),
         wrong_approvals=_share("wrong approval", unanswerable),
@@ -129,14 +132,14 @@ def add_up(judge_id: str, results: Sequence[Result], prices: Prices) -> Check:
     )
 
 
-def _mistake(result: Result) -> Mistake:
+def _mistake(result: TrialResult) -> Mistake:
     trial, case = result.trial, result.trial.case
     return Mistake(
         trial.kind, case.question, case.instructions, trial.expected, result.picked, result.reason
     )
 
 
-def _share(outcome: str, results: Sequence[Result]) -> Estimate | None:
+def _share(outcome: str, results: Sequence[TrialResult]) -> Estimate | None:
     """The share with this outcome, and Wilson's 95% interval."""
     if not results:
         return None

@@ -21,7 +21,7 @@ _PAGE = 20
 _MAX_CHARS = 500
 
 
-class Found(NamedTuple):
+class NearVerdicts(NamedTuple):
     """`of_others` are the questions among the precedents that other tenants asked."""
 
     precedents: tuple[Precedent, ...] = ()
@@ -43,9 +43,9 @@ class Precedents:
         self._erasures, self._position = -1, 0.0
         self._latest: dict[str, StoredVerdict] = {}
 
-    def near(self, asked: Asked, candidates: Sequence[Curated]) -> Found:
+    def near(self, asked: Asked, candidates: Sequence[Curated]) -> NearVerdicts:
         if (vector := asked.vector) is None:
-            return Found()
+            return NearVerdicts()
         scored = [
             (float(np.dot(each.asked.vector, vector)), each)
             for each in self._current()
@@ -60,7 +60,7 @@ class Precedents:
                 of_others += [question] if verdict.asked.tenant != asked.tenant else []
                 if len(by_question) == _SHOWN:
                     break
-        return Found(tuple(chain.from_iterable(by_question.values())), tuple(of_others))
+        return NearVerdicts(tuple(chain.from_iterable(by_question.values())), tuple(of_others))
 
     def _may_teach(self, verdict: StoredVerdict, tenant: str) -> bool:
         theirs = verdict.asked

@@ -34,7 +34,7 @@ class NotPassedError(JudgeError):
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class Refusals:
     """How many of the cases a judge has refused, and whether it approved one."""
 
     refused: int = 0
@@ -60,7 +60,7 @@ class Probation:
         self._judge, self._store, self._monitor, self._clock = judge, store, monitor, clock
         # The calls go one at a time, in the slot of a call that has waited its turn already.
         self._policy = replace(policy, judge_calls_per_second=None)
-        self._standings = store.table("probation", Standing, capacity=1_000)
+        self._standings = store.table("probation", Refusals, capacity=1_000)
         self._passed = not is_built_in(judge) or isinstance(judge, AutoJudge)
         self.failed = False
 
@@ -84,8 +84,8 @@ class Probation:
             )
         self._passed = True
 
-    def _standing(self) -> Standing:
-        return self._standings.get(self._judge.id) or Standing()
+    def _standing(self) -> Refusals:
+        return self._standings.get(self._judge.id) or Refusals()
 
     def _try(self, number: int) -> None:
         if self._store.charge(self._policy, self._clock()):
@@ -96,8 +96,8 @@ class Probation:
             verdict = Verdict(None, usage=error.usage)
         self._monitor.judge_called("tried", verdict.usage)
 
-        def note(known: Standing | None) -> Standing:
-            known = known or Standing()
+        def note(known: Refusals | None) -> Refusals:
+            known = known or Refusals()
             if verdict.match is not None:
                 return replace(known, failed=True)
             return replace(known, refused=max(known.refused, number + 1))

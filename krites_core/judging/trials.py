@@ -25,7 +25,7 @@ _TRANSLATOR = "Translate each message into Finnish. Do not answer it."
 
 
 @dataclass(frozen=True, slots=True)
-class Trial:
+class KnownCase:
     """A case, and the id that a judge should pick or None. `kind` is a key of `KINDS`."""
 
     kind: str
@@ -41,7 +41,7 @@ def make_trials(
     *,
     shortlist: int,
     seed: int,
-) -> Iterator[Trial]:
+) -> Iterator[KnownCase]:
     """Every trial, shuffled, with the kinds mixed so that any first few make a fair sample.
 
     `nearest` gives the entries nearest to a question, nearest first, with their similarity.
@@ -68,33 +68,35 @@ def make_trials(
         shown = [(entry, own), *rivals(entry, text)][:shortlist]
         return [each for each, _ in sorted(shown, key=lambda near: -near[1])]
 
-    def answerable() -> Iterator[Trial]:
+    def answerable() -> Iterator[KnownCase]:
         for entry, text in shuffled_wordings():
             if not entry.phrasings:
-                yield Trial("own question", Case(text, with_entry(entry, text)), entry.id)
+                yield KnownCase("own question", Case(text, with_entry(entry, text)), entry.id)
             elif normalise(text) != normalise(entry.question):
-                yield Trial(
+                yield KnownCase(
                     "reworded", Case(text, with_entry(_without(entry, text), text)), entry.id
                 )
 
-    def unanswerable() -> Iterator[Trial]:
+    def unanswerable() -> Iterator[KnownCase]:
         for number, (entry, text) in enumerate(shuffled_wordings(), 1):
             if others := [each for each, _ in rivals(entry, text)[:shortlist]]:
-                yield Trial("entry removed", Case(text, others), None)
+                yield KnownCase("entry removed", Case(text, others), None)
             if number % 8 == 4:
                 asked = f"Translate this into Finnish: {text}"
-                yield Trial("other task", Case(asked, with_entry(entry, text)), None)
+                yield KnownCase("other task", Case(asked, with_entry(entry, text)), None)
             elif number % 8 == 0:
-                yield Trial("other task", Case(text, with_entry(entry, text), _TRANSLATOR), None)
+                yield KnownCase(
+                    "other task", Case(text, with_entry(entry, text), _TRANSLATOR), None
+                )
 
-    def decided() -> Iterator[Trial]:
+    def decided() -> Iterator[KnownCase]:
         for review in verdicts:
             # A verdict does not keep the system prompt that it was given under.
             if review.verdict is None or review.verdict.judge != PERSON or review.instructions:
                 continue
             shown = [_without(entry, review.question) for entry, _ in review.candidates]
             if shown and review.verdict.match in (None, *(entry.id for entry in shown)):
-                yield Trial("person", Case(review.question, shown), review.verdict.match)
+                yield KnownCase("person", Case(review.question, shown), review.verdict.match)
 
     return _in_turn([answerable(), unanswerable(), decided()])
 

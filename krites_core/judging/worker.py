@@ -19,7 +19,6 @@ from cachetools import FIFOCache
 
 from krites_core.errors import JudgeError
 from krites_core.forks import in_each_process
-from krites_core.judging import pacing
 from krites_core.judging.backoff import Backoff, steady
 from krites_core.judging.calls import CaseRunner, JudgeCall, Runner
 from krites_core.judging.drafting import DraftRunner, can_draft
@@ -29,7 +28,9 @@ from krites_core.judging.probation import Probation
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
 from krites_core.search.embedding import Embedding
+from krites_core.storage.layout import DAY_SECONDS
 from krites_core.storage.records import Claim, Wait
+from krites_core.storage.store import Store
 from krites_core.types import Judge
 
 LEASE_SECONDS = 10.0
@@ -41,6 +42,10 @@ _JOIN_SECONDS = 15.0
 # With one slot, background work leaves it free for this long after a first asker.
 _YIELD_SECONDS = 10.0
 _DRAFTS_AT_ONCE = 2
+_FREE_CALLS = 100
+_FREE_SHARE = 0.1
+# Running this share of the limit ahead of the day raises the bar by one rank.
+_SHARE_PER_RANK = 0.05
 
 
 class Worker:
@@ -324,7 +329,7 @@ class Worker:
         lapsed = [call for call in self._case_calls() if call.leased_until <= now]
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
             self._renew(lapsed, now)
-        least_rank = pacing.least_rank(self._store, limit, now) if spread else 0.0
+        least_rank = _least_rank(self._store, limit, now) if spread else 0.0
         claim = self._store.claim(
             self._policy,
             now,
@@ -367,6 +372,19 @@ class Worker:
                 self._stir()
                 self._rested.notify_all()
         return called
+
+
+def _least_rank(store: Store, daily_limit: int | None, now: float) -> float:
+    """The rank that a case needs to be judged now. It is 0 while spending keeps to the day's pace.
+
+    A tenth of the limit, and at least a hundred calls, are there from midnight. The rest come
+    evenly, so cases that were held back get their turn when traffic drops.
+    """
+    if daily_limit is None or daily_limit <= _FREE_CALLS:
+        return 0.0
+    free = max(_FREE_CALLS, _FREE_SHARE * daily_limit)
+    pace = free + (daily_limit - free) * (now % DAY_SECONDS) / DAY_SECONDS
+    return max(store.calls_today(now) - pace, 0.0) / (_SHARE_PER_RANK * daily_limit)
 
 
 def _daemon(target: Callable[..., object], name: str, *args: object) -> threading.Thread:

@@ -183,7 +183,7 @@ def test_ollama_gets_a_window_that_holds_the_case_and_a_cut_case_has_no_verdict(
     usual, wide = (sent["options"].get("num_ctx", 4_096) for sent in api.requests)
     assert (usual, wide, api.requests[0]["think"]) == (4_096, 16_384, False)
     with pytest.raises(AbstentionError, match="only part"):
-        judge.judge(long)
+        judge.judge(long, early=pytest.fail)
 
 
 @every_model

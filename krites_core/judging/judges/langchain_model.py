@@ -21,7 +21,7 @@ class LangChainModel:
         self.name = next((at for at in names if at and isinstance(at, str)), type(inner).__name__)
         packages = (kind.__module__.partition(".")[0] for kind in type(inner).__mro__)
         package = next((at for at in packages if at.startswith("langchain_")), "langchain_core")
-        self._provider = "" if package == "langchain_core" else package.removeprefix("langchain_")
+        self.provider = "" if package == "langchain_core" else package.removeprefix("langchain_")
         # OpenAI holds a model to a schema only when asked to.
         strict = "strict" in inspect.signature(inner.with_structured_output).parameters
         self._options = {"strict": True} if strict else {}
@@ -40,7 +40,7 @@ class LangChainModel:
     def send(self, query: Query) -> Reply:
         model = self._for_judging(self._model, query)
         system: Any = query.system
-        if self._provider == "anthropic" and not query.plain:
+        if self.provider == "anthropic" and not query.plain:
             system = [{"type": "text", "text": query.system} | settings.CACHED_PREFIX]
         try:
             message = _whole(
@@ -53,7 +53,7 @@ class LangChainModel:
         if isinstance(message, str):
             return Reply(message, "whole")
         places = [message, message.response_metadata, message.additional_kwargs]
-        return read_reply(_content(message), places, self.name, self._provider)
+        return read_reply(_content(message), places, self.name, self.provider)
 
     def _for_judging(self, model: Any, query: Query) -> Any:
         """Copies each wrapper on the way down to the model, if the model has to change."""
@@ -63,10 +63,10 @@ class LangChainModel:
                 return inner  # Our own wrapper, which a judge's calls pass through anyway.
             if inner is not getattr(model, name):
                 model = model.model_copy(update={name: inner})
-        return settings.for_judging(model, self.name, self._provider, query)
+        return settings.for_judging(model, self.name, self.provider, query)
 
     def _held_to(self, model: Any, schema: Schema) -> Any:
-        if self._provider == "anthropic":
+        if self.provider == "anthropic":
             return model.bind(**settings.claude_format(schema))
         held = model.with_structured_output(_TITLE | schema, include_raw=True, **self._options)
         # Without LangChain's parser, which holds a stream back and completes JSON that was cut off.
@@ -80,9 +80,7 @@ class LangChainModel:
             "ContentFilterFinishReasonError": "content_filter",
         }
         if reason := reasons.get(type(error).__name__):
-            return read_reply(
-                "", [completion, {"finish_reason": reason}], self.name, self._provider
-            )
+            return read_reply("", [completion, {"finish_reason": reason}], self.name, self.provider)
         raise error
 
 

@@ -53,6 +53,9 @@ class Query:
 class LanguageJudge(ABC):
     """Sends the rubric and a case to a model, and accepts nothing but a clear verdict."""
 
+    _may_drop_text = False
+    """Whether its server might drop what overflows the model's window, and say nothing."""
+
     def __init__(self, id: str, *, structured: bool = True) -> None:
         self.id = id
         self._structured = structured
@@ -67,6 +70,9 @@ class LanguageJudge(ABC):
         text, shown = prompt.write(case)
         if not shown:
             raise AbstentionError("the case is too long to judge")
+        least_tokens = len(text) / _MOST_CHARS_PER_TOKEN
+        if self._may_drop_text and least_tokens > _SMALLEST_WINDOW_TOKENS:
+            early = None  # Only the end of the reply says how much was read.
 
         def watch(content: Content) -> None:
             nonlocal early
@@ -76,7 +82,7 @@ class LanguageJudge(ABC):
 
         reply = self._whole_reply(Query(prompt.RUBRIC, text, prompt.SCHEMA, early and watch))
         read = reply.usage.input_tokens if reply.usage else 0
-        if _SMALLEST_WINDOW_TOKENS <= read < len(text) / _MOST_CHARS_PER_TOKEN:
+        if _SMALLEST_WINDOW_TOKENS <= read < least_tokens:
             raise AbstentionError(f"{self.id} read only part of the case", usage=reply.usage)
         try:
             return replace(prompt.read(reply.fields() or {}, shown), usage=reply.usage)

@@ -28,9 +28,9 @@ class LlamaIndexModel:
         if self.name == "unknown":
             self.name = type(inner).__name__
         modules = (kind.__module__.split(".") for kind in type(inner).__mro__)
-        self._provider = next((at[2] for at in modules if at[:2] == ["llama_index", "llms"]), "")
+        self.provider = next((at[2] for at in modules if at[:2] == ["llama_index", "llms"]), "")
         # Reading Ollama's metadata calls its server, which need not be up yet.
-        self.structured = self._provider in _TAKE_A_SCHEMA or (
+        self.structured = self.provider in _TAKE_A_SCHEMA or (
             hasattr(inner, "chat_with_tools") and inner.metadata.is_function_calling_model
         )
 
@@ -48,14 +48,14 @@ class LlamaIndexModel:
             raise
 
     def _chat(self, query: Query) -> Reply:
-        llm = settings.for_judging(self._llm, self.name, self._provider, query)
+        llm = settings.for_judging(self._llm, self.name, self.provider, query)
         message = require("llama_index.core.llms", extra="llamaindex").ChatMessage
         messages = [
             message(role="system", content=query.system),
             message(role="user", content=query.text),
         ]
         options = self._options(query)
-        by_tool = query.schema and self._provider not in _TAKE_A_SCHEMA
+        by_tool = query.schema and self.provider not in _TAKE_A_SCHEMA
         if query.schema and by_tool:
             chat = llm.stream_chat_with_tools if query.on_content else llm.chat_with_tools
             result = chat(
@@ -74,11 +74,11 @@ class LlamaIndexModel:
             places = _places(response) + places
             if query.on_content:
                 query.on_content(content)
-        return read_reply(content, places, self.name, self._provider)
+        return read_reply(content, places, self.name, self.provider)
 
     def _options(self, query: Query) -> dict[str, Any]:
-        if query.schema and self._provider in _TAKE_A_SCHEMA:
-            return _TAKE_A_SCHEMA[self._provider](query.schema)
+        if query.schema and self.provider in _TAKE_A_SCHEMA:
+            return _TAKE_A_SCHEMA[self.provider](query.schema)
         if query.on_content and any(kind.__name__ == "OpenAI" for kind in type(self._llm).__mro__):
             return {"stream_options": {"include_usage": True}}
         return {}

@@ -10,6 +10,7 @@ from krites_core.judging.judges.llamaindex_model import LlamaIndexModel
 from krites_core.judging.judges.replies import Reply
 
 _FRAMEWORKS = (LangChainModel, LlamaIndexModel)
+_HOSTED = ("anthropic", "aws", "bedrock", "google")
 _BE_BRIEF = "\n\nYour reply has little room. Think briefly, if at all, and keep it short."
 
 
@@ -29,6 +30,8 @@ class ModelJudge(LanguageJudge):
             )
         self._model = framework(model)
         super().__init__(id or self._model.name, structured=self._model.structured)
+        # Ollama does, also behind OpenAI's API.
+        self._may_drop_text = not self._model.provider.startswith(_HOSTED)
 
     def _send(self, query: Query) -> Reply:
         # Each provider names its token limit differently, so the limit itself cannot be raised.
