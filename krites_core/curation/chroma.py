@@ -39,13 +39,8 @@ def curated_from_chroma(
     records = list(_records(collection, where, question_key, answer_key))
     if not records:
         raise ConfigError(f"the Chroma collection has no {'matching ' if where else ''}records")
-    columns = faq_columns(
-        question_column=_QUESTION,
-        answer_column=_ANSWER,
-        id_column=_ID,
-        audience_columns=audience_keys,
-        ignore_columns=ignore_keys,
-    )
+    given = {"question": _QUESTION, "answer": _ANSWER, "id": _ID}
+    columns = faq_columns(given, audience_keys, ignore_keys)
     table, gatherer = record_table("", lambda: records), Gatherer(day_first=None)
     if absent := missing(columns, table.header):
         raise ConfigError(f"no Chroma record has {absent[0].given!r}, which is in audience_keys")

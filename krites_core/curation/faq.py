@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -91,17 +91,16 @@ def read_faq(
     `base_url` is the address that relative links are joined to. Raises `ConfigError`, naming the
     cause and the fix, for a source that is ambiguous, past a limit, or without any entry.
     """
-    columns = faq_columns(
-        question_column=question_column,
-        answer_column=answer_column,
-        id_column=id_column,
-        phrasing_column=phrasing_column,
-        audience_columns=audience_columns,
-        valid_from_column=valid_from_column,
-        valid_until_column=valid_until_column,
-        status_column=status_column,
-        ignore_columns=ignore_columns,
-    )
+    given = {
+        "question": question_column,
+        "answer": answer_column,
+        "id": id_column,
+        "phrasing": phrasing_column,
+        "valid_from": valid_from_column,
+        "valid_until": valid_until_column,
+        "status": status_column,
+    }
+    columns = faq_columns(given, audience_columns, ignore_columns)
     notes: list[str] = []
     gatherer = Gatherer(day_first, _folder_address(base_url) if base_url else None)
     shape = None if question_column and answer_column else shapes.as_records
@@ -137,53 +136,46 @@ def _folder_address(url: str) -> str:
 
 
 def faq_columns(
-    *,
-    question_column: str | None = None,
-    answer_column: str | None = None,
-    id_column: str | None = None,
-    phrasing_column: str | None = None,
-    audience_columns: Sequence[str] = (),
-    valid_from_column: str | None = None,
-    valid_until_column: str | None = None,
-    status_column: str | None = None,
-    ignore_columns: Sequence[str] = (),
+    given: Mapping[str, str | None], audience_columns: Sequence[str], ignore_columns: Sequence[str]
 ) -> list[Column]:
-    """The columns of a FAQ. One that is an audience key has the role "audience <key>"."""
+    """A FAQ's columns, with the names `given` by role. A key's role is "audience <key>"."""
     keys, ignored = (
         [each] if isinstance(each, str) else list(dict.fromkeys(each))
         for each in (audience_columns, ignore_columns)
     )
     # Giving "" for a column ignores all that would have been taken for it.
     unwanted = [re.escape(fold(name)) for name in ignored]
-    unwanted += [*names.VALID_FROM] if valid_from_column == "" else []
-    unwanted += [*names.VALID_UNTIL] if valid_until_column == "" else []
-    unwanted += [*names.STATUS, *names.IS_DRAFT, *names.IS_PUBLISHED] if status_column == "" else []
+    limiting = {
+        "valid_from": names.VALID_FROM,
+        "valid_until": names.VALID_UNTIL,
+        "status": names.STATUS,
+    }
+    unwanted += [each for role in limiting if given.get(role) == "" for each in limiting[role]]
+    unwanted += [*names.IS_DRAFT, *names.IS_PUBLISHED] if given.get("status") == "" else []
     unwanted += [*names.KEYS, names.AUDIENCE] if "" in keys else []
     named = "|".join(re.escape(fold(name)) for name in keys if name) or "$^"
     return [
         Column(
             "question",
             names.FAQ_QUESTION,
-            question_column,
+            given.get("question"),
             required=True,
             unless=names.NOT_ASKED,
             loose=names.LOOSE_QUESTION,
         ),
-        Column("answer", names.FAQ_ANSWER, answer_column, required=True, loose=names.LOOSE_ANSWER),
-        Column("id", names.ID, id_column),
-        Column("phrasing", names.PHRASING, phrasing_column),
+        Column(
+            "answer", names.FAQ_ANSWER, given.get("answer"), required=True, loose=names.LOOSE_ANSWER
+        ),
+        Column("id", names.ID, given.get("id")),
+        Column("phrasing", names.PHRASING, given.get("phrasing")),
         Column("not_for", names.NOT_FOR),
         Column("ignored", [f"(?!({named})$)({'|'.join(unwanted)})"] if unwanted else [], sole=True),
         *(Column(f"audience {key}", (), key, sole=True) for key in keys if key),
         *(Column(f"audience {key}", [key]) for key in names.KEYS if key not in keys),
         Column("audience", ["audience"], "" if "" in keys else None, nested=True),
         *(
-            Column(role, usual, given, sole=bool(given))
-            for role, usual, given in (
-                ("valid_from", names.VALID_FROM, valid_from_column),
-                ("valid_until", names.VALID_UNTIL, valid_until_column),
-                ("status", names.STATUS, status_column),
-            )
+            Column(role, usual, given.get(role), sole=bool(given.get(role)))
+            for role, usual in limiting.items()
         ),
         Column("status draft", names.IS_DRAFT),
         Column("status published", names.IS_PUBLISHED),
