@@ -162,7 +162,7 @@ def serve(
         require(module, extra="server")
     uvicorn = require("uvicorn", extra="server")
     if store == ":memory:" and workers > 1:
-        raise ConfigError("workers cannot share a store in memory; name a folder or Redis")
+        raise ConfigError("workers cannot share a store in memory; name a folder or a server")
     if curated_for is not None and (curated_for != "all" or upstream is None):
         raise ConfigError("--curated-for takes only the value all, and needs --upstream")
     if upstream is not None and not os.environ.get(API_TOKEN, "").strip():
