@@ -65,11 +65,15 @@ class LlamaIndexModel:
             result = (llm.stream_chat if query.on_content else llm.chat)(messages, **options)
         content: Content = ""
         places: list[Any] = []
+        streamed = ""
         for response in result if query.on_content else [result]:
             calls = by_tool and llm.get_tool_calls_from_response(
                 response, error_on_no_tool_call=False
             )
-            content = calls[0].tool_kwargs if calls else response.message.content or content
+            # Claude's class leaves a text out of the message until the text has ended.
+            streamed += "" if by_tool else response.delta or ""
+            text = response.message.content or streamed
+            content = calls[0].tool_kwargs if calls else text or content
             # The latest first, since a stream's counts grow.
             places = _places(response) + places
             if query.on_content:
