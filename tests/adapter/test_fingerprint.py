@@ -5,8 +5,9 @@ import io
 import re
 import sqlite3
 import string
+import sys
 from operator import methodcaller
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from langchain_core.language_models import LLM
 from pydantic import PrivateAttr, SecretStr, create_model
 
 from krites_core import Request
-from krites_core.adapter import UncacheableError, describe, exactly, model_state
+from krites_core.adapter import UncacheableError, describe, exactly, is_framework, model_state
 from tests.adapter.holders import Bot, Language, Slotted, private
 
 
@@ -156,3 +157,10 @@ def test_closure_that_only_keeps_a_log_stays_the_same():
     before = digest(step)
     step("Hello")
     assert digest(step) == before
+
+
+def test_framework_is_known_by_its_package_wherever_that_is_installed(monkeypatch):
+    monkeypatch.setattr(sys.modules[LLM.__module__], "__file__", "/var/task/llms.py")
+    monkeypatch.setitem(sys.modules, "langchain_bot", ModuleType("langchain_bot"))
+    assert is_framework(LLM)
+    assert not is_framework(type("Bot", (), {"__module__": "langchain_bot"}))

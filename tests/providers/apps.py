@@ -30,7 +30,7 @@ class LangChainCache:
         return model.invoke(question, **options).text
 
     def stream(self, model, question):
-        """LangChain's `stream` goes around its cache, but in a graph `invoke` streams."""
+        """In a graph `invoke` streams. The wrapper's `stream` covers the other way."""
         listener = StreamMessagesHandler(lambda _: None, False)
         return model.invoke(question, {"callbacks": [listener]}).text
 

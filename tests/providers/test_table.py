@@ -12,7 +12,7 @@ import pytest
 from krites_langchain import KritesCache
 from tests.llamaindex.fakes import LOCK, RIVER
 from tests.loopback import BROKEN, error, reply, thinking, tool_use
-from tests.providers.apps import APPS
+from tests.providers.apps import APPS, stock
 from tests.providers.clients import KEY, ollama_completion
 from tests.providers.standins import SIGNATURE, StandIn
 from tests.providers.table import PROVIDERS, ROWS, TRANSPORT, GeminiConfig
@@ -210,3 +210,21 @@ def test_no_key_is_stored_or_logged(app, api, tmp_path, caplog):
     stored = b"".join(p.read_bytes() for p in (tmp_path / "store").rglob("*") if p.is_file())
     assert b"Answer 1" in stored
     assert KEY.encode() not in stored + caplog.text.encode()
+
+
+@each(apps=["cache"])
+@pytest.mark.parametrize("way", ["invoke", "stream"])
+def test_judge_that_sees_the_tools_beats_the_model(app, api, make, embedder, judge, tmp_path, way):
+    def slowly(_):
+        judge.resume()
+        krites.drain(20)
+        return "Mine."
+
+    krites = app.krites = make(tmp_path / "judged", curated=[LOCK])
+    model = app.build(api.url).bind_tools([stock])
+    question = embedder.place("Can I freeze this card?", near=LOCK.question, cosine=0.8)
+    judge.hold()
+    api.script(slowly)
+    replies = list(model.stream(question)) if way == "stream" else [model.invoke(question)]
+    assert "".join(each.text for each in replies) == LOCK.answer
+    assert judge.cases[0].tools == (("stock", "How many are left."),)
