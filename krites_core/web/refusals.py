@@ -6,6 +6,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from krites_core import ConfigError, KritesError, StaleEditError
+from krites_core.web.access import PROXIED
 from krites_core.web.rendering import page
 
 _TITLES = {
@@ -26,6 +27,10 @@ def wants_json(request: Request) -> bool:
 
 
 def refusal(request: Request, status: int, problem: str) -> Response:
+    if PROXIED.fullmatch(request.scope["path"]):  # In the form that both providers' SDKs read.
+        kind = "api_error" if status >= 500 else "invalid_request_error"
+        error = {"type": "authentication_error" if status == 401 else kind, "message": problem}
+        return JSONResponse({"type": "error", "error": error}, status)
     if wants_json(request):
         return JSONResponse({"error": problem}, status)
     title = _TITLES.get(status, "That could not be done")

@@ -39,6 +39,7 @@ def test_curated_answer_is_for_plain_questions_only(client, api, stream):
         client.ask(LOCK.question, stream=stream, tools=client.tools),
         client.ask(LOCK.question, stream=stream, extra_body={"guided_choice": ["a", "b"]}),
         client.ask(LOCK.question, stream=stream, extra_body={"logprobs": True}),
+        client.ask(LOCK.question, stream=stream, extra_body={"chat_template": FRENCH}),
     ]
     assert [said.origin for said in others] == [None] * len(others)
 
@@ -100,6 +101,9 @@ def test_every_way_to_name_a_tenant_names_the_same_one(http, api):
     ask(user={"id": "Zoë"})
     ask(user={"id": "Zoë"})
     assert len(api.requests) == 3
+    for customer in ("Zoë", "Tom", "Zoë"):
+        ask(user="the app", safety_identifier=customer)
+    assert len(api.requests) == 5
 
 
 @pytest.mark.parametrize("header", ["locale=de", "plan=pro, locale=de", '{"locale": "de"}'])

@@ -91,6 +91,11 @@ def test_no_key_is_in_an_error_a_log_a_span_or_the_store(
     assert (KEY in seen, API in seen) == (False, False)
 
 
+def test_key_is_not_in_an_error_that_comes_with_a_200(http, api):
+    api.script(error(200, f"{KEY} is not valid"))
+    assert "[key] is not valid" in http.post(CHAT, json=BODY).text
+
+
 def test_redirect_is_neither_followed_nor_passed_on(client, api):
     with Loopback() as elsewhere:
         api.script(Raw("", 307, {"location": elsewhere.url + client.path}))
@@ -109,8 +114,9 @@ def test_upstream_that_closes_without_a_reply_is_a_502(serve, krites, tap):
 def test_no_hit_and_no_call_without_a_valid_token(connect, address, api):
     client = connect(address, KEY)
     for question in (LOCK.question, RIVER):
-        with pytest.raises(client.errors.AuthenticationError):
+        with pytest.raises(client.errors.AuthenticationError, match="valid token") as raised:
             client.ask(question)
+        assert "authentication_error" in str(raised.value.body)
     assert api.requests == []
 
 
@@ -171,6 +177,11 @@ def test_header_that_cannot_be_read_is_named(http, api, header):
     reply = http.post(CHAT, json=BODY, headers=header)
     assert (reply.status_code, api.requests) == (400, [])
     assert next(iter(header)) in reply.json()["error"]["message"]
+
+
+def test_misspelt_tenant_header_is_refused(http, api):
+    reply = http.post(CHAT, json=BODY, headers={"X-Krites-Tenant-Id": "north"})
+    assert (reply.status_code, api.requests) == (400, [])
 
 
 def test_images_fit_and_a_larger_body_is_refused_unread(client, address):

@@ -1,7 +1,6 @@
 """`krites serve --upstream`: a provider's API with the cache in front. It sits behind the gate."""
 
 import asyncio
-import json
 import logging
 from collections.abc import AsyncGenerator
 from functools import partial
@@ -16,6 +15,7 @@ from krites_core.web.access import PROXIED
 from krites_core.web.proxy import chat_completions, messages
 from krites_core.web.proxy.reading import ChatRequest, Dialect, caller_of, read_request
 from krites_core.web.proxy.upstream import Exchange, Upstream, UpstreamError, new_session
+from krites_core.web.refusals import refusal
 from krites_core.web.site import site_of
 
 log = logging.getLogger("krites.web")
@@ -41,7 +41,7 @@ class Proxy:
         try:
             caller = caller_of(request.headers)
         except ConfigError as error:
-            return await _error(400, "invalid_request_error", str(error))(scope, receive, send)
+            return await refusal(request, 400, str(error))(scope, receive, send)
         exchange = Exchange(self._upstream, self._session, request, await request.body())
         try:
             async with asyncio.timeout(None) as limit:
@@ -57,7 +57,7 @@ class Proxy:
             log.warning("%s", error)
             # Otherwise the reply stays unfinished, so that the client sees that it was cut.
             if not exchange.started:
-                await _error(error.status, "api_error", str(error))(scope, receive, send)
+                await refusal(request, error.status, str(error))(scope, receive, send)
         return None
 
     async def _answer(self, exchange: Exchange, caller: Caller, send: Send) -> None:
@@ -111,9 +111,3 @@ def _served(chat: ChatRequest, hit: Hit) -> Response:
     headers = {"X-Krites-Origin": hit.origin, "X-Krites-Hit-Id": hit.id}
     kind = "text/event-stream" if chat.streams else "application/json"
     return Response(chat.replay(hit), headers=headers, media_type=kind)
-
-
-def _error(status: int, kind: str, message: str) -> Response:
-    """In a form that both providers' SDKs read."""
-    body = {"type": "error", "error": {"type": kind, "message": message}}
-    return Response(json.dumps(body), status, media_type="application/json")

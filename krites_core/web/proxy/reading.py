@@ -32,6 +32,9 @@ _TRAVEL_HEADERS = re.compile(
 )
 # These are true of the call that made a reply, and not of a hit.
 _OF_ONE_CALL = ("id", "created", "usage", "timings", "obfuscation")
+# A curated answer has no token probabilities, and would skip a prompt that the server fills in.
+_BEYOND_CURATED = ("logprobs", "chat_template", "preset", "prompt_id")
+_OWN_HEADERS = ("x-krites-tenant", "x-krites-audience", "x-krites-cache")
 _AUDIENCE = 'X-Krites-Audience is not readable; write locale=de, plan=pro or {"locale": "de"}'
 
 
@@ -102,9 +105,10 @@ class ChatRequest:
 
 def caller_of(headers: Headers) -> Caller:
     """What the X-Krites headers say. Raises `ConfigError` for a value that cannot be read."""
-    tenant, audience, cache = (
-        _header(headers, f"x-krites-{name}") for name in ("tenant", "audience", "cache")
-    )
+    # A misspelt tenant would share one customer's answers with the rest.
+    if any(name.startswith("x-krites-") and name not in _OWN_HEADERS for name in headers):
+        raise ConfigError("the headers are X-Krites-Tenant, X-Krites-Audience and X-Krites-Cache")
+    tenant, audience, cache = (_header(headers, name) for name in _OWN_HEADERS)
     if cache.lower() not in ("", "on", "off"):
         raise ConfigError("X-Krites-Cache is either on or off")
     known = known_audience(_audience(audience)) or None
@@ -118,7 +122,10 @@ def read_request(dialect: Dialect, exchange: Exchange, caller: Caller) -> ChatRe
         rest = {key: value for key, value in body.items() if key not in _TRAVEL_FIELDS}
         metadata = dict(rest.pop("metadata", None) or {})
         named = body.get("user"), body.get("safety_identifier"), metadata.pop("user_id", None)
-        tenant = next((name for name in (caller.tenant, *named) if name not in ("", None)), "")
+        names = [name for name in named if name not in ("", None)]
+        tenant, *others = [caller.tenant] if caller.tenant or not names else names
+        # `user` may name the app, and only the other field its customer.
+        metadata["user_id"] = [name for name in others if name != tenant]
         turns, system = rest.pop("messages"), rest.pop("system", None)
         said = [dialect.translated(turn, *_content(turn.get("content"))) for turn in turns]
         opening = [Message("system", *_content(system))] if system else []
@@ -141,8 +148,7 @@ def read_request(dialect: Dialect, exchange: Exchange, caller: Caller) -> ChatRe
     )
     scope = Request.fingerprint("proxy", address, headers, rest, metadata, system, turns)
     settings = read_settings(rest)
-    # A curated answer has no token probabilities.
-    settings = settings._replace(unknown=settings.unknown or bool(rest.get("logprobs")))
+    settings = settings._replace(unknown=settings.unknown or any(map(rest.get, _BEYOND_CURATED)))
     request = conversation.request(scope, settings, caller, exchange.upstream.curated_for)
     return ChatRequest(dialect, body, request, settings.may_race)
 

@@ -97,16 +97,15 @@ class Exchange:
             async with await self._call() as reply:
                 self._take_head(reply)
                 if not self.streams:
-                    body = await reply.read()
-                    body = body if self.succeeded else self._without_key(body)
+                    body = self._relayed(await reply.read())
                     self._returned.append((b"content-length", b"%d" % len(body)))
                     self.ended = True
-                    yield self._keeping(body)
+                    yield body
                     return
                 yield b""  # So that the status goes out at once.
                 async for chunk in reply.content.iter_any():
                     self.ended = self.ended or bool(_LAST_EVENT.search(chunk[-100:]))
-                    yield self._keeping(self._without_key(chunk) if b"error" in chunk else chunk)
+                    yield self._relayed(chunk)
                 self.ended = True
         except aiohttp.ClientError as error:
             status = 504 if isinstance(error, TimeoutError) else 502
@@ -152,7 +151,10 @@ class Exchange:
         named = ((name.lower(), self._without_key(value)) for name, value in reply.raw_headers)
         self._returned = [pair for pair in named if not _NOT_RETURNED.fullmatch(pair[0])]
 
-    def _keeping(self, chunk: bytes) -> bytes:
+    def _relayed(self, chunk: bytes) -> bytes:
+        # Gateways also report errors with a 200. The model's own text is left as it is.
+        if not self.succeeded or b'"error"' in chunk:
+            chunk = self._without_key(chunk)
         if self.kept is not None:
             self.kept += chunk
             self.kept = self.kept if len(self.kept) <= _MAX_KEPT_BYTES else None
