@@ -34,6 +34,7 @@ class Watch:
     """
 
     question: str | None = None
+    last_reply: str = ""
     taken_by: Krites | None = None
     hit: Hit | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -150,7 +151,10 @@ class WrappedCall(Call[T]):
             with tolerated(krites):
                 request, self._codec = describe(self, outer)
                 reuse = request.reuse_generated and self._stores
-                request = replace(request, shadow=krites.shadow, reuse_generated=reuse)
+                last = request.last_reply or "".join(watch.last_reply for watch in outer.watches)
+                request = replace(
+                    request, shadow=krites.shadow, reuse_generated=reuse, last_reply=last
+                )
                 if self._stores or curated or not (request.obstacle or krites.shadow):
                     self.request = request
                     self._tell(None)

@@ -60,8 +60,13 @@ class _Events(BaseEventHandler):
                     models.found_nothing = True
                 case synthesis.SynthesizeEndEvent() if not event.response.source_nodes:
                     models.found_nothing = True
-        if isinstance(event, synthesis.SynthesizeEndEvent) and context != Whereabouts():
-            context.keep(event.response)
+        match event:
+            case synthesis.SynthesizeEndEvent() if context != Whereabouts():
+                context.keep(event.response)
+            # A chat engine has the question rewritten, and its query engine sees no earlier turn.
+            case llm.LLMPredictStartEvent(template_args={"chat_history": str(turns)}):
+                for watch in context.watches[-1:] if context.chatting else ():
+                    watch.last_reply = turns.rpartition("\nassistant: ")[2]
 
 
 class _Spans(NullSpanHandler):
@@ -76,6 +81,7 @@ class _Spans(NullSpanHandler):
                     call.models.start(instance)
             elif isinstance(instance, BaseTool) and not isinstance(instance, _READING):
                 call.models.used_tools = True
+                call.race.close()
 
         if isinstance(instance, BaseChatEngine):
             inside = replace(context, watches=(*context.watches, Watch()), chatting=True)
@@ -84,6 +90,9 @@ class _Spans(NullSpanHandler):
                 inside = replace(context, synthesis=Synthesis(instance))
         elif isinstance(instance, BaseNodePostprocessor | synthesizers.BaseSynthesizer):
             inside = replace(context, aside=True)
+        elif "predict_and_call" in id_:  # Unless told otherwise, it raises at a reply in prose.
+            if bound_args.arguments.get("error_on_no_tool_call", True):
+                inside = replace(context, aside=True)
         elif isinstance(instance, BaseWorkflowAgent | AgentWorkflow):
             agents: list[Any] = [instance, *getattr(instance, "agents", {}).values()]
             if any(each.output_cls or each.structured_output_fn for each in agents):

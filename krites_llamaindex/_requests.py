@@ -109,10 +109,10 @@ def llm_request(
     rewriting = isinstance(prompt, str) and where.chatting
     merged = options.get("formatted") or _MERGED.search(text)
 
+    refines = False
     if where.template and templated and templated.question in text and not where.aside:
         conversation = templated._replace(attachments=conversation.attachments)
         refines = "existing_answer" in where.template[1] | where.template[0].kwargs
-        settings = settings._replace(unknown=settings.unknown or refines)
     elif where.template or where.aside or rewriting or merged:
         conversation = conversation._replace(step=True)
     elif _starts_react_turn(messages, where):
@@ -133,7 +133,8 @@ def llm_request(
     scope = Request.fingerprint(FRAMEWORK, state, call)
     settings = settings._replace(unseen=own.unseen)
     request = conversation.request(scope, settings, where, curated_for, sent_to=anthropic_url(llm))
-    return replace(request, exact=request.exact or bool(tools_in_prose)), settings.may_race
+    exact, obstacle = request.exact or bool(tools_in_prose), "step" if refines else request.obstacle
+    return replace(request, exact=exact, obstacle=obstacle), settings.may_race
 
 
 def file_digest(path: str | Path) -> str:

@@ -7,6 +7,7 @@ from llama_index.core.chat_engine import CondenseQuestionChatEngine, SimpleChatE
 from llama_index.core.llms import ChatMessage
 from llama_index.core.memory import ChatMemoryBuffer
 from llama_index.core.prompts import PromptTemplate
+from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context
 
 from krites_core import Curated, Policy, Verdict
@@ -157,6 +158,21 @@ def test_condensed_question_is_looked_up_as_it_was_rewritten(index, llm, krites,
     response = chat.chat("How do I lock it?")
     assert (response.response, response.metadata["krites"]["origin"]) == (LOCK.answer, "curated")
     assert chat.chat_history[-1].content == LOCK.answer
+    llm.script(LOCK.question)
+    assert chat.chat("I tried that").response == "Answer number 4."
+
+
+async def test_call_that_needs_a_tool_gets_no_curated_answer(krites, asynchronous):
+    call = ToolCallBlock(tool_call_id="call_1", tool_name="stock", tool_kwargs={"sku": "K7"})
+    llm = KritesLLM(ToolModel().script([call]), krites, curated_for="all")
+    tools = [FunctionTool.from_defaults(stock)]
+
+    async def answer(**options):
+        if asynchronous:
+            return str(await llm.apredict_and_call(tools, LOCK.question, **options))
+        return str(llm.predict_and_call(tools, LOCK.question, **options))
+
+    assert [await answer(), await answer(error_on_no_tool_call=False)] == ["4", LOCK.answer]
 
 
 @pytest.mark.parametrize(

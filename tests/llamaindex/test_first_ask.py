@@ -157,6 +157,17 @@ async def test_reply_of_an_engine_that_acts_is_never_replaced(
     assert (await query(engine, near_miss, asynchronous))[1] == LOCK.answer
 
 
+def test_reply_of_an_llm_that_ran_a_tool_is_never_replaced(llm, krites, judge, near_miss):
+    def freeze() -> str:
+        judge.resume()
+        krites.drain()
+        return "Frozen."
+
+    judge.hold()
+    llm.script(lambda: str(FunctionTool.from_defaults(freeze)()))
+    assert llm.complete(near_miss).text == "Frozen."
+
+
 @pytest.mark.parametrize("way", ["chat", "astream_chat"])
 async def test_waiting_saves_the_model_call(make, model, near_miss, way):
     policy = Policy(first_ask="wait", wait_seconds=PATIENCE, judge_calls_per_second=None)
