@@ -20,6 +20,9 @@ def accounts_for(wordings: Sequence[Reading], clauses: Sequence[Reading]) -> boo
         return True
     if sum(bool(part.asks) for part in parts) > 1 or any(part.adds_on for part in parts[1:]):
         return False
+    # "I already tried to ..." counts as an opening too, unless the entry is about just that.
+    if parts[0].adds_on and not any(wording.adds_on for wording in wordings):
+        return False
     known = [word for wording in wordings for word in wording.words]
     subject = next((part for part in parts if _key_words(part)), None)
     return all(
