@@ -22,9 +22,8 @@ from krites_core.storage.contract import Backend, Record, RecordKey, lots, purge
 from krites_core.storage.records import Entry
 from krites_core.types import Curated, Vector
 
-# Groups that were slow to work out are used for this many times as long as that took.
-_REUSE = 30
-_QUICK_SECONDS = 0.1
+# A list of more than a few is used for this many times as long as it took to make.
+_FEW, _REUSE = 1_000, 30
 
 
 @dataclass(slots=True)
@@ -54,7 +53,8 @@ class Unanswered(Facade):
     def gaps(self, text: str = "", *, dismissed: bool = False) -> list[list[Gap]]:
         """Groups of like questions that hold the words of `text`, the most asked first.
 
-        Some may have got an answer since they were asked. `why_unanswered` finds that out.
+        Among thousands it may be some seconds old; `gaps_by_id` never is. Some may have got an
+        answer since they were asked, which `why_unanswered` finds out.
         """
         runtime, words = self._ready, text.casefold().split()
         runtime.flush_if_possible()
@@ -92,13 +92,14 @@ class Unanswered(Facade):
             )
             return explain(runtime, request, warm=True)
 
-        while gap.misses:
-            found = ask(gap.latest.tenant)
-            if gap.latest.withheld or not found.hit:
+        for key, miss in reversed(gap.misses):
+            found = ask(miss.tenant)
+            if miss.withheld or not found.hit:
+                gap.misses = gap.misses[: gap.misses.index((key, miss)) + 1]
                 return found
             if len(gap.misses) > 1 and ask("").hit:
                 break
-            backend.commit(delete=[gap.misses.pop()[0]], journal=False, patient=True)
+            backend.commit(delete=[key], journal=False, patient=True)
         purge(backend, MISS, tag=gap.id, journal=False)
         return None
 
@@ -128,6 +129,7 @@ class Unanswered(Facade):
                     {at.key: at.version for at in lot},
                 )
                 backend.commit(put, expect=seen, journal=False, patient=True)
+        self._gap_list.listed_until = 0.0
 
     @cached_property
     def _gap_list(self) -> "_GapList":
@@ -138,24 +140,32 @@ _Read = tuple[int, Miss, Vector | None]
 
 
 class _GapList:
-    """Lists the store's records each time, but reads each body once and regroups sparingly."""
+    """Reads each record's body once, and lists and groups many records sparingly."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._read: dict[RecordKey, _Read] = {}
         self._leaders: dict[str, str] = {}
-        self._good_until = 0.0
+        self._groups: list[list[Gap]] = []
+        self.listed_until = self._grouped_until = 0.0
+        self._erasures = 0
 
     def groups(self, runtime: Runtime) -> list[list[Gap]]:
         with self._lock:
+            started, erasures = time.monotonic(), runtime.store.erasures()
+            if started < self.listed_until and erasures == self._erasures:
+                return self._groups
             records = runtime.store.backend.scan(MISS, limit=2 * CAPACITY, bodies=False)
+            listing = time.monotonic() - started
             self._catch_up(runtime.store.backend, records, runtime.embedding.embedder.id)
             gaps = _merged((at, *self._read[at.key][1:]) for at in records if at.key in self._read)
+            self.listed_until, self._erasures = _good_until(len(records), listing), erasures
             self._regroup([gap for gap in gaps.values() if gap.vector is not None])
             groups = defaultdict(list)
             for gap in sorted(gaps.values(), key=lambda gap: (-gap.asks, gap.question)):
                 groups[self._leaders.get(gap.id, gap.id)].append(gap)
-            return list(groups.values())
+            self._groups = list(groups.values())
+            return self._groups
 
     def _catch_up(self, backend: Backend, records: list[Record], embedder: str) -> None:
         known = ((at, self._read.get(at.key)) for at in records)
@@ -173,13 +183,16 @@ class _GapList:
 
     def _regroup(self, gaps: list[Gap]) -> None:
         started = time.monotonic()
-        if started < self._good_until or all(gap.id in self._leaders for gap in gaps):
+        if started < self._grouped_until or all(gap.id in self._leaders for gap in gaps):
             return
         gaps.sort(key=lambda gap: gap.id)
         found = group(np.array([gap.vector for gap in gaps]), SIMILARITY)
         self._leaders = {gaps[at].id: gaps[rows[0]].id for rows in found for at in rows}
-        took = time.monotonic() - started
-        self._good_until = started + _REUSE * took if took > _QUICK_SECONDS else 0.0
+        self._grouped_until = _good_until(len(gaps), time.monotonic() - started)
+
+
+def _good_until(size: int, took_seconds: float) -> float:
+    return time.monotonic() + _REUSE * took_seconds if size > _FEW else 0.0
 
 
 def _merged(read: Iterable[tuple[Record, Miss, Vector | None]]) -> dict[str, Gap]:

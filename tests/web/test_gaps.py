@@ -162,6 +162,20 @@ def test_forget_in_another_process_reaches_saved_and_unsaved_questions(krites, m
     assert listed(krites) == {"Loans?": 1}
 
 
+def test_a_list_that_is_reused_shows_nothing_dismissed_or_forgotten_elsewhere(
+    admin, krites, make, store, monkeypatch
+):
+    monkeypatch.setattr("krites_core.facade.unanswered._good_until", lambda *_: float("inf"))
+    miss(krites, "Loans?", 2, tenant="south")
+    miss(krites, "Mortgages?", tenant="north")
+    [loans], _ = krites.gaps()
+    other = make(store, judge=None)
+    other.dismiss(loans.id)
+    assert "Loans?" not in admin.get("/gaps").text
+    other.forget("north")
+    assert krites.gaps() == []
+
+
 def test_one_tenant_cannot_crowd_the_others_out(make):
     krites = make(judge=None, policy=Policy(served_capacity=5))
     miss(krites, "Loans?", tenant="south")

@@ -55,7 +55,7 @@ def gaps(
     for group in groups[offset:]:
         if len(shown) == _GROUPS:
             break
-        if time.monotonic() > deadline:
+        if answered and time.monotonic() > deadline:
             return page(request, "progress.html", job=None, title="Looking for gaps")
         if found := _shown(krites, group, _QUESTIONS):
             shown.append(found)
@@ -154,11 +154,12 @@ def _keep_as_checks(krites: Krites, form: FormData, gaps: list[Gap], expected: s
 
 def _shown(krites: Krites, group: list[Gap], most: int) -> Shown | None:
     rows, looked_at = list[tuple[Gap, str]](), 0
-    for gap in group:
+    for listed_gap in group:
         if len(rows) == most:
             break
         looked_at += 1
-        if found := krites.why_unanswered(gap):
+        gap = next(iter(krites.gaps_by_id([listed_gap.id])), None)
+        if gap and gap.dismissed == listed_gap.dismissed and (found := krites.why_unanswered(gap)):
             rows.append(
                 (gap, words.withheld(gap.latest.withheld) if found.hit else words.reason(found))
             )
