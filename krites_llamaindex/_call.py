@@ -4,7 +4,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import aclosing
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary, ref
 
 from cachetools import LRUCache
@@ -16,6 +16,7 @@ from llama_index.core.response_synthesizers import BaseSynthesizer
 from krites_core import Caller, CuratedFor, Hit, Krites, Request
 from krites_core.adapter import Answer, Call, drop_reply, shared_krites, tolerated
 from krites_llamaindex._outcome import ModelCalls
+from krites_llamaindex._replies import Codec
 
 T = TypeVar("T")
 Streamed = StreamingResponse | AsyncStreamingResponse
@@ -78,6 +79,7 @@ class Whereabouts(Caller):
     enclosing: the wrappers' calls that it runs inside.
     template: the template and the arguments that its prompt was made from.
     aside: its reply is not known to go to the user as it is, as in a reranker.
+    needs_call: its caller raises at a reply that calls no tool.
     agent_input: it is in an agent's step, and these messages start the turn.
     chatting: it is in a chat engine's turn.
     reported: it is in a query that the handler reports.
@@ -89,6 +91,7 @@ class Whereabouts(Caller):
     synthesis: Synthesis | None = None
     template: tuple[BasePromptTemplate, dict[str, Any]] | None = None
     aside: bool = False
+    needs_call: bool = False
     agent_input: tuple[ChatMessage, ...] = ()
     chatting: bool = False
     reported: bool = False
@@ -112,16 +115,6 @@ def resolve(krites: Krites | None) -> Krites:
     return shared_krites(krites, {}, installed.get("krites"))
 
 
-class Codec(Protocol[T]):
-    """Turns one kind of result into plain data and back."""
-
-    def save(self, result: T, streamed: str) -> Answer | None:
-        """`result` may be a stream's last chunk, and `streamed` is then all its deltas."""
-
-    def load(self, hit: Hit) -> T:
-        """Raises on data that it does not know."""
-
-
 class WrappedCall(Call[T]):
     """A call to a wrapped LLM or engine. It keeps the context in which it was made.
 
@@ -133,9 +126,7 @@ class WrappedCall(Call[T]):
     replay_tools = False
     merges = True  # Identical calls wait for this one.
 
-    def __init__(
-        self, krites: Krites, describe: Callable[[Any, Whereabouts], tuple[Request, Codec[T]]]
-    ) -> None:
+    def __init__(self, krites: Krites, describe: Callable[..., tuple[Request, Codec]]) -> None:
         super().__init__(krites, None, self._load, self._save)
         self._outer = outer = current()
         self._deltas: list[str] = []
@@ -161,20 +152,16 @@ class WrappedCall(Call[T]):
                     self.served = self._load(curated) if curated else None
 
     def result(self, ask: Callable[[], T]) -> T:
-        if self.served is None:
-            self.begin(wait=self.merges, race=self.asks_model)
-        if self.served is not None:
-            return self.served
-        with self.context.entered():
-            return cast(T, self.run(ask))
+        if not self.served and self.begin(wait=self.merges, race=self.asks_model) is None:
+            with self.context.entered():
+                return cast(T, self.run(ask))
+        return cast(T, self.served)
 
     async def aresult(self, ask: Callable[[], Any]) -> T:
-        if self.served is None:
-            await self.abegin(wait=self.merges, race=self.asks_model)
-        if self.served is not None:
-            return self.served
-        with self.context.entered():
-            return cast(T, await self.arun(ask))
+        if not self.served and await self.abegin(wait=self.merges, race=self.asks_model) is None:
+            with self.context.entered():
+                return cast(T, await self.arun(ask))
+        return cast(T, self.served)
 
     def chunks(self, ask: Callable[[], Any]) -> Generator[T, None, None]:
         """Nothing begins until the first chunk is read, so an unread stream holds up no one."""
@@ -204,13 +191,13 @@ class WrappedCall(Call[T]):
         return chunk
 
     def _load(self, hit: Hit) -> T | None:
-        result = None if self.krites.shadow else self._codec.load(hit)
+        result: Any = None if self.krites.shadow else self._codec.load(hit)
         self._tell(hit)
         if result is not None and hit.origin == "generated":
             self._remember(hit.answer, hit)
         elif result is not None and self._outer.synthesis:
             self._outer.synthesis.curated = hit
-        return result
+        return cast(T | None, result)
 
     def _save(self, result: Any) -> Answer | None:
         self.models.end(result)

@@ -4,31 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 from uuid import uuid4
 
-from llama_index.core.base.base_query_engine import BaseQueryEngine
-from llama_index.core.base.base_selector import BaseSelector
 from llama_index.core.embeddings import BaseEmbedding
 from llama_index.core.indices.base import BaseIndex
 from llama_index.core.llms import LLM
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
-from llama_index.core.response_synthesizers import BaseSynthesizer
-from llama_index.core.retrievers import BaseRetriever
+from llama_index.core.prompts.mixin import PromptMixin
 from llama_index.core.storage.docstore.types import BaseDocumentStore
 from llama_index.core.tools import QueryEngineTool
+from llama_index.core.types import BasePydanticProgram
 from llama_index.core.vector_stores.types import BasePydanticVectorStore
 
 from krites_core import Krites, Request
 from krites_core.adapter import UncacheableError, describe, is_framework, model_state
 from krites_llamaindex._compat import drop_needless_node_ids, unwrapped
 
-_PARTS = (
-    LLM,
-    BaseNodePostprocessor,
-    BaseQueryEngine,
-    BaseRetriever,
-    BaseSelector,
-    BaseSynthesizer,
-    QueryEngineTool,
-)
+# Engines, retrievers, selectors, synthesizers and question writers are each a `PromptMixin`.
+_PARTS = LLM, PromptMixin, BaseNodePostprocessor, BasePydanticProgram, QueryEngineTool
 # A longer description is of data, such as a keyword retriever's corpus.
 _MAX_SETTING_CHARS = 20_000
 

@@ -18,6 +18,7 @@ from llama_index.core.instrumentation.events import BaseEvent, exception, llm, r
 from llama_index.core.instrumentation.span_handlers import NullSpanHandler
 from llama_index.core.llms import LLM
 from llama_index.core.postprocessor.types import BaseNodePostprocessor
+from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.tools import BaseTool, QueryEngineTool, RetrieverTool
 from llama_index.core.types import BaseOutputParser
 from llama_index_instrumentation import get_dispatcher
@@ -33,6 +34,7 @@ ANSWERING = (
     synthesizers.SimpleSummarize,
     synthesizers.Generation,
 )
+_ASIDE = BaseNodePostprocessor | BaseRetriever | synthesizers.BaseSynthesizer
 _READING = QueryEngineTool | RetrieverTool
 
 _blocks: dict[str, ExitStack] = {}  # By the id of an open span.
@@ -88,11 +90,10 @@ class _Spans(NullSpanHandler):
         elif isinstance(instance, ANSWERING):
             if not (context.synthesis and context.synthesis.synthesizer is instance):
                 inside = replace(context, synthesis=Synthesis(instance))
-        elif isinstance(instance, BaseNodePostprocessor | synthesizers.BaseSynthesizer):
+        elif isinstance(instance, _ASIDE):
             inside = replace(context, aside=True)
-        elif "predict_and_call" in id_:  # Unless told otherwise, it raises at a reply in prose.
-            if bound_args.arguments.get("error_on_no_tool_call", True):
-                inside = replace(context, aside=True)
+        elif "predict_and_call" in id_ and bound_args.arguments.get("error_on_no_tool_call", True):
+            inside = replace(context, needs_call=True)
         elif isinstance(instance, BaseWorkflowAgent | AgentWorkflow):
             agents: list[Any] = [instance, *getattr(instance, "agents", {}).values()]
             if any(each.output_cls or each.structured_output_fn for each in agents):

@@ -13,10 +13,11 @@ from llama_index.core.prompts import BasePromptTemplate
 from pydantic import PrivateAttr
 
 from krites_core import ConfigError, CuratedFor, Krites, Request
-from krites_llamaindex._call import Codec, Whereabouts, WrappedCall, current, resolve
+from krites_llamaindex._call import Whereabouts, WrappedCall, current, resolve
 from krites_llamaindex._compat import PROMPT_METHODS, LLMWrapper, unwrapped
 from krites_llamaindex._identity import PartReader
 from krites_llamaindex._listener import listen
+from krites_llamaindex._replies import Codec
 from krites_llamaindex._requests import llm_request, read_arguments
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -155,27 +156,24 @@ class KritesLLM(LLMWrapper):
     def _around(self, llm: LLM) -> "KritesLLM":
         return type(self)(llm, self._krites, curated_for=self._curated_for)
 
-    def _cache(self) -> Krites | None:
-        return self._krites
-
     def _call(
         self, method: str, given: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[WrappedCall[Any] | None, Callable[[], Any]]:
         # A stream starts later, and by then the caller may have added to its list of messages.
         llm, args = self._llm, [list(each) if isinstance(each, list) else each for each in given]
 
-        def describe(call: WrappedCall[Any], where: Whereabouts) -> tuple[Request, Codec[Any]]:
-            call.models.start(
-                llm
-            )  # First, since reading an LLM's `metadata` can fill in a setting.
+        def describe(call: WrappedCall[Any], where: Whereabouts) -> tuple[Request, Codec]:
+            call.models.start(llm)  # First, since reading `metadata` can fill in a setting.
             prompt, options, codec = read_arguments(llm, method, args, kwargs)
             curated_for = (where.engine and where.engine.curated_for) or self._curated_for
             state = self._identity.read()
             request, call.may_race = llm_request(llm, state, curated_for, where, prompt, options)
             return request, codec
 
-        krites = self._cache()
-        call = WrappedCall(krites, describe) if krites else None
+        krites: Krites | None = self._krites
+        if isinstance(self, EngineLLM):
+            krites = engine.krites if (engine := current().engine) else None
+        call = WrappedCall[Any](krites, describe) if krites else None
         return call, lambda: getattr(llm, method)(*args, **kwargs)
 
 
@@ -185,12 +183,7 @@ class EngineLLM(KritesLLM):
     It caches only within such a wrapper's query, so the app's engine still works as it did.
     """
 
-    def __init__(self, llm: LLM, krites: Krites, *, curated_for: CuratedFor = None) -> None:
-        super().__init__(llm, krites)  # Type checkers would make one from pydantic's fields.
-
-    def _cache(self) -> Krites | None:
-        engine = current().engine
-        return engine.krites if engine else None
+    __init__ = KritesLLM.__init__  # Type checkers would make one from pydantic's fields.
 
 
 def _inside(wrapper: KritesLLM) -> LLM | None:

@@ -1,4 +1,8 @@
-"""An LLM's replies and a query engine's responses, to plain data and back."""
+"""An LLM's replies and a query engine's responses, to plain data and back.
+
+A codec saves a result, or a stream's last chunk with all its deltas. It raises on loading data that
+it does not know.
+"""
 
 from collections.abc import AsyncGenerator, Generator
 from dataclasses import dataclass, replace
@@ -50,6 +54,7 @@ class Chats:
     streaming: bool
     opening: str = ""
     in_agent: bool = False
+    needs_call: bool = False
 
     def save(self, result: ChatResponse, streamed: str) -> Answer | None:
         message = plain_message(result.message)
@@ -59,7 +64,7 @@ class Chats:
             others = [block for block in message["blocks"] if block["block_type"] != "text"]
             text, message["blocks"] = streamed, [{"block_type": "text", "text": streamed}, *others]
         acts = calls_tools(result.message)
-        if not (acts or text.strip()):
+        if not acts and (self.needs_call or not text.strip()):
             return None
         return Answer(text, {"chat": packed(_fields(result) | {"message": message})}, exact=acts)
 
@@ -154,6 +159,9 @@ class Responses:
         if self.asynchronous:
             return AsyncStreamingResponse(_aonce(hit.answer), nodes, metadata)
         return StreamingResponse(_once(hit.answer), nodes, metadata)
+
+
+Codec = Chats | Completions | Objects[Any] | Responses
 
 
 def calls_tools(message: ChatMessage) -> bool:

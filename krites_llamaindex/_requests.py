@@ -26,13 +26,13 @@ from krites_core.adapter import (
     relabel,
     shaping,
 )
-from krites_llamaindex._call import Codec, Whereabouts, current
+from krites_llamaindex._call import Whereabouts, current
 from krites_llamaindex._prompts import own_prompts, read_template, translated
-from krites_llamaindex._replies import Chats, Completions, Objects, plain_message
+from krites_llamaindex._replies import Chats, Codec, Completions, Objects, plain_message
 
 FRAMEWORK = "llamaindex"
 Prompt = str | Sequence[ChatMessage]
-Arguments = tuple[Prompt, dict[str, Any], Codec[Any]]
+Arguments = tuple[Prompt, dict[str, Any], Codec]
 
 # ReAct and CodeAct agents describe their tools in the system prompt, and read calls out of prose.
 _TOOLS_IN_PROSE = re.compile("Action Input:|<execute>")
@@ -51,7 +51,8 @@ def read_arguments(llm: LLM, method: str, args: Sequence[Any], kwargs: dict[str,
 
     def chat(messages: Sequence[ChatMessage], **options: Any) -> Arguments:
         opening = _REACT_ANSWER if _starts_react_turn(messages, where) else ""
-        return messages, options, Chats(streaming, opening, bool(where.agent_input))
+        codec = Chats(streaming, opening, bool(where.agent_input), where.needs_call)
+        return messages, options, codec
 
     def complete(prompt: str, formatted: bool = False, **options: Any) -> Arguments:
         return prompt, options | {"formatted": formatted}, Completions(streaming)
@@ -131,7 +132,7 @@ def llm_request(
     around = text.rpartition(conversation.question)[::2]
     call = isinstance(prompt, str), given, describe(rest, _by_content, once=True), around
     scope = Request.fingerprint(FRAMEWORK, state, call)
-    settings = settings._replace(unseen=own.unseen)
+    settings = settings._replace(unseen=own.unseen, forced=settings.forced or where.needs_call)
     request = conversation.request(scope, settings, where, curated_for, sent_to=anthropic_url(llm))
     exact, obstacle = request.exact or bool(tools_in_prose), "step" if refines else request.obstacle
     return replace(request, exact=exact, obstacle=obstacle), settings.may_race

@@ -162,9 +162,9 @@ def test_condensed_question_is_looked_up_as_it_was_rewritten(index, llm, krites,
     assert chat.chat("I tried that").response == "Answer number 4."
 
 
-async def test_call_that_needs_a_tool_gets_no_curated_answer(krites, asynchronous):
+async def test_call_that_needs_a_tool_gets_no_prose_from_the_cache(krites, asynchronous):
     call = ToolCallBlock(tool_call_id="call_1", tool_name="stock", tool_kwargs={"sku": "K7"})
-    llm = KritesLLM(ToolModel().script([call]), krites, curated_for="all")
+    llm = KritesLLM(ToolModel().script("No.", [call]), krites, curated_for="all")
     tools = [FunctionTool.from_defaults(stock)]
 
     async def answer(**options):
@@ -172,6 +172,7 @@ async def test_call_that_needs_a_tool_gets_no_curated_answer(krites, asynchronou
             return str(await llm.apredict_and_call(tools, LOCK.question, **options))
         return str(llm.predict_and_call(tools, LOCK.question, **options))
 
+    assert await answer() == "No."
     assert [await answer(), await answer(error_on_no_tool_call=False)] == ["4", LOCK.answer]
 
 

@@ -5,7 +5,14 @@ from contextvars import ContextVar
 import pytest
 from llama_index.core.llms import LLM
 from llama_index.core.prompts import ChatPromptTemplate, PromptTemplate
-from llama_index.core.query_engine import CustomQueryEngine, RouterQueryEngine
+from llama_index.core.query_engine import (
+    CustomQueryEngine,
+    RetrieverQueryEngine,
+    RouterQueryEngine,
+    SubQuestionQueryEngine,
+)
+from llama_index.core.question_gen import LLMQuestionGenerator
+from llama_index.core.retrievers import BaseRetriever
 from llama_index.core.selectors import LLMSingleSelector
 from llama_index.core.tools import QueryEngineTool
 from pydantic import ConfigDict
@@ -127,6 +134,24 @@ def test_prompt_of_an_engine_behind_a_router_counts(wrap, index, model, judge, t
     engine = wrap(RouterQueryEngine(LLMSingleSelector.from_defaults(model), [tool], llm=model))
     answers = {str(engine.query(LOCK.question)) for _ in range(2)}
     assert answers == {"Answer number 2." if template else LOCK.answer}
+
+
+def test_model_call_that_writes_sub_questions_is_cached_too(wrap, index, model):
+    model.script('{"items": [{"sub_question": "When do you open?", "tool_name": "shop"}]}')
+    tool = QueryEngineTool.from_defaults(index.as_query_engine(model), name="shop")
+    writer = LLMQuestionGenerator.from_defaults(model)
+    inner = SubQuestionQueryEngine.from_defaults([tool], model, writer, use_async=False)
+    assert [str(wrap(inner).query(RIVER)) for _ in range(2)] == ["Answer number 3."] * 2
+    assert model.calls == 3
+
+
+def test_retrievers_own_model_call_gets_no_curated_answer(index, llm, words):
+    class Rewriting(BaseRetriever):
+        def _retrieve(self, query_bundle):
+            return index.as_retriever().retrieve(llm.complete(query_bundle.query_str).text)
+
+    RetrieverQueryEngine.from_args(Rewriting(), llm).query(LOCK.question)
+    assert words._queries == ["Answer number 1."]
 
 
 def test_life_of_a_call_reaches_the_model_call(wrap, index, model, clock):
