@@ -6,6 +6,7 @@ from krites_core import ConfigError, Curated, Krites, Request
 from krites_core.errors import StoreError
 from krites_core.storage import layout, transfer
 from krites_core.storage.contract import Record, RecordKey, walk
+from krites_core.storage.records import Drafted
 from tests.support import PlacedEmbedder
 
 PAY, OPEN = Curated("How do I pay?", "By card.", "pay"), Curated("Open?", "At nine.", "open")
@@ -115,10 +116,14 @@ def test_a_commit_during_a_copy_is_not_half_copied(source, connect, monkeypatch)
     assert (target.count("a"), contents(target)) == (1, contents(source))
 
 
-def test_a_copy_can_change_the_embedder(source, make, postgres_url, embedder, tmp_path):
+def test_a_copy_can_change_the_embedder(source, connect, make, postgres_url, embedder, tmp_path):
     narrow = PlacedEmbedder(width=32, id="narrow")
+    drafted = Drafted("pay", "mark", ("Ways to pay",), embedder.embed(["Ways to pay"]))
+    source.commit([layout.drafts_record(drafted)])
     with Krites.attach(tmp_path / "source") as old:
         old.copy_to(postgres_url, embedder=narrow)
+    [drafts] = connect(postgres_url).scan(layout.DRAFTS)
+    assert drafts.vector == narrow.embed(["Ways to pay"]).tobytes()
     new = make(postgres_url, embedder=narrow, judge=None)
     for stored, origin in [("Settle a?", "promoted"), ("Where is the shop?", "generated")]:
         hit = new.lookup(narrow.place(stored.lower(), near=stored, cosine=0.95), tenant="north")

@@ -50,7 +50,8 @@ class _TimedConnection(psycopg.Connection[Any]):
             self.pgconn.finish()
             raise psycopg.OperationalError("it did not answer in time")
 
-        return super().wait(timed(), *args, **kwargs)
+        # Unlike the default in psycopg 3.2, this one wakes `timed` while nothing arrives.
+        return psycopg.waiting.wait_selector(timed(), self.pgconn.socket, interval=0.1)
 
 
 class PostgresBackend(SqlBackend):
