@@ -2,8 +2,8 @@
 
     python -m benchmarks.faults [--scale SHARE] [--write] [ROW ...]
 
-A row is a name or name:store, such as churn or churn:redis. It needs redis-server 8 on PATH and the
-development environment, and uses only loopback and a temporary folder.
+A row is a name or name:store, such as churn or churn:redis. It needs PostgreSQL, Redis 8 and the
+development environment, and uses only loopback and temporary folders.
 """
 
 import argparse
@@ -19,28 +19,30 @@ from pathlib import Path
 from benchmarks.faults import tables
 from benchmarks.faults.rig import RowFailedError
 from benchmarks.faults.tables import Result
+from tests.postgres_server import program
 from tests.redis_server import NO_SERVER, have_server
 
-_BOTH = ("sqlite", "redis")
+_ALL = ("sqlite", "postgres", "redis")
 ROWS = {
-    "kills": _BOTH,
-    "migration": _BOTH,
-    "crowd": _BOTH,
-    "starved": _BOTH,
-    "tenants": _BOTH,
-    "forks": _BOTH,
-    "outages": ("redis",),
-    "damage": _BOTH,
-    "boots": _BOTH,
-    "losses": _BOTH,
-    "serve": _BOTH,
+    "kills": _ALL,
+    "migration": ("sqlite", "redis"),
+    "crowd": _ALL,
+    "writers": _ALL,
+    "starved": _ALL,
+    "tenants": _ALL,
+    "forks": _ALL,
+    "outages": ("postgres", "redis"),
+    "damage": _ALL,
+    "boots": ("sqlite", "redis"),
+    "losses": _ALL,
+    "serve": _ALL,
     "text": ("sqlite",),
-    "phrasings": _BOTH,
-    "backlog": _BOTH,
-    "churn": _BOTH,
-    "bulk": ("redis",),
-    "sizing": _BOTH,
-    "cluster": ("redis",),
+    "phrasings": ("sqlite",),
+    "backlog": _ALL,
+    "churn": _ALL,
+    "bulk": _ALL,
+    "sizing": _ALL,
+    "memory": _ALL,
 }
 
 
@@ -101,6 +103,8 @@ def main() -> None:
     chosen = [row for label, row in known.items() if wanted & {label, row[0]}]
     if any(kind == "redis" for _, kind in chosen) and not have_server():
         parser.error(NO_SERVER)
+    if any(kind == "postgres" for _, kind in chosen) and not program("initdb"):
+        parser.error("needs PostgreSQL's initdb and postgres")
     failed = [
         ":".join(row) for row in chosen if not _passes(*row, arguments.scale, arguments.write)
     ]

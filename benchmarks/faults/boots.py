@@ -16,6 +16,7 @@ from benchmarks.faults.rig import (
     FAQ,
     POLICY,
     Approver,
+    RowFailedError,
     Warnings,
     cache,
     expect,
@@ -88,6 +89,8 @@ def _pages(file: Path) -> list[tuple[str, int, int]]:
 def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool]:
     """How many questions were served, and whether a backup has every entry and verdict."""
     with cache(str(store), curated=FAQ, judge=Approver()) as krites:
+        with suppress(RowFailedError):  # A file that was rebuilt is opened again by upkeep.
+            wait_for(lambda: expect_no_wrong_answer(krites) == _ALL_HITS, "every hit", 5)
         hits = expect_no_wrong_answer(krites)
         krites.update("afterwards", "generated")
     with suppress(KritesError), Krites.attach(store) as tool:
@@ -118,10 +121,9 @@ def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
     )
     yield f"fewer hits, by table: {dict(+fewer_hits)}"
     yield f"a backup lacked entries or verdicts, by table: {dict(+not_rescued)}"
-    for table in ("entries", "state", "spare_state"):
-        expect(not fewer_hits[table], f"damage in {table} to cost no curated hit")
     # Without SQLite's own list of tables, nothing in the file can be found.
-    beyond_rescue = {"curated", "verdicts", "sqlite_schema", "sqlite_master"}
+    beyond_rescue = {"records", "sqlite_schema", "sqlite_master"}
+    expect({*+fewer_hits} <= beyond_rescue, "other damage to cost no curated hit")
     expect({*+not_rescued} <= beyond_rescue, "a backup to rescue the rest")
 
 

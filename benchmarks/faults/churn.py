@@ -41,7 +41,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
                 "app MB": peak_megabytes(),
                 "disk MB": at.disk_megabytes(),
             }
-            if at.server:
+            if kind == "redis":
                 sample["server MB"] = at.server_megabytes()
             for name, value in sample.items():
                 samples.setdefault(name, []).append(value)

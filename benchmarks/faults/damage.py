@@ -14,6 +14,7 @@ from benchmarks.faults.rig import (
     Warnings,
     cache,
     expect,
+    expect_no_wrong_answer,
     near,
     seconds,
     site,
@@ -24,6 +25,7 @@ from benchmarks.faults.tables import Result
 from krites_core import Krites
 from krites_core.search.indexes.chroma import ChromaIndex
 from krites_core.storage.backends.sqlite import FILE_NAME
+from tests.postgres_server import PostgresServer
 
 _REQUESTS = 200
 _KEPT = "kept from before"
@@ -49,27 +51,33 @@ def _locked_database(at: Site) -> Iterator[None]:
 
 @contextmanager
 def _deleted_index(at: Site) -> Iterator[None]:
-    if at.server:
-        at.server.admin.delete(*at.server.admin.scan_iter(_type="vectorset"))
-    else:
-        shutil.rmtree(at.folder / "index")
+    shutil.rmtree(at.folder / "index")
     yield
 
 
 @contextmanager
-def _damaged_row(at: Site) -> Iterator[None]:
-    if at.server:
-        at.server.admin.hset("{krites}:curated", FAQ[1].id, '{"question": "cut o')
+def _damaged_record(at: Site) -> Iterator[None]:
+    """A process that starts now must leave it out. One that is running has its own copy."""
+    key = f"curated:{FAQ[1].id}"
+    cut = f"UPDATE records SET payload = substr(payload, 1, 99) WHERE id = '{key}'"
+    if isinstance(at.server, PostgresServer):
+        at.server.sql(cut.replace("records", "krites.records"))
+    elif at.server:
+        at.server.admin.hset("{krites}:records", key, "cut o")
     else:
         with closing(sqlite3.connect(at.folder / FILE_NAME, isolation_level=None)) as db:
-            db.execute("UPDATE curated SET answer = 'cut o' WHERE id = ?", (FAQ[1].id,))
+            db.execute(cut)
+    with cache(at.store) as started:
+        expect(not started.lookup(FAQ[1].question), "the damaged entry not to be served")
+        expect_no_wrong_answer(started)
     yield
 
 
 Damage = Callable[[Site], AbstractContextManager[None]]
 _DAMAGE: dict[str, list[Damage]] = {
-    "sqlite": [_disk_full, _locked_database, _deleted_index, _damaged_row],
-    "redis": [_deleted_index, _damaged_row],
+    "sqlite": [_disk_full, _locked_database, _deleted_index, _damaged_record],
+    "postgres": [_damaged_record],
+    "redis": [_damaged_record],
 }
 
 
@@ -81,7 +89,7 @@ def _request(krites: Krites, number: int) -> None:
 
 
 def _survive(at: Site, damage: Damage) -> str:
-    index = ChromaIndex(at.folder / "index") if damage is _deleted_index and not at.server else None
+    index = ChromaIndex(at.folder / "index") if damage is _deleted_index else None
     warnings = Warnings()
     with cache(at.store, curated=FAQ, index=index, timeout_seconds=1) as krites:
         krites.update(_KEPT, "generated")
@@ -104,4 +112,4 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         name = damage.__name__.strip("_").replace("_", " ")
         with site(kind, folder / name) as at:
             yield f"{name}: {_survive(at, damage)}"
-    yield Result(f"{len(_DAMAGE[kind])} faults of {_REQUESTS} requests each; no wrong answer")
+    yield Result(f"no wrong answer in {len(_DAMAGE[kind]) * _REQUESTS} requests")

@@ -1,7 +1,8 @@
 """`kill -9` at random moments of opening, writing, importing and judging.
 
 The victim reports each step down a pipe once the call has returned, and the audit that follows
-each kill looks for everything reported so far. On Redis, every fourth kill takes the server too.
+each kill looks for everything reported so far. Every fourth kill takes the server too. Then
+PostgreSQL may lose the cases of the last second, as it does not wait for its disk to queue one.
 """
 
 import itertools
@@ -18,6 +19,7 @@ from benchmarks.faults.rig import FAQ, Approver, HashEmbedder, Site, cache, expe
 from benchmarks.faults.tables import Result
 from krites_core import Curated, Event
 from krites_core.storage.store import store_at
+from tests.postgres_server import PostgresServer
 
 KILLS = 200
 _KILLS_PER_STORE = 5
@@ -70,12 +72,15 @@ def _live_and_die(at: Site, life: int, reports: Reports, lengths: dict[str, floa
     victim = multiprocessing.get_context("fork").Process(target=_victim, args=arguments)
     victim.start()
     sender.close()
+    queued_at: dict[str, float] = {}
 
     def phases() -> Iterator[str]:
         with receiver, suppress(EOFError):
             while True:
                 what, name = receiver.recv()
                 reports[what].add(name)
+                if what == "queued":
+                    queued_at[name] = time.monotonic()
                 if what == "doing":
                     yield name
 
@@ -87,11 +92,15 @@ def _live_and_die(at: Site, life: int, reports: Reports, lengths: dict[str, floa
     time.sleep(dice.uniform(0, lengths.get(doing, 0)))
     expect(victim.is_alive(), "the victim to run until it is killed")
     victim.kill()
-    if at.server and life % 4 == 3:
-        at.server.kill()
-        at.server.start()
+    safe_until = time.monotonic() - 1
+    if crashed := at.server if life % 4 == 3 else None:
+        crashed.kill()
+        crashed.start()
     victim.join()
-    return [doing, *upcoming][-1]
+    doing = [doing, *upcoming][-1]
+    if isinstance(crashed, PostgresServer):
+        reports["queued"] -= {name for name, when in queued_at.items() if when > safe_until}
+    return doing
 
 
 def _audit(location: str, reports: Reports) -> None:

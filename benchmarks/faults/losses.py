@@ -1,6 +1,5 @@
-"""A running app loses its data: a deleted folder, FLUSHALL, an old snapshot, an evicted key."""
+"""A running app loses its data: it is wiped, an older copy is put back, a key is evicted."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -38,21 +37,18 @@ def _wiped(at: Site, backup: Path) -> Iterator[str | Result]:
         _use(krites)
         krites.backup(backup)
 
-        def wipe() -> None:
-            at.server.admin.flushall() if at.server else shutil.rmtree(at.folder)
-
         def on_a_new_store() -> bool:
             """A deleted file can still be read, until the app notices."""
             return works(krites, "afterwards") and not krites.lookup(_EDITED.question)
 
-        wipe()
+        at.wipe()
         recovery = wait_for(on_a_new_store, "the FAQ to be applied again")
         with Krites.attach(backup) as tool:
             tool.copy_to(at.store)
         wait_for(lambda: krites.lookup(near(_EDITED.question, 0.95)), "the backup to be served")
         expect(not krites.lookup(_REJECTED), "a person's verdict to come back with the backup")
 
-        wipe()
+        at.wipe()
         acknowledged = False
         with suppress(KritesError):
             krites.curate([late])
@@ -64,15 +60,14 @@ def _wiped(at: Site, backup: Path) -> Iterator[str | Result]:
     yield Result(f"wiped: serving after {recovery:.1f} s, and a backup restored")
 
 
-def _older_snapshot(folder: Path) -> Result:
+def _older_snapshot(kind: str, folder: Path) -> Result:
     changed = [Curated(at.question, f"new {at.answer}", phrasings=at.phrasings) for at in FAQ]
-    with RedisServer(folder, "--appendonly", "no") as server:
-        cache(server.url, curated=FAQ).close()
-        server.admin.save()
-        with cache(server.url, curated=changed) as krites:
+    with site(kind, folder / "live") as at:
+        cache(at.store, curated=FAQ).close()
+        at.save(folder.with_name("saved"))
+        with cache(at.store, curated=changed) as krites:
             _use(krites)
-            server.kill()
-            server.start()
+            at.put_back(folder.with_name("saved"))
 
             def recovered() -> bool:
                 return expect_no_wrong_answer(krites, changed) == 3 * len(changed)
@@ -99,7 +94,6 @@ def _evictions(folder: Path) -> Result:
                     for krites in (started, running):
                         taken = wait_for(partial(_whole, krites, hits), f"recovery from {key}", 15)
                         slowest = max(slowest, taken)
-    # Whether a case is queued for an audit depends on the question, so a few keys may be absent.
     expect(evicted > len(keys) / 2, "the keys to be there")
     return Result(f"each of {evicted} keys evicted: {slowest:.1f} s at most")
 
@@ -113,6 +107,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     with site(kind, folder / "store") as at:
         yield from _wiped(at, folder / "backup")
     expect(warnings.count, "the loss to be logged")
+    if kind != "sqlite":
+        yield _older_snapshot(kind, folder / "snapshot")
     if kind == "redis":
-        yield _older_snapshot(folder / "snapshot")
         yield _evictions(folder / "evictions")

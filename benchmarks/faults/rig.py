@@ -1,8 +1,10 @@
-"""What the rows share: cheap vectors, a simple judge, a store of either kind, and measures."""
+"""What the rows share: cheap vectors, a simple judge, a store of any kind, and measures."""
 
 import hashlib
 import logging
 import resource
+import shutil
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +17,7 @@ import numpy as np
 
 from krites_core import Case, Curated, Krites, Policy, Verdict
 from krites_core.types import Vector
+from tests.postgres_server import PostgresServer
 from tests.redis_server import RedisServer, wait_until
 
 FAQ = [
@@ -27,7 +30,9 @@ BARE_FAQ = [Curated(entry.question, entry.answer) for entry in FAQ]
 LEARNED = 0.89
 """A cosine to an entry of `FAQ` that is under the threshold, and at which the learner serves."""
 # The made-up questions are not English, so the guard would doubt every match.
-POLICY = Policy(guard=False, judge_calls_per_day=None, judge_calls_per_second=None)
+POLICY = Policy(
+    guard=False, share_answers=True, judge_calls_per_day=None, judge_calls_per_second=None
+)
 
 
 class RowFailedError(Exception):
@@ -127,9 +132,12 @@ class Site:
 
     store: str
     folder: Path
-    server: RedisServer | None
+    server: RedisServer | PostgresServer | None
 
     def server_cpu_seconds(self) -> float:
+        if isinstance(self.server, PostgresServer):
+            runs = (Path(f"/proc/{pid}/schedstat").read_text() for pid in self.server.sessions())
+            return sum(int(line.split()[0]) for line in runs) / 1e9
         used = self.server.admin.info("cpu") if self.server else {}
         return float(used.get("used_cpu_sys", 0) + used.get("used_cpu_user", 0))
 
@@ -138,23 +146,59 @@ class Site:
         return time.process_time() + self.server_cpu_seconds()
 
     def server_megabytes(self) -> float:
-        return self.server.admin.info("memory")["used_memory"] / 1e6 if self.server else 0.0
+        """Redis's memory. PostgreSQL's does not grow with the data."""
+        if isinstance(self.server, RedisServer):
+            return float(self.server.admin.info("memory")["used_memory"] / 1e6)
+        return 0.0
 
     def disk_megabytes(self) -> float:
+        if isinstance(self.server, PostgresServer):
+            tables = "pg_class WHERE relnamespace = 'krites'::regnamespace AND relkind = 'r'"
+            [(used,)] = self.server.sql(f"SELECT sum(pg_total_relation_size(oid)) FROM {tables}")
+            return float(used) / 1e6
         size = 0
         for file in self.folder.rglob("*"):
             with suppress(FileNotFoundError):
                 size += file.stat().st_size
         return size / 1e6
 
+    def wipe(self) -> None:
+        if isinstance(self.server, PostgresServer):
+            self.server.sql("DROP SCHEMA krites CASCADE")
+        elif self.server:
+            self.server.admin.flushall()
+        else:
+            shutil.rmtree(self.folder)
+
+    def save(self, saved: Path) -> None:
+        """Copy the store's files, with its server stopped."""
+        with self.stopped():
+            subprocess.run(["cp", "-a", self.folder, saved], check=True)
+
+    def put_back(self, saved: Path) -> None:
+        with self.stopped():
+            shutil.rmtree(self.folder)
+            subprocess.run(["cp", "-a", saved, self.folder], check=True)
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        if self.server:
+            self.server.kill()
+        yield
+        if self.server:
+            self.server.start()
+
 
 @contextmanager
-def site(kind: str, folder: Path, *options: str) -> Iterator[Site]:
+def site(kind: str, folder: Path, *redis_options: str) -> Iterator[Site]:
     if kind == "sqlite":
         yield Site(str(folder), folder, None)
+    elif kind == "postgres":
+        with PostgresServer() as postgres:
+            yield Site(postgres.url, postgres.folder, postgres)
     else:
-        with RedisServer(folder, *options) as server:
-            yield Site(server.url, folder, server)
+        with RedisServer(folder, *redis_options) as redis:
+            yield Site(redis.url, folder, redis)
 
 
 class Warnings(logging.Handler):

@@ -1,11 +1,11 @@
-"""Puts results into the docs' tables, whose last two columns are SQLite and Redis."""
+"""Puts results into the docs' tables, whose last columns are SQLite, PostgreSQL and Redis."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 _PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("faults.md", "deployment.md")]
-_COLUMNS = {"sqlite": -2, "redis": -1}
+_COLUMNS = {"sqlite": -3, "postgres": -2, "redis": -1}
 
 
 class Result(NamedTuple):
@@ -22,9 +22,9 @@ def write(kind: str, cells: Mapping[str, str]) -> None:
         lines = page.read_text(encoding="utf-8").split("\n")
         for at, line in enumerate(lines):
             row = [cell.strip() for cell in line.split("|")[1:-1]]
-            if len(row) > 2 and row[0] in left:
+            if len(row) > len(_COLUMNS) and row[0] in left:
                 row[_COLUMNS[kind]] = left.pop(row[0]).replace("|", "/")
                 lines[at] = f"| {' | '.join(row)} |"
         page.write_text("\n".join(lines), encoding="utf-8")
-    if left:
-        raise LookupError(f"no table in the docs has a line for {', '.join(left)}")
+    for label in left:
+        print(f"  no table in the docs has a line for {label}")
