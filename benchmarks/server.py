@@ -305,7 +305,7 @@ def pages(name: str, store: Path | str, faq: Sequence[Curated], verdicts: int) -
             *previewing
         )
     )
-    return max(medians) <= PAGE_MS
+    return bool(max(medians) <= PAGE_MS)
 
 
 def main() -> None:

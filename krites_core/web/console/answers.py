@@ -85,8 +85,8 @@ def add(
 @router.get("/edit")
 def edit(request: Request, krites: Cache, id: str) -> Response:
     latest = history(krites, id)[0]
-    values = {"id": id, "base": latest.number, "drafts": krites.drafted_phrasings(id)}
-    return _form_page(request, krites, EntryForm.of(latest.entry), **values)
+    form, drafted = EntryForm.of(latest.entry), krites.drafted_phrasings(id)
+    return _form_page(request, krites, form, id=id, base=latest.number, drafts=drafted)
 
 
 @router.post("/drafts")
