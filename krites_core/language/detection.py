@@ -11,6 +11,10 @@ from krites_core.types import Curated
 _MOST_CHARS = 200
 _SURE = 0.6
 _POSSIBLE = 0.05
+# A mistyped English word looks foreign to the model, so a few words in plain letters need more.
+_SHORT_WORDS = 8
+_LIKELY = 0.4
+_SURE_BESIDE_ENGLISH = 0.95
 # What an entry is taken for decides who can be served it, so that needs more to go on.
 _SURE_OF_ENTRY = 0.7
 _ANSWER_WORDS = 4
@@ -27,6 +31,10 @@ _ENGLISH = frozenset(
     """the how what where when why which who I my your you our it are does can and with this that of
     please about there from should would not""".split()  # noqa: SIM905
 )
+# These are words of other languages too, so they only raise a doubt.
+_MAYBE_ENGLISH = frozenset("i is do to we for have has get need want any at by up if be".split())  # noqa: SIM905
+# Neighbours that the model cannot tell apart in a sentence. A FAQ that has only one decides.
+_KIN = {"da": ("no",), "no": ("da",)}
 # Languages that the model takes for one another, and other codes for one language.
 _SAME = {
     "nb": "no",
@@ -56,7 +64,7 @@ class Guess(NamedTuple):
     """What a text may be in.
 
     language: its code, or "" for text that is too short or too mixed to tell.
-    possible: the languages that it could be in, likeliest first.
+    possible: the other languages that it could be in, likeliest first.
     """
 
     language: str = ""
@@ -68,23 +76,38 @@ def _guess(text: str, least_words: int, sure: float) -> Guess:
     text = _NO_LANGUAGE.sub(" ", text)
     words = _WORD.findall(_HAN_OR_KANA.sub(" ", text))
     # The model often mistakes short Chinese, and the script settles it.
-    if signs := len(_HAN_OR_KANA.findall(text)):
+    if signs := len(han := _HAN_OR_KANA.findall(text)):
         language = "ja" if _KANA.search(text) else "zh"
+        # Japanese keywords have no kana, but they use only the signs of its own code page.
+        kin = ("ja",) * (
+            signs <= _SHORT_WORDS and b"?" not in "".join(han).encode("cp932", "replace")
+        )
         if signs < max(least_words + 1, len(words)):
-            return Guess(possible=(language,))
-        return Guess(language)
+            return Guess(possible=(language, *kin))
+        return Guess(language, kin)
     if len(words) < least_words and not _NOT_LATIN.search(text):
         return Guess()
+    # It takes Capitals On Every Word for German.
+    if all(word[0].isupper() for word in words) and len(words) > 2:
+        words = [word.lower() for word in words]
     # It also doubts short English questions, whose small words are a quicker test anyway.
-    english = sum(word in _ENGLISH for word in (words[0].lower(), *words[1:]))
+    # Later capitals are kept, since they mark a title, such as a song's, in any language.
+    small = [word.lower() if at == 0 and word != "I" else word for at, word in enumerate(words)]
+    english = sum(word in _ENGLISH for word in small)
     if english >= max(2, len(words) / 5):
         return Guess("en")
     found = load_detector().detect(" ".join(words), model="lite", k=5, threshold=_POSSIBLE)
-    possible = [language_of_tag(each["lang"]) for each in found]
-    few = len(words) < _FEW_WORDS and text.isascii()
-    if found and found[0]["score"] ** (2 if few else 1) >= sure:
-        return Guess(possible[0])
-    return Guess(possible=(*["en"] * english, *filter(None, possible)))
+    scores = [(language_of_tag(each["lang"]), each["score"]) for each in found]
+    if text.isascii() and len(words) <= _SHORT_WORDS:
+        english += sum(word in _MAYBE_ENGLISH for word in small)
+        scores = [(at, score) for at, score in scores if at == "en" or score >= _LIKELY]
+        if english and scores and scores[0][0] != "en":
+            sure = _SURE_BESIDE_ENGLISH
+        elif len(words) < _FEW_WORDS:
+            sure **= 0.5
+    if scores and scores[0][1] >= sure:
+        return Guess(scores[0][0], _KIN.get(scores[0][0], ()))
+    return Guess(possible=(*["en"] * bool(english), *(at for at, _ in scores if at)))
 
 
 @functools.cache

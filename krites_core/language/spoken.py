@@ -1,6 +1,7 @@
 """The languages that a FAQ is written in, and which of them a request is served in."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 from krites_core.audiences import LANGUAGE_KEYS, Labels, Viewer, labels
 from krites_core.language.detection import Guess, language_of_tag, languages_of
@@ -28,10 +29,12 @@ class Spoken:
             for key, tag in _tags(labels(entry.audience)):
                 self._tags[language_of_tag(tag)] -= Counter([(key, tag)])
 
-    def viewer(self, found: Guess, audience: Labels, now: float) -> Viewer:
-        """Who asks a question whose language seems to be `found`."""
+    def viewer(
+        self, found: Guess, audience: Labels, now: float, holders: Iterable[Curated] = ()
+    ) -> Viewer:
+        """Who asks a question that seems to be in `found`, and is a wording of `holders`."""
         named = [tag for _, tag in _tags(audience)]
-        language = self._language(found, named)
+        language = self._language(found, named, holders)
         if named or LANGUAGE_KEYS.isdisjoint(key for key, _ in audience):
             audience = audience.union(*map(self._labels, named or [language]))
         # The app's own choice of a locale counts beside the language of the question.
@@ -45,12 +48,21 @@ class Spoken:
 
         return Viewer(audience, now, language, reads if language else None)
 
-    def _language(self, found: Guess, named: list[str]) -> str:
-        hints = (*map(language_of_tag, named), *found.possible)
-        if known := found.language or next((at for at in hints if at and at in self._counts), ""):
+    def _language(self, found: Guess, named: list[str], holders: Iterable[Curated]) -> str:
+        if found.language:
+            kin = (at for at in (found.language, *found.possible) if at in self._counts)
+            return next(kin, found.language)
+        own = {at for entry in holders for at in self._of_entry.get(entry.id, ())}
+        hints = (
+            *map(language_of_tag, named),
+            *(at for at in found.possible if not own or at in own),
+        )
+        if known := next((at for at in hints if at and at in self._counts), ""):
             return known
         return max(
-            self._counts, key=lambda at: (self._counts[at], at in ("", "en"), at), default=""
+            own or self._counts,
+            key=lambda at: (self._counts[at], at in ("", "en"), at),
+            default="",
         )
 
     def _labels(self, tag: str) -> set[tuple[str, str]]:

@@ -168,7 +168,9 @@ class Snapshot(View):
         """Who asks this normalised question, with the language that it is to be answered in."""
         found = guess(without_courtesies(question))
         with self.current(patient=False):
-            return self._spoken.viewer(found, audience, now)
+            # The FAQ's own wording of a sentence settles a doubt. One word may be in any language.
+            keys = [digest(question)] if " " in question and not found.language else []
+            return self._spoken.viewer(found, audience, now, self._holding(keys))
 
     def exact(self, key: str, viewer: Viewer, *, patient: bool = True) -> Curated | None:
         """Of the visible entries with this wording, the one that names most audience keys.
@@ -188,10 +190,13 @@ class Snapshot(View):
     def holding(self, keys: Collection[str]) -> list[Curated]:
         """The entries that have one of these wordings, whoever they are for."""
         with self.current():
-            places = product(_EVERY_ENTRY, keys)
-            items = (item for shelf, key in places for item in self._holders.get(shelf + key, ()))
-            groups = sorted({item >> GROUP_BITS for item in items})
-            return [self._by_group[group].entry for group in groups]
+            return self._holding(keys)
+
+    def _holding(self, keys: Collection[str]) -> list[Curated]:
+        places = product(_EVERY_ENTRY, keys)
+        items = (item for shelf, key in places for item in self._holders.get(shelf + key, ()))
+        groups = sorted({item >> GROUP_BITS for item in items})
+        return [self._by_group[group].entry for group in groups]
 
     def same_question(self, entry: Curated, viewer: Viewer) -> list[Curated]:
         """The visible entries for an audience that have this one's question, however typed."""

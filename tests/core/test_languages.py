@@ -50,6 +50,9 @@ def answers(make):
         ("Где мой заказ?", "ru"),
         ("推迟闹钟", "zh"),
         ("返品できますか", "ja"),
+        ("My Payment Was Declined", "en"),
+        ("Do ou deal wiht EUR?", ""),
+        ("Is there ayu exchange", ""),
         ("password reset", ""),
         ("Login", ""),
         ("What does 你好 mean?", ""),
@@ -84,6 +87,29 @@ def test_a_message_in_doubt_gets_the_likeliest_of_the_faqs_languages(answers):
     chinese = (Curated(f"怎么付款{n}", "可以刷卡，也可以付现金。") for n in range(2))
     assert not guess("Cancel my reminder").language
     assert answers(Curated(PAY, ENGLISH), *chinese)("Cancel my reminder") == ENGLISH
+
+
+@pytest.mark.parametrize("text", ["reset password", "pasword reset", "Is auto top up avaialble?"])
+def test_a_weak_guess_does_not_choose_a_translation(answers, text):
+    french = Curated("Comment payer ?", "Par carte.", audience={"locale": "fr"})
+    assert answers(Curated(PAY, ENGLISH), french)(text) == ENGLISH
+
+
+@pytest.mark.parametrize(
+    ("locale", "question"),
+    [
+        ("nb", "Hvordan tilbakestiller jeg passordet?"),
+        ("sw", "Ninawezaje kubadilisha nenosiri?"),
+        ("ja", "営業時間"),
+    ],
+)
+def test_a_language_that_the_model_mistakes_still_gets_its_own_entry(answers, locale, question):
+    ask = answers(
+        Curated(PAY, ENGLISH),
+        Curated("¿Cómo pago?", "Con tarjeta.", audience={"locale": "es"}),
+        Curated(question, "Its own.", audience={"locale": locale}),
+    )
+    assert ask(question) == "Its own."
 
 
 def test_a_locale_that_the_app_names_is_kept(answers):
