@@ -41,7 +41,8 @@ def curated_from_chroma(
         raise ConfigError(f"the Chroma collection has no {'matching ' if where else ''}records")
     given = {"question": _QUESTION, "answer": _ANSWER, "id": _ID}
     columns = faq_columns(given, audience_keys, ignore_keys)
-    table, gatherer = record_table("", lambda: records), Gatherer(day_first=None)
+    table = record_table("", lambda: records)
+    gatherer = Gatherer(None, None, for_everyone="" in [*audience_keys])
     if absent := missing(columns, table.header):
         raise ConfigError(f"no Chroma record has {absent[0].given!r}, which is in audience_keys")
     try:

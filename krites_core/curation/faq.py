@@ -102,7 +102,9 @@ def read_faq(
     }
     columns = faq_columns(given, audience_columns, ignore_columns)
     notes: list[str] = []
-    gatherer = Gatherer(day_first, _folder_address(base_url) if base_url else None)
+    gatherer = Gatherer(
+        day_first, base_url and _folder_address(base_url), "" in [*audience_columns]
+    )
     shape = None if question_column and answer_column else shapes.as_records
     for row in read_rows(path, columns, encoding=encoding, sheet=sheet, notes=notes, shape=shape):
         gatherer.add(row)
@@ -152,7 +154,7 @@ def faq_columns(
     }
     unwanted += [each for role in limiting if given.get(role) == "" for each in limiting[role]]
     unwanted += [*names.IS_DRAFT, *names.IS_PUBLISHED] if given.get("status") == "" else []
-    unwanted += [*names.KEYS, names.AUDIENCE] if "" in keys else []
+    unwanted += [*names.KEYS, "audience"] if "" in keys else []
     named = "|".join(re.escape(fold(name)) for name in keys if name) or "$^"
     return [
         Column(

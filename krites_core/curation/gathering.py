@@ -1,5 +1,6 @@
 """Gathers the rows of a FAQ file into entries, with a note on each repeat and skipped row."""
 
+from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from urllib.parse import quote, urljoin
@@ -8,6 +9,7 @@ from krites_core.audiences import labels
 from krites_core.curation import names, rows
 from krites_core.curation.conflicts import overlap, readerships
 from krites_core.curation.files import markup
+from krites_core.curation.files.restrictions import NO, word_of
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import listing
 from krites_core.errors import ConfigError
@@ -35,14 +37,14 @@ class _Growing:
 class Gatherer:
     """`fields` and `keys` are the entry fields and audience keys that the rows have columns for."""
 
-    def __init__(self, day_first: bool | None, base_url: str | None = None) -> None:
+    def __init__(self, day_first: bool | None, base_url: str | None, for_everyone: bool) -> None:
         self.notes: list[str] = []
         self.additions: dict[str, list[str]] = {}
         self.fields: set[str] = set()
         self.keys: set[str] = set()
         self.skipped = 0
         self.proposals = False
-        self._day_first, self._base_url = day_first, base_url
+        self._day_first, self._base_url, self._for_everyone = day_first, base_url, for_everyone
         self._relative: dict[str, None] = {}
         self._entries: dict[str, _Growing] = {}
         # The id of the entry that each wording was last seen in, for each readership.
@@ -52,6 +54,8 @@ class Gatherer:
         self._above: tuple[str, str] | None = None
         self._unaccepted = 0
         self._held: dict[str, Curated] = {}
+        # For each column such as "Published": its cells' words, with the entries that have them.
+        self._ticks: defaultdict[Hashable, dict[str, list[str]]] = defaultdict(dict)
 
     def add(self, row: Row) -> None:
         target: str | None = ""
@@ -68,9 +72,9 @@ class Gatherer:
         if target:
             return self.additions.setdefault(target, []).extend(questions)
         given, conditions = row.text("id"), rows.conditions(row, self._day_first)
-        hold, not_for = rows.reason_to_hold(row), row.texts("not_for")
+        hold, not_for = rows.reason_to_hold(row, questions[0], answer or ""), row.texts("not_for")
         if not (self.proposals or hold or conditions["draft"]):
-            rows.check_reach(row)
+            rows.check_reach(row, for_everyone=self._for_everyone)
         # Further apart, the same id may be a slip, or another sheet's own numbering.
         if answer is None and given and self._above == (row.part + row.table, given):
             above = self._entries[given].entry
@@ -101,6 +105,9 @@ class Gatherer:
         self.notes += [f"{row.place} {remark}" for remark in remarks]
         self._note_columns(row)
         self._keep(row, entry)
+        for name, value in row.cells.get("status published", ()):
+            word = "" if value is None else word_of(str(value))
+            self._ticks[row.part, row.table, name].setdefault(word, []).append(entry.id)
         self._above = row.part + row.table, entry.id
         return None
 
@@ -180,13 +187,21 @@ class Gatherer:
                 " gives the address to join them to"
             )
         growing = self._entries.values()
-        for each in growing:
-            if not each.entry.draft and (slot := markup.placeholder(each.entry.answer)):
-                each.entry = replace(each.entry, draft=True)
+        # Where some rows are ticked as published and none says no, an empty cell is the no.
+        ticked = [each for each in self._ticks.values() if any(each) and NO.isdisjoint(each)]
+        unticked = {at for each in ticked for at in each.get("", ())}
+        unticked -= {at for each in ticked for word in filter(None, each) for at in each[word]}
+        for each in (each for each in growing if not each.entry.draft):
+            if slot := markup.placeholder(each.entry.answer):
                 self.notes.append(
                     f"{each.place} has the placeholder {listing([slot])}: it is kept as a draft."
                     " Fill it in, or put backticks around it if it is meant as text"
                 )
+            elif each.entry.id in unticked:
+                self.notes.append(f"{each.place} is not marked as published, as other rows are")
+            else:
+                continue
+            each.entry = replace(each.entry, draft=True)
         # Lists of questions and repeated ids give phrasings without a column of that name.
         if any(each.phrasings for each in growing):
             self.fields.add("phrasings")

@@ -5,13 +5,13 @@ Where a column limits an answer's reach, every match is used.
 """
 
 from krites_core.curation.files.columns import fold
+from krites_core.curation.files.table import HOLD
 
 ACCEPT = "accept"
 ADD = "add"
 DRAFT = "draft_answer"
 REMARK = "krites_remark"
 SKIP = "krites_skip"
-HOLD = "krites_hold"
 
 
 def _any(words: str) -> str:
@@ -93,29 +93,11 @@ IS_DRAFT = [
     "|disabled|inactive|unpublished|unlisted|expired|obsolete|deprecated|outofdate)"
     "|(internal|staff|agents?|admins?|employees?|members?)only|requires?(login|auth)"
 ]
-IS_PUBLISHED = ["(is)?(published|publish|active|enabled|visible|public|live|approved)"]
+IS_PUBLISHED = [
+    "(is)?(published|publish|active|enabled|visible|public|live|approved|customerfacing)"
+]
 SEGMENT = ["usersegment(ids?)?"]
 
-PLACE = "country|countries|regions?|city|land|pais|pays"
-_WHO = (
-    "plans?|tiers?|segments?|roles?|subscriptions?|memberships?|editions?|tenants?|brands?|markets?"
-    "|products?|platforms?|channels?|locales|languages|audiences|permissions?|acl|eligibility"
-    "|(customer|user|account|member|client|security|access)(type|group|class|level)s?"
-    "|tarif|zielgruppe|produkt|producto|produit"
-)
-_SCOPED = (
-    "(meta(data)?|attributes|(custom)?fields|properties|target|required|allowed|min(imum)?|for"
-    "|only|customer|user|account|pricing|subscription)*"
-)
-AUDIENCE = (
-    f"{_SCOPED}({_WHO}|{PLACE}|audience)(ids?|names?|codes?|only)?|only(for|in).*|restrictions?"
-    "|(restricted|limited|applies|applicable)(to|for|in)|(visible|available|shown?|valid)(for|in)"
-    "|(visible|available|shown?)to"
-)
-RESTRICTION = (
-    f"{AUDIENCE}|{_SCOPED}(deadline|{'|'.join([*VALID_FROM, *VALID_UNTIL, *STATUS, *IS_DRAFT])})"
-)
-"""A name that may limit who gets an answer, or when, in a way that only its owner knows."""
 CITATION = ("source", "link")
 """Beside both of these, a place says where an answer was collected."""
 

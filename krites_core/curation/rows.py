@@ -1,6 +1,5 @@
 """What one row of a FAQ file says: its text, audience, dates and status."""
 
-import functools
 import re
 from typing import Any
 
@@ -9,64 +8,29 @@ from krites_core.curation.chats import first_exchange, goes_on, is_conversation
 from krites_core.curation.fields import audience_values, parse_audience
 from krites_core.curation.files.columns import fold
 from krites_core.curation.files.markup import from_html, plain_text
+from krites_core.curation.files.restrictions import (
+    NO,
+    PUBLISHED,
+    STAFF_ONLY,
+    YES,
+    folded,
+    is_place,
+    is_unserved,
+    may_limit,
+    names_readers,
+    word_of,
+)
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import is_blank, listing
+from krites_core.curation.files.writing import is_grid
 from krites_core.errors import ConfigError
 
 _LONG_ANSWER_CHARS = 2_000
-_YES = frozenset(["yes", "y", "x", "true", "1", "ok", "accept", "accepted"])
-_NO = frozenset(["no", "n", "false", "0"])
-_EVERYONE = frozenset(["all", "any", "everyone", "everybody", "public", "global", "worldwide"])
-_PUBLISHED = (
-    _YES
-    | _EVERYONE
-    | {
-        *("published", "publish", "live", "active", "approved", "enabled", "visible", "external"),
-    }
+_DRAFT = NO | folded(
+    """pending review todo inactive disabled hidden retired expired deleted rejected unlisted agents
+    future scheduled trash obsolete deprecated"""
 )
-# These say "do not serve" whatever their column is called.
-_UNSERVED = frozenset(
-    [
-        *("draft", "internal", "internalonly", "staffonly", "agentsonly", "confidential"),
-        *(
-            "unpublished",
-            "notpublished",
-            "donotpublish",
-            "entwurf",
-            "borrador",
-            "brouillon",
-            "草稿",
-        ),
-    ]
-)
-_DRAFT = (
-    _NO
-    | _UNSERVED
-    | {
-        *(
-            "pending",
-            "review",
-            "inreview",
-            "pendingreview",
-            "todo",
-            "private",
-            "inactive",
-            "disabled",
-        ),
-        *(
-            "hidden",
-            "archived",
-            "retired",
-            "expired",
-            "deleted",
-            "rejected",
-            "unlisted",
-            "restricted",
-        ),
-        *("staff", "agents", "future", "scheduled", "trash", "obsolete", "deprecated"),
-    }
-)
-_NOTHING = _EVERYONE | {"", "none", "null", "na"}
+_STAFF_PART = re.compile(rf"(?im)^[^\w\n]*{STAFF_ONLY}[ *_]*(?:[:\])]|\*\*|$(?<![.?]))")
 
 
 def texts(row: Row) -> tuple[list[str], str | None, list[str]]:
@@ -101,7 +65,7 @@ def texts(row: Row) -> tuple[list[str], str | None, list[str]]:
 
 
 def reason_to_skip(row: Row) -> str | None:
-    if fold(row.text("context only") or "") in _YES:
+    if fold(row.text("context only") or "") in YES:
         return "only follows another question"
     return row.text("skip")
 
@@ -113,14 +77,14 @@ def accepted_as(row: Row) -> str | None:
             f"its answers are drafts; add an {names.ACCEPT!r} column, and put yes in it"
         )
     mark = (row.text("accept") or "no").strip().casefold()
-    if mark in _NO:
+    if mark in NO:
         return None
-    if mark not in _YES and mark != names.ADD:
+    if mark not in YES and mark != names.ADD:
         raise row.error(
             f"{names.ACCEPT!r} is neither yes nor no, nor {names.ADD}; correct it, or rename the"
             " column"
         )
-    if mark in _YES and "add to" not in row.cells:
+    if mark in YES and "add to" not in row.cells:
         return ""
     if target := row.text("add to") or row.text("nearest"):
         return target
@@ -160,30 +124,36 @@ def _audience(row: Row) -> dict[str, Any]:
     return audience
 
 
-def reason_to_hold(row: Row) -> str | None:
+def reason_to_hold(row: Row, question: str, answer: str) -> str | None:
     """Why a row is kept as a draft, whatever its status says."""
     if any(value != [] for _, value in row.filled("segment")):
         return "is only for a segment of users"
+    # A question that is only such a word, as "Drafts" is, names a subject.
+    if " " in question and is_unserved(question):
+        return "is marked as internal or as a draft"
+    if marked := _STAFF_PART.search(answer):
+        return f"has a part that is marked {listing([marked[0].strip()])}"
     return row.hidden or row.text("hold")
 
 
-def check_reach(row: Row) -> None:
-    """Raises if a column that is not used may limit who gets this row's answer, or when."""
-    if not row.others:
-        return
+def check_reach(row: Row, *, for_everyone: bool) -> None:
+    """Raises if a column that is not used may limit who gets this row's answer, or when.
+
+    `for_everyone` is the owner's word that no column names an audience.
+    """
     cited = {fold(name) for name, _ in row.others}.issuperset(names.CITATION)
-    doubted = {}
-    for name, value in row.others:
-        for item in value if isinstance(value, list) else [value]:
-            word = "" if item is None else fold(str(item)[:40])
-            if word in _UNSERVED or (word not in _NOTHING and _restricts(fold(name), cited)):
-                doubted[name] = str(item)
+    doubted = {
+        name: str(getattr(value, "when", None) or value)
+        for name, value in row.others
+        if may_limit(name, value, typed=is_grid(row.part or row.file))
+        and not ((cited and is_place(name)) or (for_everyone and names_readers(name)))
+    }
     if doubted:
         (name, text), *rest = doubted.items()
         status = f"--status-column {_quoted(name)} reads it as the status, "
         raise row.undecided(
             f"the column {listing([name]) or 'with no name'} holds {listing([text])}, which may"
-            f" limit who gets this answer, or when. {status if fold(text) in _DRAFT else ''}"
+            f" limit who gets this answer, or when. {status if _says_draft(text) else ''}"
             f"--audience-column {_quoted(name)} serves it only to requests that name this value,"
             f" and --ignore-column {_quoted(name)} serves it to everyone"
             + (f". The same goes for {listing(other for other, _ in rest)}" if rest else ""),
@@ -191,11 +161,8 @@ def check_reach(row: Row) -> None:
         )
 
 
-@functools.lru_cache(maxsize=1024)
-def _restricts(name: str, cited: bool) -> bool:
-    return bool(re.fullmatch(names.RESTRICTION, name)) and not (
-        cited and re.fullmatch(names.PLACE, name)
-    )
+def _says_draft(text: str) -> bool:
+    return word_of(text) in _DRAFT or is_unserved(text)
 
 
 def _quoted(name: str) -> str:
@@ -205,23 +172,21 @@ def _quoted(name: str) -> str:
 def _is_draft(row: Row) -> bool:
     """Whether any of the columns that can hold a row back does."""
     drafts = []
-    for role, draft, published in (
-        ("status", _DRAFT, _PUBLISHED),
-        ("status published", _DRAFT, _PUBLISHED),
-        ("status draft", _YES | _UNSERVED, _NO),
-    ):
+    for role in ("status", "status published", "status draft"):
         for name, value in row.filled(role):
             # Some tools keep the date of publishing, or of archiving, under such a name.
             text = "yes" if role != "status" and _is_date(value) else row.as_text(value, "status")
-            word = fold(text.strip().removesuffix(".0"))
-            if word not in draft and word not in published:
+            if role == "status draft" and word_of(text) in YES | NO:
+                drafts.append(word_of(text) in YES)
+            elif _says_draft(text) or word_of(text) in PUBLISHED:
+                drafts.append(_says_draft(text))
+            else:
                 raise row.undecided(
                     f"the status {listing([text])} is neither published nor draft. Correct it, make"
                     f" the column an audience key with --audience-column {_quoted(name)}, or"
                     f" ignore it with --ignore-column {_quoted(name)}",
                     [name],
                 )
-            drafts.append(word in draft)
     return any(drafts)
 
 

@@ -14,7 +14,7 @@ from krites_core.curation import names
 from krites_core.curation.chats import first_exchange, is_conversation
 from krites_core.curation.files.markup import from_html, plain_text
 from krites_core.curation.files.records import Placed, at_path, marked
-from krites_core.curation.files.table import FileFault, is_blank, listing
+from krites_core.curation.files.table import HOLD, FileFault, is_blank, listing
 
 Load = Callable[[Path], Any]
 
@@ -152,7 +152,7 @@ def _dialogflow(intent: dict[str, Any], file: Path, load: Load) -> Iterator[Plac
         record = _record(questions, [answer, *bubbles[0][1:]], id=at)
         record |= {"locale": language} if translated or len(phrases) > 1 else {}
         if slot := _PARAMETER.search(answer):
-            record[names.HOLD] = f"has the placeholder {listing([slot[0]])}"
+            record[HOLD] = f"has the placeholder {listing([slot[0]])}"
         yield place, record
 
 

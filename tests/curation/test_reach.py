@@ -57,6 +57,18 @@ def test_a_known_restriction_is_honoured(column, value, field, wanted):
         ("state", "Ohio"),
         ("meta.tier", "gold"),
         ("stage", "Draft"),
+        ("Who can see", "Finance"),
+        ("Show on website", "No"),
+        ("Do not publish", "x"),
+        ("Franchise", "yes"),
+        ("Usage", "Employees"),
+        ("Notes", "INTERNAL - do not share"),
+        ("Notes", "Leeds shop only"),
+        ("Metadata", "plan:pro"),
+        ("deleted_at", "2020-01-01"),
+        ("Good through", "31.01.2020"),
+        ("publishDate", "2099-01-01"),
+        ("可见性", "内部"),
     ],
 )
 def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, value):
@@ -68,10 +80,59 @@ def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, 
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("plan", ""), ("plan", "All"), ("category", "Plans"), ("source,link,country", "CDC,x,USA")],
+    [
+        ("plan", ""),
+        ("plan", "All"),
+        ("category,tags", "Enterprise,Internal transfers"),
+        ("source,link,country", "CDC,x,USA"),
+        ("author,Reviewed by,featured", "Staff,admin,yes"),
+        ("Last updated,publishDate,Next review", "2020-01-01,2020-01-01,2099-01-01"),
+        ("Login required,Show on website,external_id", "no,yes,7"),
+    ],
 )
 def test_a_column_that_limits_nothing_needs_no_option(column, value):
     assert offer(column, value) == Curated("Any discount?", "Yes.")
+
+
+def served(faq):
+    return [entry.answer for entry in faq if not entry.draft]
+
+
+def test_an_empty_cell_among_ticks_is_not_published():
+    assert served(read("q,a,Public\nA?,a,✓\nB?,b,\n")) == ["a"]
+    assert served(read("q,a,Public\nA?,a,no\nB?,b,\n")) == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("Internal docs/a.md", "# Discount\nSecret"),
+        ("prices.draft.md", "# Discount\nSecret"),
+        ("a.md", "# [Draft] Discount\nSecret"),
+        ("a.md", "# Discount\nNo.\n\n**Internal note:** Secret"),
+        ("a.md", "# FAQ\n## Staff only\n### Discount?\nSecret"),
+        ("a.md", "# FAQ\n## ~~Discount?~~\nSecret"),
+        ("a.html", '<h1>Discount</h1><p>No.</p><div class="agent-only">Secret</div>'),
+        ("a.yaml", "internal:\n- {q: Discount, a: Secret}"),
+        ("a.yaml", "status: draft\nfaqs:\n- {q: Discount, a: Secret}"),
+        ("a.yaml", "- name: Till\n  hidden: true\n  faqs:\n  - {q: Discount, a: Secret}"),
+    ],
+)
+def test_what_a_name_or_a_section_marks_as_internal_is_not_served(name, text):
+    for path, content in {name: text, "internal-transfers.md": "# Save a draft\nOpen"}.items():
+        Path("help", path).parent.mkdir(parents=True, exist_ok=True)
+        Path("help", path).write_text(content)
+    answers = served(read_faq("help"))
+    assert "Open" in answers
+    assert "Secret" not in str(answers)
+
+
+def test_a_sections_audience_reaches_its_entries():
+    text = "product: Bikes\nparts:\n- plan: pro\n  faqs:\n  - {q: Discount, a: Ten}"
+    with pytest.raises(ConfigError, match="--audience-column plan"):
+        read(text, "a.yaml")
+    [entry] = read(text, "a.yaml", audience_columns=["plan"])
+    assert entry.audience == {"plan": "pro"}
 
 
 def test_naming_one_column_does_not_switch_off_another():

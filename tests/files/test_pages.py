@@ -32,6 +32,7 @@ def pairs(text, name="a.md", **options):
         "1. **Q: Any parking?**<br>\nA: Behind the *hall*.\n\n1. **Q: Any wifi?**<br>A: Yes.",
         "# FAQ\n## Cars\n**Q**: Any parking?\n\n**A**: Behind the *hall*.\n## Net\n"
         "**Q:** Any wifi?\n**A:** Yes.",
+        "__Q1.__ Any parking?\n\nA1. Behind the *hall*.\n\n__Q2.__ Any wifi?\n\nA2. Yes.",
         "Q: Any parking?\nA: Behind the *hall*.\n\nQ: Any wifi?\nA: Yes.\n",
         "# FAQ\n**Any parking?**\nBehind the *hall*.\n\n**Any wifi?**\n\nYes.\n",
         "# Hall\n## Map\nx\n## FAQ\n<details><summary>Any parking?</summary><p>Behind the"
@@ -47,6 +48,8 @@ def test_questions_however_markdown_marks_them(text):
     "text",
     [
         f"<title>Hall</title><nav>Home</nav><h1>FAQ</h1>{HTML}<!-- x --><footer>Us</footer>",
+        "<h2><button>Any parking?</button></h2><div hidden>Behind the <em>hall</em>.</div>"
+        '<h2><button>Any wifi?</button></h2><div style="display:none">Yes.</div>',
         f"<body>{HTML}<script>let a;</script><div hidden><h3>Secret?</h3>Yes.</div></body>",
         "<main><dl><dt>Any parking?</dt><dd>Behind the <i>hall</i>.</dd><dt>Any wifi?</dt>"
         "<dd>Yes.</dd></dl></main><p>Cookies</p>",
@@ -138,3 +141,13 @@ def test_a_page_without_headings_gets_a_message():
 
 def test_a_number_stays_in_a_heading_if_the_others_have_none():
     assert pairs("## 1.5 litre kettle?\nYes.\n## Any pans?\nNo.\n")[0][0] == "1.5 litre kettle?"
+
+
+def test_a_table_whose_cells_are_left_open():
+    html = "<h2>Sizes?</h2><table><tr><th>a<th>b<tr><td>1<td>2</table>"
+    assert pairs(html, "faq.html") == [("Sizes?", "| a | b |\n| --- | --- |\n| 1 | 2 |")]
+
+
+@pytest.mark.parametrize("slot", ["[Customer Name]", "[insert price]", "*|FNAME|*", "{0}"])
+def test_other_marks_of_an_unfilled_template_make_a_draft(slot):
+    assert read(f"# Welcome\nHello {slot}.").entries[0].draft

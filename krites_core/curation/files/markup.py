@@ -6,6 +6,8 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urljoin
 
+from krites_core.curation.files.restrictions import STAFF_ONLY, is_unserved
+
 _TAG = re.compile(
     r"</(p|a|b|i|em|strong|li|div|span|td|pre|code|h[1-6])>|<(br ?/?|p|img [^<>]*)>", re.IGNORECASE
 )
@@ -28,10 +30,19 @@ _LINK = re.compile(r"(\]\(<?|^ {0,3}\[[^\]^\n]{1,200}\]: +<?)([^\s()<>]+)", re.M
 _ABSOLUTE = re.compile(r"[a-z][a-z0-9+.-]*:|\0", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"\{\{[^{}\"\n]{1,80}\}\}|\{\{[<%].{1,200}?[>%]\}\}|\{%.{1,200}?%\}"
-    r"|\$?\{[^\W\d][\w.-]{0,60}(?: [\w-]{1,30}){0,2}\}"
+    r"|\$?\{[^\W\d][\w.-]{0,60}(?: [\w-]{1,30}){0,2}\}|(?<!\S)\{\d\}|\*\|\w{1,40}\|\*"
+    r"|\$session\.params|(?i:\[(?:insert [^\[\]\n]{1,40}|todo|tbd"
+    r"|(?:agent|company|customer|first)[ _]name)\](?![(\[]))"
 )
-# HTML lets items and paragraphs go unclosed, and Python's parser then nests them.
-_OPEN_ITEM = re.compile(r"<li\b(?:(?!</?(?:li|[ou]l)\b).)*+(?=<li\b)", re.IGNORECASE | re.DOTALL)
+# HTML lets items, cells and rows go unclosed, and Python's parser then nests them.
+_UNCLOSED = [
+    re.compile(rf"<({tag})\b(?:(?!</?(?:{stops})\b).)*+(?=<(?:{after})\b)", re.I | re.DOTALL)
+    for tag, stops, after in (
+        ("li", "li|[ou]l", "li"),
+        ("t[dh]", "t[dhr]|table", "t[dhr]"),
+        ("tr", "tr|table", "tr"),
+    )
+]
 _UNSEEN = "script, style, template, noscript, svg, head"
 
 
@@ -52,15 +63,20 @@ def parse_html(text: str) -> Any:
     """The elements that a reader of the page could see."""
     from bs4 import BeautifulSoup
 
-    text = re.sub(r"(?i)<(p|dt|dd)\b", r"</\1>\g<0>", _OPEN_ITEM.sub(r"\g<0></li>", text))
+    for unclosed in _UNCLOSED:
+        text = unclosed.sub(r"\g<0></\1>", text)
+    text = re.sub(r"(?i)<(p|dt|dd)\b", r"</\1>\g<0>", text)
     page = BeautifulSoup(f"<div>{text}</div>", "html.parser")
     # An accordion hides each answer until its question is pressed.
     panels = {each["aria-controls"] for each in page.select("[aria-controls]")}
-    hidden = '[hidden], [style*="display:none"], [style*="display: none"]'
+    pressed = ":is([aria-expanded], :is(h2, h3, h4, h5):has(button)) + *"
+    hidden = f':is([hidden], [style*="display:none"], [style*="display: none"]):not({pressed})'
     for element in page.select(hidden):
         names = str(element.get("class"))
         if element.get("id") not in panels and not re.search("answer|panel|collapse", names):
             element.extract()
+    for element in page.find_all(_is_for_staff):
+        element.extract()
     for element in page.select(_UNSEEN):
         element.extract()
     for element in page.select("iframe[src], video[src]"):
@@ -68,6 +84,14 @@ def parse_html(text: str) -> Any:
         link.string = str(element.get("title") or "Video")
         element.replace_with(link)
     return page
+
+
+def _is_for_staff(element: Any) -> bool:
+    """Help centres hide such parts with a style sheet, which an export does not have."""
+    marks = (str(element.get(f"data-{name}")) for name in ("visibility", "audience", "access"))
+    names = " ".join(element.get_attribute_list("class", ""))
+    is_block = element.name in ("div", "section", "p") and "internal" in names.split()
+    return is_block or bool(re.search(STAFF_ONLY, names)) or any(map(is_unserved, marks))
 
 
 def as_markdown(page: Any) -> str:
@@ -148,7 +172,7 @@ def resolve_links(text: str, base: str | None) -> tuple[str, list[str]]:
 
 def placeholder(text: str) -> str | None:
     """The first slot such as {name} or {{name}} that is not in code."""
-    if "{" not in text:
+    if not _PLACEHOLDER.search(text):
         return None
     prose = re.sub(r"(?m)^(?: {4}|\t)(?![ \t]*(?:[-*+]|\d+\.) ).*", "", _CODE.sub("", text))
     # Braces after a backslash, a command or a caret are TeX.

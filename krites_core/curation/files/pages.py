@@ -20,7 +20,8 @@ from markdown_it import MarkdownIt
 from krites_core.curation.files import markup
 from krites_core.curation.files.columns import fold
 from krites_core.curation.files.records import Placed
-from krites_core.curation.files.table import FileFault, listing
+from krites_core.curation.files.restrictions import is_unserved
+from krites_core.curation.files.table import HOLD, FileFault, listing
 from krites_core.curation.files.yaml_files import parse_yaml
 
 _FRONT_MATTER = re.compile(r"\A\s*(---|\+\+\+)[ \t]*\n((?:.*\n)*?)(?:\1|\.\.\.)[ \t]*(?:\n|\Z)")
@@ -33,9 +34,13 @@ _FAQ = re.compile(
 _ASKS = re.compile(r"[?？؟](?:[^\w)]*$|\s+[^a-z)]|[^\x00-\x7f])")
 _Q = r"(?:Q(?:uestion)?|问|問) ?\d*"
 _LABEL = re.compile(rf"^(?:\d+(?:\.\d+)*[.)] +|\d+(?:\.\d+)+ +)?(?:{_Q}(?:[:.)] +|：))?")
-_A_LABEL = re.compile(r"^\s*(?:[-*] +)?(\*\*|__)?(?:A(?:nswer)?|答)\d*(?:[:：]\1?|\1[:：]|\.\1)\s*")
+_A_LABEL = re.compile(
+    r"^\s*(?:[-*] +)?(\*\*|__)?(?:A(?:nswer)?|答)\d*(?:[:：]\1?|\1[:：]|\.\1|(?<=\d)\. )\s*"
+)
 _ITEM = r"(?:[-*+] +|\d+[.)] +)?"
-_LABELLED = re.compile(rf"\s*{_ITEM}(?:\*\*|__)?(?:\d+[.)] +)?{_Q}(?:\*\*|__)?(?:[:：]|\.[ *])")
+_LABELLED = re.compile(
+    rf"\s*{_ITEM}(?:\*\*|__)?(?:\d+[.)] +)?{_Q}(?:\*\*|__)?(?:[:：]|\.(?:[ *]|__))"
+)
 _BOLD = re.compile(rf"\s*{_ITEM}(\*\*|__)((?:(?!\1).)+)\1\s*(?:<br ?/?>|\\)?")
 _SUMMARY = re.compile(r"(?is)(?:<details[^<>]*>\s*)?<summary[^<>]*>(.{0,2000}?)</summary>")
 # What only a site's generator reads: comments, anchors, MyST labels, attributes and imports.
@@ -183,7 +188,12 @@ def read_page(
         question = _LABEL.sub("", heading.text) if labelled else heading.text
         question = re.sub(rf"^{_Q}(?:: +|：)", "", question)
         answer = _A_LABEL.sub("", page.body(heading.end, stop))
-        yield f"line {heading.start + 1}", fields | {"title": question, "body": answer}
+        record = fields | {"title": question, "body": answer}
+        if held := next(filter(is_unserved, [title, *page.sections[heading]]), None):
+            record[HOLD] = f"is under the heading {listing([held])}"
+        elif question.startswith("~~"):
+            record[HOLD] = "is struck through"
+        yield f"line {heading.start + 1}", record
     if unasked := [each.text for each, _ in asked if not each.asks]:
         note(f"taken as questions, though they have no question mark: {listing(unasked)}")
 
@@ -267,6 +277,12 @@ class _Page:
                 self.headings.append(_Heading(int(token.tag[1]), title, under_question, *token.map))
             elif token.type == "paragraph_open" and token.map:
                 self.headings += self._bold_headings(range(*token.map), under_question)
+        # The texts of the headings that each one is under.
+        self.sections: dict[_Heading, list[str]] = {}
+        opened: list[_Heading] = []
+        for heading in self.headings:
+            opened = [*(each for each in opened if each.level < heading.level), heading]
+            self.sections[heading] = [each.text for each in opened[:-1]]
         self._links = {}
         for label, link in self._found.get("references", {}).items():
             start, end = link["map"]

@@ -16,6 +16,7 @@ from krites_core.curation.files.grid import is_wide
 from krites_core.curation.files.json_files import read_json, read_json_lines
 from krites_core.curation.files.parquet import read_parquet
 from krites_core.curation.files.records import TOO_DEEP, Placed, document_tables, record_table
+from krites_core.curation.files.restrictions import is_unserved
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import HIDDEN, ColumnError, FileFault, Table, listing
 from krites_core.curation.files.text import document, lines
@@ -30,7 +31,6 @@ _IN_FOLDERS = (*_DOCUMENTS, *_PAGES, ".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson
 _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".js")
 # A repository's own pages, unless front matter makes them articles.
 _NOT_ARTICLES = ("readme", "license", "licence", "changelog", "contributing", "summary", "404")
-_HELD_FOLDERS = {"draft", "drafts", "internal", "private", "archive", "archived", "unpublished"}
 
 Shape = Callable[[Any, Path, Callable[[Path], Any]], list[Placed]]
 """Given a parsed value, its file and a way to parse others: its records, if it knows the kind."""
@@ -105,12 +105,13 @@ class _Reader:
             if file.suffix.lower() not in _IN_FOLDERS or file.resolve() in self._companions:
                 continue
             part = file.relative_to(root)
-            held = _HELD_FOLDERS & {name.strip("_").lower() for name in part.parent.parts}
+            # The stem's parts are for names such as "prices.draft.md".
+            held = _held([*part.parent.parts, *part.stem.split(".")])
             with _naming(f"{self.source}, {part.as_posix()}", self.encoding):
                 for row in self.file(file, part.as_posix()):
                     chars = _counted(chars, row)
                     unused |= {name: None for name, _ in row.others}
-                    yield replace(row, hidden=f"is in a folder named {min(held)}") if held else row
+                    yield replace(row, hidden=held) if held else row
         if unused:
             self.notes.append(f"{UNUSED}: {listing(unused)}")
         passed = (each for each in self._passed if each.resolve() not in self._companions)
@@ -141,7 +142,10 @@ class _Reader:
             looked_at = tables if self.sheet in (None, ALL_SHEETS) else chosen
             self.notes += [_at(part, note, ": ") for note in _passed_over(looked_at, columns)]
             for row in table_rows(self.source, chosen, columns, None if part else self.notes):
-                yield replace(row, part=part, place=_at(part, row.place) or "the article")
+                # A sheet that the owner chose by name is meant to be served.
+                hidden = row.hidden or _held(row.table.split(".") * (row.table != self.sheet))
+                place = _at(part, row.place) or "the article"
+                yield replace(row, part=part, place=place, hidden=hidden)
         return None
 
     def _tables(self, file: Path, part: str, stack: ExitStack) -> list[Table]:
@@ -223,6 +227,11 @@ class _Reader:
             except FileFault as fault:
                 raise FileFault(f"it is read with {file.name}, and {fault}") from None
         return self._companions[key]
+
+
+def _held(labels: Sequence[str]) -> str:
+    """Why what is filed under these names is not served, or ""."""
+    return next((f"is filed under {listing([each])}" for each in labels if is_unserved(each)), "")
 
 
 def _at(part: str, text: str, joint: str = ", ") -> str:

@@ -6,6 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from krites_core.curation.files.limits import MAX_DEPTH, MAX_VALUES
+from krites_core.curation.files.restrictions import is_unserved, may_limit, names_readers
 from krites_core.curation.files.table import Cells, FileFault, Fit, Table, listing
 
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
@@ -77,6 +78,27 @@ def marked(value: Any, is_record: Callable[[dict[str, Any]], bool]) -> Iterator[
                 yield from marked(inner, is_record)
 
 
+def _restrictions(section: dict[str, Any], *, top: bool) -> dict[str, Any]:
+    """The fields of a section that may limit the entries in it."""
+    return {
+        key: value
+        for key, value in section.items()
+        if not any(marked(value, bool)) and may_limit(key, value)
+        # A product or a site at the top of a file is what all of it is about.
+        if not (top and names_readers(key)) or is_unserved(str(value))
+    }
+
+
+def _within(record: Any, above: dict[str, Any]) -> Any:
+    """A record with the restrictions of the sections around it."""
+    if not (above and isinstance(record, dict)):
+        return record
+    return record | {
+        key if record.get(key, each) == each else f"section.{key}": each
+        for key, each in above.items()
+    }
+
+
 def _header(records: Iterable[Any]) -> list[str]:
     fields = (field for record in records for field in flatten(record).items())
     return list({name: None for name, value in fields if not isinstance(value, dict)})
@@ -99,9 +121,12 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
     found: dict[str, list[Any]] = {}
     unfit: dict[str, list[Any]] = {}
 
-    def visit(nest: dict[str, Any] | list[Any], path: str) -> None:
+    def visit(nest: dict[str, Any] | list[Any], path: str, above: dict[str, Any]) -> None:
         is_list = isinstance(nest, list)
+        if isinstance(nest, dict):
+            above = _within(_restrictions(nest, top=nest is document), above)
         records = [each for each in _inside(nest) or () if is_list or isinstance(each, dict)]
+        records = [_within(each, above) for each in records]
         header = _header(records)
         if fits := fit(header):
             found.setdefault(path, []).extend(records)
@@ -112,12 +137,14 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
                 # What looks like an entry may be a section, with a title, a body and its entries.
                 for name, inner in child.items():
                     if isinstance(inner, list) and fit(_header(inner)) > 1:
-                        found.setdefault(_below(path, name), []).extend(inner)
+                        own = _within(_restrictions(child, top=False), above)
+                        entries = (_within(each, own) for each in inner)
+                        found.setdefault(_below(path, name), []).extend(entries)
             elif isinstance(child, dict | list):
-                visit(child, _below(path, key))
+                visit(child, _below(path, key), above)
 
     if isinstance(document, dict | list):
-        visit(document, "")
+        visit(document, "", {})
     if not found:
         lone = _pairs(document) or [document]
         found[""] = lone if fit(_header(lone)) else max(unfit.values(), key=len, default=lone)

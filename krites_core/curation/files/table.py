@@ -47,6 +47,9 @@ Cells = tuple[str, Mapping[int, Any]]
 HIDDEN = -1
 """The position at which a row says how its owner hid it, such as "is struck through"."""
 
+HOLD = "krites_hold"
+"""The field in which a record says why it is not to be served."""
+
 Fit = Callable[[Sequence[str]], int]
 """How many wanted columns a header has, or 0 if it lacks one that is required."""
 

@@ -1,0 +1,185 @@
+"""The signs by which a source says that an answer is not for everyone, or not for now.
+
+Owners name their columns freely, so this goes by the words in a name and the form of a value. A
+false alarm costs an option on the command line, and a miss publishes the answer.
+"""
+
+import functools
+import re
+import unicodedata
+from datetime import date
+from typing import Any
+
+from krites_core.curation.files.columns import fold
+from krites_core.curation.files.dates import read_date
+
+
+def folded(words: str) -> frozenset[str]:
+    return frozenset(map(fold, words.split()))
+
+
+def _words(text: str) -> str:
+    """Text in lower case without accents, with one space between words, also in camelCase."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text[:200])
+    return " ".join(map(fold, re.findall(r"[^\W_]+", unicodedata.normalize("NFC", spaced))))
+
+
+def _any_word(patterns: str) -> re.Pattern[str]:
+    """Finds one of these in `_words`. Other scripts than Latin may be a part of a word."""
+    return re.compile(
+        "|".join(
+            rf"\b{each.replace('_', ' ?')}\b" if each.isascii() else fold(each)
+            for each in patterns.split()
+        )
+    )
+
+
+YES = folded("yes y x true 1 ok accept accepted ja oui sí sim да 是 はい")
+NO = folded("no n false 0 nein non não нет 否 いいえ")
+_TICKS = dict.fromkeys("✓✔✅☑", "yes") | dict.fromkeys("✗✘❌☐", "no")
+_EVERYONE = folded("all any everyone everybody public global worldwide")
+PUBLISHED = (
+    YES
+    | _EVERYONE
+    | folded(
+        """published publish live active approved enabled visible external veröffentlicht
+        öffentlich publicado público publié 已发布 公开 公開"""
+    )
+)
+_NOTHING = _EVERYONE | {"", "none", "null", "na", "success", "200"}
+
+_UNSERVED = r"""drafts? wip internal private confidential secret restricted unpublished archived?
+    staff (agents?|employees?|admins?)_(only|use|notes?) (do_)?not_(publish(ed)?|share|public)
+    (in|under|needs|pending|awaiting)_(review|approval) entwurf intern[aeo]? vertraulich borrador
+    brouillon bozza rascunho 草稿 内部 內部 社内 下書き 非公開 черновик внутренний 내부 비공개"""
+_FILLER = "(for|use|only|our|the|do(c|cument|cumentation)s?|faqs?|notes?|articles?|questions|kb)"
+_LABEL = re.compile(rf"({_FILLER} )*({_any_word(_UNSERVED).pattern})( {_FILLER})*")
+_SHOUTED = re.compile(r"(?<![A-Za-z])(INTERNAL|DRAFT|CONFIDENTIAL)(?![A-Za-z])")
+STAFF_ONLY = r"(internal|staff|agents?)[ _-](only|notes?|use( only)?)"
+"""Marks a part of an answer, where a bare "internal" or "draft" is too often its subject."""
+
+# Words in the names of columns. These describe an entry or lay out its page.
+_DESCRIBES = _any_word(
+    r"""url link image icon count views? votes? rating related (account|site)_id show_date
+    position order weight toc contents comments? ping notes? seo (ex|in)ternal_id has_draft
+    permission_group outdated source default featured pinned promoted popular sticky helpful
+    breadcrumbs? share sharing reading"""
+)
+_NEVER_LIMITS = _any_word(
+    "title description summary excerpt slug authors? by owners? editors? reviewers? contributors?"
+)
+_TOPICS = _any_word(r"[ck]ategor\w+ topics? sections? subjects? keywords? name type tipo")
+# These say who gets it.
+_PLACE = r"countr(y|ies) regions? city land pais pays"
+_READERS = _any_word(
+    _PLACE
+    + r""" plans? tiers? segments? roles? subscriptions? members\w* editions? tenants? brands?
+    markets? products? platforms? channels? locales languages audiences? permissions? acl groups
+    eligib\w+ entitle\w+ departments? territor\w+ jurisdictions? branch(es)? stores? sites?
+    locations? org(ani[sz]ation)?s? accounts? packages? licen[cs]e_(type|level) scope who criteria
+    (customer|user|client|security)_(type|group|class|level|filter)s? (app|min|max)_version
+    appli(es|cable) ^for$ (visible|available|shown?|valid|limited)_(to|for) available_in tarif
+    ziel(gruppe|land) produ(kt|cto|it) 对象 対象 地区 地域"""
+)
+# These hold it back unless the cell says no.
+_CLOSES = _any_word(
+    rf"""{_UNSERVED} only not restrict\w+ sensitiv\w+ classification security
+    privacy access clearance nda login auth authenticat\w+ password protected gated paywall\w* paid
+    premium beta hidden hide unlisted no_index disabled inactive deleted removed retired obsolete
+    deprecated superseded expir\w+ ends? until till through deadline embargo\w* sunset"""
+)
+# These hold it back unless the cell says yes.
+_OPENS = _any_word(
+    r"""status state visib\w+ sichtbar\w* public publish(ed)? show display external facing ready
+    verified reviewed approv\w+ live active enabled valid available 可见 公开 公開 видимость"""
+)
+# Cells that name some readers, whatever their column is called.
+_WHO = _any_word(
+    r"""employees? agents? managers? admins? hr partners? resellers? members? subscribers?
+    students? vip b2b pro premium enterprise gold platinum"""
+)
+# Dates of an entry's history, and dates that limit it only while they are ahead.
+_RECORDED = _any_word(
+    r"""(last)?(creat|updat|modif|edit|chang|review|check|verif|generat|export|import|sync)\w*
+    approv\w+ added last_mod ^time(stamp)?$ erstellt geandert aktualisiert stand jour
+    (crea|actualiz|atualiz)\w+ 更新 作成 创建"""
+)
+_POSTED = _any_word(
+    r"pub(lish\w*|lication)? posted ^(\w\w_)?(date|datum|fecha|data)(_gmt)?$ 日期 日付"
+)
+_DATE = re.compile(
+    r"(?:\d\d?[./-]\d\d?[./-]|(?:\d\d? )?[A-Z][a-z]{2,8}\.? (?:\d\d?,? )?|(?=\d{4}[./-]\d\d?[./-]))"
+    r"([12]\d{3})\b.{0,30}"
+)
+
+
+def word_of(cell: str) -> str:
+    """A cell as it is compared with `YES`, `NO` and `PUBLISHED`."""
+    return _TICKS.get(cell.strip()[:1]) or fold(cell.strip().removesuffix(".0"))
+
+
+@functools.lru_cache(maxsize=1024)
+def is_unserved(label: str) -> bool:
+    """Whether a name, a heading or a cell is marked as not for the public.
+
+    "Internal docs", "[Draft] Prices" and "INTERNAL prices" are, but not "Internal transfers".
+    """
+    pieces = re.split(r"[()\[\]【】:：|;]|\s[-–—]\s", label)
+    shouted = not label.isupper() and _SHOUTED.search(label)
+    return bool(shouted) or any(_LABEL.fullmatch(_words(piece)) for piece in pieces)
+
+
+@functools.lru_cache(maxsize=1024)
+def _has(kind: re.Pattern[str], name: str) -> bool:
+    return bool(kind.search(_words(name)))
+
+
+def names_readers(name: str) -> bool:
+    """Whether a column seems to say who gets an answer."""
+    return _has(_READERS, name)
+
+
+def is_place(name: str) -> bool:
+    return bool(re.fullmatch(_PLACE.replace(" ", "|"), fold(name)))
+
+
+def may_limit(name: str, value: Any, *, typed: bool = False) -> bool:
+    """Whether a field that nothing reads may limit who gets an answer, or when.
+
+    `typed` is for a spreadsheet, where a column of yes and no is a person's decision about each
+    row. Elsewhere most are a program's own switches.
+    """
+    if isinstance(value, list):
+        return any(may_limit(name, item) for item in value)
+    if isinstance(value, dict):
+        return may_limit(str(value.get("name") or value.get("key")), value.get("value"))
+    text = "" if value is None else str(getattr(value, "when", None) or value).strip()[:100]
+    if (word := word_of(text)) in _NOTHING or _has(_NEVER_LIMITS, name):
+        return False
+    if dated := _DATE.fullmatch(text):
+        if _has(_POSTED, name) and not _has(_CLOSES, name):
+            return int(dated[1]) >= date.today().year and _is_ahead(text)
+        return not (_has(_RECORDED, name) or _has(_DESCRIBES, name))
+    if any(map(is_unserved, text.split(","))) or re.fullmatch(
+        r"(?i)only( \S+){1,3}|(\S+[ _-]){1,3}only\W?", text
+    ):
+        return True
+    if _has(_DESCRIBES, name):
+        return False
+    if _has(_CLOSES, name) or names_readers(name):
+        return word not in NO
+    if _has(_OPENS, name):
+        return word not in PUBLISHED
+    if word in YES or word in NO:
+        return typed and bool(name) and not (word.isdigit() or _has(_TOPICS, name))
+    pairs = re.findall(r"(?:^|[|;,] ?)(\w+)[:=](\w+)", text)
+    return any(may_limit(*pair) for pair in pairs) or (
+        bool(_WHO.fullmatch(_words(text))) and not _has(_TOPICS, name)
+    )
+
+
+def _is_ahead(text: str) -> bool:
+    try:
+        return read_date(text, None).isoformat()[:10] > date.today().isoformat()
+    except ValueError:
+        return True
