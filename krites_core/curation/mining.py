@@ -104,7 +104,7 @@ class Goal:
 
 
 @dataclass(slots=True)
-class _Tally:
+class _Counted:
     question: str
     asks: int = 0
     answers: dict[str, int] = field(default_factory=dict)
@@ -115,7 +115,7 @@ class Tallies:
     """Distinct questions, with their asks and answers. Text that no store takes is left out."""
 
     def __init__(self) -> None:
-        self.by_question: dict[str, _Tally] = {}
+        self.by_question: dict[str, _Counted] = {}
         self.wordless = 0
 
     def add(self, question: str, answer: str | None, asks: int, vector: Vector | None) -> None:
@@ -125,7 +125,7 @@ class Tallies:
             self.wordless += asks
             return
         question = normalise(question)
-        tally = self.by_question.setdefault(question, _Tally(question, vector=vector))
+        tally = self.by_question.setdefault(question, _Counted(question, vector=vector))
         tally.asks += asks
         if answer and not flaw(answer, MAX_ANSWER_CHARS):
             tally.answers[answer] = tally.answers.get(answer, 0) + asks
@@ -180,12 +180,12 @@ def propose(
     """
     asked = list(tallies.by_question.values())
     readable, vectors, unreadable = _embed(asked, embedding, progress)
-    groups: list[tuple[list[_Tally], Vector | None]] = []
+    groups: list[tuple[list[_Counted], Vector | None]] = []
     for rows in group(vectors, goal.similarity):
         rows = _typical_first(rows, readable, vectors)
         groups.append(([readable[row] for row in rows], vectors[rows[0]]))
     groups += (([tally], None) for tally in unreadable)
-    fresh: list[tuple[list[_Tally], list[Neighbour]]] = []
+    fresh: list[tuple[list[_Counted], list[Neighbour]]] = []
     for members, vector in sorted(groups, key=lambda each: -_asks(each[0])):
         enough = all_missed and goal.limit is not None and len(fresh) >= goal.limit
         near = [] if vector is None or enough else nearest(vector)
@@ -203,7 +203,7 @@ def propose(
     return Mined(proposals, requests, covered, already, _asks(unreadable), tallies.wordless)
 
 
-def _answered(members: list[_Tally], neighbours: list[Neighbour], known: Set[str]) -> bool:
+def _answered(members: list[_Counted], neighbours: list[Neighbour], known: Set[str]) -> bool:
     """Whether a group holds a curated wording, or its first question would be served as similar."""
     similar = (near for near in neighbours if near.similarity >= _POLICY.static_threshold)
     return any(tally.question in known for tally in members) or any(
@@ -247,10 +247,10 @@ def write_proposals(path: str | os.PathLike[str], proposals: Iterable[Proposal])
 
 
 def _embed(
-    tallies: list[_Tally], embedding: Embedding, progress: Progress | None
-) -> tuple[list[_Tally], Vector, list[_Tally]]:
-    readable: list[_Tally] = []
-    unreadable: list[_Tally] = []
+    tallies: list[_Counted], embedding: Embedding, progress: Progress | None
+) -> tuple[list[_Counted], Vector, list[_Counted]]:
+    readable: list[_Counted] = []
+    unreadable: list[_Counted] = []
     vectors: Vector = np.empty((0, 0), np.float32)
     for start in range(0, len(tallies), _BATCH):
         batch = tallies[start : start + _BATCH]
@@ -272,7 +272,7 @@ def _embed(
 def _index(known: Mapping[str, Curated], embedding: Embedding) -> Nearest:
     """A search over curated wordings that are in no store."""
     index = MemoryIndex()
-    readable, vectors, _ = _embed([_Tally(text) for text in sorted(known)], embedding, None)
+    readable, vectors, _ = _embed([_Counted(text) for text in sorted(known)], embedding, None)
     if readable:
         index.add("", range(len(readable)), vectors)
 
@@ -284,14 +284,14 @@ def _index(known: Mapping[str, Curated], embedding: Embedding) -> Nearest:
     return nearest
 
 
-def _typical_first(rows: list[int], tallies: list[_Tally], vectors: Vector) -> list[int]:
+def _typical_first(rows: list[int], tallies: list[_Counted], vectors: Vector) -> list[int]:
     """The most asked first, and among equals the nearest to the middle of the group."""
     members = vectors[rows]
     nearness = dict(zip(rows, (members @ members.sum(axis=0)).tolist(), strict=True))
     return sorted(rows, key=lambda row: (-tallies[row].asks, -nearness[row]))
 
 
-def _proposal(members: Sequence[_Tally], neighbours: Sequence[Neighbour]) -> Proposal:
+def _proposal(members: Sequence[_Counted], neighbours: Sequence[Neighbour]) -> Proposal:
     answers: Counter[str] = Counter()
     for tally in members:
         answers.update(tally.answers)
@@ -300,5 +300,5 @@ def _proposal(members: Sequence[_Tally], neighbours: Sequence[Neighbour]) -> Pro
     return Proposal(_asks(members), tuple(tally.question for tally in members), draft, *near)
 
 
-def _asks(tallies: Iterable[_Tally]) -> int:
+def _asks(tallies: Iterable[_Counted]) -> int:
     return sum(tally.asks for tally in tallies)

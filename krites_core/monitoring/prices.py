@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from krites_core.errors import ConfigError
-from krites_core.monitoring.stats import Stats, Tokens
+from krites_core.monitoring.stats import Stats, TokenTotals
 from krites_core.types import Usage
 
 Prices = Mapping[str, tuple[float, float]]
@@ -66,7 +66,7 @@ def money(stats: Stats, prices: Prices) -> Money:
     )
 
 
-def _total_cost(model: str, tokens: Tokens, prices: Prices) -> float | None:
+def _total_cost(model: str, tokens: TokenTotals, prices: Prices) -> float | None:
     if model in prices:
         return cost(Usage(model, tokens.input_tokens, tokens.output_tokens), prices)
     # The mean call is priced, since the sum would pass for one call at the long-prompt rate.

@@ -33,7 +33,7 @@ _SMALLEST_SECONDS = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class TokenTotals:
     """Totals over the calls to one model."""
 
     calls: int
@@ -94,7 +94,7 @@ class Stats:
     audits_wrong: int
     faults: Mapping[str, int]
     curated_uses: Mapping[str, int]
-    tokens: Mapping[str, Mapping[str, Tokens]]
+    tokens: Mapping[str, Mapping[str, TokenTotals]]
     hours: list[Hour]
     store_available: bool
     _: KW_ONLY
@@ -134,16 +134,20 @@ def _quantile(buckets: Mapping[str, int], share: float) -> float | None:
     return None
 
 
-def _tokens(counts: Mapping[str, int], providers: Iterable[str]) -> dict[str, dict[str, Tokens]]:
+def _tokens(
+    counts: Mapping[str, int], providers: Iterable[str]
+) -> dict[str, dict[str, TokenTotals]]:
     ran_by = {model: provider for provider, _, model in (at.partition(":") for at in providers)}
-    tokens: defaultdict[str, dict[str, Tokens]] = defaultdict(dict)
+    tokens: defaultdict[str, dict[str, TokenTotals]] = defaultdict(dict)
     for name in counts:
         purpose, _, model = name.split(":", 2)
         calls, read, written, cached, kept = (
             counts.get(f"{purpose}:{at}:{model}", 0)
             for at in ("calls", "input", "output", "cached", "cache_write")
         )
-        tokens[purpose][model] = Tokens(calls, read, written, cached, ran_by.get(model, ""), kept)
+        tokens[purpose][model] = TokenTotals(
+            calls, read, written, cached, ran_by.get(model, ""), kept
+        )
     return dict(tokens)
 
 

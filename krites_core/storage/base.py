@@ -143,9 +143,9 @@ class Records:
         self._follower = Follower(backend)
         self._limits: dict[str, _Limit] = {}
 
-    def table(self, kind: str, cls: type[T], *, capacity: int | None = None) -> "Table[T]":
+    def table(self, kind: str, cls: type[T], *, capacity: int | None = None) -> "RecordTable[T]":
         """Another kind of record, whose values are of type `cls`."""
-        return Table(self, kind, cls, capacity)
+        return RecordTable(self, kind, cls, capacity)
 
     def transact(
         self,
@@ -285,7 +285,7 @@ def _trim(limit: _Limit) -> None:
 
 
 @dataclass(frozen=True)
-class Table(Generic[T]):
+class RecordTable(Generic[T]):
     """Values of one type by name: a dataclass, or anything that JSON holds.
 
     `forget` erases those that were given its tenant, upkeep those that expired, and a copy carries

@@ -7,7 +7,7 @@ from enum import Enum
 from functools import lru_cache
 from itertools import product
 
-from krites_core.language.guard.difference import Difference, unmatched
+from krites_core.language.guard.difference import Contrast, unmatched
 from krites_core.language.guard.direction import is_reversed
 from krites_core.language.guard.reading import Kind, Reading, Word
 
@@ -51,7 +51,7 @@ def between(asked: Reading, stored: Reading, approved: Sequence[Reading]) -> Rea
     """Why two similar questions may have different answers."""
     if asked.sets_task != stored.sets_task:
         return Reason.TASK
-    change = Difference(asked, stored)
+    change = Contrast(asked, stored)
     if reason := _opposition(change.added, change.dropped):
         return reason
     if len(asked.negated) != len(stored.negated) or _moves_negation(asked, stored):
@@ -69,7 +69,7 @@ def between(asked: Reading, stored: Reading, approved: Sequence[Reading]) -> Rea
 def against_entry(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
     """How a question contradicts what the wordings of an entry, nearest first, agree on."""
     nearest = wordings[0]
-    change = Difference(asked, nearest)
+    change = Contrast(asked, nearest)
     known = [word for wording in wordings for word in wording.words]
     new = unmatched(asked.words, known)
     lost = unmatched(change.dropped, asked.words)
@@ -117,12 +117,12 @@ def edits_common_ground(asked: Reading, wordings: Sequence[Reading]) -> bool:
         return False
     if not all(lost.issubset(wording.tokens) for wording in wordings):
         return False
-    change = Difference(asked, nearest)
+    change = Contrast(asked, nearest)
     return not any(_is_typo(*pair) for pair in product(change.added, change.dropped))
 
 
 def _edit_of_nearest(
-    change: Difference, wordings: Sequence[Reading], new: list[Word], essential: list[Word]
+    change: Contrast, wordings: Sequence[Reading], new: list[Word], essential: list[Word]
 ) -> Reason | None:
     """What a near copy of the nearest wording changes that no other wording accounts for."""
     asked = change.asked
@@ -198,7 +198,7 @@ def _moves_negation(one: Reading, other: Reading) -> bool:
     return moved and one.asks != {"why"}  # "why isn't it working", "why is it not working"
 
 
-def _excuse(change: Difference, approved: Sequence[Reading]) -> None:
+def _excuse(change: Contrast, approved: Sequence[Reading]) -> None:
     """Forgets plain words that an approved wording also adds, or that two of them do without."""
     known = [word for wording in approved for word in wording.words]
     change.added = [at for at in change.added if at.kind > Kind.KEY or unmatched([at], known)]
@@ -209,7 +209,7 @@ def _excuse(change: Difference, approved: Sequence[Reading]) -> None:
     ]
 
 
-def _more_than_rewording(change: Difference) -> Reason | None:
+def _more_than_rewording(change: Contrast) -> Reason | None:
     """Why the words without a counterpart are more than another way of saying the same."""
     kinds = {word.kind for word in change.added + change.dropped}
     for kind in (Kind.NUMBER, Kind.SYMBOL, Kind.NAME):
@@ -232,14 +232,14 @@ def _more_than_rewording(change: Difference) -> Reason | None:
     return None if old and kept >= max(3, len(old) + 1) else Reason.ADDED
 
 
-def _is_loose(change: Difference) -> bool:
+def _is_loose(change: Contrast) -> bool:
     """Whether both sides differ in so many words that no one of them made the two look alike."""
     telling = sum(word.kind >= Kind.VAGUE for word in change.asked.words + change.stored.words)
     enough = change.count(Kind.VAGUE) >= max(_LOOSE_WORDS, _LOOSE_SHARE * telling)
     return enough and bool(change.added and change.dropped)
 
 
-def _other_question(change: Difference) -> Reason | None:
+def _other_question(change: Contrast) -> Reason | None:
     one, other = change.asked, change.stored
     if one.asks and other.asks and one.asks.isdisjoint(other.asks):
         # A vague word can carry the question: "what is the source", "where does it come from".

@@ -7,7 +7,7 @@ from krites_core.language.guard.reading import Kind, Reading, Word
 from krites_core.language.guard.tokens import shared_ends
 
 
-class Difference:
+class Contrast:
     """What `asked` adds to `stored`, and what it drops."""
 
     def __init__(self, asked: Reading, stored: Reading) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from krites_core.errors import ConfigError, require
-from krites_core.reporting.evaluation.replay import Outcome
+from krites_core.reporting.evaluation.replay import Replayed
 
-Runs = Mapping[str, Sequence[Outcome]]
+Runs = Mapping[str, Sequence[Replayed]]
 """Replays of one stream, by the policy's name."""
 
 _POINTS = 200
@@ -25,7 +25,7 @@ def check_plot_path(path: Path) -> None:
 
 def plot(path: Path, rows: Mapping[str, Runs], *, labelled: bool) -> None:
     """One row of panels for each title, as moving averages over a tenth of the stream."""
-    panels: dict[str, Callable[[Outcome], int]] = {
+    panels: dict[str, Callable[[Replayed], int]] = {
         "Hits": lambda o: o.origin is not None,
         "Curated answers": lambda o: o.curated,
         "Wrong answers": lambda o: o.wrong,

@@ -25,7 +25,7 @@ Ask = Callable[[Krites, str, str], Hit | None]
 """Puts a question to a cache, which on a miss is given the answer that comes with it."""
 
 
-class Outcome(NamedTuple):
+class Replayed(NamedTuple):
     """`wrong` and `answerable` (a curated answer exists) are False if the log has no classes."""
 
     origin: Origin | None
@@ -88,7 +88,7 @@ def replay(
     progress: Progress | None = None,
     ask: Ask = ask_directly,
     on_end: Callable[[Stats], None] | None = None,
-) -> list[Outcome]:
+) -> list[Replayed]:
     """One outcome for each request. Raises `KritesError` if the cache or the judge fails.
 
     `on_end` is given the cache's own statistics, which know nothing of the classes.
@@ -125,7 +125,7 @@ def replay(
             if hit and workload.classes is not None:
                 got = classes.get(source) if source else class_of(stream[int(hit.answer)])
                 wrong = got != wanted
-            outcomes.append(Outcome(origin, source, wrong, wanted in answerable, calls))
+            outcomes.append(Replayed(origin, source, wrong, wanted in answerable, calls))
             if progress and (len(outcomes) % _PROGRESS_EVERY == 0 or at + 1 == len(stream)):
                 progress(len(outcomes), len(stream))
         # A fault reads as a miss, and must not pass for a result.
@@ -137,7 +137,7 @@ def replay(
     return outcomes
 
 
-def summarise(outcomes: Sequence[Outcome], *, labelled: bool) -> Summary:
+def summarise(outcomes: Sequence[Replayed], *, labelled: bool) -> Summary:
     late = outcomes[len(outcomes) * 3 // 4 :]
     summary = Summary(
         requests=len(outcomes),

@@ -12,11 +12,11 @@ from krites_core.types import Origin
 from krites_core.web.api.shapes import (
     Asking,
     Done,
-    Entry,
-    Hit,
+    EntryJson,
+    HitJson,
     Input,
     Limit,
-    Listing,
+    ListingJson,
     Name,
     Offset,
     Output,
@@ -28,11 +28,11 @@ router = APIRouter(tags=["review"])
 
 
 class Candidate(Output):
-    entry: Entry
+    entry: EntryJson
     similarity: float
 
 
-class Verdict(Output):
+class VerdictJson(Output):
     match: str | None
     judge: str
     reason: str
@@ -41,7 +41,7 @@ class Verdict(Output):
     all_tenants: bool
 
 
-class Case(Output):
+class CaseJson(Output):
     id: str
     question: str
     tenant: str
@@ -55,11 +55,11 @@ class Case(Output):
             Candidate, BeforeValidator(lambda pair: {"entry": pair[0], "similarity": pair[1]})
         ]
     ]
-    verdict: Verdict | None
+    verdict: VerdictJson | None
     seen: str
 
 
-class Served(Output):
+class ServedJson(Output):
     hit_id: str
     question: str
     tenant: str
@@ -71,17 +71,17 @@ class Served(Output):
     rejected: bool
 
 
-class Nearby(Output):
+class NearbyJson(Output):
     question: str
     similarity: float
     curated_id: str | None
     objection: str | None
 
 
-class Explanation(Output):
-    hit: Hit | None
+class ExplanationJson(Output):
+    hit: HitJson | None
     reason: str
-    nearest: list[Nearby] = Field(validation_alias="static")
+    nearest: list[NearbyJson] = Field(validation_alias="static")
 
 
 class Deciding(Input):
@@ -97,14 +97,14 @@ class CaseId(Input):
     case: Name
 
 
-@router.get("/waiting", response_model=Listing[Case])
+@router.get("/waiting", response_model=ListingJson[CaseJson])
 def waiting(krites: Cache, offset: Offset = 0, limit: Limit = 50) -> Any:
     """The cases that wait for a verdict, most useful first."""
     cases = list(islice(krites.waiting(offset=offset), limit))
     return {"items": cases, "total": krites.sizes().queued}
 
 
-@router.get("/verdicts", response_model=Listing[Case])
+@router.get("/verdicts", response_model=ListingJson[CaseJson])
 def verdicts(krites: Cache, q: str = "", offset: Offset = 0, limit: Limit = 50) -> Any:
     """The cases that have a verdict and the words of `q`, newest first."""
     return krites.search_verdicts(q, offset=offset, limit=limit)
@@ -123,7 +123,7 @@ def undo(krites: Cache, given: CaseId) -> Done:
     return Done()
 
 
-@router.get("/served", response_model=Listing[Served])
+@router.get("/served", response_model=ListingJson[ServedJson])
 def served(
     krites: Cache, curated_id: str | None = None, offset: Offset = 0, limit: Limit = 50
 ) -> Any:
@@ -131,7 +131,7 @@ def served(
     return krites.served(curated_id, offset=offset, limit=limit)
 
 
-@router.post("/explain", response_model=Explanation)
+@router.post("/explain", response_model=ExplanationJson)
 def explain(krites: Cache, asking: Asking) -> Any:
     """What a lookup would serve, and why. It changes nothing."""
     return krites.explain(asking.question, **asking.arguments())

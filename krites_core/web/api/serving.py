@@ -7,7 +7,7 @@ from pydantic import Field
 from starlette.exceptions import HTTPException
 
 from krites_core import Usage
-from krites_core.web.api.shapes import Answer, Asking, Done, Hit, Input, Name, Output, Problem
+from krites_core.web.api.shapes import Answer, Asking, Done, HitJson, Input, Name, Output, Problem
 from krites_core.web.site import Cache, TheSite, site_of
 
 router = APIRouter(tags=["serving"])
@@ -17,7 +17,7 @@ Count = Annotated[int, Field(ge=0, lt=10**12)]
 
 
 class Found(Output):
-    hit: Hit | None
+    hit: HitJson | None
 
 
 class TokenCounts(Input):
@@ -37,7 +37,7 @@ class Answered(Asking):
     )
 
 
-class Feedback(Input):
+class FeedbackJson(Input):
     hit_id: Name
     helpful: bool
 
@@ -55,7 +55,7 @@ async def lookup(request: Request, asking: Asking) -> Found:
     """The cached answer, or null. A fault in the cache is a miss, not an error."""
     krites, arguments = site_of(request).attachment.krites, asking.arguments()
     hit = await krites.alookup(asking.question, **arguments) if krites else None
-    return Found(hit=Hit.model_validate(hit) if hit else None)
+    return Found(hit=HitJson.model_validate(hit) if hit else None)
 
 
 @router.post("/update")
@@ -73,7 +73,7 @@ async def update(request: Request, answered: Answered) -> Done:
 
 
 @router.post("/feedback")
-def feedback(krites: Cache, given: Feedback) -> Done:
+def feedback(krites: Cache, given: FeedbackJson) -> Done:
     """A thumbs-up or a thumbs-down for a hit."""
     krites.feedback(given.hit_id, helpful=given.helpful)
     return Done()

@@ -52,7 +52,7 @@ class Done(Output):
     ok: bool = True
 
 
-class Listing(Output, Generic[T]):
+class ListingJson(Output, Generic[T]):
     """A part of a list, and the length of the whole."""
 
     items: list[T]
@@ -77,7 +77,7 @@ class Asking(Input):
         return {"scope": self.scope or "", "tenant": self.tenant or "", "audience": audience}
 
 
-class Hit(Output):
+class HitJson(Output):
     id: str = Field(description="What /v1/feedback takes as hit_id.")
     answer: str
     origin: Origin
@@ -85,7 +85,7 @@ class Hit(Output):
     curated_id: str | None
 
 
-class Entry(BaseModel):
+class EntryJson(BaseModel):
     """A curated entry. With no id, it gets a hash of its question and audience."""
 
     model_config = ConfigDict(extra="forbid", from_attributes=True)
