@@ -1,5 +1,7 @@
 """The HTTP API: the request path for apps, and curating and review for the admin."""
 
+import json
+import re
 from typing import Any
 
 from fastapi import FastAPI
@@ -27,7 +29,8 @@ def add_to(app: FastAPI) -> None:
     described = app.openapi
 
     def openapi() -> dict[str, Any]:
-        found = described()
+        # Generated clients name their types after the schemas, which need no suffix.
+        found: dict[str, Any] = json.loads(re.sub(r"(?<=[a-z])Json", "", json.dumps(described())))
         found["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         return found | {"security": [{"token": []}]}
 
