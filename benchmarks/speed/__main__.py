@@ -7,13 +7,14 @@ import multiprocessing
 import os
 import shutil
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from rich.progress import track
 
 from benchmarks import datasets
 from benchmarks.speed import results
-from benchmarks.speed.arena import ROOT, Entrant, NotRunError, Process, filled
+from benchmarks.speed.arena import ROOT, Entrant, NotRunError, Process, filled, serving
 from benchmarks.speed.preparation import prepare
 from benchmarks.speed.results import Result
 
@@ -22,30 +23,33 @@ from benchmarks.speed.results import Result
 _HITS = {"semantic": 200}
 _EMBEDDED = _HITS | {"learned": 100, "miss": 200}
 _ALL = _EMBEDDED | {"exact": 200}
-# A peer's request takes several of Krites's, and no target rests on a peer's p99.
+_SOME = dict.fromkeys(_ALL, 100)
+_INVOKED = {"exact": 500}
+# A peer's request takes several of Krites's.
 _PEER = {"exact": 20, "semantic": 50, "miss": 40}
 _FEW_HITS = {"semantic": 60}
-_THROUGHPUT_ROUNDS, _THROUGHPUT_REQUESTS = 2, 192
+_THROUGHPUT_ROUNDS, _THROUGHPUT_REQUESTS = 3, 256
 
 _ENTRANTS = [
-    Entrant("floor", "ours:Floor", "none", _EMBEDDED),
-    Entrant("Krites", "ours:Busy", "krites", _ALL),
+    Entrant("stock embedding", "ours:Floor", "none", _EMBEDDED),
     Entrant("Krites's embedder", "ours:EmbedderAlone", "none", _FEW_HITS),
-    Entrant("Chroma", "peers:Chroma", "chroma", _PEER),
-    Entrant("Chroma, same embedder", "peers:ChromaOnMiniLM", "chroma", _PEER),
+    Entrant("Krites", "ours:Busy", "krites", _ALL, crowded=True),
+    Entrant("Krites on PostgreSQL", "ours:Busy", "krites", _SOME, server="postgres"),
+    Entrant("Krites on Redis", "ours:Busy", "krites", _SOME, server="redis"),
+    Entrant("Krites, multilingual", "ours:Multilingual", "multilingual", _FEW_HITS, 1_000),
+    Entrant("Chroma, sentence-transformers", "peers:Chroma", "chroma", _PEER),
+    Entrant("Chroma, same embedder", "peers:ChromaOnMiniLM", "chroma", _PEER, crowded=True),
     Entrant("GPTCache, same embedder", "peers:GptCacheOnMiniLM", "gpt", _PEER, 10_000, "gptcache"),
-    Entrant("Krites, invoke", "through_langchain:KritesCache", "invoke", {"exact": 500}),
+    Entrant("KritesCache", "through_langchain:KritesCache", "invoke", _INVOKED),
     Entrant(
-        "SQLiteCache, invoke",
-        "through_langchain:SqliteCache",
-        "sqlite",
-        {"exact": 500},
-        environment="langchain",
+        "SQLiteCache", "through_langchain:SqliteCache", "sqlite", _INVOKED, 10_000, "langchain"
     ),
-    Entrant("Krites, no judge", "ours:Idle", "krites", _HITS),
-    Entrant("Krites, saturated", "ours:Saturated", "krites", _HITS),
     Entrant("Krites", "ours:Busy", "krites", _HITS, 100_000),
     Entrant("Krites", "ours:Large", "krites", _HITS, 1_000_000),
+]
+_SHAPES = [
+    Entrant("Krites, no judge", "ours:Idle", "krites", _HITS),
+    Entrant("Krites, saturated", "ours:Saturated", "krites", _HITS),
     Entrant("Krites, a scope each", "ours:Scoped", "scoped", _FEW_HITS),
     *(
         Entrant("wordings an entry", "ours:Phrased", "phrased", _FEW_HITS, n)
@@ -53,6 +57,11 @@ _ENTRANTS = [
     ),
     *(Entrant("audiences", "ours:ForAudiences", "audiences", {"curated": 60}, n) for n in (1, 500)),
 ]
+
+
+def _from(checkout: Path) -> list[Entrant]:
+    ours = (at for at in _ENTRANTS if at.name in ("Krites", "KritesCache") and at.size == 10_000)
+    return [replace(at, name=f"other {at.name}", crowded=False, root=checkout) for at in ours]
 
 
 def _measure(players: list[tuple[Entrant, Process, Result]], turns: int, pause_ms: float) -> None:
@@ -64,12 +73,12 @@ def _measure(players: list[tuple[Entrant, Process, Result]], turns: int, pause_m
                 result.seconds.setdefault(ask, []).extend(seconds)
     for _ in track(range(0 if pause_ms else _THROUGHPUT_ROUNDS), "Throughput"):
         for entrant, process, result in players:
-            for callers in results.CALLERS if entrant.asks in (_ALL, _PEER) else ():
+            for callers in results.CALLERS if entrant.crowded else ():
                 try:
-                    rate = process.call("throughput", callers, _THROUGHPUT_REQUESTS)
+                    rate = process.call(*results.CALLERS[callers], _THROUGHPUT_REQUESTS)
                     result.rates.setdefault(callers, []).append(rate)
                 except NotRunError as error:
-                    result.problem = f"{callers} callers: {error}"
+                    result.problem = f"{callers}: {error}"
     for _, process, result in players:
         try:
             result.notes = process.call("notes")
@@ -81,10 +90,14 @@ def main() -> None:
     parser = datasets.parser(__doc__)
     parser.add_argument("--work", type=Path, default=ROOT / "build" / "speed")
     parser.add_argument("--largest", type=int, default=1_000_000, help="leave out larger stores")
-    parser.add_argument("--turns", type=int, default=10, choices=range(14), help="0 only fills")
+    parser.add_argument("--turns", type=int, default=5, choices=range(14), help="0 only fills")
     parser.add_argument("--pause-ms", type=float, default=0, help="rest before each request")
     parser.add_argument("--only", nargs="+", default=[""], help="contenders, by how they begin")
+    parser.add_argument("--all", action="store_true", help="add other shapes of store, and recall")
+    parser.add_argument("--beside", type=Path, help="another checkout of Krites, to time as well")
     options = parser.parse_args()
+    entrants = _ENTRANTS + _SHAPES * options.all
+    entrants += _from(options.beside.absolute()) if options.beside else []
     work = options.work.absolute()
     if not (work / "workload.json").exists():
         # Apart, since a contender would inherit this process's peak memory as its own.
@@ -94,7 +107,7 @@ def main() -> None:
     with ExitStack() as stack:
         shutil.rmtree(work / "runs", ignore_errors=True)
         stack.callback(shutil.rmtree, work / "runs", ignore_errors=True)
-        for number, entrant in enumerate(_ENTRANTS):
+        for number, entrant in enumerate(entrants):
             if entrant.size > options.largest or not entrant.name.startswith(tuple(options.only)):
                 continue
             print(f"Preparing {entrant.name} at {entrant.size:,}", flush=True)
@@ -103,6 +116,8 @@ def main() -> None:
                 master = filled(entrant, work)
                 if options.turns:
                     copy = shutil.copytree(master, work / "runs" / str(number))
+                    if entrant.server:
+                        stack.enter_context(serving(entrant.server, copy))
                     process = Process(entrant, copy, work)
                     stack.callback(process.close)
                     result.open_seconds = process.call("open")
@@ -113,7 +128,7 @@ def main() -> None:
         os.sync()
         _measure(players, options.turns, options.pause_ms)
     if options.turns:
-        results.show(measured, work)
+        results.show(measured, work, recall=options.all)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,13 @@
 """What the benchmark needs of each cache."""
 
+import asyncio
 from pathlib import Path
 
 from krites_core.storage.backends.sqlite import FILE_NAME
 from krites_core.storage.contract import FORMAT_VERSION
 
+ADDRESS = "address"
+"""The file in a store's folder that names the server to use instead."""
 _SCHEMA = f"format {FORMAT_VERSION}"
 
 
@@ -30,6 +33,9 @@ class Contender:
 
     def lookup(self, question: str, scope: str) -> bool:
         raise NotImplementedError
+
+    async def alookup(self, question: str, scope: str) -> bool:
+        return await asyncio.to_thread(self.lookup, question, scope)
 
     def lookup_learned(self, question: str, scope: str) -> bool:
         """Look up, and say whether the learner served it."""

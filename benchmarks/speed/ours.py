@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from benchmarks.speed.contender import Contender, is_filled, mark_filled
+from benchmarks.speed.contender import ADDRESS, Contender, is_filled, mark_filled
 from benchmarks.speed.workload import ANSWER, Workload, entry
 from krites_core import Case, Krites, OnnxEmbedder, Policy, Verdict
 from krites_core.request import Request
@@ -106,15 +106,19 @@ class Busy(Contender):
         judge = None if self.judge_seconds is None else SleepingOracle(work, self.judge_seconds)
         self._embedder = Counting()
         self._embedder.texts = self._embedded_twice = 0
+        store = (folder / ADDRESS).read_text() if (folder / ADDRESS).exists() else folder
         # The process is stopped between blocks, perhaps while one thread waits for another.
         self._krites = Krites(
-            folder, judge=judge, embedder=self._embedder, policy=self.policy, timeout_seconds=600
+            store, judge=judge, embedder=self._embedder, policy=self.policy, timeout_seconds=600
         )
         self._embedded_to_open = self._embedder.texts
 
     def lookup(self, question: str, scope: str) -> bool:
         hit = self._krites.lookup(question, scope=scope * self.scoped, audience=self.audience)
         return hit is not None
+
+    async def alookup(self, question: str, scope: str) -> bool:
+        return await self._krites.alookup(question) is not None
 
     def lookup_learned(self, question: str, scope: str) -> bool:
         hit = self._krites.lookup(question)
@@ -188,6 +192,24 @@ class ForAudiences(Idle):
                 for name, wordings in few
                 for n in range(size)
             )
+
+
+class Multilingual(Contender):
+    """The curated entries and some generated answers, with no judge and no verdicts."""
+
+    @classmethod
+    def fill(cls, folder: Path, size: int, work: Path) -> None:
+        workload, policy = Workload.load(work), Policy(ttl_seconds=None)
+        with Krites(folder, judge=None, embedder="multilingual", policy=policy) as krites:
+            krites.curate(workload.entries())
+            for question in workload.stored[:size]:
+                krites.update(question, ANSWER)
+
+    def __init__(self, folder: Path, work: Path) -> None:
+        self._krites = Krites(folder, judge=None, embedder="multilingual", timeout_seconds=600)
+
+    def lookup(self, question: str, scope: str) -> bool:
+        return self._krites.lookup(question) is not None
 
 
 class EmbedderAlone(Contender):

@@ -1,5 +1,6 @@
 """One contender in a process of its own, doing what each line of standard input asks."""
 
+import asyncio
 import itertools
 import json
 import pkgutil
@@ -11,20 +12,22 @@ from pathlib import Path
 
 from benchmarks.speed.contender import Contender
 from benchmarks.speed.ours import FEW_ENTRIES
-from benchmarks.speed.workload import REPEATED, Workload, greeted
+from benchmarks.speed.workload import Workload, greeted
 
 _MACOS_SCALE = 1024 if sys.platform == "darwin" else 1
+_ASKED_AGAIN = 8_000
 
 
 class Player:
     def __init__(self, kind: type[Contender], folder: Path, work: Path) -> None:
         self._kind, self._folder, self._work = kind, folder, work
         workload = Workload.load(work)
-        repeats, fresh = workload.stored[:REPEATED], workload.fresh
+        fresh = workload.fresh
         few = itertools.chain(*list(workload.curated.values())[:FEW_ENTRIES])
         self._asks = {
             "exact": itertools.cycle((text, "") for text in workload.repeated()),
-            "semantic": greeted(repeats),
+            # A greeting is not embedded, so a question must not come back while it is remembered.
+            "semantic": greeted(workload.stored[:_ASKED_AGAIN]),
             "curated": greeted(list(few)),
             "learned": zip(fresh[::2], itertools.repeat("")),
             "miss": zip(fresh[1::2], itertools.repeat("")),
@@ -60,6 +63,20 @@ class Player:
             started = time.perf_counter()
             done = len(list(pool.map(self._cache.lookup, questions, scopes)))
             return done / (time.perf_counter() - started)
+
+    def async_throughput(self, callers: int, count: int) -> float:
+        asks = iter(list(itertools.islice(self._asks["semantic"], count)))
+
+        async def caller() -> None:
+            for question, scope in asks:
+                await self._cache.alookup(question, scope)
+
+        async def crowd() -> float:
+            started = time.perf_counter()
+            await asyncio.gather(*(caller() for _ in range(callers)))
+            return count / (time.perf_counter() - started)
+
+        return asyncio.run(crowd())
 
     def notes(self) -> dict[str, int]:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // _MACOS_SCALE // 1024

@@ -1,19 +1,23 @@
-"""The benchmark's tables, and its ratios beside their targets."""
+"""The benchmark's tables, as docs/speed.md has them."""
 
 import math
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from benchmarks.speed.workload import THRESHOLD, Workload
 from krites_core.search.indexes.memory import MemoryIndex
 
-CALLERS = (1, 8, 64)
+CALLERS = {
+    "1 thread": ("throughput", 1),
+    "64 threads": ("throughput", 64),
+    "32 async callers": ("async_throughput", 32),
+}
+_ASKS = {"exact": "exact hit", "semantic": "semantic hit", "learned": "learned hit"}
+_ASKS |= {"miss": "miss plus write"}
 _RECALL_QUESTIONS = 1_500
 
 
@@ -25,7 +29,7 @@ class Result:
     size: int
     open_seconds: float = math.nan
     seconds: dict[str, list[float | None]] = field(default_factory=dict)
-    rates: dict[int, list[float]] = field(default_factory=dict)
+    rates: dict[str, list[float]] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
     problem: str = ""
 
@@ -44,7 +48,7 @@ class Result:
         ours, theirs = np.percentile(np.array(both), percentile, axis=0)
         return float(ours / theirs)
 
-    def rate(self, callers: int) -> float:
+    def rate(self, callers: str) -> float:
         return statistics.median(self.rates.get(callers, [math.nan]))
 
 
@@ -65,59 +69,77 @@ def _recall(work: Path, size: int) -> tuple[int, int]:
     return sum(found), len(hits)
 
 
-def _ratios(measured: list[Result]) -> list[tuple[str, float, str, float]]:
+def _ratios(measured: list[Result]) -> dict[str, float]:
     def of(name: str, size: int = 10_000) -> Result:
         return next((r for r in measured if (r.name, r.size) == (name, size)), Result(name, size))
 
-    ours, floor, phrased = of("Krites"), of("floor"), "wordings an entry"
-    invoked = of("Krites, invoke").over(of("SQLiteCache, invoke"), "exact")
-    saturated = of("Krites, saturated").over(of("Krites, no judge"), percentile=99)
-    audiences = of("audiences", 500).over(of("audiences", 1), "curated")
-    return [
-        ("semantic hit / floor", ours.over(floor), "<=", 1.15),
-        ("learned hit / floor", ours.over(floor, "learned"), "<=", 1.15),
-        ("miss plus write / floor", ours.over(floor, "miss"), "<=", 1.25),
-        ("Chroma with sentence-transformers / Krites", of("Chroma").over(ours), ">=", 3),
-        ("Chroma on the same embedder / Krites", of("Chroma, same embedder").over(ours), ">=", 1.1),
-        ("exact hit through invoke / SQLiteCache", invoked, "<=", 0.8),
-        ("p99, judge saturated / no judge", saturated, "<=", 1.25),
-        ("1,000,000 entries / 10,000", of("Krites", 1_000_000).over(ours), "<=", 1.5),
-        ("peak MB at 100,000", of("Krites", 100_000).notes.get("peak MB", math.nan), "<=", 400),
-        ("10,000 scopes / one", of("Krites, a scope each").over(ours), "<=", 1.2),
-        ("130 wordings an entry / one", of(phrased, 130).over(of(phrased, 1)), "<=", 1.2),
-        ("1,000 wordings an entry / one", of(phrased, 1_000).over(of(phrased, 1)), "<=", 1.2),
-        ("500 audiences / one", audiences, "<=", 1.2),
-    ]
+    ours, floor, chroma = of("Krites"), of("stock embedding"), of("Chroma, same embedder")
+    phrased, other = "wordings an entry", of("other Krites")
+    return {
+        **{f"{name} / stock embedding": ours.over(floor, ask) for ask, name in _ASKS.items()},
+        "Chroma, same embedder / Krites": chroma.over(ours),
+        "Chroma, sentence-transformers / Krites": of("Chroma, sentence-transformers").over(ours),
+        "KritesCache / SQLiteCache": of("KritesCache").over(of("SQLiteCache"), "exact"),
+        **{f"hits a second at {at} / Chroma's": ours.rate(at) / chroma.rate(at) for at in CALLERS},
+        "100,000 entries / 10,000": of("Krites", 100_000).over(ours),
+        "1,000,000 entries / 10,000": of("Krites", 1_000_000).over(ours),
+        "p99, judge saturated / no judge": of("Krites, saturated").over(
+            of("Krites, no judge"), percentile=99
+        ),
+        "10,000 scopes / one": of("Krites, a scope each").over(ours),
+        "130 wordings an entry / one": of(phrased, 130).over(of(phrased, 1)),
+        "1,000 wordings an entry / one": of(phrased, 1_000).over(of(phrased, 1)),
+        "500 audiences / one": of("audiences", 500).over(of("audiences", 1), "curated"),
+        **{f"other {name} / stock embedding": other.over(floor, at) for at, name in _ASKS.items()},
+        "other KritesCache / SQLiteCache": of("other KritesCache").over(of("SQLiteCache"), "exact"),
+    }
 
 
 def _number(value: float, digits: int = 2) -> str:
     return "" if math.isnan(value) else f"{value:,.{digits}f}"
 
 
-def show(measured: list[Result], work: Path) -> None:
-    asks = ("exact", "semantic", "curated", "learned", "miss")
-    times = Table("cache", "size", *(f"{ask} ms: median, p99" for ask in asks), box=box.MARKDOWN)
-    for heading in ("open s", "per second at 1, 8, 64 callers", "notes"):
-        times.add_column(heading)
-    for result in measured:
-        notes = [
-            f"{ask} {len(result.timed(ask))}/{len(sent)}" for ask, sent in result.seconds.items()
-        ]
-        notes += [f"{name} {count:,}" for name, count in result.notes.items()]
-        times.add_row(
-            result.name,
-            f"{result.size:,}",
-            *(f"{_number(result.ms(ask, 50))} {_number(result.ms(ask, 99))}" for ask in asks),
-            _number(result.open_seconds, 1),
-            " ".join(_number(result.rate(callers), 0) for callers in CALLERS),
-            result.problem or ", ".join(notes),
-        )
-    size = max(10_000, *(result.size for result in measured))
-    found, hits = _recall(work, size)
-    recall = (f"% of exact search's {hits:,} hits found at {size:,}", 100 * found / hits, ">=", 99)
-    targets = Table("measure", "result", "target", "met", box=box.MARKDOWN)
-    for name, value, side, target in [*_ratios(measured), recall]:
-        met = value <= target if side == "<=" else value >= target
-        verdict = "not run" if math.isnan(value) else "yes" if met else "NO"
-        targets.add_row(name, _number(value), f"{side} {target}", verdict)
-    Console(width=360, markup=False).print(times, targets)
+def _print(*rows: Sequence[str]) -> None:
+    """A Markdown table, without the rows that have no figure."""
+    heading, *body = rows
+    for row in (heading, ["---"] * len(heading), *(row for row in body if any(row[1:]))):
+        print("|", " | ".join(row), "|")
+    print()
+
+
+def show(measured: list[Result], work: Path, *, recall: bool) -> None:
+    def name(result: Result) -> str:
+        return result.name + ("" if result.size == 10_000 else f" at {result.size:,}")
+
+    def ms(result: Result, ask: str) -> str:
+        median, p99 = result.ms(ask, 50), result.ms(ask, 99)
+        return "" if math.isnan(median) else f"{median:.2f} ({p99:.1f})"
+
+    def notes(result: Result) -> str:
+        timed = [f"{at} {len(result.timed(at))}/{len(sent)}" for at, sent in result.seconds.items()]
+        counts = [f"{what} {count:,}" for what, count in result.notes.items()]
+        return result.problem or ", ".join(timed + counts)
+
+    ratios = _ratios(measured)
+    if recall:
+        size = max(10_000, *(result.size for result in measured))
+        found, hits = _recall(work, size)
+        ratios[f"share found of exact search's {hits:,} hits, at {size:,}"] = found / hits
+    _print(["cache", "requests timed, and counts"], *([name(at), notes(at)] for at in measured))
+    _print(
+        ["cache", *_ASKS.values(), "peak MB", "seconds to start"],
+        *(
+            [
+                name(at),
+                *(ms(at, ask) for ask in _ASKS),
+                _number(at.notes.get("peak MB", math.nan), 0),
+                _number(at.open_seconds, 1),
+            ]
+            for at in measured
+        ),
+    )
+    _print(
+        ["cache", *CALLERS],
+        *([name(at), *(_number(at.rate(callers), 0) for callers in CALLERS)] for at in measured),
+    )
+    _print(["ratio", "result"], *([what, _number(value)] for what, value in ratios.items()))
