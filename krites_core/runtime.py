@@ -243,8 +243,10 @@ class Runtime:
         return True
 
     def start_learning(self) -> None:
-        self._learning = True
-        self.learn()
+        """The first call waits for the learner. Later, among thousands of verdicts, upkeep does."""
+        started, self._learning = self._learning, True
+        if not (started and self.store.verdicts_before(None, 1, 1_000)):
+            self.learn()
 
     def learn(self) -> None:
         """Take in new verdicts and edits, if this process has any use for them."""
