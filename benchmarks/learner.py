@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from krites_core import Curated, Policy
+from krites_core.audiences import Viewer
 from krites_core.learning import Learner, estimate_errors
 from krites_core.learning.forecast import Forecast
 from krites_core.learning.learner import SLICE_VERDICTS
@@ -85,7 +86,7 @@ def measure(store: Store, given: argparse.Namespace) -> None:
         assert asked.vector is not None
         neighbours = store.nearest_curated(asked.vector, POLICY.shortlist)
         started = time.thread_time()
-        entry = learner.predict(asked, neighbours, generation, NOW).entry
+        entry = learner.predict(asked, neighbours, generation, Viewer(frozenset(), NOW)).entry
         costs.append(1_000 * (time.thread_time() - started))
         right += bool(entry and entry.id == str(chosen))
         wrong += bool(entry and entry.id != str(chosen))

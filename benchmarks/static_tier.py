@@ -52,7 +52,7 @@ def _median_ms(store: Store, entries: list[Curated]) -> float:
         viewer, vector = Viewer(labels(entry.audience), 0.0), _near(centres[entry.question])
         keys = Keys(next(iter(wordings(entry))), "case", "answer", "", "")
         start = time.process_time()
-        exact = store.probe(keys, viewer.now, viewer.audience).curated
+        exact = store.probes([keys], viewer.now, viewer.audience)[0].curated
         nearest = store.nearest_curated(vector, 5, viewer)
         times.append(time.process_time() - start)
         if not exact == nearest[0].entry == entry:

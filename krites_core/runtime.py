@@ -263,8 +263,9 @@ class Runtime:
         return cause if cause and self.clock() - at < 2 * _PAUSE_NOTICE_SECONDS else None
 
     def flush_if_possible(self) -> None:
-        """Write the counters and the history that have gathered in memory."""
+        """Write the cases, history and counters that have gathered in memory."""
         with self.monitor.surviving("upkeep"):
+            self.store.save_cases()
             self.history.flush()
             self.monitor.flush(self.store)
 

@@ -38,6 +38,8 @@ from krites_core.request import Request
 
 Special = Callable[[Any], Any]
 
+_AS_THEY_ARE = (str, int, float, type(None), Enum)
+_COLLECTIONS = (dict, list, tuple, deque, Mapping, Set)
 _SAID_BY_STR = (Number, PurePath, UUID, date, time, timedelta, tzinfo, range)
 _SAID_BY_REPR = (attrgetter, itemgetter, methodcaller, slice, EllipsisType, GenericAlias, UnionType)
 # Modules whose objects run a program, and hold nothing that an answer is made from.
@@ -130,9 +132,9 @@ class _Describer:
         self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
 
     def read(self, value: Any) -> Any:
-        if value is None or isinstance(value, str | int | float | Enum):
+        if isinstance(value, _AS_THEY_ARE):
             return value
-        if isinstance(value, Mapping | list | tuple | Set | deque):
+        if isinstance(value, _COLLECTIONS):
             return self._collection(value) if self._affords(len(value)) else None
         if self._special and (other := self._special(value)) is not value:
             return self.read(other)

@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from krites_core.audiences import Viewer, admits, labels, may_see
 from krites_core.judging.review import VerdictSummary, summary
 from krites_core.language import leans_on_earlier_turns
-from krites_core.lookup.decide import Outcome
+from krites_core.lookup.decide import Outcome, hit_of
 from krites_core.lookup.effects import CheckPrompt, Submit
 from krites_core.lookup.facts import Facts
-from krites_core.lookup.hits import hit_of
 from krites_core.monitoring.stats import FIXES
 from krites_core.request import Request
 from krites_core.runtime import Runtime

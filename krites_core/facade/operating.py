@@ -110,7 +110,8 @@ class Operating(Facade):
         monitor, now = runtime.monitor, runtime.clock()
         try:
             store = self._ready.store
-            stats = summarise(monitor.counts(store, top), store.sizes(now), now, top)
+            sizes = store.sizes(now)  # First, since saving cases may drop others.
+            stats = summarise(monitor.counts(store, top), sizes, now, top)
             hits = stats.hits or stats.shadow_hits
             errors = estimate_errors(store, hits)
             return replace(

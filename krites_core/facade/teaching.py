@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from krites_core.judging.worker import CALL_SECONDS, Worker
+from krites_core.lookup.decide import hit_of
 from krites_core.lookup.effects import Submit
-from krites_core.lookup.hits import hit_of
 from krites_core.request import Request
 from krites_core.runtime import Runtime
 from krites_core.storage.records import QueuedCase

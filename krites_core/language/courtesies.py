@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import takewhile
 from typing import Literal
 
@@ -91,6 +92,7 @@ def is_opening(turns: Sequence[tuple[Literal["user", "assistant"], str]]) -> boo
     return True
 
 
+@lru_cache(64)  # One request asks several times.
 def without_courtesies(message: str) -> str:
     """The message without the greetings, thanks and chat mentions at either end.
 

@@ -1,6 +1,7 @@
 """Recognises questions about the present moment, whose answers do not keep."""
 
 import re
+from functools import lru_cache
 
 # The question stands at one end of a long text. The passages between say "now" all the time.
 _END_CHARS = 500
@@ -29,6 +30,7 @@ _UNSPACED = r"""
 _PRESENT = re.compile(rf"\b(?:{_SPACED})\b|{_UNSPACED}", re.VERBOSE)
 
 
+@lru_cache(64)  # One request asks several times.
 def is_about_now(question: str) -> bool:
     """Whether the right answer depends on when it is asked, as for "Are you open today?"."""
     if len(question) > 2 * _END_CHARS:

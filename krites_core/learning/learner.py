@@ -14,6 +14,7 @@ from functools import partial
 
 from cachetools import LRUCache
 
+from krites_core.audiences import Viewer
 from krites_core.forks import in_each_process
 from krites_core.learning.catalogue import Catalogue
 from krites_core.learning.examples import Example
@@ -68,7 +69,7 @@ class Learner:
         asked: Asked,
         neighbours: Sequence[Neighbour],
         generation: int,
-        now: float,
+        viewer: Viewer,
         instructions: str = "",
     ) -> Prediction:
         """Predict from the nearest entries that the request may see. It changes nothing.
@@ -80,8 +81,8 @@ class Learner:
             near = not neighbours or neighbours[0].similarity >= self._grey_floor
             return Prediction(promising=near, in_reach=near)
         if len(neighbours) == self._policy.shortlist < NEAREST_ENTRIES:
-            neighbours = self._neighbours(asked, now)
-        assess = partial(self._assess, known, asked, instructions, neighbours, now)
+            neighbours = self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
+        assess = partial(self._assess, known, asked, instructions, neighbours, viewer)
         prediction = assess().predict(self._grey_floor)
         has_news = generation != known.generation
         if prediction.entry and has_news and self._store.erasures() != known.erasures:
@@ -114,10 +115,11 @@ class Learner:
     def assess(self, asked: Asked, now: float) -> Assessment | None:
         """The evidence around a case that is about to be decided, if there is any."""
         known = self._known
-        neighbours = self._neighbours(asked, now) if known else []
-        if not (known and neighbours):
+        if known is None or asked.vector is None:
             return None
-        return self._assess(known, asked, asked.instructions, neighbours, now)
+        viewer = self._store.snapshot.viewer(asked.question, asked.audience, now)
+        near = self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
+        return self._assess(known, asked, asked.instructions, near, viewer) if near else None
 
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""
@@ -154,19 +156,13 @@ class Learner:
                 return True
         return False
 
-    def _neighbours(self, asked: Asked, now: float) -> list[Neighbour]:
-        if asked.vector is None:
-            return []
-        viewer = self._store.snapshot.viewer(asked.question, asked.audience, now)
-        return self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
-
     def _assess(
         self,
         known: Knowledge,
         asked: Asked,
         instructions: str,
         neighbours: Sequence[Neighbour],
-        now: float,
+        viewer: Viewer,
         *,
         checked: bool = False,
     ) -> Assessment:
@@ -184,7 +180,7 @@ class Learner:
             instructions or asked.instructions,
             neighbours[:NEAREST_ENTRIES],
             (examples, vectors),
-            self._store.snapshot.viewer(asked.question, asked.audience, now),
+            viewer,
             self._catalogue,
             pool.reliability,
         )

@@ -4,6 +4,7 @@ Reading further costs an embedding or a search, so `decide` asks for each part o
 there. The engine reads that part and calls it again.
 """
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from enum import Enum, auto
@@ -13,10 +14,11 @@ from krites_core.lookup.effects import Effect, effects_of
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import Withheld, objection, withheld
 from krites_core.policy import Policy
+from krites_core.storage.hit_ids import curated_hit_id, generated_hit_id
 from krites_core.storage.records import PERSON
 from krites_core.storage.verdicts import approves, leads_to
 from krites_core.text import plain_form
-from krites_core.types import Curated
+from krites_core.types import Curated, Hit
 
 
 class Read(Enum):
@@ -75,6 +77,18 @@ def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor:
     repeated = held and held[1] == "repeat"
     effects = [] if repeated else effects_of(facts, policy, found, held and held[0])
     return Outcome(served, doubted, held, effects)
+
+
+def hit_of(facts: Facts, outcome: Outcome) -> Hit | None:
+    match, tenant = outcome.match, facts.asked.tenant
+    if match and (entry := match.entry):
+        hit_id = curated_hit_id(facts.keys, tenant, entry.id)
+        return Hit(entry.answer, match.origin, match.similarity, entry.id, id=hit_id)
+    if match and (row := match.row):
+        data = json.loads(row.data) if row.data else None
+        hit_id = generated_hit_id(row.asked.key)
+        return Hit(row.answer, match.origin, match.similarity, data=data, id=hit_id)
+    return None
 
 
 def _for_audience(match: Match, facts: Facts) -> Match | Read:

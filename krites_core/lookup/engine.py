@@ -19,11 +19,10 @@ from krites_core.errors import ConfigError
 from krites_core.forks import PerProcess
 from krites_core.judging.asking import from_judge
 from krites_core.judging.worker import Worker
-from krites_core.lookup.decide import Outcome
+from krites_core.lookup.decide import Outcome, hit_of
 from krites_core.lookup.effects import CheckPrompt, DropPointer, Promote, Submit, Touch
 from krites_core.lookup.facts import Facts
 from krites_core.lookup.history import History
-from krites_core.lookup.hits import hit_of
 from krites_core.lookup.intake import Intake
 from krites_core.lookup.misses import Misses
 from krites_core.lookup.objections import Withheld
@@ -33,7 +32,7 @@ from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
 from krites_core.request import Request
 from krites_core.storage.keys import keys_of
-from krites_core.storage.records import Asked, Entry, QueuedCase, ServedRow, Sighting
+from krites_core.storage.records import FOR_PEOPLE, Asked, Entry, QueuedCase, ServedRow, Sighting
 from krites_core.storage.store import Store
 from krites_core.storage.verdicts import promote
 from krites_core.text import EMPTY, MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
@@ -223,8 +222,11 @@ class Engine:
         for write in writes:
             if isinstance(write, QueuedCase):
                 self._allow(write.asked.key, facts.request)
-                added = intake.submit(write, since)
-                queued = queued or (added and write.asked.key == facts.keys.case)
+                is_own = write.asked.key == facts.keys.case
+                # With no judge here, the case is for someone who can only see the store.
+                urgent = hurry or write.why in FOR_PEOPLE or self._runtime.worker is None
+                soon = is_own and not (urgent or facts.verdict)
+                queued = (intake.submit(write, since, soon=soon) and is_own) or queued
             elif write:
                 self._store.put_entry(write, self._policy, now, since=since)
         return queued
@@ -279,10 +281,8 @@ class Engine:
             if (encoded := self._storable(answer, data)) is None:
                 return
             self._runtime.check_ready()
-            question, keys = (
-                normalise(request.question),
-                keys_of(request, request.instructions or request.tool_list),
-            )
+            question = normalise(request.question)
+            keys = keys_of(request, request.instructions or request.tool_list)
             with self._lock:
                 if self._would_hit.get(keys.generated):
                     return

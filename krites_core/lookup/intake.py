@@ -105,11 +105,15 @@ class Intake:
         asked = replace(facts.asked, key=keys.case, instructions=instructions)
         return QueuedCase(asked, weight(1.0), now, replaces=_replaced(facts), audits=curated_id)
 
-    def submit(self, case: QueuedCase, since: int | None = None) -> bool:
-        """False if an edit, `clear` or `forget` came after the store's generation `since`."""
-        outcome = self._store.enqueue(case, self._policy, since=since)
+    def submit(self, case: QueuedCase, since: int | None = None, *, soon: bool = False) -> bool:
+        """False if an edit, `clear` or `forget` came after the store's generation `since`.
+
+        With `soon`, the worker or upkeep writes it, so that the request does not have to.
+        """
+        kept = soon and self._store.enqueue_soon(case, self._policy, since or 0)
+        added = kept or self._store.enqueue(case, self._policy, since=since) != "late"
         self._wake()
-        return outcome != "late"
+        return added
 
     def note_prompt(self, facts: Facts) -> None:
         """Remember a system prompt's first question, and "" once it has had another."""

@@ -1,17 +1,20 @@
 """Does the reads that `decide` asks for. It never writes."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+
+from cachetools import LRUCache
 
 from krites_core.audiences import Viewer, labels, may_see
 from krites_core.errors import KritesError
+from krites_core.forks import PerProcess
 from krites_core.language import without_courtesies
-from krites_core.learning import Learner
+from krites_core.learning import Learner, Prediction
 from krites_core.learning.prompts import Prompts
 from krites_core.lookup.decide import Outcome, Read, ReadNotFor, decide
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import may_get_curated
-from krites_core.lookup.repeats import Nothing, Repeats
 from krites_core.lookup.reuse import is_reusable
 from krites_core.policy import Policy
 from krites_core.request import Request
@@ -25,6 +28,7 @@ from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
+_REPEATS = 2_048
 
 
 @dataclass
@@ -34,7 +38,13 @@ class Reader:
     policy: Policy
     learner: Learner | None
     prompts: Prompts
-    repeats: Repeats = field(default_factory=Repeats)
+
+    _lock = PerProcess(threading.Lock)
+    _repeats = PerProcess(lambda: LRUCache[Hashable, tuple[list[Neighbour], Prediction]](_REPEATS))
+    """Repeated questions for which the static tier had nothing, by key and the learner's state.
+
+    At worst the model's own answer is served for an hour longer, where the learner has a better.
+    """
 
     def find(
         self, request: Request, now: float, on_fault: Callable[[KritesError], None] | None = None
@@ -137,15 +147,17 @@ class Reader:
         generation = facts.probe.generation
         if learner and facts.probe.generated and facts.reuses:
             state = learner.state(asked.tenant, generation, now)
-        if state and (known := self.repeats.get(asked.key, state)):
-            facts.nearest, facts.prediction = known.nearest, known.prediction
-            return
-        nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, facts.viewer)
-        under = request.instructions
-        prediction = learner.predict(asked, nearest, generation, now, under) if learner else None
+            with self._lock:
+                if known := self._repeats.get((asked.key, state)):
+                    facts.nearest, facts.prediction = known
+                    return
+        viewer, under = facts.viewer, request.instructions
+        nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
+        prediction = learner.predict(asked, nearest, generation, viewer, under) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
-            self.repeats.put(asked.key, Nothing(state, nearest, prediction))
+            with self._lock:
+                self._repeats[asked.key, state] = nearest, prediction
         facts.nearest, facts.prediction = nearest, prediction
 
     def _dynamic_tier(self, facts: Facts, now: float) -> None:

@@ -11,9 +11,10 @@ from krites_core.audiences import Labels, encode
 from krites_core.forks import PerProcess
 from krites_core.language import leans_on_earlier_turns
 from krites_core.lookup.facts import Facts
+from krites_core.request import Obstacle
 from krites_core.storage import codec
 from krites_core.storage.contract import Record, RecordKey, lots
-from krites_core.storage.records import owner
+from krites_core.storage.records import Asked, owner
 from krites_core.storage.store import Store
 from krites_core.text import digest, has_words
 
@@ -23,6 +24,8 @@ CAPACITY = 10_000
 MAX_CHARS = 10_000
 
 _MAX_UNSAVED = 20_000
+# Not the lookup's facts, whose many objects would keep the garbage collector busy.
+_Noted = tuple[Asked, Obstacle | None, str, int, str | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +48,7 @@ class Miss:
 
 
 class Unserved:
-    _unsaved = PerProcess(lambda: deque[tuple[Facts, str | None]](maxlen=_MAX_UNSAVED))
+    _unsaved = PerProcess(lambda: deque[_Noted](maxlen=_MAX_UNSAVED))
 
     def __init__(self, store: Store, capacity: int) -> None:
         self._store, self._capacity = store, min(capacity, CAPACITY)
@@ -53,35 +56,34 @@ class Unserved:
     def note(self, facts: Facts, withheld: str | None) -> None:
         """`withheld` is as in `Miss`, or None for a question that got a curated answer."""
         if self._capacity and len(facts.asked.question) <= MAX_CHARS:
-            self._unsaved.append((facts, withheld))
+            about = facts.request.obstacle, facts.keys.generated, facts.probe.generation
+            self._unsaved.append((facts.asked, *about, withheld))
 
     def flush(self, embedder: str) -> None:
         """One thread at a time may call it."""
-        latest: dict[str, tuple[Facts, str | None]] = {}
+        latest: dict[str, _Noted] = {}
         asks: Counter[str] = Counter()
-        for _ in range(len(self._unsaved)):
-            facts, withheld = noted = self._unsaved.popleft()
-            asked = facts.asked
-            if withheld is None or _could_be_answered(facts):
+        for noted in [self._unsaved.popleft() for _ in range(len(self._unsaved))]:
+            asked, obstacle, _, _, withheld = noted
+            if withheld is None or _could_be_answered(asked.question, obstacle):
                 name = digest(asked.tenant, asked.question, encode(asked.audience))
                 latest[name] = noted
                 asks[name] += 1
         stored, put, again, served = self._store.read(MISS, latest), [], {}, []
-        for name, (facts, withheld) in latest.items():
-            key, old, asked = RecordKey(MISS, name), stored.get(name), facts.asked
+        for name, (asked, _, generated, since, withheld) in latest.items():
+            key, old = RecordKey(MISS, name), stored.get(name)
             if withheld is None:
                 served += [key] if old else []
                 continue
-            who = asked.question, asked.tenant, asked.audience
-            miss = Miss(*who, withheld, facts.keys.generated, embedder)
+            miss = Miss(asked.question, asked.tenant, asked.audience, withheld, generated, embedder)
             body, vector = codec.encode(miss), codec.pack(asked.vector)
             if old is None:
                 new = Record(key, body, owner(miss.tenant), (miss.id,), vector=vector)
-                put.append((facts.probe.generation, new._replace(uses=asks[name])))
+                put.append((since, new._replace(uses=asks[name])))
                 continue
             again[key] = asks[name]
             if old.body != body:
-                put.append((facts.probe.generation, old._replace(body=body, vector=vector)))
+                put.append((since, old._replace(body=body, vector=vector)))
         if written := self._store.write_unless_forgotten(put):
             self._store.grew(MISS, self._capacity, len(written))
         for lot in lots(served):
@@ -90,9 +92,8 @@ class Unserved:
             self._store.backend.add(used=dict(counts))
 
 
-def _could_be_answered(facts: Facts) -> bool:
+def _could_be_answered(question: str, obstacle: Obstacle | None) -> bool:
     """False for "??", for "and the other one?" in a conversation, or where a schema is needed."""
-    question, obstacle = facts.asked.question, facts.request.obstacle
     if obstacle == "history":
         return has_words(question) and not leans_on_earlier_turns(question)
     return has_words(question) and obstacle in (None, "unseen prompt")

@@ -165,10 +165,6 @@ def prompt_records(asked: Asked) -> list[Record]:
     return [Record(RecordKey(PROMPT, mark.name), encode(asked.instructions), owner(asked.tenant))]
 
 
-def case_records(case: QueuedCase) -> list[Record]:
-    return [case_record(Waiting(case)), *prompt_records(case.asked)]
-
-
 def budget_key(day: int, tenant_digest: str = "") -> RecordKey:
     return RecordKey(BUDGET, f"{day}:{tenant_digest}")
 

@@ -7,17 +7,20 @@ them, so clocks on either side of midnight each spend their own day's calls.
 
 import heapq
 import secrets
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Literal, NamedTuple, get_args
 
+from krites_core.forks import PerProcess
 from krites_core.policy import Policy
 from krites_core.storage import layout
 from krites_core.storage.base import Faults, Records, Tally, Transaction
 from krites_core.storage.codec import encode
-from krites_core.storage.contract import Backend, Record, RecordKey, lots
-from krites_core.storage.follower import Changed, Follower, View
+from krites_core.storage.contract import LOT, Backend, Record, RecordKey, lots
+from krites_core.storage.follower import CLEAR, Changed, Follower, View
 from krites_core.storage.layout import (
     BUDGET,
     CASE,
@@ -76,6 +79,9 @@ class _Backlog(View):
 
 
 class Queue(Records):
+    _saving = PerProcess(threading.RLock)
+    _unsaved = PerProcess(dict[str, tuple[QueuedCase, int, Policy]])
+
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         super().__init__(backend, faults, timeout_seconds)
         self._backlog = _Backlog(self._follower, faults, timeout_seconds)
@@ -85,6 +91,7 @@ class Queue(Records):
         """Called for each case that a full queue loses."""
 
     def _listed(self, key: str | None = None) -> list[_Listed]:
+        self.save_cases(key)
         self._follower.read(patient=key is None)
         with self._backlog.current():
             cases = self._backlog.cases
@@ -136,6 +143,36 @@ class Queue(Records):
         if outcome == "queued" and not may_overfill:
             self.grew(CASE, policy.queue_capacity, trim=self._trim_queue)
         return outcome
+
+    def enqueue_soon(self, case: QueuedCase, policy: Policy, since: int) -> bool:
+        """Keep a case that has no verdict in memory until `save_cases`. False if too many are."""
+        if len(self._unsaved) >= LOT:
+            return False
+        if self._unsaved.setdefault(case.asked.key, (case, since, policy))[0] is not case:
+            self.bump(case.asked.key)
+        return True
+
+    def save_cases(self, key: str | None = None) -> None:
+        """Write the cases in memory in one commit, or just `key`, which waits for no other thread.
+
+        One that was erased or decided meanwhile is left out.
+        """
+
+        def work(step: Transaction) -> None:
+            found = step.read(*(RecordKey(kind, at) for at in cases for kind in (CASE, VERDICT)))
+            for name, (case, since, _) in cases.items():
+                erased = step.is_fenced(since, CLEAR, owner(case.asked.tenant))
+                if not (erased or RecordKey(VERDICT, name) in found):
+                    self._add_case(step, case, found.get(RecordKey(CASE, name)))
+
+        with nullcontext() if key else self._saving:
+            cases = {at: kept for at, kept in self._unsaved.copy().items() if key in (None, at)}
+            try:
+                self.transact(work, patient=key is None, durable=False, likely_new=True)
+            finally:
+                saved = [kept for at in cases if (kept := self._unsaved.pop(at, None))]
+        if saved:
+            self.grew(CASE, saved[0][2].queue_capacity, len(saved), trim=self._trim_queue)
 
     def _add_case(self, step: Transaction, case: QueuedCase, record: Record | None = None) -> None:
         waiting = self._waiting(record)
@@ -217,11 +254,13 @@ class Queue(Records):
 
     def _save_bumps(self) -> None:
         asks = self._bumped.take()
+        self.save_cases()
         self._change(asks, lambda waiting, _: _asked_again(waiting, asks[waiting.case.asked.key]))
 
     # Listing
 
     def queued(self, key: str) -> QueuedCase | None:
+        self.save_cases(key)
         return next(iter(self._cases([key])), None)
 
     def all_queued(self, offset: int = 0) -> Iterator[QueuedCase]:

@@ -174,12 +174,8 @@ class Store(ServedHistory, DraftShelf):
 
     # A lookup
 
-    def probe(self, keys: Keys, now: float, audience: Labels = frozenset()) -> Probe:
-        """Read a request's exact keys. It writes nothing."""
-        return self.probes([keys], now, audience)[0]
-
     def probes(self, many: Sequence[Keys], now: float, audience: Labels) -> list[Probe]:
-        """`probe` for one question under several system prompts, in one trip."""
+        """Read one question's exact keys under several system prompts, in one trip."""
         verdicts: list[RecordKey] = []
         others = [RecordKey(ENTRY, many[0].generated)]
         for keys in dict.fromkeys(many):
@@ -196,7 +192,7 @@ class Store(ServedHistory, DraftShelf):
         curated = self.snapshot.exact(many[0].wording, Viewer(audience, now), patient=False)
         generated = self._entry(found.get(others[0]), now)
         probe = Probe(generation, curated, None, generated, None, queued=False)
-        if len(found) == bool(generated):
+        if len(found) == bool(generated) and not any(at.case in self._unsaved for at in many):
             return [probe] * len(many)
         return [self._filled(probe, keys, found, now, audience) for keys in many]
 
@@ -206,12 +202,13 @@ class Store(ServedHistory, DraftShelf):
         case = found.get(RecordKey(CASE, keys.case))
         # One that lacks its system prompt has to be queued again, with the prompt.
         waiting = self._waiting(case) if case and case.tags else None
+        is_stored = bool(case and case.body) and not (waiting and waiting.lacks_prompt)
         forms = [at for form in keys.forms if (at := RecordKey(RULING, form)) in found]
         complaint = found.get(RecordKey(COMPLAINT, keys.forms[0])) if keys.forms else None
         return probe._replace(
             pointer=self._entry(found.get(RecordKey(ENTRY, keys.case)), now),
             verdict=holding(self._log(found.get(RecordKey(VERDICT, keys.case)))),
-            queued=bool(case and case.body) and not (waiting and waiting.lacks_prompt),
+            queued=keys.case in self._unsaved or is_stored,
             by_person=self._by_people(self._rulings(found, forms, audience)) if forms else None,
             complaints=frozenset((self._decoded(dict[str, str], complaint) or {}).values()),
         )
@@ -255,6 +252,7 @@ class Store(ServedHistory, DraftShelf):
     def _raise(self, fence: list[Record]) -> None:
         self.backend.commit(fence, patient=True)
         self._follower.read(patient=True)
+        self.save_cases()  # It drops those that the fence covers.
 
     def erasures(self) -> int:
         """Changes with `forget` and undo, and when the store is reopened after a loss."""

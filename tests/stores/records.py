@@ -88,7 +88,8 @@ def settle(store, stored, pointer=None, *, policy=POLICY, claim=None, revisions=
 
 
 def probe(store, wording="", case="", generated="", now=NOW, *, forms=(), audience=None):
-    return store.probe(Keys(digest(wording), case, generated, "", "", forms), now, labels(audience))
+    keys = Keys(digest(wording), case, generated, "", "", forms)
+    return store.probes([keys], now, labels(audience))[0]
 
 
 def keys(records):

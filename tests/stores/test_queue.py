@@ -14,6 +14,35 @@ def test_a_case_is_queued_once_and_comes_back_whole(store):
     assert not probe(store, case="absent").queued
 
 
+def test_a_case_kept_in_memory_is_seen_by_every_reader_and_outlives_a_close(open_store, shared):
+    store, other = open_store(shared), open_store(shared)
+    readers = [
+        lambda key: store.queued(key),
+        lambda key: key in keys(store.all_queued()),
+        lambda key: store.sizes(NOW).queued == 3,
+        lambda key: claim(store, key=key).case.asks == 1,
+        lambda key: store.close() is None,
+    ]
+    for number, sees in enumerate(readers):
+        assert store.enqueue_soon(case(key := str(number)), POLICY, store.generation())
+        assert probe(store, case=key).queued
+        assert other.queued(key) is None
+        assert sees(key)
+        assert other.queued(key)
+
+
+def test_a_case_kept_in_memory_is_not_saved_once_erased_or_decided(open_store, shared):
+    store, other = open_store(shared), open_store(shared)
+    for kept in (case("gone", tenant="north"), case("decided"), case("stays"), case("stays")):
+        store.enqueue_soon(kept, POLICY, store.generation())
+    other.forget("north", NOW)
+    settle(other, verdict("decided"))
+    assert list(store.all_queued()) == [case("stays", asks=2)]
+    store.enqueue_soon(case("cleared"), POLICY, store.generation())
+    store.clear()
+    assert not probe(store, case="cleared").queued
+
+
 def test_cases_are_claimed_by_rank_and_then_by_age(store):
     enqueue(store, case("failed", 1.0, attempts=1), case("a late", queued_at=NOW + 1))
     enqueue(store, case("z early", queued_at=NOW - 1), case("asked", 0.3), case("likely", 0.9))

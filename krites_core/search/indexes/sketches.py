@@ -111,7 +111,8 @@ class Sketches:
         if rows is not None and len(rows) <= count:
             return rows
         query = _packed(heights)[0]
-        if rows is None and (size > _SECOND_PASS or skipped is not None):
+        # With no floor it keeps _SECOND_PASS rows, which pays only if that leaves most out.
+        if rows is None and (size > _SECOND_PASS * (1 if floor > 0 else 2) or skipped is not None):
             rows = self._roughly_near(size, query, floor, skipped)
         sketches = self._by_row[:size] if rows is None else self._by_row.take(rows, axis=0)
         distances = _differing_bits(sketches, query)
