@@ -52,6 +52,7 @@ def _victim(store: str, life: int, pipe: Connection) -> None:
             # Asked twice, it is queued whether the learner serves it or not.
             krites.lookup(question)
             krites.lookup(question)
+            krites.sizes()  # It saves the cases that are still in memory.
             if not faults:
                 pipe.send(("queued", question))
             krites.update(question, "generated")
