@@ -5,7 +5,7 @@ it does not know.
 """
 
 from collections.abc import AsyncGenerator, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePath
 from typing import Any, Generic, TypeVar
@@ -108,8 +108,6 @@ class Objects(Generic[Model]):
         return Answer(text, {"object": True}, exact=True)
 
     def load(self, hit: Hit) -> Model:
-        if not hit.data["object"]:
-            raise TypeError("not an object")
         return self.output_cls.model_validate_json(hit.answer)
 
 
@@ -149,9 +147,7 @@ class Responses:
         if isinstance(choice := metadata.get("selector_result"), dict):
             metadata["selector_result"] = SelectorResult.model_validate(choice)
         if self.output_cls:
-            return PydanticResponse(
-                Objects(self.output_cls).load(replace(hit, data=data)), nodes, metadata
-            )
+            return PydanticResponse(Objects(self.output_cls).load(hit), nodes, metadata)
         if "object" in data:
             raise TypeError("the object's class is not known yet")
         if not self.streaming:
