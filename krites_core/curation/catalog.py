@@ -391,14 +391,10 @@ def _until_fresh(attempt: Callable[[], T]) -> T:
 
 def as_faq(entries: Iterable[Curated]) -> Faq:
     """Entries as a file that has every column. Of several with one id, the last stands."""
-    found = list(by_id(entries).values())
-    return replace(entries, entries=found) if isinstance(entries, Faq) else Faq(found, [], 0, False)
-
-
-def by_id(entries: Iterable[Curated]) -> dict[str, Curated]:
-    found = {}
+    by_id = {}
     for entry in entries:
         if not isinstance(entry, Curated):
             raise ConfigError(f"expected Curated(question, answer), got {type(entry).__name__}")
-        found[entry.id] = entry
-    return found
+        by_id[entry.id] = entry
+    found = list(by_id.values())
+    return replace(entries, entries=found) if isinstance(entries, Faq) else Faq(found, [], 0, False)

@@ -46,7 +46,7 @@ def curated_from_chroma(
     if absent := missing(columns, table.header):
         raise ConfigError(f"no Chroma record has {absent[0].given!r}, which is in audience_keys")
     try:
-        for row in table_rows("Chroma", [table], columns, None):
+        for row in table_rows("Chroma", [table], columns):
             gatherer.add(row)
     except ConfigError as error:
         message = str(error).replace("--audience-column", "audience_keys with")

@@ -162,7 +162,6 @@ def faq_columns(
             names.FAQ_QUESTION,
             given.get("question"),
             required=True,
-            unless=names.NOT_ASKED,
             loose=names.LOOSE_QUESTION,
         ),
         Column(

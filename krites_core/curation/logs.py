@@ -48,9 +48,7 @@ def read_log(
     `ConfigError` as `read_faq` does.
     """
     columns = [
-        Column(
-            "question", names.LOG_QUESTION, question_column, required=True, unless=names.NOT_ASKED
-        ),
+        Column("question", names.LOG_QUESTION, question_column, required=True),
         Column("class", names.LOG_CLASS, class_column),
         Column("answer", names.LOG_ANSWER, answer_column),
         Column("speaker", names.LOG_SPEAKER),

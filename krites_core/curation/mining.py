@@ -21,6 +21,7 @@ from krites_core.search.embedders import as_embedder
 from krites_core.search.embedding import Embedding
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage.records import Neighbour, wordings
+from krites_core.storage.store import Store
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, has_words, normalise
 from krites_core.types import Curated, Embedder, Vector
 
@@ -29,6 +30,7 @@ SIMILARITY = 0.7
 
 # An accepted phrasing is served without a judge, so no more are offered than a person will read.
 _PHRASINGS = 5
+_NEIGHBOURS = 5
 _BATCH = 1_024
 _SHOWN_CHARS = 500
 _POLICY = Policy()
@@ -160,10 +162,39 @@ def mine(
     embedding = Embedding(as_embedder(embedder))
     current = (entry for entry in curated if time.time() < entry.ends_at)
     known = {text: entry for entry in current for text in wordings(entry).values()}
-    return propose(tallies, embedding, known.keys(), _index(known, embedding), goal, progress)
+    return _propose(tallies, embedding, known.keys(), _index(known, embedding), goal, progress)
 
 
-def propose(
+def mine_store(
+    store: Store, embedding: Embedding, now: float, goal: Goal, progress: Progress | None
+) -> Mined:
+    """Proposals from the questions that a model answered, or that still wait for a verdict."""
+    tallies, promoted, answered = Tallies(), set(), set()
+    for entry in store.all_entries(now):
+        asked = entry.asked
+        if entry.curated_id is None:
+            tallies.add(asked.question, entry.answer, entry.asks, asked.vector)
+            answered.add((asked.tenant, asked.question))
+        else:
+            promoted.add(asked.question)
+    for case in store.all_queued():
+        asked = case.asked
+        missed = case.why == "near miss" and case.audits is None
+        if missed and (asked.tenant, asked.question) not in answered:
+            tallies.add(asked.question, None, case.asks, asked.vector)
+    for question in promoted:
+        tallies.drop(question)
+    current = (entry for entry in store.all_curated() if now < entry.ends_at)
+    known = {text for entry in current for text in wordings(entry).values()}
+
+    def nearest(vector: Vector) -> list[Neighbour]:
+        found = store.nearest_curated(vector, _NEIGHBOURS)
+        return [near for near in found if now < near.entry.ends_at]
+
+    return _propose(tallies, embedding, known, nearest, goal, progress, all_missed=True)
+
+
+def _propose(
     tallies: Tallies,
     embedding: Embedding,
     known: Set[str],

@@ -37,7 +37,7 @@ _ABOUT = (
 )
 _QUESTION = f"(faq|user|customer)?({_QUESTIONS})(text|1)?"
 _ANSWER = rf"(faq|accepted)?({_ANSWERS})(text|\d+)?"
-_ASKED = "q|(user)?(query|queries|prompts?|input|utterances?)"
+_ASKED = "q|(user)?(query|queries|prompt|input|utterances?)"
 _REPLIED = "a|(bot|model)?(responses?|reply|replies|completion|output)"
 _TURNS = "messages|conversations?"
 
@@ -61,8 +61,6 @@ FAQ_ANSWER = [
 # A name of several words, such as "Posible pregunta".
 LOOSE_QUESTION = f"{_ABOUT}.{{0,16}}({_QUESTIONS}).{{0,16}}"
 LOOSE_ANSWER = f"{_ABOUT}.{{0,16}}({_ANSWERS}|{_SOLUTION}).{{0,16}}"
-# In Azure question answering, "Prompts" are follow-up buttons.
-NOT_ASKED = ("prompts", "iscontextonly")
 ID = ["id", "(faq|entry|curated|qna|article)id|qid"]
 PHRASING = [
     r"(phrasings?|paraphrases?|(alt|alternat(iv)?e|similar|other)(questions?|phrasings?))\d*"

@@ -152,7 +152,7 @@ def check_reach(row: Row, *, for_everyone: bool) -> None:
         (name, text), *rest = doubted.items()
         status = f"--status-column {_quoted(name)} reads it as the status, "
         raise row.undecided(
-            f"the column {listing([name]) or 'with no name'} holds {listing([text])}, which may"
+            f"the column {listing([name])} holds {listing([text])}, which may"
             f" limit who gets this answer, or when. {status if _says_draft(text) else ''}"
             f"--audience-column {_quoted(name)} serves it only to requests that name this value,"
             f" and --ignore-column {_quoted(name)} serves it to everyone"
@@ -166,7 +166,7 @@ def _says_draft(text: str) -> bool:
 
 
 def _quoted(name: str) -> str:
-    return name if name.isidentifier() else listing([name]) or "''"
+    return name if name.isidentifier() else listing([name])
 
 
 def _is_draft(row: Row) -> bool:

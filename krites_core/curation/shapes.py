@@ -130,7 +130,7 @@ def _dialogflow(intent: dict[str, Any], file: Path, load: Load) -> Iterator[Plac
     first = (at_path(load(agent), "language") if has_agent else None) or next(iter(phrases))
     for language, examples in phrases.items():
         questions = [
-            "".join(str(piece.get("text", "")) for piece in _maps(each.get("data"))).strip()
+            "".join(str(piece.get("text") or "") for piece in _maps(each.get("data"))).strip()
             for each in _maps(examples)
             if not each.get("isTemplate")
         ]
@@ -139,7 +139,7 @@ def _dialogflow(intent: dict[str, Any], file: Path, load: Load) -> Iterator[Plac
             speech
             for each in _maps(at_path(response, "messages"))
             if not (each.get("platform") or each.get("condition"))
-            and str(each.get("lang", language)).lower() in (language.lower(), "")
+            and str(each.get("lang", language)).strip().lower() in (language.lower(), "")
             and (speech := [text for text in _listed(each.get("speech")) if not is_blank(text)])
         ]
         if not bubbles:
@@ -147,7 +147,7 @@ def _dialogflow(intent: dict[str, Any], file: Path, load: Load) -> Iterator[Plac
             continue
         answer = "\n\n".join(str(speech[0]) for speech in bubbles)
         at = intent.get("id") or intent["name"]
-        translated = language not in (str(first).lower(), "")
+        translated = language not in (str(first).strip().lower(), "")
         at = f"{at}@{language}" if translated else at
         record = _record(questions, [answer, *bubbles[0][1:]], id=at)
         record |= {"locale": language} if translated or len(phrases) > 1 else {}

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from krites_core.curation import gaps, mining
+from krites_core.curation import mining
 from krites_core.curation.catalog import Progress, as_faq
 from krites_core.curation.changes import Changes, embedder_advice
 from krites_core.curation.expanding import WORDINGS, Drafts, Expander
@@ -147,7 +147,7 @@ class Curating(Facade):
         """
         runtime = self._ready
         goal = mining.Goal(share, similarity, limit)
-        return gaps.find(runtime.store, runtime.embedding, runtime.clock(), goal, progress)
+        return mining.mine_store(runtime.store, runtime.embedding, runtime.clock(), goal, progress)
 
     def expand(
         self,

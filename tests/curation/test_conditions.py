@@ -54,7 +54,9 @@ def test_the_notes_name_an_unused_column():
 
 def test_the_quoted_value_shows_an_answer_that_a_comma_cut():
     notes = read("q,a,topic,\nWifi?,No.,rooms,x\nParking?,Yes, with a permit.\n").notes
-    assert notes == ["unused columns: 'topic' (such as ' with a permit.'), column 4 (such as 'x')"]
+    assert notes == [
+        "unused columns: 'topic' (such as ' with a permit.'), 'column 4' (such as 'x')"
+    ]
 
 
 def test_the_usual_keys_can_be_ignored():

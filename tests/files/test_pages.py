@@ -33,6 +33,7 @@ def pairs(text, name="a.md", **options):
         "# FAQ\n## Cars\n**Q**: Any parking?\n\n**A**: Behind the *hall*.\n## Net\n"
         "**Q:** Any wifi?\n**A:** Yes.",
         "__Q1.__ Any parking?\n\nA1. Behind the *hall*.\n\n__Q2.__ Any wifi?\n\nA2. Yes.",
+        HEADINGS.replace("### ", "###\xa0", 1),
         "Q: Any parking?\nA: Behind the *hall*.\n\nQ: Any wifi?\nA: Yes.\n",
         "# FAQ\n**Any parking?**\nBehind the *hall*.\n\n**Any wifi?**\n\nYes.\n",
         "# Hall\n## Map\nx\n## FAQ\n<details><summary>Any parking?</summary><p>Behind the"

@@ -20,8 +20,7 @@ class Column:
     `usual` holds patterns for its folded name, best first. `given` is the user's own name for it,
     which must then be there, or "" to do without the column. A `nested` column is also every field
     below it, such as `audience.plan`. The first word of `role` names its command-line option.
-    `unless` is a usual name, and another beside which it means something else. A `sole` column
-    has no other role. `loose` is a pattern to try in a file where no table has a usual name.
+    A `sole` column has no other role. `loose` is a pattern to try where no table has a usual name.
     """
 
     role: str
@@ -29,7 +28,6 @@ class Column:
     given: str | None = None
     required: bool = False
     nested: bool = False
-    unless: tuple[str, str] | None = None
     sole: bool = False
     loose: str = ""
 
@@ -39,8 +37,6 @@ class Column:
             return []
         if self.given in header:
             return [at for at, name in enumerate(header) if name == self.given]
-        if self.unless and not self.given and self.unless[1] in map(fold, header):
-            header = ["" if fold(name) == self.unless[0] else name for name in header]
         for pattern in [re.escape(fold(self.given))] if self.given else self.usual:
             matches = re.compile(pattern).fullmatch
             names = [name.partition(".")[0] for name in header] if self.nested else header

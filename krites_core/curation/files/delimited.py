@@ -9,9 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from krites_core.curation.files import grid
 from krites_core.curation.files.limits import MAX_LINE_CHARS
-from krites_core.curation.files.table import FileFault, Fit, Table
+from krites_core.curation.files.table import FileFault, Fit, Table, grid, is_wide
 from krites_core.curation.files.text import lines, open_text
 
 _HEAD_CHARS = 65_536
@@ -43,9 +42,7 @@ _CSV = _own_parser()
 def read_delimited(path: Path, encoding: str | None, fit: Fit) -> Table:
     separators = ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
     tables = [_table(path, encoding, separator, fit) for separator in separators]
-    return max(
-        tables, key=lambda t: (fit(t.header), grid.is_wide(t.header), -t.start, len(t.header))
-    )
+    return max(tables, key=lambda t: (fit(t.header), is_wide(t.header), -t.start, len(t.header)))
 
 
 def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
@@ -82,7 +79,7 @@ def _table(path: Path, encoding: str | None, separator: str, fit: Fit) -> Table:
                 " whole cell, and double those inside it"
             ) from None
 
-    return grid.table("", ((top.line_num, row) for row in top), fit, below)
+    return grid("", ((top.line_num, row) for row in top), fit, below)
 
 
 def _is_azures(text: Iterator[str]) -> bool:

@@ -1,5 +1,6 @@
 """Excel workbooks. A cell is read as the text it shows, or not at all."""
 
+import datetime
 import functools
 import itertools
 import re
@@ -7,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +21,38 @@ from openpyxl.styles import Alignment, Font
 from openpyxl.utils import coordinate_to_tuple, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
-from krites_core.curation.files import grid
-from krites_core.curation.files.excel_cells import escape, shown
+from krites_core.curation.files.dates import day_or_moment
 from krites_core.curation.files.limits import MAX_UNZIPPED_BYTES, MEGABYTE
-from krites_core.curation.files.table import FileFault, Fit, Table, Unreadable, is_blank
+from krites_core.curation.files.table import (
+    DateText,
+    FileFault,
+    Fit,
+    Table,
+    Unreadable,
+    grid,
+    is_blank,
+)
 
 _EXCEL_ROWS = 1_048_576
 _CELL_CHARS = 32_767
 _LAYOUT = re.compile(rb"mergeCell|hidden=.[1t]|ht=.0|strike\b")
 _NO_RESULT = Unreadable("is a formula with no saved result; save it in Excel, or type it as text")
+_LITERAL = r'(?:"[^"]*"|\\.|\[\$[^\]-]+(?:-\w+)?\]|[$€£¥ ])*'
+_NUMBER = re.compile(rf"({_LITERAL})(#,##)?(0+)(?:\.(0{{1,9}}))?(%?)({_LITERAL})")
+_MARKUP = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]+)[^\]]*\]')
+# Other date formats follow the language and region of whoever opens the file.
+_DATES = {
+    "yyyy-mm-dd": "{0:%Y-%m-%d}",
+    "dd/mm/yyyy": "{0:%d/%m/%Y}",
+    "mm/dd/yyyy": "{0:%m/%d/%Y}",
+    "dd.mm.yyyy": "{0:%d.%m.%Y}",
+    "h:mm": "{0.hour}:{0:%M}",
+    "hh:mm": "{0:%H:%M}",
+}
+_RETYPE = "format the cell as Text and type it again"
+# What XML cannot hold is written as _x000D_, and so is the start of text that looks like that.
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_", re.IGNORECASE)
 
 
 @contextmanager
@@ -105,17 +130,55 @@ def _is_struck(cell: Any) -> bool:
     return not is_blank(cell.value) and any(font and font.strike for font in fonts)
 
 
+def _shown(cell: Any) -> str | Unreadable | None:
+    value = cell.value
+    if value is None:
+        return None
+    if cell.data_type == "e":
+        return Unreadable(f"is the error {value}; correct it, or {_RETYPE}")
+    if isinstance(value, str | CellRichText):
+        return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), str(value))
+    if isinstance(value, bool):
+        return str(value).upper()
+    style = cell.number_format
+    if isinstance(value, int | float):
+        return _number(value, style)
+    when = day_or_moment(value) if isinstance(value, datetime.datetime) else None
+    layout = _DATES.get(style.replace("\\", "").removesuffix(";@").lower())
+    if layout and isinstance(value, datetime.date | datetime.time):
+        text = DateText(layout.format(value))
+        text.when = when
+        return text
+    return Unreadable(f"was turned into a date or time by the spreadsheet; {_RETYPE}", when)
+
+
+def _number(value: float, style: str) -> str | Unreadable:
+    number = Decimal(f"{value:.15g}")
+    if not abs(value) < 1e15:
+        return Unreadable(f"is a number too long for the spreadsheet to keep; {_RETYPE}")
+    if style in ("General", "GENERAL", "@"):
+        return f"{number:f}"
+    parts = _NUMBER.fullmatch(style)
+    if not parts:
+        return Unreadable(f"is a number in the format {style!r}; {_RETYPE}")
+    before, thousands, digits, decimals, percent, after = parts.groups("")
+    width = len(digits) + len(decimals) + bool(decimals) + len(percent)
+    with localcontext(rounding=ROUND_HALF_UP):
+        text = format(abs(number), f"0{width}{thousands[1:2]}.{len(decimals)}{percent or 'f'}")
+    return "-" * (value < 0) + _MARKUP.sub(r"\1\2\3", before + text + after)
+
+
 def _table(name: str, reader: Any, results: Callable[[], Any], fit: Fit) -> Table:
     def lines() -> Iterator[tuple[int, list[Any], Any]]:
         saved = None
         for number, cells in _cells(reader, name):
-            values = [shown(cell) for cell in cells]
+            values = [_shown(cell) for cell in cells]
             if formulas := [at for at, cell in enumerate(cells) if cell.data_type == "f"]:
                 saved = saved or _cells(results(), name)
                 row = next(row for reached, row in saved if reached == number)
                 for at in formulas:
                     unsaved = row[at].value is None and row[at].data_type == "n"
-                    values[at] = _NO_RESULT if unsaved else shown(row[at])
+                    values[at] = _NO_RESULT if unsaved else _shown(row[at])
             if not all(map(is_blank, values)):
                 yield number, values, cells
 
@@ -137,7 +200,7 @@ def _table(name: str, reader: Any, results: Callable[[], Any], fit: Fit) -> Tabl
                 if number > start:
                     yield f"row {number}", values, hidden
 
-    return grid.table(name, (line[:2] for line in lines()), fit, below)
+    return grid(name, (line[:2] for line in lines()), fit, below)
 
 
 def read_excel(path: Path, fit: Fit, stack: ExitStack) -> list[Table]:
@@ -186,7 +249,8 @@ def write_excel(path: Path, header: Sequence[str], rows: Sequence[Mapping[str, A
 def _value(value: Any, name: str, number: int) -> Any:
     if not isinstance(value, str):
         return value
-    if len(text := escape(value)) > _CELL_CHARS:
+    text = _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+    if len(text) > _CELL_CHARS:
         raise FileFault(
             f"the {name} of row {number} is over Excel's limit of {_CELL_CHARS:,} characters;"
             " use another format"

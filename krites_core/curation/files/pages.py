@@ -151,7 +151,7 @@ def read_page(
     # With no FAQ section to go by, the file's name counts, and so does the lack of a title.
     if not any(_FAQ.search(each.text) for each in headings):
         is_faq = is_faq or bool(_FAQ.search(name.replace("_", " "))) or (alone and not title)
-    asked, end = _questions(headings, is_faq, len(page.lines))
+    asked, end = _questions(page, headings, is_faq)
     if not (title or alone or asked):
         title = re.sub(r"[-_]+", " ", name)
     # Beside a FAQ section, only an article has an answer of its own. A README's is not one.
@@ -199,23 +199,15 @@ def read_page(
 
 
 def _questions(
-    headings: Sequence[_Heading], is_faq: bool, last: int
+    page: "_Page", headings: Sequence[_Heading], is_faq: bool
 ) -> tuple[list[tuple[_Heading, int]], int]:
     """The headings that are questions, each with the line that its answer stops at.
 
-    Also returns where the page's FAQ section starts, or `last` if only the whole is one.
+    Also returns where the page's FAQ section starts, or its end if only the whole is one.
     """
-    stops, opened = {}, list[_Heading]()
-    for heading in headings:
-        while opened and opened[-1].level >= heading.level:
-            stops[opened.pop()] = heading.start
-        opened.append(heading)
+    stops, last = page.stops, len(page.lines)
     sections = [each for each in headings if not each.asks and _FAQ.search(each.text)][:100]
-    inside = [
-        each
-        for each in headings
-        if any(s.start < each.start < stops.get(s, last) for s in sections)
-    ]
+    inside = [each for each in headings if any(s.start < each.start < stops[s] for s in sections)]
     first = sections[0].start if inside else last
     if inside:
         level, within = _usual_level(inside), {*inside, *sections}
@@ -233,15 +225,13 @@ def _questions(
     if usual > top and not is_faq:
         # Sections that hold no question are an article's own parts.
         tops = [each for each in headings if each.level == top]
-        rest += [
-            each for each in tops if not _any_within(asking, each.start, stops.get(each, last))
-        ]
+        rest += [each for each in tops if not _any_within(asking, each.start, stops[each])]
     if not (is_faq and (asking or len(rest) > 1 or inside)) and len(asking) <= len(rest):
         return [], last
     # Higher than the usual level, a heading is a question only if it asks and holds no question.
     asked, reached = [], 0
     for heading, after in zip(headings, [*headings[1:], None], strict=True):
-        stop = stops.get(heading, last)
+        stop = stops[heading]
         holds = after is not None and after.start < stop and after.level <= usual
         if heading.start >= reached and (heading.level == usual or (heading.asks and not holds)):
             asked.append((heading, reached := stop))
@@ -277,12 +267,15 @@ class _Page:
                 self.headings.append(_Heading(int(token.tag[1]), title, under_question, *token.map))
             elif token.type == "paragraph_open" and token.map:
                 self.headings += self._bold_headings(range(*token.map), under_question)
-        # The texts of the headings that each one is under.
+        # For each heading, the texts of those that it is under, and the line that it reaches to.
         self.sections: dict[_Heading, list[str]] = {}
+        self.stops = dict.fromkeys(self.headings, len(self.lines))
         opened: list[_Heading] = []
         for heading in self.headings:
-            opened = [*(each for each in opened if each.level < heading.level), heading]
-            self.sections[heading] = [each.text for each in opened[:-1]]
+            while opened and opened[-1].level >= heading.level:
+                self.stops[opened.pop()] = heading.start
+            self.sections[heading] = [each.text for each in opened]
+            opened.append(heading)
         self._links = {}
         for label, link in self._found.get("references", {}).items():
             start, end = link["map"]
@@ -294,6 +287,7 @@ class _Page:
             words = " ".join(re.sub(r"</?\w[^<>]*>|\*\*|^\s*#+", "", found[1]).split())
             return f"\n{_OPEN}**{words}**\n\n"
 
+        text = re.sub(r"(?m)^(#+)\xa0", r"\1 ", text)
         text = _UNSEEN.sub(lambda found: "\n" * found[0].count("\n"), text)
         text, tags = _LAYOUT.subn("", text)
         if tags:

@@ -10,21 +10,28 @@ from typing import Any
 
 from krites_core.curation.files import limits
 from krites_core.curation.files.columns import Column, fit, loosened, missing, option, positions
-from krites_core.curation.files.delimited import read_delimited
+from krites_core.curation.files.delimited import ESCAPED, read_delimited
 from krites_core.curation.files.folders import files_in, unzip
-from krites_core.curation.files.grid import is_wide
 from krites_core.curation.files.json_files import read_json, read_json_lines
 from krites_core.curation.files.parquet import read_parquet
 from krites_core.curation.files.records import TOO_DEEP, Placed, document_tables, record_table
 from krites_core.curation.files.restrictions import is_unserved
 from krites_core.curation.files.row import Row
-from krites_core.curation.files.table import HIDDEN, ColumnError, FileFault, Table, listing
+from krites_core.curation.files.table import (
+    HIDDEN,
+    ColumnError,
+    FileFault,
+    Table,
+    is_blank,
+    is_wide,
+    listing,
+)
 from krites_core.curation.files.text import document, lines
-from krites_core.curation.files.unused import Unused
 from krites_core.errors import ConfigError
 
 ALL_SHEETS = "*"
 UNUSED = "unused columns"
+_MOST_NAMED = 50
 _DOCUMENTS = (".json", ".jsonld", ".yaml", ".yml")
 _PAGES = (".md", ".markdown", ".mdx", ".html", ".htm")
 _IN_FOLDERS = (*_DOCUMENTS, *_PAGES, ".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".parquet")
@@ -53,16 +60,32 @@ def read_rows(
     """
     source = Path(path).expanduser()
     reader = _Reader(str(source), columns, encoding, sheet, plain_text, shape)
+    chars, unused = 0, dict[str, str]()
     with ExitStack() as stack, _naming(str(source), encoding):
-        if source.is_dir():
-            yield from reader.folder(source)
-        elif source.suffix.lower() == ".zip":
+        if source.suffix.lower() == ".zip" and not source.is_dir():
             _check_size(source)
-            yield from reader.folder(unzip(source, stack))
-        else:
-            yield from reader.file(source, "")
+            source = unzip(source, stack)
+        for row in reader.folder(source) if source.is_dir() else reader.file(source, ""):
+            chars += sum(_length(value) for cells in row.cells.values() for _, value in cells)
+            if chars > limits.MAX_TEXT_CHARS:
+                raise FileFault(
+                    f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
+                )
+            for name, value in row.others:
+                text = value if isinstance(value, str) and not is_blank(value) else ""
+                # Text that starts with a space may be the end of an answer, cut off at a comma.
+                if not unused.get(name) or text[:1] == " " != unused[name][0]:
+                    unused[name] = text
+            yield row
+    named = [
+        listing([name]) + (text and f" (such as {listing([text])})")
+        for name, text in unused.items()
+        if text or not name.startswith("column ")
+    ]
     if notes is not None:
+        more = f" and {len(named) - _MOST_NAMED:,} more" if len(named) > _MOST_NAMED else ""
         notes += dict.fromkeys(reader.notes)
+        notes += [f"{UNUSED}: {', '.join(named[:_MOST_NAMED])}{more}"] if named else []
 
 
 @contextmanager
@@ -98,7 +121,6 @@ class _Reader:
     _passed: list[Path] = field(default_factory=list)
 
     def folder(self, root: Path) -> Iterator[Row]:
-        chars, unused = 0, dict[str, None]()
         for file in files_in(root):
             if file.suffix.lower() not in _IN_FOLDERS:
                 self._passed += [file] * (file.suffix.lower() not in _IMAGES)
@@ -109,11 +131,7 @@ class _Reader:
             held = _held([*part.parent.parts, *part.stem.split(".")])
             with _naming(f"{self.source}, {part.as_posix()}", self.encoding):
                 for row in self.file(file, part.as_posix()):
-                    chars = _counted(chars, row)
-                    unused |= {name: None for name, _ in row.others}
                     yield replace(row, hidden=held) if held else row
-        if unused:
-            self.notes.append(f"{UNUSED}: {listing(unused)}")
         passed = (each for each in self._passed if each.resolve() not in self._companions)
         if names := listing(each.relative_to(root).as_posix() for each in passed):
             self.notes.append(f"files that give no entries: {names}")
@@ -141,7 +159,7 @@ class _Reader:
             )
             looked_at = tables if self.sheet in (None, ALL_SHEETS) else chosen
             self.notes += [_at(part, note, ": ") for note in _passed_over(looked_at, columns)]
-            for row in table_rows(self.source, chosen, columns, None if part else self.notes):
+            for row in table_rows(self.source, chosen, columns):
                 # A sheet that the owner chose by name is meant to be served.
                 hidden = row.hidden or _held(row.table.split(".") * (row.table != self.sheet))
                 place = _at(part, row.place) or "the article"
@@ -310,38 +328,22 @@ def _no_columns(header: Sequence[str], columns: Sequence[Column]) -> str:
     )
 
 
-def table_rows(
-    name: str, tables: list[Table], columns: Sequence[Column], notes: list[str] | None
-) -> Iterator[Row]:
+def table_rows(name: str, tables: list[Table], columns: Sequence[Column]) -> Iterator[Row]:
     """The rows of tables that have the columns. `name` is their source's, for messages."""
-    chars = 0
     for table in tables:
-        found = positions(columns, table.header)
+        header = [name or f"column {at}" for at, name in enumerate(table.header, 1)]
+        found = positions(columns, header)
         wanted = sorted({at for ats in found.values() for at in ats})
         within = f" of {listing([table.name])}" if len(tables) > 1 and table.name else ""
-        unused = Unused(table.header, wanted)
+        # A list is one column, and not one for each field in it.
+        used = {ESCAPED, *(header[at].partition(".0.")[0] for at in wanted)}
+        unused = [at for at, each in enumerate(header) if each not in used and ".0." not in each]
         for place, cells in table.rows(wanted):
-            if notes is not None:
-                unused.see(cells)
             by_role = {
-                role: [(table.header[at], cells.get(at)) for at in ats]
-                for role, ats in found.items()
+                role: [(header[at], cells.get(at)) for at in ats] for role, ats in found.items()
             }
-            hidden = cells.get(HIDDEN, "")
-            row = Row(name, table.name, place + within, by_role, unused.of(cells), hidden)
-            chars = _counted(chars, row)
-            yield row
-        if notes is not None and (named := unused.describe()):
-            notes.append(f"{UNUSED}{within}: {named}")
-
-
-def _counted(chars: int, row: Row) -> int:
-    chars += sum(_length(value) for cells in row.cells.values() for _, value in cells)
-    if chars > limits.MAX_TEXT_CHARS:
-        raise FileFault(
-            f"its text is over the limit of {limits.MAX_TEXT_CHARS:,} characters; split it"
-        )
-    return chars
+            others = [(header[at], cells.get(at)) for at in unused]
+            yield Row(name, table.name, place + within, by_role, others, cells.get(HIDDEN, ""))
 
 
 def _length(value: object) -> int:

@@ -68,7 +68,7 @@ _DESCRIBES = _any_word(
 _NEVER_LIMITS = _any_word(
     "title description summary excerpt slug authors? by owners? editors? reviewers? contributors?"
 )
-_TOPICS = _any_word(r"[ck]ategor\w+ topics? sections? subjects? keywords? name type tipo")
+_TOPICS = _any_word(r"[ck]ategor\w+ topics? sections? subjects? keywords? name type tipo column")
 # These say who gets it.
 _PLACE = r"countr(y|ies) regions? city land pais pays"
 _READERS = _any_word(
@@ -171,7 +171,7 @@ def may_limit(name: str, value: Any, *, typed: bool = False) -> bool:
     if _has(_OPENS, name):
         return word not in PUBLISHED
     if word in YES or word in NO:
-        return typed and bool(name) and not (word.isdigit() or _has(_TOPICS, name))
+        return typed and not (word.isdigit() or _has(_TOPICS, name))
     pairs = re.findall(r"(?:^|[|;,] ?)(\w+)[:=](\w+)", text)
     return any(may_limit(*pair) for pair in pairs) or (
         bool(_WHO.fullmatch(_words(text))) and not _has(_TOPICS, name)
