@@ -67,6 +67,8 @@ class Request:
     ahead: bool = False
     shadow: bool = False
     audience: Audience | None = field(default=None, hash=False)
+    caller: str = field(default="", compare=False, repr=False)
+    """The task or thread of a plain `lookup` or `update`, by which the cache pairs them."""
     missed_at: list[int] = field(default_factory=list, compare=False, repr=False)
     """The cache notes here the store's generation when the request missed."""
 

@@ -13,6 +13,7 @@ from krites_core.facade.base import Facade
 from krites_core.forks import PerProcess
 from krites_core.lookup.bursts import Bursts
 from krites_core.lookup.engine import Engine, Pending
+from krites_core.lookup.misses import caller
 from krites_core.lookup.offload import Offload
 from krites_core.request import Request
 from krites_core.types import Hit, Usage
@@ -39,7 +40,9 @@ class Requests(Facade):
 
         It waits for the verdict only under `Policy(first_ask="wait")`.
         """
-        return self._look_up(Request(question, scope, tenant, audience=audience), False)
+        return self._look_up(
+            Request(question, scope, tenant, audience=audience, caller=caller()), False
+        )
 
     def update(
         self,
@@ -58,13 +61,17 @@ class Requests(Facade):
         the answer is kept; 0 keeps none.
         """
         life = None if ttl_seconds is None else checked_life(ttl_seconds)
-        request = Request(question, scope, tenant, audience=audience, ttl_seconds=life)
+        request = Request(
+            question, scope, tenant, audience=audience, ttl_seconds=life, caller=caller()
+        )
         self.finish(request, answer, usage=usage)
 
     async def alookup(
         self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
     ) -> Hit | None:
-        return await self._alook_up(Request(question, scope, tenant, audience=audience), False)
+        return await self._alook_up(
+            Request(question, scope, tenant, audience=audience, caller=caller()), False
+        )
 
     async def aupdate(
         self,
@@ -78,7 +85,9 @@ class Requests(Facade):
         ttl_seconds: float | None = None,
     ) -> None:
         life = None if ttl_seconds is None else checked_life(ttl_seconds)
-        request = Request(question, scope, tenant, audience=audience, ttl_seconds=life)
+        request = Request(
+            question, scope, tenant, audience=audience, ttl_seconds=life, caller=caller()
+        )
         await self.afinish(request, answer, usage=usage)
 
     # For adapters

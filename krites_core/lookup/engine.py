@@ -85,7 +85,7 @@ class Engine:
         # In shadow mode the model also answers what would have been a hit. A live cache would never
         # see those answers, so storing them would overstate what it could serve.
         self._would_hit: LRUCache[str, bool] = LRUCache(_SHADOW_KEYS)
-        self._misses = Misses()
+        self._misses = Misses(runtime.store)
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""

@@ -21,6 +21,7 @@ from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKe
 from krites_core.storage.drafts import DraftShelf
 from krites_core.storage.follower import CLEAR, ERASURE, Found
 from krites_core.storage.layout import (
+    AWAITED,
     CASE,
     COMPLAINT,
     CURATED,
@@ -40,7 +41,9 @@ from krites_core.text import digest
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 UPLOAD = "upload"
 """A kind that may hold any tenant's text, so `forget` erases it whole."""
-_COMMITS_KEPT = 50_000
+ANSWER_SECONDS = 900
+"""No model takes this long, so a later answer is not the answer to a miss."""
+_COMMITS_KEPT, _MAX_AWAITED = 50_000, 100_000
 
 Setting = Literal["embedder", "width", "spread", "policy", "judge_paused", "awaits_copy"]
 Counts = Mapping[tuple[int, str], float]
@@ -71,6 +74,7 @@ def store_at(
 
 class Store(ServedHistory, DraftShelf):
     _swept_at = _counters_swept_at = -math.inf
+    _forgot_last = ""
 
     def exists(self) -> bool:
         """Whether the store has been created. It needs no `open`, and creates nothing."""
@@ -213,6 +217,27 @@ class Store(ServedHistory, DraftShelf):
             complaints=frozenset((self._decoded(dict[str, str], complaint) or {}).values()),
         )
 
+    def await_answer(self, key: str, generation: int, now: float) -> None:
+        """Tell every process of a miss, for `awaited_since`."""
+        position, until = str(generation - self.era), now + ANSWER_SECONDS
+        record = Record(RecordKey(AWAITED, key), position, expires_at=until)
+        self.backend.commit([record], journal=False, durable=False)
+        self.grew(AWAITED, _MAX_AWAITED)
+
+    def awaited_since(self, key: str, tenant: str, now: float) -> int:
+        """The generation at the miss behind an answer, where this process did not see one.
+
+        If nobody told of one, it may still have come before a recent `forget`. An answer that
+        follows the process's own `forget` is taken as meant.
+        """
+        found, generation = self._follower.read_at([at := RecordKey(AWAITED, key)], patient=False)
+        position = self._decoded(int, found.get(at))
+        if position is not None and now < (found[at].expires_at or 0.0):
+            return self.era + position
+        fence = self._follower.fences.get(whose := owner(tenant))
+        recent = fence and (fence.expires_at or 0.0) - FENCE_SECONDS > now - ANSWER_SECONDS
+        return 0 if recent and whose != self._forgot_last else generation
+
     def _edited(self, wording_keys: Collection[str], now: float) -> None:
         def is_answered(case: QueuedCase) -> bool:
             asked, key = case.asked, digest(case.asked.question)
@@ -237,7 +262,7 @@ class Store(ServedHistory, DraftShelf):
 
     def forget(self, tenant: str, now: float) -> None:
         """Erase a tenant's records of every kind."""
-        whose = owner(tenant)
+        self._forgot_last = whose = owner(tenant)
         self._raise(fence_records(whose, expires_at=now + FENCE_SECONDS))
         # The cases go first, since a verdict that is under way needs its case.
         purge(self.backend, CASE, tenant=whose)

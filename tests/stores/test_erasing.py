@@ -1,5 +1,6 @@
 """Nothing is written after it was erased, and a system prompt's text is not kept for long."""
 
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -46,6 +47,41 @@ def test_a_server_drops_a_forgotten_tenant_s_answer_whose_lookup_it_did_not_see(
         assert second.lookup(ORDER, tenant="north") is None
         second.update(ORDER, "Nothing.", tenant="north")
         assert first.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_a_server_knows_of_a_miss_in_another_process(tmp_path, embedder, event):
+    given = {"embedder": embedder, "create": True, "serving": True}
+    with Krites.attach(tmp_path, **given) as first, Krites.attach(tmp_path, **given) as second:
+        first.lookup(ORDER, tenant="north")
+        EVENTS[event](second)
+        second.update(ORDER, "A kettle.", tenant="north")
+        assert first.lookup(ORDER, tenant="north") is None
+        second.update(ORDER, "Nothing.", tenant="north")
+        assert first.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_an_answer_from_a_background_process_is_dropped_after_a_forget(make, shared):
+    app, background = make(shared), make(shared)
+    app.lookup(ORDER, tenant="north")
+    app.forget("north")
+    background.update(ORDER, "A kettle.", tenant="north")
+    assert not app.holds("north")
+    app.update("Where is it?", "On its way.", tenant="north")
+    assert app.lookup("Where is it?", tenant="north")
+
+
+def test_each_task_s_answer_goes_by_its_own_miss(make):
+    krites = make()
+
+    async def early():
+        await krites.alookup(ORDER, tenant="north")
+        krites.forget("north")
+        await asyncio.create_task(krites.alookup(ORDER, tenant="north"))
+        await krites.aupdate(ORDER, "A kettle.", tenant="north")
+
+    asyncio.run(early())
+    assert not list(krites.traffic())
 
 
 def test_each_answer_goes_by_its_own_request_and_tenant(make):
