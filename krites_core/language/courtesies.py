@@ -14,7 +14,7 @@ _MOST_COURTESIES = 6
 # Patterns are matched against the output of `_plain`.
 _GREETINGS = r"""
     h+i+|he+y+a?|hel+o+|hiya|howdy|yo|ahoy|aloha|greetings|salutations|g'?day|sup|/start
-    |(?:good\ )?(?:morning|afternoon|evening)|good\ day|welcome(?:\ back)?
+    |(?:good\ )?(?:morning|afternoon|evening)|good\ day|welcome(?:\ back)?|dear
     |hola|buen[oa]s(?:\ (?:dias|tardes|noches))?|buen\ dia|que\ tal|como\ estas?|bienvenid[oa]s?
     |bonjour|bonsoir|salut|coucou|ca\ va|bienvenue|ciao|salve|buongiorno|buonasera|benvenut[oaie]
     |hallo|moin|servus|gruezi|gruss\ gott|guten\ (?:morgen|tag|abend)|wie\ geht'?s|willkommen
@@ -27,7 +27,7 @@ _GREETINGS = r"""
 """
 _THANKS = r"""
     thanks?(?:\ (?:you|u|ya))?|thankyou|thx|thnx|ty|cheers|obliged|appreciated?|grateful|thankful
-    |(?:good|great|nice)\ job|(?:big|great)\ help
+    |(?:good|great|nice)\ job|(?:big|great)\ help|(?:(?:kind|best|warm)\ )?regards
     |(?:muchas\ )?gracias|merci(?:\ beaucoup)?|danke(?:\ (?:schon|sehr))?|vielen\ dank|bedankt
     |grazie(?:\ mille)?|(?:muito\ )?obrigad[oa]|dank\ (?:je|u)(?:\ wel)?|tack|takk?|kiitos|dziekuje
     |tesekkurler|terima\ kasih|salamat|shukriya|спасибо|дякую|شكرا|תודה|धन्यवाद|감사합니다
@@ -51,7 +51,7 @@ _COURTESY = re.compile(
 )
 # Words that may stand beside a courtesy without adding a fact.
 _PADDING = frozenset(
-    """a again ai all am and answer answering assistance assistant been bot dear everyone folks for
+    """a again ai all am and answer answering assistance assistant been bot everyone folks for
     friend good great guys have help helped helpful helping here i i'm im in advance info
     information is it it's kindly know letting lot madam mam many me much my now oh ok okay out
     perfect please question really reply response right say sir so support team that that's the
@@ -64,7 +64,11 @@ _SEPARATOR = re.compile(
 )
 _MENTION = r"(?:<[@!][\w|.^-]{1,80}>|<at\b[^<>]{0,80}>[^<>]{0,80}</at>|(?<!\w)@\w[\w.-]{0,60})"
 # At the start of a message, a plain greeting needs no comma after it.
-_ADDRESS = re.compile(rf"(?:{_MENTION}|(?:h+i+|he+y+|hel+o+)(?: there)?(?=\s))[\s,:;!.-]*", re.I)
+_ADDRESS = re.compile(
+    rf"""(?:{_MENTION}|(?:h+i+|he+y+|hel+o+)(?:\ there)?(?=\s)
+    |good\ (?:morning|afternoon|evening)(?=\ (?:how|wh\w+|can|do|is|are|i)\b))[\s,:;!.-]*""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _LAST_MENTION = re.compile(rf"(?:[\s,]|(?=<)){_MENTION}[\s.!]*$")
 _ANY_MENTION = re.compile(_MENTION)
 _CLAUSE_END = re.compile(r"[,.!?;](?=\s|$)\s*|[\n，。！？、]\s*")

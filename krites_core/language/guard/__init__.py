@@ -19,6 +19,7 @@ from krites_core.language.guard.checks import (
     replaces_usual_words,
 )
 from krites_core.language.guard.difference import unmatched
+from krites_core.language.guard.english.people import people_differ
 from krites_core.language.guard.reading import Kind, Reading
 from krites_core.language.guard.tokens import (
     LONGEST,
@@ -65,12 +66,15 @@ def says_more_or_less(asked: str, stored: str) -> str | None:
     """`doubt`, made strict: each content word has to have a counterpart in the other text."""
     if reason := doubt(asked, stored):
         return reason
+    if people_differ(asked, stored):
+        return Reason.NAME.value
     asked, stored = differing_parts(asked, stored)
     if max(len(asked), len(stored)) > LONGEST:
         return Reason.LENGTH.value
     for one, other in ((asked, stored), (stored, asked)):
         # A name may also be a word of grammar, or have a synonym: Will, Best, Price.
-        if not capitalised(one) <= set(tokenize(other.lower())):
+        in_order = iter(tokenize(other.lower()))
+        if not all(name in in_order for name in dict.fromkeys(capitalised(one))):
             return Reason.NAME.value
         if unmatched(_read(one).words, _read(other).words):
             return Reason.ADDED.value

@@ -84,10 +84,10 @@ def clauses(text: str) -> list[str]:
     return [part.strip() for part in _CLAUSE_END.split(text) if any(map(str.isalnum, part))]
 
 
-def capitalised(text: str) -> set[str]:
+def capitalised(text: str) -> list[str]:
     """In lower case, the words that have a capital although they do not open a sentence."""
     inner = (word for last, word in pairwise(tokenize(text)) if last not in ".?!")
-    return {word.lower() for word in inner if word.istitle() and word[1:].isalpha()}
+    return [word.lower() for word in inner if word.istitle() and word.isalpha() and word != "I"]
 
 
 def units_differ(one: str, other: str) -> bool:

@@ -5,6 +5,7 @@ the entry's wordings use. A second question always needs a verdict.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from krites_core.language.guard.checks import POINTED_ASKS
 from krites_core.language.guard.difference import unmatched
@@ -36,9 +37,15 @@ def accounts_for(wordings: Sequence[Reading], clauses: Sequence[Reading]) -> boo
 def _adds_nothing(clause: Reading) -> bool:
     """As "what should I do?" and "please help" do."""
     words = {word.key for word in clause.words if word.kind > Kind.PERSON}
-    if clause.negated or clause.asks & _POINTED or words - _PLEAS:
+    if clause.negated or clause.asks & _POINTED or words - _PLEAS or _asks_to_act(clause):
         return False
     return bool(clause.asks or words or not clause.tokens)
+
+
+def _asks_to_act(clause: Reading) -> bool:
+    """As "do it for me" and "can you do that?" do."""
+    pairs = set(pairwise(("you", *clause.tokens)))
+    return ("you", "do") in pairs and not pairs.isdisjoint({("do", "it"), ("do", "this")})
 
 
 def _is_covered(clause: Reading, wordings: Sequence[Reading], known: Sequence[Word]) -> bool:
