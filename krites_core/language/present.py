@@ -13,8 +13,9 @@ _SPACED = r"""
         |year|season|spring|summer|autumn|fall|winter|(?:mon|tues|wednes|thurs|fri|satur|sun)day)
     |(?:time|day|date|month|year)(?:\ of\ the\ \w+)?\ (?:is\ it|it\ is)
     |what(?:'?s|\ is)\ the\ (?:time|date)(?=\W*$|\ in\b)|(?:days|long)\ (?:left\ )?(?:until|till)
-    |many\ days\ (?:left\ )?to(?=\ \w+(?:\ \w+)?\W*$)|ago|how\ old\ (?:am|is|are)|the\ next(?!\ step)
-    |2day|tmrw?|rn|open\ atm|weather|forecast|news|raining|snowing|exchange\ rate\ (?:for|of|to|from)
+    |many\ days\ (?:left\ )?to(?=\ \w+(?:\ \w+)?\W*$)|ago|how\ old\ (?:am|is|are)
+    |the\ next(?!\ step)|2day|tmrw?|rn|open\ atm
+    |weather|forecast|news|raining|snowing|exchange\ rate\ (?:for|of|to|from)
     |(?:share|stock)\ price|in\ stock|(?:are|r)\ (?:you|u)\ still|still\ (?:open|closed|down)
     |(?:is|are|r)\ (?:[\w']+\ ){1,4}(?:open|closed|down|offline)(?=\W*$|\ yet)
     |heute|heutige\w*|jetzt|gerade|morgen|gestern|aktuell\w*|derzeit|momentan|zurzeit|wetter
