@@ -15,8 +15,7 @@ from krites_core.facade.operating import Operating
 from krites_core.facade.requests import Requests
 from krites_core.facade.reviewing import Reviewing
 from krites_core.facade.unanswered import Unanswered
-from krites_core.judging.judges import AutoJudge, as_judge, claude_if_possible
-from krites_core.judging.judges.auto import NO_JUDGE
+from krites_core.judging.judges import NO_JUDGE, AutoJudge, as_judge
 from krites_core.monitoring.events import Event
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
@@ -175,8 +174,6 @@ class Krites(Requests, Curating, Reviewing, Checking, Unanswered, Operating):
 
 
 def _judge(given: object, monitor: Monitor) -> Judge | None:
-    if not (isinstance(given, str) and given == "auto"):
-        return as_judge(given)
-    if (judge := claude_if_possible(AutoJudge)) is None:
+    if (judge := as_judge(given, AutoJudge)) is None and given is not None:
         monitor.warn_once(NO_JUDGE)
     return judge

@@ -1,11 +1,11 @@
 """One call to the judge: from a claimed case to its verdict, or back to the queue."""
 
+from abc import ABC, abstractmethod
 from asyncio import CancelledError
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import Generic, Protocol, TypeVar
+from dataclasses import dataclass, replace
 
 from krites_core.errors import AbstentionError, JudgeError, KritesError
 from krites_core.judging.asking import ask
@@ -20,56 +20,14 @@ from krites_core.storage.records import Claim
 from krites_core.turns import turns
 from krites_core.types import Case, Judge, Verdict
 
-C = TypeVar("C")
-
 JUDGE_FAILURES = (Exception, CancelledError, SystemExit)
 
 _STORE_RETRY_SECONDS = 1.0
 
 
-@dataclass(eq=False)
-class JudgeCall(Generic[C]):
-    """Claimed work. `leased_until` is wall time, and its other times are the steady clock's.
-
-    hurried: a first asker wants it.
-    given_up: it hung or outlasted `stop`, so its result is ignored.
-    done: its verdict is recorded, or it has ended without one.
-    """
-
-    claim: C
-    runner: "Runner[C]"
-    started_at: float
-    renewed_at: float
-    leased_until: float
-    hurried: bool
-    given_up: bool = False
-    done: Future[None] = field(default_factory=Future)
-
-    def wait_for_its_turn(self) -> None:
-        if not self.hurried:
-            turns.wait()
-
-    def finish(self) -> None:
-        with suppress(InvalidStateError):
-            self.done.set_result(None)
-
-
-class Runner(Protocol[C]):
-    """Carries out one kind of call. Each method raises if the store fails."""
-
-    def run(self, call: JudgeCall[C]) -> bool:
-        """Blocks for the judge. False if no call was needed."""
-
-    def fail(self, call: JudgeCall[C], error: BaseException) -> None:
-        """Count a call that came to nothing, and give its work back."""
-
-    def give_back(self, call: JudgeCall[C]) -> None:
-        """Free its work for any worker to claim at once."""
-
-
 @dataclass(frozen=True)
-class CaseRunner:
-    """Has the judge decide cases, and records what comes of each."""
+class Court:
+    """What one process's calls to one judge share. `clock` is wall time, and `steady` is not."""
 
     judge: Judge
     shortlist: Shortlist
@@ -80,37 +38,94 @@ class CaseRunner:
     clock: Callable[[], float]
     steady: Callable[[], float]
 
-    def run(self, call: JudgeCall[Claim]) -> bool:
+
+class JudgeCall(ABC):
+    """Claimed work. `run`, `fail` and `give_back` raise if the store fails.
+
+    hurried: a first asker wants it.
+    given_up: it hung or outlasted `stop`, so its result is ignored.
+    done: its verdict is recorded, or it has ended without one.
+    """
+
+    def __init__(self, court: Court) -> None:
+        self._court, self._store = court, court.shortlist.store
+        self.started_at = court.steady()
+        self.hurried = self.given_up = False
+        self.done: Future[None] = Future()
+        # Several askers may share the future, so none of them can cancel it.
+        self.done.set_running_or_notify_cancel()
+
+    @abstractmethod
+    def run(self) -> bool:
+        """Blocks for the judge. False if no call was needed."""
+
+    @abstractmethod
+    def give_back(self) -> None:
+        """Free its work for any worker to claim at once."""
+
+    @abstractmethod
+    def _failed(self, error: BaseException) -> None: ...
+
+    def fail(self, error: BaseException) -> None:
+        """Count a call that came to nothing, and give its work back."""
+        if not isinstance(error, NotPassedError):
+            self._failed(error)
+            return
+        if error.permanent:
+            self._back_off(error)
+        self.give_back()
+
+    def finish(self) -> None:
+        with suppress(InvalidStateError):
+            self.done.set_result(None)
+
+    def _back_off(self, error: BaseException, attempts: int = 1) -> None:
+        self._court.backoff.failed(error, attempts, self.started_at, self._court.steady())
+
+    def _wait_for_its_turn(self) -> None:
+        if not self.hurried:
+            turns.wait()
+
+
+class CaseCall(JudgeCall):
+    """Has the judge decide a case. `leased_until` is wall time, and `renewed_at` is steady."""
+
+    def __init__(self, court: Court, claim: Claim, leased_until: float, *, hurried: bool) -> None:
+        super().__init__(court)
+        self.claim, self.key, self.hurried = claim, claim.case.asked.key, hurried
+        self.leased_until, self.renewed_at = leased_until, self.started_at
+
+    def run(self) -> bool:
         try:
-            return self._run(call)
+            return self._run()
         except KritesError:
-            due = self.clock() + _STORE_RETRY_SECONDS
-            self.shortlist.store.release(call.claim, due, failed=False)
+            due = self._court.clock() + _STORE_RETRY_SECONDS
+            self._store.release(self.claim, due, failed=False)
             raise
 
-    def _run(self, call: JudgeCall[Claim]) -> bool:
-        store, claim, case = self.shortlist.store, call.claim, call.claim.case
-        call.wait_for_its_turn()
-        earlier = store.verdict(case.asked.key)
-        candidates, assessment = self.shortlist.open_candidates(case, earlier, self.clock())
+    def _run(self) -> bool:
+        court, case = self._court, self.claim.case
+        self._wait_for_its_turn()
+        earlier = self._store.verdict(self.key)
+        candidates, assessment = court.shortlist.open_candidates(case, earlier, court.clock())
         if not candidates:
-            store.dismiss(claim)
+            self._store.dismiss(self.claim)
             return False
-        found = self.precedents.near(case.asked, candidates) if self.precedents else NearVerdicts()
+        near = court.precedents.near(case.asked, candidates) if court.precedents else NearVerdicts()
         prompt, tools = split_instructions(case.asked.instructions)
         shown = Case(
-            case.asked.question, candidates, prompt, tools=tools, precedents=found.precedents
+            case.asked.question, candidates, prompt, tools=tools, precedents=near.precedents
         )
         early: tuple[Verdict, float] | None = None
 
         def record(verdict: Verdict, now: float) -> bool:
-            return not call.given_up and self.shortlist.record(
+            return not self.given_up and court.shortlist.record(
                 case,
                 earlier,
                 candidates,
                 verdict,
-                judge=self.judge.id,
-                claim=claim,
+                judge=court.judge.id,
+                claim=self.claim,
                 now=now,
                 assessment=assessment,
             )
@@ -118,64 +133,57 @@ class CaseRunner:
         def record_early(verdict: Verdict) -> None:
             """With nobody waiting, the whole reply is worth having first."""
             nonlocal early
-            with self.monitor.surviving("queue"):
-                if call.hurried and record(verdict, now := self.clock()):
+            with court.monitor.surviving("queue"):
+                if self.hurried and record(verdict, now := court.clock()):
                     early = verdict, now
-                    call.finish()
+                    self.finish()
 
-        racing = self.shortlist.policy.first_ask != "background"
+        racing = court.shortlist.policy.first_ask != "background"
         try:
-            with self.monitor.span("krites.judge"):
-                self.probation.require_pass()
-                verdict = ask(self.judge, shown, record_early if racing else None)
+            with court.monitor.span("krites.judge"):
+                court.probation.require_pass()
+                verdict = ask(court.judge, shown, record_early if racing else None)
         except JUDGE_FAILURES as error:
             if early is None:
-                if not call.given_up:
-                    self.fail(call, error)
+                if not self.given_up:
+                    self.fail(error)
                 return True
             # The verdict was complete, and only its reason is lost.
-            verdict = replace(
-                early[0], usage=error.usage if isinstance(error, JudgeError) else None
-            )
-        verdict = replace(verdict, reason=found.without_quotes(str(verdict.reason)))
-        seconds = self.steady() - call.started_at
-        self.backoff.replied()
-        call.wait_for_its_turn()
+            usage = error.usage if isinstance(error, JudgeError) else None
+            verdict = replace(early[0], usage=usage)
+        verdict = replace(verdict, reason=near.without_quotes(str(verdict.reason)))
+        seconds = court.steady() - self.started_at
+        court.backoff.replied()
+        self._wait_for_its_turn()
         try:
-            recorded = early is not None or record(verdict, self.clock())
+            recorded = early is not None or record(verdict, court.clock())
         except KritesError as error:
-            # The call was paid for, so it counts as an attempt.
-            self.fail(call, error)
+            self.fail(error)  # The call was paid for, so it counts as an attempt.
             return True
-        self.monitor.judged(case, verdict, seconds, recorded=recorded)
+        court.monitor.judged(case, verdict, seconds, recorded=recorded)
         if early and verdict.reason:
-            store.explain_verdict(case.asked.key, early[1], verdict.reason)
-        elif not (recorded or call.given_up):
-            self.give_back(call)
+            self._store.explain_verdict(self.key, early[1], verdict.reason)
+        elif not (recorded or self.given_up):
+            self.give_back()
         return True
 
-    def give_back(self, call: JudgeCall[Claim]) -> None:
-        self.shortlist.store.release(call.claim, 0.0, failed=False)
+    def give_back(self) -> None:
+        self._store.release(self.claim, 0.0, failed=False)
 
-    def fail(self, call: JudgeCall[Claim], error: BaseException) -> None:
-        if isinstance(error, NotPassedError):
-            if error.permanent:
-                self.backoff.failed(error, 1, call.started_at, self.steady())
-            self.give_back(call)
-            return
-        store, claim, attempts = self.shortlist.store, call.claim, call.claim.case.attempts + 1
-        was_paused = self.backoff.pause is not None
+    def _failed(self, error: BaseException) -> None:
+        court, store, claim = self._court, self._store, self.claim
+        attempts, was_paused = claim.case.attempts + 1, court.backoff.pause is not None
         if isinstance(error, AbstentionError):
-            self.monitor.judge_called("abstained", error.usage)
+            court.monitor.judge_called("abstained", error.usage)
         else:
-            self.monitor.judge_failed(error)
-            self.backoff.failed(error, attempts, call.started_at, self.steady())
+            court.monitor.judge_failed(error)
+            self._back_off(error, attempts)
         if isinstance(error, AbstentionError | RefusalError):
-            store.release(claim, 0.0, failed=False, abstained=self.judge.id)
+            store.release(claim, 0.0, failed=False, abstained=court.judge.id)
         elif isinstance(error, JudgeError) and error.permanent:
             # A failure during a pause lowers the case's rank, as it may be the only one refused.
             store.release(claim, 0.0, failed=was_paused and attempts < MAX_ATTEMPTS)
         elif isinstance(error, FutileError) or attempts >= MAX_ATTEMPTS:
-            store.release(claim, self.clock() + PARKED_SECONDS, failed=True, park=True)
+            store.release(claim, court.clock() + PARKED_SECONDS, failed=True, park=True)
         else:
-            store.release(claim, self.clock() + retry_delay(attempts), failed=True)
+            store.release(claim, court.clock() + retry_delay(attempts), failed=True)

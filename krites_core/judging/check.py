@@ -1,6 +1,5 @@
 """Tries a judge on cases whose right verdict is known, and adds up how it did."""
 
-import math
 import statistics
 import time
 from collections import Counter
@@ -11,10 +10,9 @@ from dataclasses import dataclass
 from krites_core.errors import AbstentionError, JudgeError, describe
 from krites_core.judging.asking import ask
 from krites_core.judging.trials import KINDS, KnownCase
+from krites_core.learning.estimates import wilson
 from krites_core.monitoring.prices import Prices, cost
 from krites_core.types import Estimate, Judge, Usage
-
-_Z = 1.96
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,8 +141,5 @@ def _share(outcome: str, results: Sequence[TrialResult]) -> Estimate | None:
     """The share with this outcome, and Wilson's 95% interval."""
     if not results:
         return None
-    size = len(results)
-    share, slack = sum(each.outcome == outcome for each in results) / size, _Z**2 / size
-    middle = (share + slack / 2) / (1 + slack)
-    reach = math.sqrt(slack * share * (1 - share) + slack**2 / 4) / (1 + slack)
-    return Estimate(share, max(middle - reach, 0.0), min(middle + reach, 1.0), size)
+    share = sum(each.outcome == outcome for each in results) / len(results)
+    return Estimate(share, *wilson(share, len(results)), len(results))

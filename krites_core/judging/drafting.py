@@ -1,9 +1,7 @@
 """Has a judge draft phrasings for entries, and drops those that do not fit them."""
 
-import heapq
 import math
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,12 +9,8 @@ import numpy as np
 from krites_core.audiences import as_audience, labels
 from krites_core.errors import ConfigError, JudgeError
 from krites_core.judging.asking import ask_for_drafts
-from krites_core.judging.backoff import Backoff
-from krites_core.judging.calls import JUDGE_FAILURES, JudgeCall
-from krites_core.judging.probation import NotPassedError, Probation
+from krites_core.judging.calls import JUDGE_FAILURES, Court, JudgeCall
 from krites_core.language.guard import contradiction
-from krites_core.monitoring.monitor import Monitor
-from krites_core.policy import Policy
 from krites_core.search.embedders import StoredEmbedder
 from krites_core.search.embedding import Embedding
 from krites_core.storage.records import DraftClaim, Drafted, Wait, draft_mark, wordings
@@ -106,124 +100,108 @@ class Drafter:
         return [(near.similarity, near.wording) for near in found if _competes(entry, near.entry)]
 
 
-@dataclass(eq=False)
-class DraftRunner:
-    """Drafts in the background for each version of an entry that has few wordings.
+class DraftQueue:
+    """Each version of an entry that has few wordings, to be drafted for in the background.
 
     The store's leases see to it that only one process does. Only the dispatcher lists and claims.
     """
 
-    judge: Judge
-    store: Store
-    embedding: Embedding
-    policy: Policy
-    probation: Probation
-    monitor: Monitor
-    backoff: Backoff
-    clock: Callable[[], float]
-    steady: Callable[[], float]
-
-    def __post_init__(self) -> None:
+    def __init__(self, court: Court, embedding: Embedding) -> None:
+        self._court, self.embedding = court, embedding
+        self._store, self._policy = court.shortlist.store, court.shortlist.policy
         self._generation = -1
-        self._drafter = self._new_drafter()
-        # A heap by due time and then by place, and the entries that a call is under way for.
-        self._due: list[tuple[float, int, Curated]] = []
-        self._leased: list[tuple[float, int, Curated]] = []
-        self._lock = threading.Lock()
-        self._failures, self._resting_until = 0, -math.inf
-
-    def claim(self, lease_until: float, *, sparing: bool) -> DraftClaim | Wait:
-        """With `sparing`, half of the day's calls are left for cases. Retries count as "empty"."""
-        now, limit = self.clock(), self.policy.judge_calls_per_day
-        while self._leased:
-            heapq.heappush(self._due, self._leased.pop())
-        if not self._due or self.steady() < self._resting_until:
-            return Wait("empty")
-        if sparing and limit is not None and self.store.calls_today(now) >= limit / 2:
-            return Wait("empty")
-        while self._due and self._due[0][0] <= now:
-            _, place, entry = self._due[0]
-            outcome = self.store.claim_drafting(entry, self.policy, now, lease_until)
-            if isinstance(outcome, Wait) and outcome.reason in ("rate", "daily"):
-                return outcome
-            heapq.heappop(self._due)
-            if isinstance(outcome, DraftClaim) or outcome.reason == "leased":
-                self._leased.append((0.0, place, entry))
-            elif outcome.until:
-                heapq.heappush(self._due, (outcome.until, place, entry))
-            if isinstance(outcome, DraftClaim):
-                return outcome
-        return Wait("leased" if self._leased else "empty")
+        # By id, each entry and the time before which it is not tried again.
+        self._due: dict[str, tuple[Curated, float]] = {}
+        self.failures, self.resting_until = 0, -math.inf
 
     def list_entries(self) -> None:
         """Find those that need drafts, if the FAQ has changed. It reads the whole FAQ."""
-        if (generation := self.store.generation()) == self._generation:
+        store, policy, now = self._store, self._policy, self._court.clock()
+        if (generation := store.generation()) == self._generation:
             return
-        drafts, entries = self.store.drafts(), list(self.store.all_curated())
-        self.store.drop_drafts(drafts.keys() - {entry.id for entry in entries})
-        lacking = (
-            entry
-            for entry in with_few_wordings(entries, self.policy.draft_phrasings, self.clock())
-            if entry.id not in drafts or drafts[entry.id].mark != draft_mark(entry)
-        )
-        self._due = [(0.0, place, entry) for place, entry in enumerate(lacking)]
-        self._leased, self._generation = [], generation
-        self._drafter = self._new_drafter()
-
-    def _new_drafter(self) -> Drafter:
+        drafts, entries = store.drafts(), list(store.all_curated())
+        store.drop_drafts(drafts.keys() - {entry.id for entry in entries})
         # A draft that the embedder would place with another entry is one that teaches most.
-        return Drafter(self.store, self.embedding, self.judge, self.policy.static_threshold)
+        self.drafter = Drafter(store, self.embedding, self._court.judge, policy.static_threshold)
+        self._due = {
+            entry.id: (entry, 0.0)
+            for entry in with_few_wordings(entries, policy.draft_phrasings, now)
+            if entry.id not in drafts or drafts[entry.id].mark != draft_mark(entry)
+        }
+        self._generation = generation
 
-    def run(self, call: JudgeCall[DraftClaim]) -> bool:
-        entry = call.claim.entry
-        call.wait_for_its_turn()
+    def claim(self, seconds: float, *, sparing: bool) -> "DraftCall | Wait":
+        """With `sparing`, half of the day's calls are left for cases. Retries count as "empty"."""
+        now, limit, wait = self._court.clock(), self._policy.judge_calls_per_day, Wait("empty")
+        if not self._due or self._court.steady() < self.resting_until:
+            return wait
+        if sparing and limit is not None and self._store.calls_today(now) >= limit / 2:
+            return wait
+        for entry in (entry for entry, due in list(self._due.values()) if due <= now):
+            match outcome := self._store.claim_drafting(entry, self._policy, now, now + seconds):
+                case DraftClaim():
+                    return DraftCall(self._court, self, outcome)
+                case Wait("rate" | "daily"):
+                    return outcome
+                case Wait("leased"):
+                    wait = Wait("leased")
+                case Wait(until=until) if until:
+                    self._due[entry.id] = entry, until
+                case _:
+                    del self._due[entry.id]
+        return wait
+
+
+class DraftCall(JudgeCall):
+    """Has the judge draft phrasings for one entry."""
+
+    def __init__(self, court: Court, queue: DraftQueue, claim: DraftClaim) -> None:
+        super().__init__(court)
+        self._queue, self._claim = queue, claim
+
+    def run(self) -> bool:
+        court, embedding, entry = self._court, self._queue.embedding, self._claim.entry
+        self._wait_for_its_turn()
         try:
             drafts = Drafts(entry)
             # The learner has no use for text that the embedder cannot read.
-            if readable := self.embedding.of_many([entry.question])[0] is not None:
-                self.probation.require_pass()
-                wanted = self.policy.draft_phrasings - len(wordings(entry))
-                drafts = self._drafter.draft(entry, wanted)
-                self.backoff.replied()
-                self.monitor.judge_called("drafted", drafts.usage)
-            rows = zip(drafts.phrasings, self.embedding.of_many(drafts.phrasings), strict=True)
+            if readable := embedding.of_many([entry.question])[0] is not None:
+                court.probation.require_pass()
+                wanted = court.shortlist.policy.draft_phrasings - len(wordings(entry))
+                drafts = self._queue.drafter.draft(entry, wanted)
+                court.backoff.replied()
+                court.monitor.judge_called("drafted", drafts.usage)
+            rows = zip(drafts.phrasings, embedding.of_many(drafts.phrasings), strict=True)
             read = {text: row for text, row in rows if row is not None}
         except JUDGE_FAILURES as error:
-            if not call.given_up:
-                self.fail(call, error)
+            if not self.given_up:
+                self.fail(error)
             return True
-        self._failures = 0
-        vectors = np.array([*read.values()], np.float32)
-        self.store.settle_drafting(
-            call.claim, Drafted(entry.id, draft_mark(entry), (*read,), vectors)
-        )
+        self._queue.failures = 0
+        drafted = Drafted(entry.id, draft_mark(entry), (*read,), np.array([*read.values()], "f4"))
+        self._store.settle_drafting(self._claim, drafted)
         return readable
 
-    def give_back(self, call: JudgeCall[DraftClaim]) -> None:
-        self.store.release_drafting(call.claim, self.clock(), failed=False)
+    def give_back(self) -> None:
+        self._store.release_drafting(self._claim, self._court.clock(), failed=False)
 
-    def fail(self, call: JudgeCall[DraftClaim], error: BaseException) -> None:
+    def _failed(self, error: BaseException) -> None:
         """Verdicts are held back only if the judge says so, as it may fail at drafting alone."""
-        if isinstance(error, NotPassedError):
-            if error.permanent:
-                self.backoff.failed(error, 1, call.started_at, self.steady())
-            self.give_back(call)
-            return
-        if isinstance(error, ConfigError) and isinstance(self.embedding.embedder, StoredEmbedder):
+        court, queue = self._court, self._queue
+        if isinstance(error, ConfigError) and isinstance(queue.embedding.embedder, StoredEmbedder):
             # A worker cannot load an embedder of the app's own. It can still judge.
-            self._resting_until = math.inf
-            self.give_back(call)
+            queue.resting_until = math.inf
+            self.give_back()
             return
-        self.monitor.judge_failed(error)
+        court.monitor.judge_failed(error)
         if isinstance(error, JudgeError) and (error.permanent or error.retry_after_seconds):
-            self.backoff.failed(error, 1, call.started_at, self.steady())
-            self.give_back(call)
+            self._back_off(error)
+            self.give_back()
             return
-        with self._lock:
-            self._failures += 1
-            if self._failures >= _FAILURES_IN_A_ROW:
-                self._resting_until = self.steady() + _REST_SECONDS
-        self.store.release_drafting(call.claim, self.clock(), failed=True)
+        queue.failures += 1
+        if queue.failures >= _FAILURES_IN_A_ROW:
+            queue.resting_until = court.steady() + _REST_SECONDS
+        self._store.release_drafting(self._claim, court.clock(), failed=True)
 
 
 def with_few_wordings(entries: Iterable[Curated], count: int, now: float) -> list[Curated]:

@@ -10,14 +10,13 @@ import numpy as np
 from krites_core.forks import PerProcess
 from krites_core.policy import Policy
 from krites_core.storage import verdicts
-from krites_core.storage.records import PERSON, Asked, StoredVerdict, form
+from krites_core.storage.records import Asked, StoredVerdict, form
 from krites_core.storage.store import Store
 from krites_core.text import plain_form
 from krites_core.types import Curated, Precedent
 
 _SHOWN = 4
 _LATEST = 1_000
-_PAGE = 20
 _MAX_CHARS = 500
 
 
@@ -34,14 +33,14 @@ class NearVerdicts(NamedTuple):
 
 
 class Precedents:
-    """Keeps people's latest verdicts in memory, and reads on at each use."""
+    """Keeps people's latest verdicts in memory, and reads them again when they change."""
 
     _lock = PerProcess(threading.Lock)
 
     def __init__(self, store: Store, policy: Policy) -> None:
         self._store, self._policy = store, policy
-        self._erasures, self._position = -1, 0.0
-        self._latest: dict[str, StoredVerdict] = {}
+        self._state: object = None
+        self._latest: list[StoredVerdict] = []
 
     def near(self, asked: Asked, candidates: Sequence[Curated]) -> NearVerdicts:
         if (vector := asked.vector) is None:
@@ -71,26 +70,14 @@ class Precedents:
         )
 
     def _current(self) -> list[StoredVerdict]:
+        newest = self._store.verdicts_before(None, 1, by_people=True)
+        state = self._store.erasures(), [(at, verdict.decided_at) for at, verdict in newest]
         with self._lock:
-            if (erasures := self._store.erasures()) != self._erasures:
-                self._latest, self._position, self._erasures = {}, 0.0, erasures
-            for position, verdict in reversed(self._unread()):
-                self._latest.pop(verdict.asked.key, None)
-                if verdict.judge == PERSON and len(verdict.asked.question) <= _MAX_CHARS:
-                    self._latest[verdict.asked.key] = verdict
-                self._position = position
-            self._latest = dict(list(self._latest.items())[-_LATEST:])
-            return list(self._latest.values())
-
-    def _unread(self) -> list[tuple[float, StoredVerdict]]:
-        """Newest first. Usually there are none, so the first page is of one."""
-        count = 1
-        while True:
-            page = self._store.verdicts_before(None, count, by_people=True)
-            new = [each for each in page if each[0] > self._position]
-            if len(new) < count or count == _LATEST:
-                return new
-            count = min(count * _PAGE, _LATEST)
+            if state != self._state:
+                page = self._store.verdicts_before(None, _LATEST, by_people=True)
+                self._latest = [each for _, each in page if len(each.asked.question) <= _MAX_CHARS]
+                self._state = state
+            return self._latest
 
 
 def _said(verdict: StoredVerdict, asked: Asked, candidates: Sequence[Curated]) -> list[Precedent]:

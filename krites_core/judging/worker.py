@@ -13,23 +13,22 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any
 
 from cachetools import FIFOCache
 
 from krites_core.errors import JudgeError
 from krites_core.forks import in_each_process
 from krites_core.judging.backoff import Backoff, steady
-from krites_core.judging.calls import CaseRunner, JudgeCall, Runner
-from krites_core.judging.drafting import DraftRunner, can_draft
-from krites_core.judging.judges.auto import NO_JUDGE, AutoJudge
+from krites_core.judging.calls import CaseCall, Court, JudgeCall
+from krites_core.judging.drafting import DraftQueue, can_draft
+from krites_core.judging.judges import NO_JUDGE, AutoJudge
 from krites_core.judging.precedents import Precedents
 from krites_core.judging.probation import Probation
 from krites_core.judging.shortlist import Shortlist
 from krites_core.monitoring.monitor import Monitor
 from krites_core.search.embedding import Embedding
 from krites_core.storage.layout import DAY_SECONDS
-from krites_core.storage.records import Claim, Wait
+from krites_core.storage.records import Wait
 from krites_core.storage.store import Store
 from krites_core.types import Judge
 
@@ -71,7 +70,6 @@ class Worker:
         self._auto = judge if isinstance(judge, AutoJudge) else None
         self._has_been_allowed = False
         self.probation = Probation(judge, self._store, self._policy, monitor, clock)
-        self._precedents = None if self._auto else Precedents(self._store, self._policy)
         drafts = can_draft(judge) and self._policy.draft_phrasings and not self._auto
         self._embedding = embedding if drafts else None
         in_each_process(self._begin)
@@ -83,19 +81,21 @@ class Worker:
         self._claiming = threading.Lock()
         self._steady = steady(self._clock)
         self._dispatcher: threading.Thread | None = None
-        self._calls: set[JudgeCall[Any]] = set()
-        self._hung: set[JudgeCall[Any]] = set()
+        self._calls: set[JudgeCall] = set()
+        self._hung: set[JudgeCall] = set()
         self._allowed: FIFOCache[str, None] = FIFOCache(self._policy.queue_capacity + 1)
         self._backoff = Backoff()
-        shared = self._monitor, self._backoff, self._clock, self._steady
-        self._cases = CaseRunner(
-            self._judge, self._shortlist, self.probation, self._precedents, *shared
+        self._court = Court(
+            self._judge,
+            self._shortlist,
+            self.probation,
+            None if self._auto else Precedents(self._store, self._policy),
+            self._monitor,
+            self._backoff,
+            self._clock,
+            self._steady,
         )
-        self._drafts: DraftRunner | None = None
-        if self._embedding:
-            self._drafts = DraftRunner(
-                self._judge, self._store, self._embedding, self._policy, self.probation, *shared
-            )
+        self._drafts = DraftQueue(self._court, self._embedding) if self._embedding else None
         self._hurried_at = -math.inf
         self._drainers = 0
         self._wakes = 0
@@ -223,7 +223,7 @@ class Worker:
         for call in unfinished:
             call.given_up = True
             with self._monitor.surviving("queue"):
-                call.runner.give_back(call)
+                call.give_back()
             call.finish()
 
     def _stir(self) -> int:
@@ -231,12 +231,12 @@ class Worker:
         self._work.notify()
         return self._wakes
 
-    def _call_for(self, key: str) -> JudgeCall[Claim] | None:
-        return next((call for call in self._case_calls() if call.claim.case.asked.key == key), None)
+    def _call_for(self, key: str) -> CaseCall | None:
+        return next((call for call in self._case_calls() if call.key == key), None)
 
-    def _case_calls(self) -> list[JudgeCall[Claim]]:
+    def _case_calls(self) -> list[CaseCall]:
         with self._work:
-            return [call for call in self._calls if call.runner is self._cases]
+            return [call for call in self._calls if isinstance(call, CaseCall)]
 
     def _dispatch(self) -> None:
         while not self._stopped:
@@ -269,14 +269,12 @@ class Worker:
             calls = self._case_calls()
         for call in hung:
             with self._monitor.surviving("queue"):
-                call.runner.fail(
-                    call, JudgeError(f"the judge gave no verdict in {CALL_SECONDS:.0f} s")
-                )
+                call.fail(JudgeError(f"the judge gave no verdict in {CALL_SECONDS:.0f} s"))
             call.finish()
         if any(now - call.renewed_at > LEASE_SECONDS / 4 for call in calls):
             self._renew(calls, self._clock())
 
-    def _renew(self, calls: list[JudgeCall[Claim]], now: float) -> None:
+    def _renew(self, calls: list[CaseCall], now: float) -> None:
         self._store.renew([call.claim for call in calls], now + LEASE_SECONDS)
         for call in calls:
             call.renewed_at, call.leased_until = self._steady(), now + LEASE_SECONDS
@@ -299,14 +297,13 @@ class Worker:
             _daemon(self._run, "krites-judge", claimed)
         return None
 
-    def _claim_drafting(self) -> JudgeCall[Any] | Wait:
+    def _claim_drafting(self) -> JudgeCall | Wait:
         if self._drafts is None:
             return Wait("empty")
         if len(self._calls) - len(self._case_calls()) >= _DRAFTS_AT_ONCE:
             return Wait("leased")
-        until = self._clock() + CALL_SECONDS
-        claim = self._drafts.claim(until, sparing=not self._drainers)
-        return claim if isinstance(claim, Wait) else self._listed(claim, self._drafts, until)
+        claimed = self._drafts.claim(CALL_SECONDS, sparing=not self._drainers)
+        return claimed if isinstance(claimed, Wait) else self._listed(claimed)
 
     def _held_back(self) -> Wait | None:
         if self._backoff.stuck or self.probation.failed:
@@ -324,7 +321,7 @@ class Worker:
             busy = sum(not call.hurried for call in self._calls)
             return len(self._calls) < slots and busy < mine
 
-    def _claim(self, *, key: str | None = None, spread: bool = False) -> JudgeCall[Any] | Wait:
+    def _claim(self, *, key: str | None = None, spread: bool = False) -> JudgeCall | Wait:
         now, limit = self._clock(), self._policy.judge_calls_per_day
         lapsed = [call for call in self._case_calls() if call.leased_until <= now]
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
@@ -341,28 +338,23 @@ class Worker:
         )
         if isinstance(claim, Wait):
             return claim
-        return self._listed(claim, self._cases, now + LEASE_SECONDS, hurried=key is not None)
+        call = CaseCall(self._court, claim, now + LEASE_SECONDS, hurried=key is not None)
+        return self._listed(call)
 
-    def _listed(
-        self, claim: object, runner: Runner[Any], leased_until: float, *, hurried: bool = False
-    ) -> JudgeCall[Any]:
-        started_at = self._steady()
-        call = JudgeCall(claim, runner, started_at, started_at, leased_until, hurried)
-        # Several askers may share the future, so none of them can cancel it.
-        call.done.set_running_or_notify_cancel()
+    def _listed(self, call: JudgeCall) -> JudgeCall:
         with self._work:
             self._calls.add(call)
         return call
 
-    def _run(self, call: JudgeCall[Any]) -> bool:
+    def _run(self, call: JudgeCall) -> bool:
         """False if the case needed no call."""
         called = True
         try:
             with self._monitor.surviving("queue"):
-                called = call.runner.run(call)
-                if self._auto and not self._store.queued(key := call.claim.case.asked.key):
+                called = call.run()
+                if self._auto and isinstance(call, CaseCall) and not self._store.queued(call.key):
                     with self._work:
-                        self._allowed.pop(key, None)
+                        self._allowed.pop(call.key, None)
         finally:
             call.finish()  # First, so that its askers have their answer by the time `drain` ends.
             with self._work:

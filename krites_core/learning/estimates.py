@@ -117,7 +117,7 @@ def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
     wrong = curve.candidates[:, None]
     shares = certain + np.vecdot(wrong / (wrong + (1 - wrong) * JUDGE_ERRORS[:, None]), rejected)
     share = float((shares * curve.belief).sum())
-    low, high = _wilson(share, 1 / float((weights**2).sum()))
+    low, high = wilson(share, 1 / float((weights**2).sum()))
     # Two independent doubts: which hits were audited, and which rejections were the judge's errors.
     doubt = _Z * math.sqrt(float(((shares - share) ** 2 * curve.belief).sum()))
     low, high = share - math.hypot(share - low, doubt), share + math.hypot(high - share, doubt)
@@ -127,7 +127,7 @@ def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
 def _judge(trials: Sequence[Trial], overruled: Sequence[bool], curve: Curve) -> Estimate:
     if len(overruled) >= _ENOUGH_CHECKS:
         share = sum(overruled) / len(overruled)
-        return Estimate(share, *_wilson(share, len(overruled)), len(overruled))
+        return Estimate(share, *wilson(share, len(overruled)), len(overruled))
     judged = sum(trial.result not in (Result.RIGHT, Result.WRONG) for trial in trials)
     low, high = curve.belief.sum(axis=0).cumsum().searchsorted([0.025, 0.975]).tolist()
     # A point of the grid stands for all rates up to halfway to the next.
@@ -136,7 +136,7 @@ def _judge(trials: Sequence[Trial], overruled: Sequence[bool], curve: Curve) -> 
     return Estimate(share, min(edges[low], share), max(edges[high + 1], share), judged)
 
 
-def _wilson(share: float, count: float) -> tuple[float, float]:
+def wilson(share: float, count: float) -> tuple[float, float]:
     """The 95% interval of a share of `count` cases."""
     slack = _Z**2 / count
     reach = math.sqrt(slack * max(share * (1 - share), 0.0) + slack**2 / 4)

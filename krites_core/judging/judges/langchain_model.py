@@ -1,6 +1,7 @@
 """Calls a LangChain model for `ModelJudge`, without importing LangChain."""
 
 import inspect
+from functools import reduce
 from typing import Any
 
 from krites_core.judging.endings import field_of
@@ -25,6 +26,8 @@ class LangChainModel:
         # OpenAI holds a model to a schema only when asked to.
         strict = "strict" in inspect.signature(inner.with_structured_output).parameters
         self._options = {"strict": True} if strict else {}
+        # OpenAI's SDK takes a second to import this part, which would lose the first races.
+        reduce(field_of, ("root_client", "beta", "chat"), inner)
         try:
             self._held_to(model, {"type": "object", "properties": {}})
             # LangChain's structured output would drop the settings given to `bind`.
