@@ -144,6 +144,9 @@ def test_a_call_that_may_have_lost_its_tenant_stores_nothing(make, share, stored
         "How do I lock my card? It was stolen.",
         "How do I lock my card? Please do it for me.",
         "How do I lock my card? Can you do that?",
+        "I want to lock my card. Do it for me.",
+        "I want to lock my card I tried that",
+        "how do i lock my card that didn't work",
     ],
 )
 def test_a_curated_answer_has_to_answer_the_whole_message(faq, message):

@@ -42,7 +42,8 @@ _CLAUSE_END = re.compile(
     |\s[-–—]\s|(?<=[a-z]{{2}})\.(?=(?-i:[A-Z]))
     |(?<!\bmr)(?<!\bdr)(?<!\b[a-z])\.(?=\s|$)|[;,](?=\s)
     |\s(?=(?:and|but|also|plus|or)\s(?:how|what|when|where|why|who|which|can|do|does|is|are|i)\b)
-    |\s(?=(?:i|i've|i\ have)\ already\b)""",
+    |\s(?=(?:i|i've|i\ have)\ (?:already|tried\ th(?:at|is))\b|do\ it\ for\ me\b
+        |(?:that|this)\ did(?:n't|nt|\ not)\ (?:work|help))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _UNIT = re.compile(r"(?<=\d) ?(?![AaPp][Mm]\b)([A-Za-z]{1,3})\b|\b([a-zM][A-Z][a-z]?)\b")

@@ -51,7 +51,7 @@ def _asks_to_act(clause: Reading) -> bool:
 def _is_covered(clause: Reading, wordings: Sequence[Reading], known: Sequence[Word]) -> bool:
     if clause.adds_on or not (clause.asks or _key_words(clause)) or unmatched(clause.words, known):
         return False
-    if clause.negated and not any(wording.negated for wording in wordings):
+    if _asks_to_act(clause) or (clause.negated and not any(each.negated for each in wordings)):
         return False
     return clause.asks & _POINTED <= {ask for wording in wordings for ask in wording.asks}
 
