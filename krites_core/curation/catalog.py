@@ -45,7 +45,7 @@ _NEAR = 0.6
 class Catalog:
     store: Store
     embedding: Embedding
-    submit: Callable[[QueuedCase], object]
+    submit: Callable[[QueuedCase, int], object]
     clock: Callable[[], float]
 
     def __post_init__(self) -> None:
@@ -351,6 +351,7 @@ class Catalog:
 
         A lookup makes the same checks, so a crash before this step serves nothing stale.
         """
+        since = self.store.generation()
         pointers = self.store.pointers_to(curated_ids) if curated_ids else []
         entries, dead = self.store.curated({pointer.curated_id or "" for pointer in pointers}), []
         for pointer in pointers:
@@ -358,8 +359,8 @@ class Catalog:
             if entry is None or not verdicts.leads_to(pointer, entry):
                 dead.append(pointer.asked.key)
             if entry and not verdicts.approves(self.store.verdict(pointer.asked.key), entry):
-                weight = verdicts.weight(1.0)
-                self.submit(QueuedCase(pointer.asked, weight, self.clock(), asks=pointer.asks))
+                weight, now = verdicts.weight(1.0), self.clock()
+                self.submit(QueuedCase(pointer.asked, weight, now, asks=pointer.asks), since)
         if dead:
             self.store.remove_entries(dead)
 

@@ -15,7 +15,7 @@ from krites_core.errors import ConfigError, StoreError
 from krites_core.search.embedders import can_read
 from krites_core.storage import layout
 from krites_core.storage.backends import backend_at
-from krites_core.storage.codec import decode, encode, pack
+from krites_core.storage.codec import decode, pack
 from krites_core.storage.contract import Backend, Position, Record, RecordKey, lots, purge, walk
 from krites_core.storage.records import Drafted, applied_key, wordings
 from krites_core.types import Embedder, Vector, Version
@@ -210,12 +210,6 @@ def _embedded(records: Sequence[Record], embedder: Embedder) -> Iterator[Record]
             rows = _embed({text: text for text in drafted.phrasings}, embedder)
             again = replace(drafted, phrasings=tuple(rows), vectors=np.array([*rows.values()]))
             yield layout.drafts_record(again)
-        elif record.key.kind == layout.DRAFTS:
-            drafted = json.loads(record.body)
-            rows = _embed({text: text for text in drafted["phrasings"]}, embedder)
-            body = encode({**drafted, "phrasings": [*rows]})
-            raw = b"".join(pack(row) or b"" for row in rows.values())
-            yield record._replace(body=body, vector=raw or None)
         else:
             yield record._replace(vector=record.vector and pack(vectors.get(record.key.name)))
 

@@ -84,6 +84,19 @@ def test_each_task_s_answer_goes_by_its_own_miss(make):
     assert not list(krites.traffic())
 
 
+def test_an_edit_queues_no_question_of_a_tenant_forgotten_meanwhile(make, embedder, monkeypatch):
+    embedder.place(LOOSE, near=PAY.question, cosine=0.7)
+    krites = make(curated=[PAY], policy=POLICY)
+    krites.lookup(LOOSE, tenant="north")
+    assert krites.drain(30)
+    store, pointers_to = krites._runtime.store, krites._runtime.store.pointers_to
+    monkeypatch.setattr(
+        store, "pointers_to", lambda ids: (pointers_to(ids), krites.forget("north"))[0]
+    )
+    krites.curate([replace(PAY, answer="In cash.")])
+    assert not krites.holds("north")
+
+
 def test_each_answer_goes_by_its_own_request_and_tenant(make):
     krites = make()
     early, late, other = (Request(ORDER, tenant=at) for at in ("north", "north", "south"))
