@@ -53,6 +53,7 @@ class Reader:
 
         With `on_fault`, a failed embedder or index is reported to it and exact matches still count.
         """
+        check = self.store.snapshot.checker()
         facts = self._exact(request, now)
         while not isinstance(outcome := decide(facts, self.policy), Outcome):
             try:
@@ -68,6 +69,8 @@ class Reader:
                     raise
                 on_fault(error)
                 facts.nearest, facts.similar = facts.nearest or (), ()
+        if outcome.match and outcome.match.entry:
+            check(outcome.match.entry)
         return facts, outcome
 
     def _exact(self, request: Request, now: float) -> Facts:
@@ -97,7 +100,7 @@ class Reader:
         asked = Asked(keys.case, request.tenant, question, instructions, vector, audience)
         viewer = self.store.snapshot.viewer(question, audience, now)
         if viewer.reads or viewer.audience != audience:
-            own = self.store.snapshot.exact(keys.wording, viewer, patient=False)
+            own = self.store.snapshot.exact(keys.wording, viewer)
             probe = probe._replace(curated=own or probe.curated)
         entries = self._visible(named, viewer)
         english = knows_only_english(self.embedding.embedder)

@@ -3,11 +3,13 @@
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
 
+from krites_core.errors import UnavailableError
 from krites_core.policy import Policy
 from krites_core.search.indexes.base import Index
 from krites_core.search.indexes.memory import MemoryIndex
@@ -89,12 +91,12 @@ class EntryIndex(View):
         super().catch_up()
 
     def close(self) -> None:
-        if self._lock.acquire(timeout=self._timeout_seconds):
-            try:
-                self.pending = None
-                self.index.close()
-            finally:
-                self._lock.release()
+        def close() -> None:
+            self.pending = None
+            self.index.close()
+
+        with suppress(UnavailableError):
+            self._alone(close)
 
 
 class DynamicTier(Records):

@@ -6,9 +6,12 @@ by a scan needs no other care for the changes made meanwhile.
 """
 
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from itertools import count
 
 from krites_core.errors import UnavailableError
@@ -28,7 +31,8 @@ ANY, EDIT, CLEAR, ERASURE = "any", "edit", "clear", "erasure"
 """The fences, besides one for each forgotten tenant. `ANY` is written with every other."""
 
 _ERA = 1 << 50
-_CATCHING_UP = "the index is catching up with the record"
+CATCHING_UP = "the index is catching up with the record"
+_BUSY = "the index is busy"
 _READS_PER_REQUEST = 25
 _CHANGES_PER_REQUEST = 4_000
 _MOST_PENDING = 20_000
@@ -66,7 +70,7 @@ class Follower:
             self.generation, self.fences = self.era + head.number, fences
             self._position, self._kinds = head, frozenset({*self._kinds})
             for view in self.views:
-                view.pending = None
+                view.lose_track()
 
     def subscribe(self, view: "View") -> None:
         with self.lock:
@@ -117,10 +121,8 @@ class Follower:
             elif key.kind == FENCE:
                 self.fences.pop(key.name, None)
             for view in self.views:
-                if view.pending is not None and key.kind in view.kinds:
-                    view.pending[key] = record
-                    if len(view.pending) > _MOST_PENDING:
-                        view.pending = None
+                if key.kind in view.kinds:
+                    view.hand(key, record)
         if edited:
             self.generation = self.era + changes.position.number
 
@@ -132,6 +134,11 @@ class Follower:
     def version_of(self, fence: str) -> int:
         return self.raised_at(fence) - self.era
 
+    def is_ahead(self, fence: str) -> bool:
+        """Whether some changes that came before this fence have yet to be handed out."""
+        with self.lock:
+            return self._position is None or self.version_of(fence) > self._position.number
+
     def fence_version(self) -> int:
         """The version of `ANY` for which `raised_at` is up to date."""
         while True:
@@ -142,14 +149,29 @@ class Follower:
             self.read(patient=True)
 
 
+@dataclass(eq=False)
+class _Round:
+    """One thread's turn at changing a view."""
+
+    is_long: bool
+    over: threading.Event = field(default_factory=threading.Event)
+
+
 class View(ABC):
     """Some kinds of records, held in memory. It is loaded when it is first used.
+
+    Any number of threads read it at once, and take no lock: on a busy interpreter each hand-over of
+    a lock costs milliseconds. One of them applies the changes for all, once the reads under way
+    have ended. Those that waited for that round read before the next one begins.
 
     pending: the changes that it has yet to apply, or None if it has to be loaded.
     """
 
     kinds: tuple[str, ...]
-    _lock, _working_long = PerProcess(threading.RLock), PerProcess(bool)
+    _readers = PerProcess(dict[int, _Round | None])
+    """By thread, the round that it stands aside for."""
+    _running = PerProcess(dict[None, _Round])
+    """The one round under way, in a dict since `setdefault` is atomic."""
 
     def __init__(self, follower: Follower, timeout_seconds: float) -> None:
         self.pending: dict[RecordKey, Record | None] | None = None
@@ -160,7 +182,7 @@ class View(ABC):
 
     @abstractmethod
     def _reset(self) -> None:
-        """Drop everything."""
+        """Begin a load."""
 
     @abstractmethod
     def _apply(self, changed: Changed) -> None:
@@ -170,51 +192,106 @@ class View(ABC):
         """Whether it should stay as it is for now."""
         return False
 
+    def _may_lag(self) -> bool:
+        """Whether requests can go on reading it while it is loaded again."""
+        return False
+
+    def _scanned(self) -> None:  # noqa: B027
+        """Runs when a load has been through the store."""
+
     def _applied(self) -> None:  # noqa: B027
         """Runs after a load, or a round of changes."""
+
+    def hand(self, key: RecordKey, record: Record | None) -> None:
+        if (pending := self.pending) is not None:
+            pending[key] = record
+            if len(pending) > _MOST_PENDING:
+                self.pending = None
+
+    def lose_track(self) -> None:
+        """Anything may have changed."""
+        self.pending = None
 
     @contextmanager
     def current(self, *, patient: bool = True) -> Iterator[None]:
         """Holds the view, up to date with the last read. A request leaves long work to upkeep."""
-        if self._working_long and not patient:
-            raise UnavailableError(_CATCHING_UP)
-        if not self._lock.acquire(timeout=-1 if patient else self._timeout_seconds):
-            raise UnavailableError("the index is busy")
+        me = threading.get_ident()
         try:
-            if self.pending != {} or self._changing:
-                self._update(patient)
+            self._readers[me] = None
+            if self._running or self.pending != {} or self._changing:
+                self._bring_up(me, patient)
             yield
         finally:
-            self._lock.release()
+            del self._readers[me]
 
-    def _update(self, patient: bool) -> None:
-        # It is still marked as changing after a failure, or in a child that was forked halfway.
-        pending = None if self._changing else self.pending
-        if self.used and not self._changing and self._is_held_back():
-            return
-        is_long = self.used and (pending is None or len(pending) > _CHANGES_PER_REQUEST)
-        if is_long and not patient:
-            raise UnavailableError(_CATCHING_UP)
-        self.used, self._changing, self._working_long = True, True, is_long
+    def _bring_up(self, me: int, patient: bool) -> None:
+        owed, has_waited = self.pending, False
+        while True:
+            running = self._running.get(None)
+            # It is still marked as changing after a failure, or in a child that was forked halfway.
+            pending = None if self._changing else self.pending
+            if running is None or has_waited:
+                if pending is not None and not (owed and pending is owed):
+                    return
+                if self.used and not self._changing and self._is_held_back():
+                    return
+            turn = self._readers[me] = running or _Round(self._is_long(pending))
+            if turn.is_long and not patient:
+                if self._may_lag():
+                    return
+                raise UnavailableError(CATCHING_UP)
+            if running is None and self._lead(turn, partial(self._update, turn), patient):
+                return
+            if running and not running.over.wait(None if patient else self._timeout_seconds):
+                raise UnavailableError(_BUSY)
+            has_waited = running is not None
+
+    def _is_long(self, pending: Changed | None) -> bool:
+        return self.used and (pending is None or len(pending) > _CHANGES_PER_REQUEST)
+
+    def _lead(self, turn: _Round, work: Callable[[], None], patient: bool) -> bool:
+        """Do `work` once nobody else reads. False if another round is under way."""
+        if self._running.setdefault(None, turn) is not turn:
+            return False
         try:
-            self._take_in(load=pending is None)
+            deadline = time.monotonic() + self._timeout_seconds
+            while any(at is not turn for at in self._readers.copy().values()):
+                if not patient and time.monotonic() > deadline:
+                    raise UnavailableError(_BUSY)
+                time.sleep(0.0001)
+            work()
         finally:
-            self._working_long = False
-        self._changing = False
+            self._running.clear()
+            turn.over.set()
+        return True
 
-    def _take_in(self, *, load: bool) -> None:
+    def _alone(self, work: Callable[[], None]) -> None:
+        """Do `work` while nobody reads, or raise after the timeout."""
+        while not self._lead(_Round(is_long=True), work, patient=False):
+            running = self._running.get(None)
+            if running and not running.over.wait(self._timeout_seconds):
+                raise UnavailableError(_BUSY)
+
+    def _update(self, turn: _Round) -> None:
+        load = self._changing or self.pending is None or (turn.is_long and self._may_lag())
+        self.used = self._changing = True
         if load:
-            self._follower.subscribe(self)
             self._reset()
+            self._follower.subscribe(self)
             for kind in self.kinds:
                 for lot in lots(walk(self._follower.backend, kind), _APPLIED_AT_ONCE):
                     self._apply({record.key: record for record in lot})
+            self._scanned()
         with self._follower.lock:
-            if pending := self.pending:
+            pending = None if self._is_held_back() else self.pending
+            if pending is not None:
                 self.pending = {}
+            elif load:  # The scan may have met part of a write, which nothing would complete.
+                raise UnavailableError(CATCHING_UP)
         for changed in lots((pending or {}).items(), _APPLIED_AT_ONCE):
             self._apply(dict(changed))
         self._applied()
+        self._changing = False
 
     def catch_up(self) -> None:
         with self.current():

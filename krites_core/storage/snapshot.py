@@ -6,9 +6,11 @@ for each combination that it allows. Its shape is the keys that those shelves na
 on one shelf for each shape in use. Shelves only narrow a search: `may_see` has the last word.
 """
 
+import json
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from itertools import count, product
 from typing import NamedTuple, TypeVar
 
@@ -24,6 +26,7 @@ from krites_core.audiences import (
     narrowness,
     precedence,
 )
+from krites_core.errors import UnavailableError
 from krites_core.language import without_courtesies
 from krites_core.language.detection import guess
 from krites_core.language.spoken import Spoken
@@ -31,11 +34,11 @@ from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage.base import Faults
 from krites_core.storage.codec import pack, unpack
-from krites_core.storage.contract import DamagedError, Record
-from krites_core.storage.follower import EDIT, Changed, Follower, View
+from krites_core.storage.contract import DamagedError, Record, RecordKey
+from krites_core.storage.follower import CATCHING_UP, EDIT, Changed, Follower, View
 from krites_core.storage.layout import CURATED, Current
 from krites_core.storage.records import Neighbour, wordings
-from krites_core.text import digest, plain_form
+from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Vector
 
 _OPEN, _RESTRICTED = "", "*"
@@ -60,41 +63,43 @@ class Filed(NamedTuple):
     texts: tuple[str, ...]
 
 
-class Snapshot(View):
-    """It changes by whole writes only, and stays as it was while an import is being published."""
+class _Shelves:
+    """All the entries, filed."""
 
-    kinds = (CURATED,)
-
-    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(follower, timeout_seconds)
+    def __init__(self, faults: Faults) -> None:
         self._faults, self._groups = faults, count(1)
         self._searches: dict[tuple[str, bytes, int], list[tuple[int, float]]] = {}
-        self._reset()
-
-    def _reset(self) -> None:
         self.damaged: set[str] = set()
-        self._entries: dict[str, Filed] = {}
+        self.overtaken: set[str] | None = None
+        """The ids and plain wordings in the changes that are not filed here. None if unknown."""
+        self.entries: dict[str, Filed] = {}
         self._by_group: dict[int, Filed] = {}
         self._holders: dict[str, list[int]] = {}
         """The numbers of the wordings on a shelf that have one key, by shelf and key."""
         self._subjects: dict[tuple[str, str], list[int]] = {}
         """The groups of the entries for an audience, by shelf and plain question."""
         self._shapes: Counter[_Shape] = Counter()
-        self._spoken = Spoken()
-        self._index, self._width, self._last_written = MemoryIndex(), 0, 0
+        self.spoken = Spoken()
+        self._index, self._width, self.last_written = MemoryIndex(), 0, 0
 
-    def importing(self) -> str:
-        """The id of the large import that is being published, or ""."""
-        return self._faults.decoded(str, self._follower.fences.get(EDIT)) or ""
+    def note(self, key: RecordKey, record: Record | None) -> None:
+        """Add a change to `overtaken`. Requests do this, so it decodes no more than it must."""
+        if self.overtaken is None:
+            return
+        with suppress(ValueError, TypeError, LookupError):
+            version = json.loads(record.body if record else "")["version"]
+            if (held := self.entries.get(key.name)) and held.number == version["number"]:
+                return
+            texts = version["entry"]["question"], *version["entry"]["phrasings"]
+            self.overtaken.update(plain_form(normalise(text)) for text in texts)
+        self.overtaken.add(key.name)
 
-    def _is_held_back(self) -> bool:
-        return bool(self.importing())
-
-    def _apply(self, changed: Changed) -> None:
+    def apply(self, changed: Changed) -> None:
+        self._searches.clear()
         added: defaultdict[str, dict[int, Vector]] = defaultdict(dict)
         for key, record in changed.items():
             self.damaged.discard(key.name)
-            if old := self._entries.pop(key.name, None):
+            if old := self.entries.pop(key.name, None):
                 self._unfile(old)
             if record and (current := self._faults.decoded(Current, record)):
                 self._file(current, record, added)
@@ -108,10 +113,10 @@ class Snapshot(View):
         texts, (shape, shelves) = wordings(entry), _filing(entry)
         place, number = record.sort or 0.0, current.version.number
         filed = Filed(entry, number, current.written, place, group, tuple(texts.values()))
-        self._entries[entry.id] = self._by_group[group] = filed
+        self.entries[entry.id] = self._by_group[group] = filed
         self._shapes[shape] += 1
-        self._spoken.add(entry)
-        self._last_written = max(self._last_written, current.written)
+        self.spoken.add(entry)
+        self.last_written = max(self.last_written, current.written)
         for shelf in shelves if entry.audience else ():
             self._subjects.setdefault((shelf, plain_form(entry.question)), []).append(group)
         unread = set(current.unread)
@@ -136,7 +141,7 @@ class Snapshot(View):
         shape, shelves = _filing(filed.entry)
         del self._by_group[filed.group]
         self._shapes[shape] -= 1
-        self._spoken.remove(filed.entry)
+        self.spoken.remove(filed.entry)
         if not self._shapes[shape]:
             del self._shapes[shape]
         items = dict(enumerate(map(digest, filed.texts), filed.group << GROUP_BITS))
@@ -147,87 +152,48 @@ class Snapshot(View):
             if filed.entry.audience:
                 _remove(self._subjects, (shelf, plain_form(filed.entry.question)), filed.group)
 
-    def filed(self, ids: Iterable[str] | None = None) -> list[Filed]:
-        """Those of `ids` that exist, or all in the order first written."""
-        with self.current():
-            if ids is None:
-                return sorted(self._entries.values(), key=lambda filed: filed.place)
-            return [self._entries[at] for at in ids if at in self._entries]
-
-    def last_written(self) -> int:
-        with self.current():
-            return self._last_written
-
-    def get(self, curated_id: str) -> Curated | None:
-        return self.entries([curated_id]).get(curated_id)
-
-    def entries(self, ids: Iterable[str]) -> dict[str, Curated]:
-        return {filed.entry.id: filed.entry for filed in self.filed(ids)}
-
-    def viewer(self, question: str, audience: Labels, now: float) -> Viewer:
-        """Who asks this normalised question, with the language that it is to be answered in."""
-        found = guess(without_courtesies(question))
-        with self.current(patient=False):
-            # The FAQ's own wording of a sentence settles a doubt. One word may be in any language.
-            keys = [digest(question)] if " " in question and not found.language else []
-            return self._spoken.viewer(found, audience, now, self._holding(keys))
-
-    def exact(self, key: str, viewer: Viewer, *, patient: bool = True) -> Curated | None:
-        """Of the visible entries with this wording, the one that names most audience keys.
-
-        Of several, it is the one written last.
-        """
-        with self.current(patient=patient):
-            holders = [
-                self._by_group[item >> GROUP_BITS]
-                for shelf in self._shelves(viewer.audience)
-                for item in self._holders.get(shelf + key, ())
-            ]
+    def exact(self, key: str, viewer: Viewer) -> Curated | None:
+        holders = [
+            self._by_group[item >> GROUP_BITS]
+            for shelf in self._shelves(viewer.audience)
+            for item in self._holders.get(shelf + key, ())
+        ]
         visible = [filed for filed in holders if may_see(filed.entry, viewer)]
         best = max(visible, key=lambda at: (narrowness(at.entry), at.written), default=None)
         return best.entry if best else None
 
     def holding(self, keys: Collection[str]) -> list[Curated]:
-        """The entries that have one of these wordings, whoever they are for."""
-        with self.current():
-            return self._holding(keys)
-
-    def _holding(self, keys: Collection[str]) -> list[Curated]:
         places = product(_EVERY_ENTRY, keys)
         items = (item for shelf, key in places for item in self._holders.get(shelf + key, ()))
         groups = sorted({item >> GROUP_BITS for item in items})
         return [self._by_group[group].entry for group in groups]
 
     def same_question(self, entry: Curated, viewer: Viewer) -> list[Curated]:
-        """The visible entries for an audience that have this one's question, however typed."""
-        with self.current():
-            subject = plain_form(entry.question)
-            groups = [
-                group
-                for shelf in self._shelves(viewer.audience)
-                for group in self._subjects.get((shelf, subject), ())
-            ]
-            found = [self._by_group[group].entry for group in dict.fromkeys(groups)]
+        subject = plain_form(entry.question)
+        groups = [
+            group
+            for shelf in self._shelves(viewer.audience)
+            for group in self._subjects.get((shelf, subject), ())
+        ]
+        found = [self._by_group[group].entry for group in dict.fromkeys(groups)]
         return [each for each in found if may_see(each, viewer)]
 
     def vectors(self, keys: Collection[str]) -> dict[str, Vector]:
         found = {}
-        with self.current():
-            for key, shelf in product(keys, _EVERY_ENTRY):
-                for item in self._holders.get(shelf + key, ()):
-                    if (vector := self._index.vector(shelf, item)) is not None:
-                        found[key] = vector
-                        break
+        for key, shelf in product(keys, _EVERY_ENTRY):
+            for item in self._holders.get(shelf + key, ()):
+                if (vector := self._index.vector(shelf, item)) is not None:
+                    found[key] = vector
+                    break
         return found
 
     def nearest(self, vector: Vector, count: int, viewer: Viewer | None) -> list[Neighbour]:
-        with self.current():
-            shelves = self._shelves(viewer.audience) if viewer else _EVERY_ENTRY
-            found = {
-                near.entry.id: (precedence(near.entry, near.similarity), -written, near)
-                for shelf in shelves
-                for near, written in self._visible(shelf, vector, count, viewer)
-            }
+        shelves = self._shelves(viewer.audience) if viewer else _EVERY_ENTRY
+        found = {
+            near.entry.id: (precedence(near.entry, near.similarity), -written, near)
+            for shelf in shelves
+            for near, written in self._visible(shelf, vector, count, viewer)
+        }
         return [ranked[2] for ranked in sorted(found.values(), key=lambda at: at[:2])[:count]]
 
     def _visible(
@@ -257,9 +223,6 @@ class Snapshot(View):
             self._searches[shelf, raw, count] = found
         return found
 
-    def _applied(self) -> None:
-        self._searches.clear()
-
     def _shelves(self, audience: Labels) -> Sequence[str]:
         """Where the entries that `audience` may see are."""
         values, shelves = _shelf_values(audience), [_OPEN]
@@ -269,6 +232,144 @@ class Snapshot(View):
                     return _EVERY_ENTRY
                 shelves += _combinations(shape, values)
         return shelves
+
+
+class Snapshot(View):
+    """It changes by whole writes only, and stays as it was while an import is being published.
+
+    A large change is filed aside and swapped in. Until then, methods that requests call answer
+    from the entries as they were, and `checker` refuses one that the change has overtaken.
+    """
+
+    kinds = (CURATED,)
+
+    def __init__(
+        self,
+        follower: Follower,
+        faults: Faults,
+        timeout_seconds: float,
+        finish_import: Callable[[], None],
+    ) -> None:
+        super().__init__(follower, timeout_seconds)
+        self._faults, self._finish_import = faults, finish_import
+        self._served = self._next = _Shelves(faults)
+        self._is_torn = False
+
+    @property
+    def damaged(self) -> set[str]:
+        return self._served.damaged
+
+    def importing(self) -> str:
+        """The id of the large import that is being published, or ""."""
+        return self._faults.decoded(str, self._follower.fences.get(EDIT)) or ""
+
+    def _is_held_back(self) -> bool:
+        return self._follower.is_ahead(EDIT) or bool(self.importing())
+
+    def _is_behind(self) -> bool:
+        return self.pending != {} and (self._is_long(self.pending) or self._is_held_back())
+
+    def _may_lag(self) -> bool:
+        return self._served.overtaken is not None and not self._is_torn
+
+    def hand(self, key: RecordKey, record: Record | None) -> None:
+        self._served.note(key, record)
+        super().hand(key, record)
+
+    def lose_track(self) -> None:
+        self._served.overtaken = None
+        super().lose_track()
+
+    def _reset(self) -> None:
+        self._next = _Shelves(self._faults)
+
+    def _scanned(self) -> None:
+        self._finish_import()
+
+    def _apply(self, changed: Changed) -> None:
+        self._is_torn = self._is_torn or self._next is self._served
+        self._next.apply(changed)
+
+    def _applied(self) -> None:
+        with self._follower.lock:
+            self._next.overtaken = None if self.pending is None else set()
+            for change in (self.pending or {}).items():
+                self._next.note(*change)
+            self._served, self._is_torn = self._next, False
+
+    # These wait for a large change to be filed.
+
+    def filed(self, ids: Iterable[str] | None = None) -> list[Filed]:
+        """Those of `ids` that exist, or all in the order first written."""
+        with self.current():
+            entries = self._served.entries
+            if ids is None:
+                return sorted(entries.values(), key=lambda filed: filed.place)
+            return [entries[at] for at in ids if at in entries]
+
+    def last_written(self) -> int:
+        with self.current():
+            return self._served.last_written
+
+    def holding(self, keys: Collection[str]) -> list[Curated]:
+        """The entries that have one of these wordings, whoever they are for."""
+        with self.current():
+            return self._served.holding(keys)
+
+    # These are for requests, and do not.
+
+    def checker(self) -> Callable[[Curated], None]:
+        """What to call on the entry that a lookup, which begins now, is about to serve.
+
+        It raises if a change that the lookup could not see has that entry, or one of its wordings.
+        """
+        shelves = self._served
+
+        def check(entry: Curated) -> None:
+            if self._is_behind() or shelves is not self._next:
+                names = [entry.id, *map(plain_form, wordings(entry).values())]
+                if shelves.overtaken is None or not shelves.overtaken.isdisjoint(names):
+                    raise UnavailableError(CATCHING_UP)
+
+        # Before the first load there is nothing older to serve.
+        return check if shelves.entries else lambda _: None
+
+    def get(self, curated_id: str) -> Curated | None:
+        return self.entries([curated_id]).get(curated_id)
+
+    def entries(self, ids: Iterable[str]) -> dict[str, Curated]:
+        with self.current(patient=False):
+            entries = self._served.entries
+            return {at: entries[at].entry for at in ids if at in entries}
+
+    def viewer(self, question: str, audience: Labels, now: float) -> Viewer:
+        """Who asks this normalised question, with the language that it is to be answered in."""
+        found = guess(without_courtesies(question))
+        with self.current(patient=False):
+            # The FAQ's own wording of a sentence settles a doubt. One word may be in any language.
+            keys = [digest(question)] if " " in question and not found.language else []
+            return self._served.spoken.viewer(found, audience, now, self._served.holding(keys))
+
+    def exact(self, key: str, viewer: Viewer) -> Curated | None:
+        """Of the visible entries with this wording, the one that names most audience keys.
+
+        Of several, it is the one written last.
+        """
+        with self.current(patient=False):
+            return self._served.exact(key, viewer)
+
+    def same_question(self, entry: Curated, viewer: Viewer) -> list[Curated]:
+        """The visible entries for an audience that have this one's question, however typed."""
+        with self.current(patient=False):
+            return self._served.same_question(entry, viewer)
+
+    def vectors(self, keys: Collection[str]) -> dict[str, Vector]:
+        with self.current(patient=False):
+            return self._served.vectors(keys)
+
+    def nearest(self, vector: Vector, count: int, viewer: Viewer | None) -> list[Neighbour]:
+        with self.current(patient=False):
+            return self._served.nearest(vector, count, viewer)
 
 
 def _remove(lists: dict[K, list[int]], key: K, number: int) -> None:

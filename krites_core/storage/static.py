@@ -57,7 +57,7 @@ class _Plan:
 class StaticTier(Records):
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         super().__init__(backend, faults, timeout_seconds)
-        self.snapshot = Snapshot(self._follower, faults, timeout_seconds)
+        self.snapshot = Snapshot(self._follower, faults, timeout_seconds, self.finish_import)
 
     def generation(self) -> int:
         """Rises with every edit, `clear`, `forget` and undo, in any process."""
@@ -67,7 +67,7 @@ class StaticTier(Records):
     def curated(self, ids: Collection[str]) -> dict[str, Curated]:
         """Those of `ids` that exist."""
         self.finish_import()
-        return self.snapshot.entries(ids)
+        return {each.entry.id: each.entry for each in self.snapshot.filed(ids)}
 
     def all_curated(self) -> Iterator[Curated]:
         """Every entry, in the order first written."""

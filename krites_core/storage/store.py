@@ -193,7 +193,7 @@ class Store(ServedHistory, DraftShelf):
             # Curated answers can be served without the dynamic tier and the queue.
             self._faults(error)
             found, generation = self._follower.read_at(verdicts, patient=False)
-        curated = self.snapshot.exact(many[0].wording, Viewer(audience, now), patient=False)
+        curated = self.snapshot.exact(many[0].wording, Viewer(audience, now))
         generated = self._entry(found.get(others[0]), now)
         probe = Probe(generation, curated, None, generated, None, queued=False)
         if len(found) == bool(generated) and not any(at.case in self._unsaved for at in many):

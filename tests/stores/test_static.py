@@ -1,5 +1,5 @@
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import numpy as np
 import pytest
@@ -143,20 +143,44 @@ def test_a_lookup_is_one_read_and_a_similar_answer_one_more(make, embedder, monk
         assert (bool(krites.lookup(question)), reads.count(me)) == (True, trips)
 
 
-def test_a_request_does_not_wait_while_a_large_change_is_taken_in(
-    open_store, tmp_path, monkeypatch
-):
+def test_lookups_go_on_while_a_large_change_is_taken_in(make, tmp_path, monkeypatch):
     monkeypatch.setattr("krites_core.storage.follower._CHANGES_PER_REQUEST", 1)
-    app = open_store(tmp_path)
-    app.load()
-    curate(open_store(tmp_path), faq("a"), faq("b"))
-    refusals = []
+    monkeypatch.setattr("krites_core.runtime._UPKEEP_SECONDS", 3600)
+    names = "kept", "rewritten", "edited", "retired", "narrowed", "added"
+    old = [Curated(f"Is it {name}?", "Old.", id=name) for name in names[:-1]]
+    app, tool = (make(store=tmp_path, judge=None) for _ in range(2))
+    app.curate(old)
+    app.update("Is the ferry running?", "Yes.")
+    new = [Curated(f"Is it {name}?", "New.", id=name) for name in ("edited", "added")]
+    new.append(Curated("Is it narrowed?", "New.", id="pro", audience={"plan": "pro"}))
+    tool._runtime.store.write_curated([old[1], *new], {}, ["retired"])
+
+    def answers():
+        hits = [app.lookup(f"Is it {name}?", audience={"plan": "pro"}) for name in names]
+        return [hit and hit.answer for hit in (*hits, app.lookup("Is the ferry running?"))]
+
+    seen, snapshot = [answers()], app._runtime.store.snapshot
+    swap = snapshot._applied
 
     def ask_meanwhile():
         with ThreadPoolExecutor(1) as pool:
-            refusals.append(str(pool.submit(probe, app, "a").exception()))
+            seen.append(pool.submit(answers).result())
+        swap()
 
-    monkeypatch.setattr(app.snapshot, "_applied", ask_meanwhile)
-    app.maintain(NOW)
-    assert refusals == ["the index is catching up with the record"]
-    assert probe(app, "a").curated == faq("a")
+    monkeypatch.setattr(snapshot, "_applied", ask_meanwhile)
+    app._runtime.store.maintain(NOW)
+    assert seen == [["Old.", "Old.", None, None, None, None, "Yes."]] * 2
+    assert answers() == ["Old.", "Old.", "New.", None, "New.", "New.", "Yes."]
+
+
+def test_readers_share_the_snapshot_and_an_edit_waits_for_them(store):
+    curate(store, faq("a"))
+    with ThreadPoolExecutor(1) as pool:
+        with store.snapshot.current():
+            assert pool.submit(probe, store, "a").result().curated == faq("a")
+            editing = pool.submit(curate, store, faq("b"))
+            while not (store.snapshot._running or editing.done()):
+                wait([editing], 0.01)
+            assert list(store.snapshot._served.entries) == ["a"]
+        editing.result()
+    assert probe(store, "b").curated == faq("b")

@@ -12,9 +12,9 @@ GROUP_BITS = 24
 class Index(Protocol):
     """Vectors by partition and id, derived from the record and loaded again when in doubt.
 
-    The store makes one call at a time, and checks every result against the record, so a stale
-    index can cause a miss but never a wrong hit. An id always stands for the same vector. Failures
-    are `StoreError`, or `UnavailableError` past the timeout.
+    Searches and `is_sound` may run together, and every other call runs alone. The store checks each
+    result against the record, so a stale index can cause a miss but never a wrong hit. An id always
+    stands for the same vector. Failures are `StoreError`, or `UnavailableError` past the timeout.
     """
 
     def open(self, store_id: str, timeout_seconds: float) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from krites_core.errors import ConfigError, StoreError, UnavailableError, require
+from krites_core.forks import PerProcess
 
 T = TypeVar("T")
 
@@ -43,6 +44,8 @@ def _import_chroma() -> Any:
 class Connection:
     """Chroma's clients have no timeout, so each call runs in a thread that can be left behind."""
 
+    _connecting = PerProcess(threading.Lock)
+
     def __init__(self, location: str | os.PathLike[str], headers: Mapping[str, str]) -> None:
         if not isinstance(location, str | os.PathLike) or not os.fspath(location):
             raise ConfigError("ChromaIndex needs a folder or an http:// address")
@@ -64,7 +67,8 @@ class Connection:
 
     def call(self, work: Callable[[Any], T]) -> T:
         """Run `work` on the client. While an earlier call is overdue, fail at once."""
-        client = self._client()
+        with self._connecting:
+            client = self._client()
         return self._bounded(lambda: work(client), self.timeout_seconds)
 
     def wipe(self, folder: Path) -> None:
