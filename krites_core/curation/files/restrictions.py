@@ -154,6 +154,11 @@ def may_limit(name: str, value: Any, *, typed: bool = False) -> bool:
     if isinstance(value, dict):
         return may_limit(str(value.get("name") or value.get("key")), value.get("value"))
     text = "" if value is None else str(getattr(value, "when", None) or value).strip()[:100]
+    return _text_may_limit(name, text, typed)
+
+
+@functools.lru_cache(maxsize=1024)
+def _text_may_limit(name: str, text: str, typed: bool) -> bool:
     if (word := word_of(text)) in _NOTHING or _has(_NEVER_LIMITS, name):
         return False
     if dated := _DATE.fullmatch(text):
