@@ -14,10 +14,10 @@ from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.precedents import NearVerdicts, Precedents
 from krites_core.judging.probation import NotPassedError, Probation
 from krites_core.judging.shortlist import Shortlist
+from krites_core.judging.turns import turns
 from krites_core.monitoring.monitor import Monitor
 from krites_core.request import split_instructions
 from krites_core.storage.records import Claim
-from krites_core.turns import turns
 from krites_core.types import Case, Judge, Verdict
 
 JUDGE_FAILURES = (Exception, CancelledError, SystemExit)

@@ -18,6 +18,7 @@ from krites_core.context import TenantWatch
 from krites_core.errors import ConfigError
 from krites_core.forks import PerProcess
 from krites_core.judging.asking import from_judge
+from krites_core.judging.turns import turns
 from krites_core.judging.worker import Worker
 from krites_core.lookup.decide import Outcome, hit_of
 from krites_core.lookup.effects import CheckPrompt, DropPointer, Promote, Submit, Touch
@@ -36,7 +37,6 @@ from krites_core.storage.records import FOR_PEOPLE, Asked, Entry, QueuedCase, Se
 from krites_core.storage.store import Store
 from krites_core.storage.verdicts import promote
 from krites_core.text import EMPTY, MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw, normalise
-from krites_core.turns import turns
 from krites_core.types import Hit, Usage
 
 _MAX_DATA_CHARS = 4 * MAX_ANSWER_CHARS

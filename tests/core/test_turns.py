@@ -5,8 +5,8 @@ import pytest
 
 from krites_core import runtime
 from krites_core.judging import calls
+from krites_core.judging.turns import Turns
 from krites_core.lookup import engine
-from krites_core.turns import Turns
 from tests.core.faq import HONEY, LOOSE, policy
 
 

@@ -10,12 +10,13 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-from krites_core.curation.catalog import Catalog
+from krites_core.curation.catalog import Catalog, Progress
 from krites_core.curation.changes import embedder_advice
 from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
+from krites_core.judging.turns import turns
 from krites_core.judging.worker import Worker
 from krites_core.language.detection import load_detector
 from krites_core.learning import Learner
@@ -25,15 +26,14 @@ from krites_core.lookup.history import History
 from krites_core.lookup.intake import Intake
 from krites_core.lookup.reader import Reader
 from krites_core.monitoring.monitor import Monitor, log
-from krites_core.opening import Progress, claim_embedder, claim_width, run_while_it_advances
 from krites_core.policy import Policy
+from krites_core.runtime.opening import claim_embedder, claim_width, run_while_it_advances
 from krites_core.search import thresholds
 from krites_core.search.embedders import has_unknown_spread
 from krites_core.search.embedders.late import MissingEmbedder
 from krites_core.search.embedding import Embedding
 from krites_core.storage.contract import StoreLostError
 from krites_core.storage.store import Store
-from krites_core.turns import turns
 from krites_core.types import Curated, Embedder, Judge
 
 _UPKEEP_SECONDS = 1.0

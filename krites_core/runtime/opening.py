@@ -4,10 +4,9 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
+from krites_core.curation.catalog import Progress
 from krites_core.errors import ConfigError, UnavailableError
 from krites_core.storage.store import Store
-
-Progress = Callable[[int, int], None]
 
 
 def claim_embedder(store: Store, embedder_id: str) -> None:
