@@ -33,7 +33,7 @@ class Spoken:
         self, found: Guess, audience: Labels, now: float, holders: Iterable[Curated] = ()
     ) -> Viewer:
         """Who asks a question that seems to be in `found`, and is a wording of `holders`."""
-        named = [tag for _, tag in _tags(audience)]
+        given, named = audience, [tag for _, tag in _tags(audience)]
         language = self._language(found, named, holders)
         if named or LANGUAGE_KEYS.isdisjoint(key for key, _ in audience):
             audience = audience.union(*map(self._labels, named or [language]))
@@ -44,7 +44,10 @@ class Spoken:
 
         def reads(entry: Curated) -> bool:
             own = self._of_entry.get(entry.id)
-            return not own or not own.isdisjoint(wanted)
+            if not own or not own.isdisjoint(wanted):
+                return True
+            # A locale such as "at" names no language, and still is the app's own choice.
+            return any(key in LANGUAGE_KEYS for key, _ in given & labels(entry.audience))
 
         return Viewer(audience, now, language, reads if language else None)
 

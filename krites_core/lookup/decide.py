@@ -10,6 +10,7 @@ from dataclasses import replace
 from enum import Enum, auto
 from typing import NamedTuple
 
+from krites_core.audiences import narrowness
 from krites_core.lookup.effects import Effect, effects_of
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import Withheld, objection, withheld
@@ -17,7 +18,6 @@ from krites_core.policy import Policy
 from krites_core.storage.hit_ids import curated_hit_id, generated_hit_id
 from krites_core.storage.records import PERSON
 from krites_core.storage.verdicts import approves, leads_to
-from krites_core.text import plain_form
 from krites_core.types import Curated, Hit
 
 
@@ -30,6 +30,12 @@ class Read(Enum):
 
 class ReadNotFor(NamedTuple):
     """The question has to be compared with the wordings that this entry is not for."""
+
+    entry: Curated
+
+
+class ReadVersions(NamedTuple):
+    """The entries that have this one's question, for the request's audience, have to be found."""
 
     entry: Curated
 
@@ -47,7 +53,7 @@ class Outcome(NamedTuple):
     effects: list[Effect]
 
 
-def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor:
+def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor | ReadVersions:
     """Serve the first match that nothing speaks against."""
     found, served, doubted, held = None, None, [], None
     for match in _matches(facts, policy):
@@ -58,7 +64,7 @@ def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor:
         if reason := objection(match, facts, policy):
             doubted.append((match, reason))
             continue
-        if isinstance(tailored := _for_audience(match, facts), Read):
+        if isinstance(tailored := _for_audience(match, facts), ReadVersions):
             return tailored
         entry = tailored.entry
         if entry and entry.not_for and entry.id not in facts.not_for:
@@ -91,14 +97,14 @@ def hit_of(facts: Facts, outcome: Outcome) -> Hit | None:
     return None
 
 
-def _for_audience(match: Match, facts: Facts) -> Match | Read:
+def _for_audience(match: Match, facts: Facts) -> Match | ReadVersions:
     """The match, with the audience's own version of its entry if there is one.
 
     Verdicts and phrasings say which question was asked, and a judge knows nothing of audiences.
-    So an entry gives way to one with the same question that names more keys.
+    So an entry gives way to one with the same question for a narrower audience.
     """
     entry, audience = match.entry, facts.asked.audience
-    if entry is None or len(entry.audience) >= len(dict(audience)):
+    if entry is None or not facts.viewer.audience:
         return match
     if match.rule == "exact curated question" and facts.asked.question == entry.question:
         return match
@@ -106,11 +112,9 @@ def _for_audience(match: Match, facts: Facts) -> Match | Read:
     by_person = verdict and verdict.judge == PERSON and verdict.asked.audience == audience
     if by_person and approves(verdict, entry):
         return match
-    if facts.nearest is None:
-        return Read.STATIC_TIER
-    subject = plain_form(entry.question)
-    versions = [near.entry for near in facts.nearest if plain_form(near.entry.question) == subject]
-    narrowest = max([entry, *versions], key=lambda version: len(version.audience))
+    if entry.id not in facts.versions:
+        return ReadVersions(entry)
+    narrowest = max([entry, *facts.versions[entry.id]], key=narrowness)
     return match if narrowest is entry else match._replace(entry=narrowest)
 
 

@@ -69,6 +69,7 @@ class Facts:
     checks_prompt: the judge should see a confident match under this system prompt.
     entries: the visible curated entries that the probe's pointer and verdicts name.
     nearest, prediction: from the static tier and the learner. similar: from the dynamic tier.
+    versions: by entry, those with the same question that this request may see.
     not_for: by entry, whether the question is one of those that the entry is not for.
     """
 
@@ -86,6 +87,7 @@ class Facts:
     nearest: Sequence[Neighbour] | None = None
     prediction: Prediction | None = None
     similar: Sequence[Match] | None = None
+    versions: dict[str, list[Curated]] = field(default_factory=dict)
     not_for: dict[str, bool] = field(default_factory=dict)
 
     @property

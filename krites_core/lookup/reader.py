@@ -12,7 +12,7 @@ from krites_core.forks import PerProcess
 from krites_core.language import without_courtesies
 from krites_core.learning import Learner, Prediction
 from krites_core.learning.prompts import Prompts
-from krites_core.lookup.decide import Outcome, Read, ReadNotFor, decide
+from krites_core.lookup.decide import Outcome, Read, ReadNotFor, ReadVersions, decide
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import may_get_curated
 from krites_core.lookup.reuse import is_reusable
@@ -60,12 +60,17 @@ class Reader:
                 if isinstance(outcome, ReadNotFor):
                     facts.not_for[outcome.entry.id] = True  # It stays so if the embedder fails.
                     facts.not_for[outcome.entry.id] = self._is_not_for(facts, outcome.entry)
+                elif isinstance(outcome, ReadVersions):
+                    entry = outcome.entry
+                    facts.versions[entry.id] = self.store.snapshot.same_question(
+                        entry, facts.viewer
+                    )
                 elif outcome is Read.STATIC_TIER:
                     self._static_tier(facts, now)
                 else:
                     self._dynamic_tier(facts, now)
             except KritesError as error:
-                if on_fault is None:
+                if on_fault is None or isinstance(outcome, ReadVersions):
                     raise
                 on_fault(error)
                 facts.nearest, facts.similar = facts.nearest or (), ()

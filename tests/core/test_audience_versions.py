@@ -43,3 +43,32 @@ def test_a_person_may_choose_the_general_entry_for_that_audience(shop):
     shop.curate([FOR_PUPPIES])
     shop.decide(Request(LOOSE, audience=PUPPY), "honey")
     assert shop.lookup(LOOSE, audience=PUPPY).curated_id == "honey"
+
+
+def test_it_wins_though_other_entries_are_nearer_to_the_phrasing(shop, embedder):
+    near = [embedder.place(f"Is thing {n} safe?", near=PHRASING, cosine=0.8) for n in range(6)]
+    shop.curate([FOR_PUPPIES, *(Curated(text, "Yes.") for text in near)])
+    assert shop.lookup(PHRASING, audience=PUPPY).curated_id == "puppy"
+
+
+def test_it_wins_for_a_phrasing_that_the_embedder_cannot_read(make, embedder):
+    embedder.can_read = str.isascii
+    shop = make(curated=[replace(HONEY, phrasings=["Можно собаке мёд?"]), FOR_PUPPIES])
+    assert shop.lookup("Можно собаке мёд?", audience=PUPPY).curated_id == "puppy"
+
+
+@pytest.mark.parametrize(
+    ("locale", "served"),
+    [("de", "de"), ("de-DE", "de"), ("de_de", "de"), ("DE_at", "de-AT"), ("fr", "general")],
+)
+@pytest.mark.parametrize("question", ["How do I pay?", "What are the ways to pay?"])
+def test_a_language_tag_falls_back_and_the_longest_wins(make, locale, served, question):
+    entries = [
+        Curated("How do I pay?", "Bitte zahlen Sie mit der Karte.", tag, audience={"locale": tag})
+        for tag in ("de-AT", "de")
+    ]
+    general = Curated(
+        "How do I pay?", "By card.", "general", phrasings=["What are the ways to pay?"]
+    )
+    shop = make(curated=[*entries, general])
+    assert shop.lookup(question, audience={"locale": locale}).curated_id == served

@@ -107,6 +107,8 @@ class CacheAndModel(RuleBasedStateMachine):
             self.forget("t")
             pointers = [key for key in pointers if key[0] != "t"]
         self.other.curate([self.curated[topic]])
+        if before != self.curated[topic]:  # The generated answers near it may be out of date.
+            self.keep(lambda key, expiry: key[1] is None or key[2][0] != topic)
         assert self.krites.drain(30)
         for tenant, _, question in pointers if before != self.curated[topic] else ():
             self.hear(tenant, question)
@@ -114,8 +116,8 @@ class CacheAndModel(RuleBasedStateMachine):
     @rule(topic=topics)
     def retire(self, topic):
         self.other.retire(topic)
-        self.curated.pop(topic, None)
-        self.keep(lambda key, expiry: key[1] is not None or key[2][0] != topic)
+        if self.curated.pop(topic, None):
+            self.keep(lambda key, expiry: key[2][0] != topic)
 
     @rule(seconds=st.sampled_from([1, 60]))
     def wait(self, seconds):
