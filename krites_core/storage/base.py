@@ -29,9 +29,6 @@ from krites_core.storage.records import owner
 
 T = TypeVar("T")
 
-FENCE_SECONDS = 7 * 24 * 3600
-"""How long a forgotten tenant's fence stands."""
-
 _EXACT_UP_TO = 1_000
 _MAX_TALLIED = 100_000
 _FEW_TENANTS = 16
@@ -112,11 +109,6 @@ class Transaction:
     def is_late(self, since: int | None, tenant: str) -> bool:
         """Whether an edit, `clear` or this tenant's `forget` came after the generation `since`."""
         return self.is_fenced(since, EDIT, CLEAR, owner(tenant))
-
-    def was_forgotten_after(self, moment: float, tenant: str) -> bool:
-        self.expect_fences()
-        fence = self._follower.fences.get(owner(tenant))
-        return fence is not None and (fence.expires_at or 0.0) - FENCE_SECONDS > moment
 
 
 def fence_records(name: str, value: str = "", expires_at: float | None = None) -> list[Record]:
@@ -299,13 +291,10 @@ class RecordTable(Generic[T]):
 
     def get(self, name: str) -> T | None:
         """An expired value is there until upkeep comes by, within a minute."""
-        return self.get_many([name]).get(name)
+        return dict(self._named(self.records.read(self.kind, [name]).values())).get(name)
 
-    def get_many(self, names: Iterable[str]) -> dict[str, T]:
-        return dict(self._named(self.records.read(self.kind, names).values()))
-
-    def items(self, *, newest_first: bool = False) -> Iterator[tuple[str, T]]:
-        return self._named(walk(self.records.backend, self.kind, reverse=newest_first))
+    def items(self) -> Iterator[tuple[str, T]]:
+        return self._named(walk(self.records.backend, self.kind))
 
     def put(
         self, name: str, value: T, *, tenant: str | None = None, expires_at: float | None = None

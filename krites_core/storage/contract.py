@@ -72,7 +72,7 @@ class Position(NamedTuple):
     stamp: str
 
 
-class Changes(NamedTuple):
+class JournalPage(NamedTuple):
     """The keys changed up to `position`, in the order last changed.
 
     Each has its current record, which may be newer than `position`, or None if it has none.
@@ -91,7 +91,7 @@ class Fetched(NamedTuple):
 
     records: Mapping[RecordKey, Record]
     head: Position
-    changes: Changes | None
+    changes: JournalPage | None
 
 
 class Contents(NamedTuple):
@@ -185,8 +185,8 @@ class Backend(Protocol):
         versions stay, and followers are not told.
         """
 
-    def counters(self, prefix: str = "") -> dict[str, float]:
-        """The counters whose names start with `prefix`."""
+    def counters(self) -> dict[str, float]:
+        """Every counter, by name."""
 
     def trim(self, keep: int) -> None:
         """Drop all but the latest `keep` commits from the journal. Call it about once a second."""

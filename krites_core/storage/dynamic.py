@@ -25,8 +25,6 @@ from krites_core.types import Vector
 
 # Past this many, one pass over the tier is quicker than asking for the pointers to each.
 _FEW_ENTRIES = 1_000
-# An answer whose lookup was not seen is taken to have been asked for this long ago.
-_ANSWER_SECONDS = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,8 +102,6 @@ class DynamicTier(Records):
         super().__init__(backend, faults, timeout_seconds)
         self._entry_index = EntryIndex(self._follower, faults, timeout_seconds)
         self._touched = Tally()
-        self.shares_requests = False
-        """Whether an answer may come here though its lookup went to another process."""
 
     def nearest_entries(
         self, partitions: Sequence[str], vector: Vector, floor: float, count: int, now: float
@@ -160,9 +156,6 @@ class DynamicTier(Records):
         def work(step: Transaction) -> bool:
             found = step.read(key, other) if unless else step.read(key)
             if self._entry(found.get(other), now) or step.is_late(since, entry.asked.tenant):
-                return False
-            unseen = since is None and self.shares_requests
-            if unseen and step.was_forgotten_after(now - _ANSWER_SECONDS, entry.asked.tenant):
                 return False
             step.puts.append(self._over(found.get(key), entry))
             return True

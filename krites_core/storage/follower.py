@@ -18,7 +18,7 @@ from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.storage.contract import (
     Backend,
-    Changes,
+    JournalPage,
     Position,
     Record,
     RecordKey,
@@ -101,7 +101,7 @@ class Follower:
                 return first.records, min(self.generation, era + first.head.number)
         raise UnavailableError("this process is catching up with the store")
 
-    def _take(self, changes: Changes | None, kinds: frozenset[str]) -> int:
+    def _take(self, changes: JournalPage | None, kinds: frozenset[str]) -> int:
         """Returns the position reached."""
         with self.lock:
             # Other kinds mean that a view was added, or an era begun, since the read began.
@@ -112,7 +112,7 @@ class Follower:
                 self._position = changes.position
             return self._position.number
 
-    def _hand_out(self, changes: Changes) -> None:
+    def _hand_out(self, changes: JournalPage) -> None:
         edited = False
         for key, record in changes.records.items():
             edited = edited or key.kind in (FENCE, CURATED)

@@ -1,10 +1,10 @@
-"""Format 3: which records hold what. These functions are pure, and migrations use them too.
+"""Format 3: which records hold what. These functions are pure, and the migration uses them too.
 
 A record that belongs to a tenant has its `owner` digest as its tenant, which is how `forget` finds
 it. The others have "". Unless it says otherwise, a kind is sorted in the order written.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from krites_core.language.sentences import outline
@@ -201,22 +201,6 @@ def ruling_record(form: str, verdicts: Sequence[StoredVerdict]) -> Record:
     return Record(RecordKey(RULING, form), body, owner(asked.tenant) if form == asked.form else "")
 
 
-def verdict_records(verdicts: Iterable[StoredVerdict]) -> Iterator[Record]:
-    """For all of a store's verdicts, oldest first, from a format that kept one for a question."""
-    rulings: dict[str, list[StoredVerdict]] = {}
-    for verdict in verdicts:
-        log = [verdict]
-        if verdict.form and verdict.judge != PERSON:  # A judge had written over a person's verdict.
-            rejected = {at: mark for at, mark in verdict.marks.items() if at != verdict.match}
-            theirs = replace(verdict, match=None, marks=rejected, judge=PERSON, reason="")
-            log = [replace(theirs, disputed=False, audits=None), replace(verdict, form="")]
-        if log[0].judge == PERSON:
-            log[0] = replace(log[0], form=verdict.form or verdict.asked.form)
-            rulings.setdefault(log[0].form, []).append(log[0])
-        yield verdict_record(log)
-    yield from (ruling_record(form, each) for form, each in rulings.items())
-
-
 def served_record(row: ServedRow) -> Record:
     body = encode(replace(row, asked=row.asked.without_prompt()) if row.asked.instructions else row)
     tags = (digest(row.curated_id),)
@@ -229,18 +213,6 @@ def feedback_record(feedback: Feedback) -> Record:
 
 def complaint_record(form: str, tenant_digest: str, entries: Mapping[str, str]) -> Record:
     return Record(RecordKey(COMPLAINT, form), encode(entries), tenant_digest)
-
-
-def feedback_records(given: Iterable[tuple[Feedback, bool]]) -> Iterator[Record]:
-    """For all of a store's feedback, oldest first, each with whether a person has decided it."""
-    complaints: dict[tuple[str, str], dict[str, str]] = {}
-    for feedback, decided in given:
-        if not (feedback.helpful or decided):
-            complaints.setdefault((feedback.form, feedback.owner), {})[feedback.hit_id] = (
-                feedback.entry
-            )
-        yield feedback_record(feedback)
-    yield from (complaint_record(*key, entries) for key, entries in complaints.items())
 
 
 def sighting_record(name: str, sighting: Sighting) -> Record:

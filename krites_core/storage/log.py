@@ -198,7 +198,7 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
 
     def verdict(self, key: str) -> StoredVerdict | None:
         """What holds for a question, by its own log."""
-        return holding(self.verdict_log(key))
+        return holding(self._log(self.read(VERDICT, [key]).get(key)))
 
     def decided_with(self, words: Sequence[str]) -> list[str]:
         """The keys of the decided questions that hold all these lower-case words, newest first."""
@@ -208,10 +208,6 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
         for word in words:
             found = [pair for pair in found if word in pair[1]]
         return [key for key, _ in reversed(found)]
-
-    def verdict_log(self, key: str) -> Log:
-        """The verdicts on a question, oldest first. A judge's that follow each other are one."""
-        return self._log(self.read(VERDICT, [key]).get(key))
 
     def rulings(self, asked: Asked) -> Log:
         """People's verdicts that cover a question, however it was typed. The last counts most."""

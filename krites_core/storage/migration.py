@@ -101,7 +101,7 @@ class _OldStore:
         yield from self._verdicts_and_cases()
         yield from self.read("budget", lambda row: layout.budget_record(row["day"], row["calls"]))
         yield from map(layout.served_record, self.read("served", _served))
-        yield from layout.feedback_records(
+        yield from _feedback_records(
             self.read("feedback", lambda row: (_feedback(row), not row["complaint"]))
         )
         for at, sighting in enumerate(self.read("sightings", lambda row: _built(Sighting, row))):
@@ -163,10 +163,38 @@ class _OldStore:
                 else:
                     yield replace(old, marks={at: marks.get(m, m) for at, m in old.marks.items()})
 
-        yield from layout.verdict_records(verdicts())
+        yield from _verdict_records(verdicts())
         yield from map(layout.case_record, waiting.values())
         prompts = (layout.prompt_records(one.case.asked) for one in waiting.values())
         yield from {record.key: record for record in chain(*prompts)}.values()
+
+
+def _verdict_records(verdicts: Iterable[StoredVerdict]) -> Iterator[Record]:
+    """For all of a store's verdicts, oldest first, from a format that kept one for a question."""
+    rulings: dict[str, list[StoredVerdict]] = {}
+    for verdict in verdicts:
+        log = [verdict]
+        if verdict.form and verdict.judge != PERSON:  # A judge had written over a person's verdict.
+            rejected = {at: mark for at, mark in verdict.marks.items() if at != verdict.match}
+            theirs = replace(verdict, match=None, marks=rejected, judge=PERSON, reason="")
+            log = [replace(theirs, disputed=False, audits=None), replace(verdict, form="")]
+        if log[0].judge == PERSON:
+            log[0] = replace(log[0], form=verdict.form or verdict.asked.form)
+            rulings.setdefault(log[0].form, []).append(log[0])
+        yield layout.verdict_record(log)
+    yield from (layout.ruling_record(form, each) for form, each in rulings.items())
+
+
+def _feedback_records(given: Iterable[tuple[Feedback, bool]]) -> Iterator[Record]:
+    """For all of a store's feedback, oldest first, each with whether a person has decided it."""
+    complaints: dict[tuple[str, str], dict[str, str]] = {}
+    for feedback, decided in given:
+        if not (feedback.helpful or decided):
+            complaints.setdefault((feedback.form, feedback.owner), {})[feedback.hit_id] = (
+                feedback.entry
+            )
+        yield layout.feedback_record(feedback)
+    yield from (layout.complaint_record(*key, entries) for key, entries in complaints.items())
 
 
 def _built(cls: Any, row: Row, **given: object) -> Any:

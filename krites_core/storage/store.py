@@ -16,7 +16,7 @@ from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.search.indexes.base import Index
 from krites_core.storage import layout
 from krites_core.storage.backends import Location, backend_at
-from krites_core.storage.base import FENCE_SECONDS, Faults, Transaction, fence_records
+from krites_core.storage.base import Faults, Transaction, fence_records
 from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKey, purge, walk
 from krites_core.storage.drafts import DraftShelf
 from krites_core.storage.follower import CLEAR, ERASURE, Found
@@ -43,6 +43,8 @@ UPLOAD = "upload"
 """A kind that may hold any tenant's text, so `forget` erases it whole."""
 ANSWER_SECONDS = 900
 """No model takes this long, so a later answer is not the answer to a miss."""
+_FENCE_SECONDS = 7 * DAY_SECONDS
+"""How long a forgotten tenant's fence stands."""
 _COMMITS_KEPT, _MAX_AWAITED = 50_000, 100_000
 
 Setting = Literal["embedder", "width", "spread", "policy", "judge_paused", "awaits_copy"]
@@ -74,6 +76,8 @@ def store_at(
 
 class Store(ServedHistory, DraftShelf):
     _swept_at = _counters_swept_at = -math.inf
+    shares_requests = False
+    """Whether an answer may come here though its lookup went to another process."""
     _forgot_last = ""
 
     def exists(self) -> bool:
@@ -235,7 +239,7 @@ class Store(ServedHistory, DraftShelf):
         if position is not None and now < (found[at].expires_at or 0.0):
             return self.era + position
         fence = self._follower.fences.get(whose := owner(tenant))
-        recent = fence and (fence.expires_at or 0.0) - FENCE_SECONDS > now - ANSWER_SECONDS
+        recent = fence and (fence.expires_at or 0.0) - _FENCE_SECONDS > now - ANSWER_SECONDS
         return 0 if recent and whose != self._forgot_last else generation
 
     def _edited(self, wording_keys: Collection[str], now: float) -> None:
@@ -263,7 +267,7 @@ class Store(ServedHistory, DraftShelf):
     def forget(self, tenant: str, now: float) -> None:
         """Erase a tenant's records of every kind."""
         self._forgot_last = whose = owner(tenant)
-        self._raise(fence_records(whose, expires_at=now + FENCE_SECONDS))
+        self._raise(fence_records(whose, expires_at=now + _FENCE_SECONDS))
         # The cases go first, since a verdict that is under way needs its case.
         purge(self.backend, CASE, tenant=whose)
         logs = walk(self.backend, VERDICT, tenant=whose, bodies=False)

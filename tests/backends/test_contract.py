@@ -40,7 +40,7 @@ def test_any_text_will_do(backend):
         assert backend.holders("note")[text] == 1
         assert backend.commit([record], expect={key: record.version})
         backend.add({f"{text}+": 2})
-        assert backend.counters(f"{text}+") == {f"{text}+": 2}
+        assert backend.counters()[f"{text}+"] == 2
 
 
 def test_a_commit_writes_all_or_nothing(backend):
@@ -146,7 +146,6 @@ def test_counters_add_up_and_can_be_dropped(backend):
     backend.add({"a:1": 1, "a:2": 0.25, "b": 1e15})
     backend.add({"a:1": 2}, drop=["a:2", "absent"])
     assert backend.counters() == {"a:1": 3, "b": 1e15}
-    assert backend.counters("a:") == {"a:1": 3}
 
 
 def test_only_open_creates_a_store_and_all_who_race_get_the_same(connect, shared):

@@ -165,7 +165,7 @@ function operations.add()
 end
 
 function operations.counters()
-  return call('HSCAN', counters, take(), 'MATCH', take(), 'COUNT', 1000)
+  return call('HSCAN', counters, take(), 'COUNT', 1000)
 end
 
 function operations.trim()

@@ -35,8 +35,8 @@ from krites_core.storage.backends.old_formats import OLD_REDIS_KEYS, RedisTables
 from krites_core.storage.contract import (
     FORMAT_VERSION,
     LOT,
-    Changes,
     Fetched,
+    JournalPage,
     OnFault,
     Position,
     Record,
@@ -154,7 +154,7 @@ class RedisBackend:
         head, found, first, last, changed = self._run(_READS, pace(patient), "read", *arguments)
         records = {key: record for key, record in self._decoded(found) if record}
         continuous = first and _position(first) == after
-        changes = Changes(_position(last), dict(self._decoded(changed))) if continuous else None
+        changes = JournalPage(_position(last), dict(self._decoded(changed))) if continuous else None
         return Fetched(records, _position(head), changes)
 
     def _decoded(self, pairs: Iterable[Any]) -> Iterator[tuple[RecordKey, Record | None]]:
@@ -258,11 +258,10 @@ class RedisBackend:
                 *_listed([(_id(key), uses) for key, uses in (used or {}).items()]),
             )
 
-    def counters(self, prefix: str = "") -> dict[str, float]:
-        pattern = re.sub(r"[\\*?\[\]]", r"\\\g<0>", escape(prefix)) + "*"
+    def counters(self) -> dict[str, float]:
         found, cursor = {}, None
         while cursor != b"0":
-            cursor, page = self._run(_READS, "patient", "counters", cursor or 0, pattern)
+            cursor, page = self._run(_READS, "patient", "counters", cursor or 0)
             for name, value in zip(page[::2], page[1::2], strict=True):
                 found[unescape(name.decode())] = float(value)
         return found

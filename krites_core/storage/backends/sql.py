@@ -27,8 +27,8 @@ from krites_core.storage.contract import (
     ABSENT,
     FORMAT_VERSION,
     LOT,
-    Changes,
     Fetched,
+    JournalPage,
     OnFault,
     Position,
     Record,
@@ -126,7 +126,7 @@ class SqlBackend(ABC):
         changes = self._changes(rows[1 + len(found) :], after, kinds) if after else None
         return Fetched({one.key: one for one in found}, Position(rows[0][9], rows[0][2]), changes)
 
-    def _changes(self, rows: Rows, after: Position, kinds: Collection[str]) -> Changes | None:
+    def _changes(self, rows: Rows, after: Position, kinds: Collection[str]) -> JournalPage | None:
         if not rows or Position(rows[0][0], rows[0][2]) != after:
             return None
         latest: dict[RecordKey, Any] = {}
@@ -139,7 +139,7 @@ class SqlBackend(ABC):
             key: None if row[5] is None else decode(self._on_fault, *row[4:])
             for key, row in latest.items()
         }
-        return Changes(Position(rows[-1][0], rows[-1][2]), records)
+        return JournalPage(Position(rows[-1][0], rows[-1][2]), records)
 
     def _browse(self, query: str, *parameters: object) -> Rows:
         head, rows = self._select([("SELECT store FROM head", ()), (query, parameters)], "patient")
@@ -265,10 +265,9 @@ class SqlBackend(ABC):
         if statements:
             self._step(stamp, statements, "upkeep")
 
-    def counters(self, prefix: str = "") -> dict[str, float]:
-        start = escape(prefix)
-        query = "SELECT name, value FROM counters WHERE substr(name, 1, ?) = ?"
-        return {unescape(name): value for name, value in self._browse(query, len(start), start)}
+    def counters(self) -> dict[str, float]:
+        query = "SELECT name, value FROM counters"
+        return {unescape(name): value for name, value in self._browse(query)}
 
     def trim(self, keep: int) -> None:
         query = "SELECT store, number - ?, (SELECT min(number) FROM commits) FROM head"
