@@ -134,6 +134,18 @@ def test_a_conversation_that_is_bound_to_the_model_is_left_out(api):
     assert "conversation" not in api.requests[0]
 
 
+@pytest.mark.providers
+@pytest.mark.parametrize("provider", LANGCHAIN)
+def test_tools_that_are_bound_to_the_model_are_left_out(api, provider):
+    def cancel_order(number: str):
+        """Cancels an order."""
+
+    api.script(saying(YES))
+    model = LANGCHAIN[provider](api.url).bind_tools([cancel_order], tool_choice="any")
+    assert as_judge(model).judge(CASE) == APPROVED
+    assert "cancel_order" not in json.dumps(api.requests[0])
+
+
 def _gemini_error(status, message, **details):
     body = {"error": {"code": status, "message": message, "details": [details]}}
     return Raw(json.dumps(body), status)

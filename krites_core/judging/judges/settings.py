@@ -26,6 +26,8 @@ _OLLAMA_NO_THINKING = {"reasoning": False, "thinking": False}
 
 _HISTORY_OFF = {"track_previous_responses": False, "reuse_last_container": False}
 _HISTORY_OPTIONS = {"previous_response_id", "conversation", "thread", "container"}
+# The model could call one of the app's tools in place of a verdict, or stop in the middle of one.
+_APP_OPTIONS = {"tools", "tool_choice", "tool_config", "parallel_tool_calls", "stop"}
 _OPTION_FIELDS = ("kwargs", "model_kwargs", "additional_kwargs")
 
 _OLLAMA_DEFAULT_TOKENS = 4_096
@@ -44,11 +46,12 @@ def claude_format(schema: Schema) -> dict[str, Any]:
 
 
 def for_judging(model: Any, name: str, provider: str, query: Query) -> Any:
-    """The model, or a copy of it, with no history, little thinking, and room for the query."""
+    """The model, or a copy of it, with no history or tools, little thinking, and enough room."""
     wanted: dict[str, Any] = dict(_HISTORY_OFF)
     for field in _OPTION_FIELDS:
         if isinstance(options := getattr(model, field, None), dict):
-            wanted[field] = {at: options[at] for at in options if at not in _HISTORY_OPTIONS}
+            left_out = _HISTORY_OPTIONS | _APP_OPTIONS
+            wanted[field] = {at: options[at] for at in options if at not in left_out}
     if not query.plain:
         wanted |= _OLLAMA_NO_THINKING if provider == "ollama" else least_thinking(name)
     if query.on_content:
