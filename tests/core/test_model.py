@@ -7,7 +7,7 @@ from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
-from krites_core import Curated, Krites, Policy, Verdict
+from krites_core import Curated, Krites, Policy, Request, Verdict
 from tests.support import Clock, PlacedEmbedder, ScriptedJudge
 
 CAPACITY, TTL = 4, 100
@@ -91,7 +91,10 @@ class CacheAndModel(RuleBasedStateMachine):
     @rule(question=questions, tenant=tenants, scope=scopes)
     def update(self, question, tenant, scope):
         self.writes += 1
-        self.krites.update(question, f"answer {self.writes}", scope=scope, tenant=tenant)
+        # The answer to a miss just now. tests/stores/test_erasing.py has those that come late.
+        request = Request(question, scope, tenant)
+        request.missed_at.append(self.krites._runtime.store.generation())
+        self.krites.finish(request, f"answer {self.writes}")
         if (tenant, None, question) not in self.entries:
             self.put((tenant, scope, question), f"answer {self.writes}")
 
