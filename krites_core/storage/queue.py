@@ -307,17 +307,19 @@ class Queue(Records):
                 return False
             return only is None or case.asked.key in only
 
+        def is_open(each: _Listed) -> bool:
+            ranks = each.minus_rank <= -least_rank or each.waiting.case.asks > 1
+            return ranks and is_for_judge(each.waiting)
+
         def work(step: Transaction) -> Claim | Wait | None:
-            listed = [
-                each
-                for each in self._listed(key)
-                if (each.minus_rank <= -least_rank or each.waiting.case.asks > 1)
-                and is_for_judge(each.waiting)
-            ]
-            if not (due := [each for each in listed if _is_due(each.waiting, now)]):
-                return _wait_for([each.waiting for each in listed if not each.waiting.parked])
+            listed, best, turn = self._listed(key), None, None
             calls = self._backlog.calls.get(_day(now), Counter())
-            best = min(due, key=lambda each: (calls.get(each.tenant, 0), each[:3]))
+            for each in listed:  # The order comes first, as it rules out most of a long queue.
+                own = calls.get(each.tenant, 0), each.minus_rank, each.queued_at, each.place
+                if (not turn or own < turn) and is_open(each) and _is_due(each.waiting, now):
+                    best, turn = each, own
+            if best is None:
+                return _wait_for([at.waiting for at in listed if is_open(at) and not at.waiting.parked])
             case_key = RecordKey(CASE, best.waiting.case.asked.key)
             found = step.read(case_key, NEXT_CALL, *_budget_keys(_day(now), best.tenant))
             waiting = self._waiting(found.get(case_key))
