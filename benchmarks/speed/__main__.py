@@ -24,7 +24,7 @@ _HITS = {"semantic": 200}
 _EMBEDDED = _HITS | {"learned": 100, "miss": 200}
 _ALL = _EMBEDDED | {"exact": 200}
 _SOME = dict.fromkeys(_ALL, 100)
-_INVOKED = {"exact": 500}
+_INVOKED = {"exact": 1_000}
 # A peer's request takes several of Krites's.
 _PEER = {"exact": 20, "semantic": 50, "miss": 40}
 _FEW_HITS = {"semantic": 60}
@@ -36,7 +36,7 @@ _ENTRANTS = [
     Entrant("Krites", "ours:Busy", "krites", _ALL, crowded=True),
     Entrant("Krites on PostgreSQL", "ours:Busy", "krites", _SOME, server="postgres"),
     Entrant("Krites on Redis", "ours:Busy", "krites", _SOME, server="redis"),
-    Entrant("Krites, multilingual", "ours:Multilingual", "multilingual", _FEW_HITS, 1_000),
+    Entrant("Krites, multilingual", "ours:Multilingual", "multilingual", _FEW_HITS, 300),
     Entrant("Chroma, sentence-transformers", "peers:Chroma", "chroma", _PEER),
     Entrant("Chroma, same embedder", "peers:ChromaOnMiniLM", "chroma", _PEER, crowded=True),
     Entrant("GPTCache, same embedder", "peers:GptCacheOnMiniLM", "gpt", _PEER, 10_000, "gptcache"),
