@@ -76,7 +76,7 @@ class Request:
         if self.audience is not None:
             object.__setattr__(self, "audience", known_audience(self.audience) or None)
         if self.ttl_seconds is not None:
-            checked_life(self.ttl_seconds)
+            object.__setattr__(self, "ttl_seconds", checked_life(self.ttl_seconds))
 
     @property
     def instructions(self) -> str:

@@ -8,7 +8,6 @@ from concurrent.futures import Future, wait
 from cachetools import TTLCache
 
 from krites_core.conditions import Audience
-from krites_core.context import checked_life
 from krites_core.facade.base import Facade
 from krites_core.forks import PerProcess
 from krites_core.lookup.bursts import Bursts
@@ -60,9 +59,8 @@ class Requests(Facade):
         `usage` is what the call cost, from which savings are worked out. `ttl_seconds` is how long
         the answer is kept; 0 keeps none.
         """
-        life = None if ttl_seconds is None else checked_life(ttl_seconds)
         request = Request(
-            question, scope, tenant, audience=audience, ttl_seconds=life, caller=caller()
+            question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds, caller=caller()
         )
         self.finish(request, answer, usage=usage)
 
@@ -84,9 +82,8 @@ class Requests(Facade):
         usage: Usage | None = None,
         ttl_seconds: float | None = None,
     ) -> None:
-        life = None if ttl_seconds is None else checked_life(ttl_seconds)
         request = Request(
-            question, scope, tenant, audience=audience, ttl_seconds=life, caller=caller()
+            question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds, caller=caller()
         )
         await self.afinish(request, answer, usage=usage)
 

@@ -319,7 +319,8 @@ class Queue(Records):
                 if (not turn or own < turn) and is_open(each) and _is_due(each.waiting, now):
                     best, turn = each, own
             if best is None:
-                return _wait_for([at.waiting for at in listed if is_open(at) and not at.waiting.parked])
+                cases = (each.waiting for each in listed if is_open(each))
+                return _wait_for([waiting for waiting in cases if not waiting.parked])
             case_key = RecordKey(CASE, best.waiting.case.asked.key)
             found = step.read(case_key, NEXT_CALL, *_budget_keys(_day(now), best.tenant))
             waiting = self._waiting(found.get(case_key))

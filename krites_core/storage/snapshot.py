@@ -33,7 +33,7 @@ from krites_core.language.spoken import Spoken
 from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage.base import Faults
-from krites_core.storage.codec import pack, unpack
+from krites_core.storage.codec import unpack
 from krites_core.storage.contract import DamagedError, Record, RecordKey
 from krites_core.storage.follower import CATCHING_UP, EDIT, Changed, Follower, View
 from krites_core.storage.layout import CURATED, Current
@@ -46,7 +46,6 @@ _OPEN, _RESTRICTED = "", "*"
 _EVERY_ENTRY = (_OPEN, _RESTRICTED)
 # Each shelf holds a copy of the entry's vectors, so a key that would need more is not filed by.
 _MAX_SHELVES = 32
-_KEPT_SEARCHES = 2_000
 
 K = TypeVar("K")
 _Shape = tuple[str, ...]
@@ -68,7 +67,6 @@ class _Shelves:
 
     def __init__(self, faults: Faults) -> None:
         self._faults, self._groups = faults, count(1)
-        self._searches: dict[tuple[str, bytes, int], list[tuple[int, float]]] = {}
         self.damaged: set[str] = set()
         self.overtaken: set[str] | None = None
         """The ids and plain wordings in the changes that are not filed here. None if unknown."""
@@ -95,7 +93,6 @@ class _Shelves:
         self.overtaken.add(key.name)
 
     def apply(self, changed: Changed) -> None:
-        self._searches.clear()
         added: defaultdict[str, dict[int, Vector]] = defaultdict(dict)
         for key, record in changed.items():
             self.damaged.discard(key.name)
@@ -202,7 +199,7 @@ class _Shelves:
         """Looks further while entries that are out of their dates fill the results."""
         reach = count
         while True:
-            found, visible = self._search(shelf, pack(vector) or b"", reach), []
+            found, visible = self._index.search_groups(shelf, vector, reach), []
             for item, cosine in found:
                 group, row = divmod(item, 1 << GROUP_BITS)
                 filed = self._by_group[group]
@@ -213,15 +210,6 @@ class _Shelves:
             if len(visible) >= count or len(found) < reach:
                 return visible
             reach *= 4
-
-    def _search(self, shelf: str, raw: bytes, count: int) -> list[tuple[int, float]]:
-        """A question is searched for again when it is repeated, and when it is judged."""
-        if (found := self._searches.get((shelf, raw, count))) is None:
-            if len(self._searches) >= _KEPT_SEARCHES:
-                self._searches.clear()
-            found = self._index.search_groups(shelf, unpack(raw), count)
-            self._searches[shelf, raw, count] = found
-        return found
 
     def _shelves(self, audience: Labels) -> Sequence[str]:
         """Where the entries that `audience` may see are."""
