@@ -49,7 +49,8 @@ PUBLISHED = (
 _NOTHING = _EVERYONE | {"", "none", "null", "na", "success", "200"}
 
 _UNSERVED = r"""drafts? wip internal private confidential secret restricted unpublished archived?
-    staff (agents?|employees?|admins?)_(only|use|notes?) (do_)?not_(publish(ed)?|share|public)
+    staff (agents?|employees?|admins?)_(only|use|notes?) not_for_(customers|clients|publication)
+    (do_)?not_(publish(ed)?|share|public|disclose)
     (in|under|needs|pending|awaiting)_(review|approval) entwurf intern[aeo]? vertraulich borrador
     brouillon bozza rascunho 草稿 内部 內部 社内 下書き 非公開 черновик внутренний 내부 비공개"""
 _FILLER = "(for|use|only|our|the|do(c|cument|cumentation)s?|faqs?|notes?|articles?|questions|kb)"
@@ -62,13 +63,23 @@ STAFF_ONLY = r"(internal|staff|agents?)[ _-](only|notes?|use( only)?)"
 _DESCRIBES = _any_word(
     r"""url link image icon count views? votes? rating related (account|site)_id show_date
     position order weight toc contents comments? ping notes? seo (ex|in)ternal_id has_draft
-    permission_group outdated source default featured pinned promoted popular sticky helpful
-    breadcrumbs? share sharing reading"""
+    permalink permission_group outdated source default featured pinned promoted popular sticky
+    helpful breadcrumbs? share sharing reading"""
 )
 _NEVER_LIMITS = _any_word(
     "title description summary excerpt slug authors? by owners? editors? reviewers? contributors?"
 )
-_TOPICS = _any_word(r"[ck]ategor\w+ topics? sections? subjects? keywords? name type tipo column")
+# These file or explain it. In a spreadsheet, any other column of short labels is in doubt.
+_FILES = _any_word(
+    r"""(sub)?[ck]ategor\w* (sub)?topics? sections? subjects? themes? them[ae]s? temas? keywords?
+    tags? labels? names? type typ tipo kind class parent format group area folder collection
+    chapter heading page file path intents? priority rank difficulty confidence score frequency
+    code ref\w* no nr number ticket remarks? memo feedback info extra misc other details? examples?
+    context meta\w* \w*questions?\w* answers? prompts version revision contact e_mail column ^$
+    ids? key rubri\w+ konu
+    not(as?|iz\w*) [ck]om+enta\w+ bemerkung\w* quelle fuente aut(or|eur) aciklama
+    分类 分類 类别 類別 类型 标签 备注 備考 カテゴリ タグ 카테고리 분류 категория тема"""
+)
 # These say who gets it.
 _PLACE = r"countr(y|ies) regions? city land pais pays"
 _READERS = _any_word(
@@ -86,12 +97,14 @@ _CLOSES = _any_word(
     rf"""{_UNSERVED} only not restrict\w+ sensitiv\w+ classification security
     privacy access clearance nda login auth authenticat\w+ password protected gated paywall\w* paid
     premium beta hidden hide unlisted no_index disabled inactive deleted removed retired obsolete
-    deprecated superseded expir\w+ ends? until till through deadline embargo\w* sunset"""
+    deprecated superseded expir\w+ ends? until till through deadline embargo\w* sunset
+    skip exclude\w* offline"""
 )
 # These hold it back unless the cell says yes.
 _OPENS = _any_word(
     r"""status state visib\w+ sichtbar\w* public publish(ed)? show display external facing ready
-    verified reviewed approv\w+ live active enabled valid available 可见 公开 公開 видимость"""
+    verified reviewed approv\w+ live active enabled valid include\w* available
+    可见 公开 公開 видимость"""
 )
 # Cells that name some readers, whatever their column is called.
 _WHO = _any_word(
@@ -107,6 +120,9 @@ _RECORDED = _any_word(
 _POSTED = _any_word(
     r"pub(lish\w*|lication)? posted ^(\w\w_)?(date|datum|fecha|data)(_gmt)?$ 日期 日付"
 )
+_GROUPING = _any_word("group class type")
+# Up to three words that are no sentence, number or address.
+_SHORT_LABEL = re.compile(r"(?![\d.,]+$|\S*[@/]\S*\.)\S{1,24}(?: \S{1,24}){0,2}(?<![.?!。？！])")
 _DATE = re.compile(
     r"(?:\d\d?[./-]\d\d?[./-]|(?:\d\d? )?[A-Z][a-z]{2,8}\.? (?:\d\d?,? )?|(?=\d{4}[./-]\d\d?[./-]))"
     r"([12]\d{3})\b.{0,30}"
@@ -146,8 +162,8 @@ def is_place(name: str) -> bool:
 def may_limit(name: str, value: Any, *, typed: bool = False) -> bool:
     """Whether a field that nothing reads may limit who gets an answer, or when.
 
-    `typed` is for a spreadsheet, where a column of yes and no is a person's decision about each
-    row. Elsewhere most are a program's own switches.
+    `typed` is for a spreadsheet, whose columns people made: there any short label may be a limit,
+    unless its column is known to be harmless. Elsewhere most fields are a program's own.
     """
     if isinstance(value, list):
         return any(may_limit(name, item) for item in value)
@@ -175,12 +191,11 @@ def _text_may_limit(name: str, text: str, typed: bool) -> bool:
         return word not in NO
     if _has(_OPENS, name):
         return word not in PUBLISHED
-    if word in YES or word in NO:
-        return typed and not (word.isdigit() or _has(_TOPICS, name))
-    pairs = re.findall(r"(?:^|[|;,] ?)(\w+)[:=](\w+)", text)
-    return any(may_limit(*pair) for pair in pairs) or (
-        bool(_WHO.fullmatch(_words(text))) and not _has(_TOPICS, name)
-    )
+    if any(may_limit(*pair) for pair in re.findall(r"(?:^|[|;,] ?)(\w+)[:=](\w+)", text)):
+        return True
+    if _has(_FILES, name) or _has(_RECORDED, name):
+        return _has(_GROUPING, name) and bool(_WHO.fullmatch(_words(text)))
+    return bool(typed and _SHORT_LABEL.fullmatch(text)) or bool(_WHO.fullmatch(_words(text)))
 
 
 def _is_ahead(text: str) -> bool:
