@@ -295,6 +295,7 @@ class Worker:
             if isinstance(claimed, Wait):
                 return claimed
             _daemon(self._run, "krites-judge", claimed)
+            self._mind_leases()  # A backlog of quick calls can keep it in this loop for long.
         return None
 
     def _claim_drafting(self) -> JudgeCall | Wait:

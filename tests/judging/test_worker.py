@@ -90,6 +90,28 @@ def test_a_case_under_way_is_not_claimed_again_when_the_clock_jumps(krites, judg
     assert krites._runtime.worker._claim().reason == "leased"
 
 
+def test_a_slow_call_keeps_its_lease_while_a_backlog_is_claimed(
+    make, judge, embedder, clock, monkeypatch
+):
+    judge.hold()
+    krites = make(curated=[HONEY], policy=policy(judge_concurrency=6, first_ask="background"))
+    store, left = krites._runtime.store, []
+    claim = store.claim
+
+    def slow_claim(*arguments, **options):
+        clock.advance(3)
+        left.extend(at.waiting.due - clock() for at in store._listed() if at.waiting.token)
+        return claim(*arguments, **options)
+
+    with krites._runtime.worker._claiming:
+        for n in range(6):
+            ask(krites, embedder, f"question {n}", times=2)
+        monkeypatch.setattr(store, "claim", slow_claim)
+    for _ in range(6):
+        judge.wait_for_call()
+    assert min(left) > 0
+
+
 def test_calls_run_concurrently_up_to_the_limit(make, judge, embedder):
     judge.hold()
     krites = make(curated=[HONEY], policy=policy(judge_concurrency=3, first_ask="background"))
