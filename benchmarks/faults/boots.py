@@ -5,11 +5,10 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 
 from benchmarks.faults.rig import (
@@ -31,6 +30,7 @@ from krites_core.storage.backends.sqlite import FILE_NAME
 from tests.redis_server import RedisServer
 
 _VERDICTS = 40
+_PAGE_BYTES = 4096
 _ALL_HITS = 3 * len(FAQ)
 _STORED = Curated("How do I lock my card?", "Open Cards.")
 _EARLIER_APP = f"""
@@ -74,57 +74,74 @@ def _fill(folder: Path) -> None:
         expect_no_wrong_answer(krites)
 
 
-def _pages(file: Path) -> list[tuple[str, int, int]]:
-    """The first and last page of each table and index: its table, its offset and its size."""
+def _pages(file: Path) -> dict[int, frozenset[str]]:
+    """By offset, what each page holds: kinds of records, or else the name of its table or index.
+
+    They are the root and the last page of each table and index, and a leaf for each mix of kinds.
+    """
     with closing(sqlite3.connect(file)) as db:
-        return db.execute(
-            """SELECT DISTINCT coalesce(tbl_name, name), pgoffset, pgsize FROM dbstat
-            LEFT JOIN sqlite_schema USING (name)
-            WHERE pageno IN (1, rootpage)
-                OR pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)
-            """
+        ends = db.execute(
+            """SELECT pgoffset, name FROM dbstat LEFT JOIN sqlite_schema USING (name)
+            WHERE pageno IN (1, rootpage) OR name != 'records'
+                AND pageno IN (SELECT max(pageno) FROM dbstat GROUP BY name)"""
         ).fetchall()
+        kinds = iter([kind for (kind,) in db.execute("SELECT kind FROM records ORDER BY rowid")])
+        query = "SELECT pgoffset, ncell FROM dbstat WHERE name = 'records' AND pagetype = 'leaf'"
+        leaves = {frozenset(islice(kinds, cells)): at for at, cells in db.execute(query)}
+    return {at: frozenset([name]) for at, name in ends} | {at: held for held, at in leaves.items()}
 
 
-def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool]:
-    """How many questions were served, and whether a backup has every entry and verdict."""
+def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool, bool]:
+    """The hits at once, whether all come back, and whether a backup has every entry and verdict."""
     with cache(str(store), curated=FAQ, judge=Approver()) as krites:
-        with suppress(RowFailedError):  # A file that was rebuilt is opened again by upkeep.
-            wait_for(lambda: expect_no_wrong_answer(krites) == _ALL_HITS, "every hit", 5)
         hits = expect_no_wrong_answer(krites)
         krites.update("afterwards", "generated")
+        recovered = False
+        with suppress(RowFailedError):
+            wait_for(lambda: expect_no_wrong_answer(krites) == _ALL_HITS, "every hit", 5)
+            recovered = True
+    return hits, recovered, _is_rescued(store, rescued)
+
+
+def _is_rescued(store: Path, rescued: Path) -> bool:
     with suppress(KritesError), Krites.attach(store) as tool:
         tool.backup(rescued)
     with suppress(KritesError), Krites.attach(rescued) as tool:
         by_people = sum(at.verdict.judge == "person" for at in tool.verdicts() if at.verdict)
-        return hits, list(tool.curated()) == FAQ and by_people == _VERDICTS
-    return hits, False
+        return list(tool.curated()) == FAQ and by_people == _VERDICTS
+    return False
 
 
 def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
     Warnings()
     _fill(folder / "sound")
     pages = _pages(folder / "sound" / FILE_NAME)
-    fewer_hits: Counter[str] = Counter()
-    not_rescued: Counter[str] = Counter()
-    for table, offset, size in pages:
+    fewer_hits, still_fewer, not_rescued = [], [], []
+    for offset, held in pages.items():
         store = shutil.copytree(folder / "sound", folder / str(offset))
         with (store / FILE_NAME).open("r+b") as file:
             file.seek(offset)
-            file.write(bytes(size))
-        hits, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
-        fewer_hits[table] += hits < _ALL_HITS
-        not_rescued[table] += not rescued
+            file.write(bytes(_PAGE_BYTES))
+        hits, recovered, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
+        fewer_hits += [held] * (hits < _ALL_HITS)
+        still_fewer += [held] * (not recovered)
+        not_rescued += [held] * (not rescued)
     yield Result(
-        f"{len(pages)} pages, no wrong answer: {fewer_hits.total()} cost curated hits, and"
-        f" {not_rescued.total()} cost a backup some entries or verdicts"
+        f"{len(pages)} pages, no wrong answer: {len(fewer_hits)} cost curated hits at the start,"
+        f" and {len(not_rescued)} cost a backup some entries or verdicts"
     )
-    yield f"fewer hits, by table: {dict(+fewer_hits)}"
-    yield f"a backup lacked entries or verdicts, by table: {dict(+not_rescued)}"
-    # Without SQLite's own list of tables, nothing in the file can be found.
-    beyond_rescue = {"records", "sqlite_schema", "sqlite_master"}
-    expect({*+fewer_hits} <= beyond_rescue, "other damage to cost no curated hit")
-    expect({*+not_rescued} <= beyond_rescue, "a backup to rescue the rest")
+    yield f"fewer hits at the start: {[*map(sorted, fewer_hits)]}"
+    yield f"fewer hits later too: {[*map(sorted, still_fewer)]}"
+    yield f"a backup lacked entries or verdicts: {[*map(sorted, not_rescued)]}"
+    # A start reads these, and so rebuilds the file before it serves. Damage that is only met later
+    # costs hits while the file is rebuilt.
+    met = (held & {"entry", "setting", "head"} for held in fewer_hits if "curated" not in held)
+    expect(not any(met), "damage to generated answers or the store's state to cost no curated hit")
+    # Without SQLite's list of tables, or the root of `records`, nothing in the file can be found.
+    schema = {"sqlite_schema", "sqlite_master"}
+    expect(all(held & schema for held in still_fewer), "every curated hit to come back")
+    beyond_rescue = {*schema, "records", "curated", "verdict", "ruling"}
+    expect(all(held & beyond_rescue for held in not_rescued), "a backup to rescue the rest")
 
 
 def _no_model(folder: Path) -> Iterator[str | Result]:

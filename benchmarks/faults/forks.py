@@ -1,5 +1,6 @@
 """Forks while two threads look up with the default embedder. Each child then looks up too."""
 
+import faulthandler
 import multiprocessing
 import threading
 from collections import Counter
@@ -19,8 +20,9 @@ _FAQ = Path(__file__).parents[2] / "examples" / "faq.csv"
 
 
 def _child(krites: Krites, number: int) -> None:
-    """As a tenant of its own, so that no verdict on another child's question answers this one."""
-    question, tenant = f"What is the fee for transfer {number}?", f"child {number}"
+    """Its question is far from the FAQ, or the judge would teach the learner to answer it."""
+    faulthandler.dump_traceback_later(_HUNG_SECONDS - 2)
+    question, tenant = f"Who painted the Dutch landscape number {number}?", f"child {number}"
     krites.update(question, "generated", tenant=tenant)
     for asked, answer in ((question.lower(), "generated"), ("how do i lock my card", "Open Cards")):
         hit = krites.lookup(asked, tenant=tenant)

@@ -115,6 +115,8 @@ class Runtime:
             if self._state == "open":
                 with self.monitor.surviving("learning"):
                     self.learn()
+                if self._era != self.store.era:  # The start met a damaged file, and rebuilt it.
+                    self.keep_up()
         except BaseException:
             self.close(0)
             raise

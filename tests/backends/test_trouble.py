@@ -168,7 +168,14 @@ def test_a_file_with_a_damaged_page_is_rebuilt_from_the_rest(connect, tmp_path, 
     assert 300 - len(held(backend)) in (range(1, 9) if table == "a leaf" else [0])
     backend.commit([A])
     assert held(backend)[-1] == "a"
+    [kept] = tmp_path.glob("*damaged*")
     assert "rebuilt" in str(faults[-1])
+    assert kept.name in str(faults[-1])
+    pages = kept.read_bytes()
+    assert pages[page * 4096 :][:4096] == bytes(4096)
+    assert (MANY[0].body.encode() in pages, kept.stat().st_mode & 0o077) == (True, 0)
+    backend.scrub()
+    assert not kept.exists()
     faults.clear()
     with closing(sqlite3.connect(tmp_path / FILE_NAME)) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

@@ -48,6 +48,7 @@ T = TypeVar("T")
 FILE_NAME = "krites.sqlite3"
 OLDEST_SQLITE = (3, 35)
 
+_DAMAGED = f"{FILE_NAME}.damaged-"
 _APPLICATION_ID = int.from_bytes(b"KRIT")
 _UNUSABLE = (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
 
@@ -194,6 +195,8 @@ class SqliteBackend(SqlBackend):
                 version = _version(old)
                 if _version(db) == FORMAT_VERSION and _schema_version(db) != damaged_schema:
                     return  # Another process was quicker.
+                if damaged_schema is not None and self.path and not self.read_only:
+                    _copy(old, self.path.with_name(f"{_DAMAGED}{damaged_schema}"))
                 store_id, contents = self._contents(old, version)
                 _abandon_tables(db)
                 self._fill(db, store_id, contents)
@@ -239,7 +242,10 @@ class SqliteBackend(SqlBackend):
             schema = _schema_version(db)
         self._rebuild(schema)
         self._damaged = False
-        self._on_fault(DamagedError("the store's file was damaged, and is rebuilt from the rest"))
+        kept = "" if self.read_only else f"; the old one is kept beside it as {_DAMAGED}{schema}"
+        self._on_fault(
+            DamagedError(f"the store's file was damaged, and is rebuilt from the rest{kept}")
+        )
 
     def _mending(self, wait: Pace, call: Callable[[], T]) -> T:
         """A request that meets damage fails, and leaves the mending to the next other call."""
@@ -302,6 +308,9 @@ class SqliteBackend(SqlBackend):
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def scrub(self) -> None:
+        # Nothing can be erased from a damaged file but the whole of it.
+        for damaged in self.path.parent.glob(f"{_DAMAGED}*") if self.path else ():
+            damaged.unlink(missing_ok=True)
         # Short tries with rests between, since every writer waits while one lasts.
         for _ in range(_EMPTYING_TRIES):
             with suppress(UnavailableError), self._use(self._upkeep, _EMPTYING_SECONDS) as db:
@@ -362,6 +371,17 @@ def _connect(address: str) -> sqlite3.Connection:
         "PRAGMA wal_autocheckpoint = 8000; PRAGMA journal_size_limit = 40000000;"
     )
     return db
+
+
+def _copy(db: sqlite3.Connection, path: Path) -> None:
+    """Page for page, and through SQLite: closing the file here would drop the process's locks."""
+    try:
+        path.unlink(missing_ok=True)
+        path.touch(0o600)
+    except OSError as error:
+        raise StoreError(f"cannot keep a copy of the damaged store: {error}") from error
+    with closing(sqlite3.connect(path)) as copy:
+        db.backup(copy)
 
 
 def _version(db: sqlite3.Connection) -> int:
