@@ -172,8 +172,9 @@ class _Shelves:
             for shelf in self._shelves(viewer.audience)
             for group in self._subjects.get((shelf, subject), ())
         ]
-        found = [self._by_group[group].entry for group in dict.fromkeys(groups)]
-        return [each for each in found if may_see(each, viewer)]
+        # The one written last comes first, as it does in `exact`.
+        found = sorted((self._by_group[at] for at in set(groups)), key=lambda at: -at.written)
+        return [filed.entry for filed in found if may_see(filed.entry, viewer)]
 
     def vectors(self, keys: Collection[str]) -> dict[str, Vector]:
         found = {}

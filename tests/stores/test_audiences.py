@@ -86,3 +86,12 @@ def test_entries_with_hundreds_of_close_phrasings_are_each_found(store):
     vectors = {way: near("q", cosines[at], way) for at in ways for way in ways[at]}
     curate(store, *(faq(at, phrasings=ways[at]) for at in ways), vectors=vectors)
     assert seen(store) == (None, ["a", "b", "c"])
+
+
+def test_of_two_entries_for_the_audience_every_wording_gets_the_one_written_last(make):
+    question, asker = "How long is the warranty?", {"plan": "pro", "region": "eu"}
+    krites = make(curated=[Curated(question, "One year.", phrasings=["Warranty?"])], judge=None)
+    for key in ("plan", "region"):
+        krites.curate([Curated(question, "Longer.", key, audience={key: asker[key]})])
+        hits = [krites.lookup(text, audience=asker) for text in (question, "Warranty?")]
+        assert [hit.curated_id for hit in hits] == [key, key]
