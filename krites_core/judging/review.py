@@ -12,8 +12,8 @@ from krites_core.judging.shortlist import Person, Shortlist
 from krites_core.storage.hit_ids import entry_digest
 from krites_core.storage.layout import VERDICT
 from krites_core.storage.records import PERSON, Asked, QueuedCase, StoredVerdict, Why, answer_mark
-from krites_core.storage.verdicts import case_of
-from krites_core.text import checked_name, digest
+from krites_core.storage.verdicts import case_of, sign_rulings
+from krites_core.text import checked_name
 from krites_core.types import Curated, Verdict
 
 _PAGE = 100
@@ -25,6 +25,7 @@ class VerdictSummary:
 
     by: the person's name, if one was given. all_tenants: it covers every tenant.
     versions: the number of the version that each entry it names was at.
+    case_id: the case that it was given on, which may be another tenant's or typed another way.
     """
 
     match: str | None
@@ -35,6 +36,7 @@ class VerdictSummary:
     by: str = ""
     all_tenants: bool = False
     versions: dict[str, int] = field(default_factory=dict, compare=False)
+    case_id: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +66,11 @@ def summary(verdict: StoredVerdict) -> VerdictSummary:
     given = verdict.match, verdict.judge, verdict.reason, verdict.decided_at
     shared = verdict.form == verdict.asked.shared_form
     return VerdictSummary(
-        *given, by=verdict.by, all_tenants=shared, versions=dict(verdict.versions)
+        *given,
+        by=verdict.by,
+        all_tenants=shared,
+        versions=dict(verdict.versions),
+        case_id=verdict.asked.key,
     )
 
 
@@ -176,7 +182,7 @@ class Reviewer:
 
     def _review(self, case: QueuedCase, verdict: StoredVerdict | None) -> Review:
         asked, required = case.asked, [case.audits, verdict.match if verdict else None]
-        rulings = _sign_rulings(self._store.rulings(asked))
+        rulings = sign_rulings(self._store.rulings(asked))
         nearest = self._shortlist.candidates(asked, required, self._clock())
         return Review(
             asked.key,
@@ -197,24 +203,20 @@ def _sign(entry: Curated) -> str:
     return entry_digest(entry.id) + answer_mark(entry)[:12]
 
 
-def _sign_rulings(rulings: Sequence[StoredVerdict]) -> str:
-    return digest(*(f"{each.asked.key} {each.match} {each.decided_at}" for each in rulings))[:12]
-
-
 def _check_entries(seen: str, entries: Sequence[Curated]) -> None:
     signs = seen.split("-")[1:]
     for entry in entries:
         if _sign(entry) not in signs and any(at.startswith(entry_digest(entry.id)) for at in signs):
             raise StaleEditError(
-                f"the entry {entry.id!r} was edited after this case was opened. Nothing was saved:"
-                " read its new text, and decide again"
+                f"the entry {entry.id!r} was edited after you opened this question."
+                " Nothing was saved: read its new text, and decide again"
             )
 
 
 def _check_rulings(seen: str | None, rulings: Sequence[StoredVerdict]) -> None:
-    if seen and seen.partition("-")[0] != _sign_rulings(rulings):
-        who = rulings[-1].by if rulings and rulings[-1].by else "someone else"
+    if seen and seen.partition("-")[0] != sign_rulings(rulings):
+        last = f" The one that stands is by {rulings[-1].by}." if rulings and rulings[-1].by else ""
         raise StaleEditError(
-            f"{who} has decided this question, or taken a verdict back, since the case was opened."
-            " Nothing was saved: look at the case again"
+            f"a verdict on this question was given or taken back since you opened it.{last}"
+            " Yours was not saved: look again"
         )

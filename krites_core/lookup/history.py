@@ -15,7 +15,7 @@ from krites_core.search.embedding import Embedding
 from krites_core.storage.hit_ids import entry_digest, read_hit_id
 from krites_core.storage.records import Asked, Feedback, QueuedCase, ServedRow
 from krites_core.storage.store import Store
-from krites_core.storage.verdicts import weight
+from krites_core.storage.verdicts import sign_rulings, weight
 from krites_core.types import Origin, Page
 
 _MAX_UNSAVED = 20_000
@@ -26,6 +26,7 @@ class Served:
     """A curated answer that was served.
 
     helpful: the feedback on it, or None. rejected: a person has since decided against it.
+    seen: for `decide`, which then refuses if someone else has decided meanwhile.
     """
 
     hit_id: str
@@ -37,6 +38,7 @@ class Served:
     served_at: float
     helpful: bool | None
     rejected: bool
+    seen: str = ""
 
 
 class History:
@@ -136,4 +138,5 @@ class History:
         who = asked.question, asked.tenant, as_audience(asked.audience)
         rejected = bool(verdict and verdict.match != row.curated_id)
         what = row.curated_id, row.origin, row.served_at
-        return Served(row.hit_id, *who, *what, row.helpful, rejected)
+        seen = sign_rulings(self._store.rulings(asked))
+        return Served(row.hit_id, *who, *what, row.helpful, rejected, seen)

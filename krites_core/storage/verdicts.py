@@ -14,6 +14,7 @@ from krites_core.storage.records import (
     answer_mark,
     topic,
 )
+from krites_core.text import digest
 from krites_core.types import Curated
 
 
@@ -27,6 +28,11 @@ def promote(asked: Asked, entry: Curated, policy: Policy, now: float) -> Entry:
 def leads_to(pointer: Entry, entry: Curated) -> bool:
     """A pointer follows an edit of the answer, but not one that makes it another question."""
     return pointer.topic == topic(entry)
+
+
+def sign_rulings(rulings: Sequence[StoredVerdict]) -> str:
+    """Changes whenever a person gives a verdict on a question, or takes one back."""
+    return digest(*(f"{each.asked.key} {each.match} {each.decided_at}" for each in rulings))[:12]
 
 
 def mark(entry: Curated, judge: str) -> str:

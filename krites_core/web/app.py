@@ -18,11 +18,10 @@ from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
 from krites_core.web.access import Hosts, SignOn, Tokens
 from krites_core.web.api.shortcut import LookupShortcut
-from krites_core.web.attachment import Attachment
 from krites_core.web.gate import Envelope, Gate
 from krites_core.web.proxy import Proxy
 from krites_core.web.proxy.upstream import Upstream
-from krites_core.web.site import Site
+from krites_core.web.site import Attachment, Site
 from krites_core.web.uploads import Uploads
 
 _UPKEEP_SECONDS = 2

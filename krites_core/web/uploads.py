@@ -13,7 +13,6 @@ import threading
 import time
 import zlib
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -62,7 +61,7 @@ class Uploads:
     ) -> None:
         self._backend, self._clock = backend, clock
         self._stopping = threading.Event()
-        self._watchers: WeakSet[threading.Thread] = WeakSet()
+        self._threads: WeakSet[threading.Thread] = WeakSet()
 
     def keep(self, content: bytes) -> str:
         """Keep a file for an hour, and return the upload's id."""
@@ -85,13 +84,13 @@ class Uploads:
 
     def start(self, job_id: str, work: Work) -> None:
         """Start `work`, unless some server has. It waits a moment, for work that is quick."""
-        if sum(watcher.is_alive() for watcher in list(self._watchers)) >= _MOST_RUNNING:
+        if sum(thread.is_alive() for thread in list(self._threads)) >= _MOST_RUNNING:
             raise ConfigError("the server is busy with other uploads; try again in a minute")
         if self._put(job_id, codec.encode(Job(self._clock())), new=True):
-            watcher = threading.Thread(target=self._run, args=(job_id, work), daemon=True)
-            watcher.start()
-            self._watchers.add(watcher)
-            watcher.join(_BEAT_SECONDS)
+            thread = threading.Thread(target=self._run, args=(job_id, work), daemon=True)
+            thread.start()
+            self._threads.add(thread)
+            thread.join(_BEAT_SECONDS)
 
     def job(self, job_id: str) -> Job | None:
         key = RecordKey(_UPLOAD, job_id)
@@ -112,8 +111,8 @@ class Uploads:
         A process that exits with a thread still inside the embedder aborts.
         """
         self._stopping.set()
-        for watcher in list(self._watchers):
-            watcher.join(_STOP_SECONDS)
+        for thread in list(self._threads):
+            thread.join(_STOP_SECONDS)
 
     def _put(self, name: str, body: str, *tags: str, new: bool = False) -> bool:
         backend, upload = self._backend(), upload_of(name)
@@ -140,35 +139,33 @@ class Uploads:
             raise ConfigError(GONE) from None
 
     def _run(self, job_id: str, work: Work) -> None:
-        job, outcome = Job(), Future[None]()
+        job, ended = Job(), threading.Event()
 
         def progress(done: int, total: int) -> None:
             if self._stopping.is_set():
                 raise KritesError(_STOPPED)
             job.done, job.total = done, total
 
-        def perform() -> None:
-            try:
-                self._put_bytes(f"{job_id}-result", json.dumps(work(progress)).encode())
-                outcome.set_result(None)
-            except Exception as error:
-                outcome.set_exception(error)
-
         def save() -> None:
             job.seen_at = self._clock()
             with suppress(KritesError):
                 self._put(job_id, codec.encode(job))
 
-        threading.Thread(target=perform, name="krites-job", daemon=True).start()
-        while not wait([outcome], _BEAT_SECONDS).done:
-            save()
-        error = outcome.exception()
-        job.state = "failed" if error else "done"
-        if isinstance(error, KritesError | ImportError):
-            job.problem = str(error)
-        elif error:
+        def beat() -> None:
+            while not ended.wait(_BEAT_SECONDS):
+                save()
+
+        (beating := threading.Thread(target=beat, daemon=True)).start()
+        try:
+            self._put_bytes(f"{job_id}-result", json.dumps(work(progress)).encode())
+            job.state = "done"
+        except (KritesError, ImportError) as error:
+            job.state, job.problem = "failed", str(error)
+        except Exception as error:
             log.error("work on an upload failed: %s", describe(error))
-            job.problem = "the server failed, and its log says where"
+            job.state, job.problem = "failed", "the server failed, and its log says where"
+        ended.set()
+        beating.join()
         save()
 
 

@@ -74,7 +74,7 @@ _REASONS = {
     "nothing near enough": "No vetted question is close enough to be sure.",
     "text the embedder cannot read": "Krites cannot compare this text by meaning, so it gets an"
     " answer only if it is one of that answer's phrasings, word for word.",
-    "no such entry": "That answer is retired, or there is none with that id.",
+    "no such entry": "The answer that it should get is retired, or its id is wrong.",
     "promotion lapsed": "It was approved, and gets its answer the next time that it is asked.",
 }
 

@@ -117,9 +117,9 @@ def test_a_stale_decision_is_refused(start):
     krites.lookup(LOOSE)
     [opened] = krites.waiting()
     krites.decide(opened, None, by="Anna")
-    with pytest.raises(StaleEditError, match="Anna has decided"):
+    with pytest.raises(StaleEditError, match="stands is by Anna"):
         krites.decide(opened, "reset")
-    with pytest.raises(StaleEditError, match="Anna has decided"):
+    with pytest.raises(StaleEditError, match="stands is by Anna"):
         krites.undo(opened.id, seen=opened.seen)
     opened = krites.case(opened.id)
     krites.curate([Curated(RESET.question, "We have closed.", "reset")])

@@ -228,6 +228,32 @@ def test_a_wrong_match_is_rejected_from_the_entrys_questions(page, krites, embed
     expect(page.get_by_role("listitem")).not_to_contain_text("Rejected")
 
 
+def test_wrong_answer_does_not_replace_a_verdict_given_meanwhile(page, krites, embedder):
+    question = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    hit = krites.lookup(question, tenant="north")
+    krites.lookup(embedder.place("how do i lock my card", near=LOCK.question, cosine=0.99))
+    page.goto(f"/answers/questions?id={LOCK.id}")
+    expect(page.get_by_role("listitem")).to_contain_text(["Its own wording", "Wrong answer"])
+    krites.decide(hit.id, RESET.id, all_tenants=True, by="first")
+    press(page, "Wrong answer")
+    expect(notice(page)).to_contain_text("stands is by first. Yours was not saved")
+    assert krites.lookup(question).curated_id == RESET.id
+
+
+def test_an_answer_written_in_review_leaves_a_verdict_given_meanwhile(page, krites, embedder):
+    question = embedder.place("Locked out?", near=LOCK.question, cosine=0.7)
+    krites.lookup(question)
+    wait_until(lambda: list(krites.waiting()), "the case")
+    page.goto("/review")
+    press(page, "Write a new one")
+    krites.decide(next(krites.waiting()), RESET.id, by="first")
+    fill(page, Question="Any fees?", Answer="None.")
+    press(page, "Save")
+    expect(notice(page)).to_contain_text("stands is by first. Yours was not saved")
+    assert krites.lookup("Any fees?").answer == "None."
+    assert krites.lookup(question).curated_id == RESET.id
+
+
 def test_an_upload_is_previewed_then_imported(page, krites):
     upload(page, NEW_FAQ, retire=True)
     rows = page.get_by_role("listitem")

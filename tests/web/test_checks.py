@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from krites_core import Check, Curated, cli
+from krites_core.facade.checking import MAX_CHECKS
 from tests.redis_server import wait_until
 from tests.web.sample import LOCK, RESET, key, miss, notice, on_every_store, press
 
@@ -79,6 +80,24 @@ def test_the_preview_is_what_happens_and_changes_nothing(make, store, embedder):
     assert krites.stats().lookups == 1
     krites.curate([rival])
     assert [each for each in krites.check() if not each.passed] == [broken]
+
+
+def test_a_check_kept_with_a_narrowed_verdict_is_said_to_fail(admin, krites, embedder):
+    question = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
+    case = krites.decide(krites.lookup(question, tenant="north").id, None)
+    form = {"only_asker": "on", "as_check": "on"}
+    reply = admin.post(f"/review/decide?case={case}&match=reset", data=form, follow_redirects=True)
+    assert "Kept 1 check. It fails." in reply.text
+
+
+@pytest.mark.parametrize(("action", "said"), [("add", "Added as a"), ("dismiss", "Dismissed 1")])
+def test_a_gap_is_settled_though_there_is_no_room_for_its_check(admin, krites, action, said):
+    krites.keep_checks(Check(f"Question {at}?", None) for at in range(MAX_CHECKS))
+    miss(krites, "Any jobs?")
+    form = {"gap": krites.gaps()[0][0].id, "answer": "No.", "as_checks": "on"}
+    reply = admin.post(f"/gaps/{action}", data=form, follow_redirects=True)
+    assert said in reply.text
+    assert "No check was kept" in reply.text
 
 
 def test_a_check_teaches_nothing(krites, embedder):

@@ -200,15 +200,15 @@ def test_the_second_of_two_reviewers_is_told_and_overwrites_nothing(member, krit
         reviewer.goto("/review")
     key(first, "n")
     key(second, "1")
-    expect(notice(second)).to_contain_text("First has decided this question")
+    expect(notice(second)).to_contain_text("stands is by first")
     assert krites.explain(question).hit is None
     krites.curate([Curated(LOCK.question, "We have closed.", LOCK.id)])
     key(second, "1")
-    expect(notice(second)).to_contain_text("was edited after this case was opened")
+    expect(notice(second)).to_contain_text("was edited after you opened this question")
     key(second, "1")
     assert krites.explain(question).verdict.by == "second"
     key(first, "u")
-    expect(notice(first)).to_contain_text("Second has decided this question")
+    expect(notice(first)).to_contain_text("stands is by second")
     assert krites.explain(question).hit.answer == "We have closed."
 
 

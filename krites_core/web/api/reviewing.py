@@ -69,6 +69,7 @@ class ServedJson(Output):
     served_at: float
     helpful: bool | None
     rejected: bool
+    seen: str
 
 
 class NearbyJson(Output):
@@ -90,7 +91,7 @@ class Deciding(Input):
     reason: Name = ""
     all_tenants: bool = False
     by: Annotated[str, Field(max_length=100, description="Who decided.")] = ""
-    seen: Name | None = Field(None, description="The case's `seen`. 409 if it has changed since.")
+    seen: Name | None = Field(None, description="The case's or the hit's. 409 if it has changed.")
 
 
 class CaseId(Input):

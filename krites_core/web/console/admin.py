@@ -68,7 +68,8 @@ def erase(request: Request, site: TheSite, form: Posted) -> Response:
     if asking := _ask(request, form, question):
         return asking
     site.krites.forget(tenant)
-    return done(request, "/admin", f"Erased all that came from {words.quoted(tenant)}.")
+    stays = "apart from any wording that was added to a vetted answer"
+    return done(request, "/admin", f"Erased all that came from {words.quoted(tenant)}, {stays}.")
 
 
 def _ask(request: Request, form: Posted, question: str) -> Response | None:

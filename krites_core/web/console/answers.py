@@ -11,18 +11,14 @@ from krites_core import ConfigError, Curated, Krites, KritesError, StaleEditErro
 from krites_core.curation.changes import differences, with_phrasings
 from krites_core.errors import TakenError
 from krites_core.reporting.figures import counted
-from krites_core.text import digest, normalise
+from krites_core.text import digest, normalise, plain_form
+from krites_core.web import words
 from krites_core.web.console import audience_field
 from krites_core.web.console.checks import broken_by, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
 from krites_core.web.console.forms import Offset, Posted, author, done, signed, typed
 from krites_core.web.console.outcomes import who_gets
-from krites_core.web.entries import (
-    add_new,
-    current,
-    history,
-    with_free_id,
-)
+from krites_core.web.entries import add_new, current, history, with_free_id
 from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
@@ -59,7 +55,7 @@ def start(request: Request, krites: Cache, posted: Posted) -> Response:
 
 @router.post("/new")
 def add(
-    request: Request, krites: Cache, posted: Posted, case: str = "", back: str = ""
+    request: Request, krites: Cache, posted: Posted, case: str = "", seen: str = "", back: str = ""
 ) -> Response:
     """An answer that was written for a `case` in review also decides it, and leads `back`."""
     form = EntryForm.posted(posted)
@@ -73,13 +69,15 @@ def add(
     if not case:
         return _saved(request, krites, entry, "Added.")
     try:
-        krites.decide(case, entry.id, all_tenants=True, by=author(request))
-        after, waits = "It also answers the question that you were reviewing.", False
+        krites.decide(case, entry.id, all_tenants=True, by=author(request), seen=seen or None)
+        after, left = "It also answers the question that you were reviewing.", False
+    except StaleEditError as error:
+        after, left, back = words.in_owners_words(str(error)), True, link("/review", case=case)
     except KritesError:
-        after, waits = "The question that you were reviewing cannot get it, and still waits.", True
+        after, left = "The question that you were reviewing cannot get it.", True
     notice = f"Added. {who_gets(krites, entry)} {after}"
     see = ("Open the answer", link("/answers/edit", id=entry.id))
-    return done(request, own_path(back, "/review"), notice, see=see, warn=waits)
+    return done(request, own_path(back, "/review"), notice, see=see, warn=left)
 
 
 @router.get("/edit")
@@ -173,8 +171,9 @@ def versions(request: Request, krites: Cache, id: str) -> Response:
 @router.get("/questions")
 def questions(request: Request, krites: Cache, id: str, offset: Offset = 0) -> Response:
     latest, served = history(krites, id)[0], krites.served(id, offset=offset, limit=_QUESTIONS)
-    # A verdict cannot take an entry's own wording from it; only an edit can.
-    own_wordings = set(map(normalise, (latest.entry.question, *latest.entry.phrasings)))
+    # A verdict covers every way to type a question, so rejecting these would silence a wording.
+    own = {plain_form(normalise(at)) for at in (latest.entry.question, *latest.entry.phrasings)}
+    own_wordings = {row.hit_id for row in served.items if plain_form(row.question) in own}
     values = {"id": id, "latest": latest, "served": served, "own_wordings": own_wordings}
     return page(request, "served.html", offset=offset, size=_QUESTIONS, **values)
 

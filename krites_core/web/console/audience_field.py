@@ -20,14 +20,10 @@ def pairs_of(audience: Audience) -> Pairs:
 
 
 def posted_pairs(form: FormData) -> Pairs:
-    found = {pair for text in form.getlist("audience") for pair in _parsed(str(text))}
+    found = {pair for at in form.getlist("audience") for pair in pairs_of(parse_audience(str(at)))}
     for key, values in zip(form.getlist("new_key"), form.getlist("new_value"), strict=False):
         found |= {(str(key).strip(), value) for value in audience_values(str(values)) or [""]}
     return tuple(sorted(found - {("", "")}))
-
-
-def _parsed(text: str) -> Pairs:
-    return pairs_of(parse_audience(text))
 
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

@@ -41,12 +41,8 @@ def add(request: Request, krites: Cache, form: Posted, id: str = "") -> Response
     else:
         audience, tenant = audience_from(posted_pairs(form)), typed(form, "tenant").strip()
         check = Check(typed(form, "question").strip(), expected, audience=audience, tenant=tenant)
-    krites.keep_checks([check])
-    passed = krites.check([check])[0].passed
-    notice = (
-        f"Kept {words.quoted(check.question)} as a check. It {'passes' if passed else 'fails'}."
-    )
-    return done(request, "/checks", notice, warn=not passed)
+    notice, warn = keep(krites, [check])
+    return done(request, "/checks", notice, warn=warn)
 
 
 @router.post("/remove")
@@ -63,11 +59,11 @@ def upload(request: Request, krites: Cache, form: Posted) -> Response:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name).write_bytes(file.file.read())
         try:
-            krites.keep_checks(found := read_checks(Path(folder, name)))
+            notice, warn = keep(krites, read_checks(Path(folder, name)))
         except ConfigError as error:
             problem = str(error).replace(f"{folder}/", "").partition(" Choose among")[0]
             return _page(request, krites, 0, problem=f"nothing was read from {problem}")
-    return done(request, "/checks", f"Kept {counted(len(found), 'check')}.")
+    return done(request, "/checks", notice, warn=warn)
 
 
 @router.get("/download")
@@ -79,6 +75,24 @@ def as_file(krites: Cache) -> Response:
     ]
     header = ["question", "expected", "audience"]
     return download("checks.csv", lambda path: write_rows(path, header, rows))
+
+
+def keep(krites: Krites, given: Sequence[Check]) -> tuple[str, bool]:
+    """Keep checks, and return what to tell the owner and whether that is bad news.
+
+    It raises no `ConfigError`, since the change that they came with has already been saved.
+    """
+    checks = list({check.id: check for check in given}.values())
+    try:
+        krites.keep_checks(checks)
+    except ConfigError as error:
+        return f"No check was kept. {words.in_owners_words(str(error))}", True
+    failing = sum(not each.passed for each in krites.check(checks))
+    if len(checks) == 1:
+        result = "It fails." if failing else "It passes."
+    else:
+        result = f"{len(checks) - failing:,} of them now pass."
+    return f"Kept {counted(len(checks), 'check')}. {result}", failing > 0
 
 
 def described(krites: Krites, results: Sequence[CheckResult], new: Sequence[Curated] = ()) -> Any:

@@ -16,7 +16,7 @@ from krites_core.curation.changes import with_phrasings
 from krites_core.facade.unanswered import Gap
 from krites_core.reporting.figures import counted
 from krites_core.web import words
-from krites_core.web.console.checks import unless_confirmed
+from krites_core.web.console.checks import keep, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
 from krites_core.web.console.forms import Offset, Posted, done, signed, typed
 from krites_core.web.console.outcomes import who_gets_it_for
@@ -109,7 +109,6 @@ def add(request: Request, krites: Cache, form: Posted, to: str = "", back: str =
             entry = krites.add_phrasings(to, questions, **signed(request)).entry
         else:
             add_new(krites, entry, **signed(request))
-        _keep_as_checks(krites, form, ticked, entry.id)
     except (FormError, ConfigError) as error:
         problems = error.problems if isinstance(error, FormError) else {"gap": str(error)}
         return _again(request, krites, form, back, problems)
@@ -117,11 +116,13 @@ def add(request: Request, krites: Cache, form: Posted, to: str = "", back: str =
     truth, left = who_gets_it_for(krites, entry, asked)
     see = ("Open the answer", link("/answers/edit", id=entry.id))
     if left and left.verdict and left.rule == "passed over":
-        see = ("Change the verdict", link("/review", case=left.case_id))
+        see = ("Change the verdict", link("/review", case=left.verdict.case_id))
     if withheld := next(filter(None, (gap.latest.withheld for gap in ticked)), None):
         truth = truth if left else words.withheld(withheld)
-    notice = f"Added as {'phrasings' if to else 'a new answer'}. {truth}"
-    return done(request, own_path(back, "/gaps"), notice, see=see, warn=bool(left or withheld))
+    kept, fails = _keep_as_checks(krites, form, ticked, entry.id)
+    notice = f"Added as {'phrasings' if to else 'a new answer'}. {truth} {kept}"
+    warn = bool(left or withheld or fails)
+    return done(request, own_path(back, "/gaps"), notice, see=see, warn=warn)
 
 
 @router.post("/dismiss")
@@ -130,26 +131,27 @@ def dismiss(
 ) -> Response:
     if not (ticked := _ticked(krites, form)):
         return _none_left(request, krites, form, back)
-    _keep_as_checks(krites, form, ticked, None)
     for gap in ticked:
         krites.dismiss(gap.id, dismissed=not undo)
     which, back = counted(len(ticked), "question"), own_path(back, "/gaps")
     if undo:
         return done(request, back, f"Brought back {which}.")
-    notice = f"Dismissed {which}. The model goes on answering them."
-    return done(request, back, notice, see=("See the dismissed", "/gaps?dismissed=1"))
+    kept, fails = _keep_as_checks(krites, form, ticked, None)
+    notice = f"Dismissed {which}, which the model goes on answering. {kept}"
+    return done(request, back, notice, see=("See the dismissed", "/gaps?dismissed=1"), warn=fails)
 
 
 def _ticked(krites: Krites, form: FormData, name: str = "gap") -> list[Gap]:
     return krites.gaps_by_id(str(at)[:64] for at in form.getlist(name)[:_QUESTIONS_OF_ONE])
 
 
-def _keep_as_checks(krites: Krites, form: FormData, gaps: list[Gap], expected: str | None) -> None:
-    if "as_checks" in form:
-        krites.keep_checks(
-            Check(gap.question, expected, audience=gap.audience, tenant=gap.latest.tenant)
-            for gap in gaps
-        )
+def _keep_as_checks(
+    krites: Krites, form: FormData, gaps: list[Gap], expected: str | None
+) -> tuple[str, bool]:
+    checks = [
+        Check(at.question, expected, audience=at.audience, tenant=at.latest.tenant) for at in gaps
+    ]
+    return keep(krites, checks) if "as_checks" in form else ("", False)
 
 
 def _shown(krites: Krites, group: list[Gap], most: int) -> Shown | None:

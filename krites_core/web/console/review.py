@@ -10,6 +10,7 @@ from krites_core import Check, ConfigError, Curated, Krites, Page, Review, Stale
 from krites_core.request import split_instructions
 from krites_core.web import words
 from krites_core.web.access import Role
+from krites_core.web.console.checks import keep
 from krites_core.web.console.forms import Offset, Posted, author, done, typed
 from krites_core.web.console.outcomes import vetted
 from krites_core.web.entries import current
@@ -83,22 +84,23 @@ def decide(
         given = asked.verdict
         sent_twice = given and (given.by, given.match, given.all_tenants) == (by, match, not narrow)
         if not sent_twice or asked.seen.partition("-")[2] != typed(form, "seen").partition("-")[2]:
-            return _stale(request, case, error)
+            return _stale(request, link("/review", case=case), error)
     notice, warn = _outcome(krites, asked, match, narrow=narrow)
     if "as_check" in form and request.state.visitor.role >= Role.EDITOR:
         check = Check(asked.question, match, audience=asked.audience, tenant=asked.tenant)
-        try:
-            krites.keep_checks([check])
-            notice += " It is kept as a check."
-        except ConfigError as error:
-            notice, warn = f"{notice} It is not kept as a check: {error}.", True
+        kept, fails = keep(krites, [check])
+        notice, warn = f"{notice} {kept}", warn or fails
     return done(request, back, notice, undo=_undo_link(krites, case, back), warn=warn)
 
 
 @router.post("/reject")
-def reject(request: Request, krites: Cache, hit: str, back: str) -> Response:
+def reject(request: Request, krites: Cache, hit: str, back: str, seen: str = "") -> Response:
     """Reject a served answer, from the list of an entry's questions."""
-    case, back = krites.decide(hit, None, all_tenants=True, by=author(request)), own_path(back, "/")
+    back = own_path(back, "/")
+    try:
+        case = krites.decide(hit, None, all_tenants=True, by=author(request), seen=seen or None)
+    except StaleEditError as error:
+        return _stale(request, back, error)
     notice, warn = _outcome(krites, krites.case(case), None, narrow=False)
     see = ("Choose the right answer", link("/review", case=case))
     return done(request, back, notice, undo=_undo_link(krites, case, back), see=see, warn=warn)
@@ -110,8 +112,8 @@ def undo(request: Request, krites: Cache, case: str, seen: str = "", back: str =
     try:
         krites.undo(case, seen=seen or None)
     except StaleEditError as error:
-        return _stale(request, case, error)
-    _, gets = _gets(krites, asked)
+        return _stale(request, link("/review", case=case), error)
+    _, gets, _ = _gets(krites, asked)
     notice = f"Undone. {words.quoted(asked.question)} now gets {gets}."
     return done(request, own_path(back, "/review"), notice)
 
@@ -126,12 +128,12 @@ def _undo_link(krites: Krites, case: str, back: str) -> str:
     return link("/review/undo", case=case, seen=krites.case(case).seen.partition("-")[0], back=back)
 
 
-def _stale(request: Request, case: str, error: StaleEditError) -> Response:
-    return done(request, link("/review", case=case), words.in_owners_words(str(error)), warn=True)
+def _stale(request: Request, address: str, error: StaleEditError) -> Response:
+    return done(request, address, words.in_owners_words(str(error)), warn=True)
 
 
-def _gets(krites: Krites, case: Review) -> tuple[str | None, str]:
-    """The id of the entry that a case's question now gets, and that in words."""
+def _gets(krites: Krites, case: Review) -> tuple[str | None, str, str]:
+    """The id of the entry that a case's question now gets, that in words, and why."""
     found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
     served = found.hit.curated_id if found.hit else None
     if found.case_id != case.id:
@@ -140,16 +142,13 @@ def _gets(krites: Krites, case: Review) -> tuple[str | None, str]:
             verdict = krites.case(case.id).verdict
             served = verdict.match if verdict else served
     if latest := current(krites, served):
-        return served, f"the answer to {words.quoted(latest.entry.question)}"
-    return None, "no vetted answer"
+        return served, f"the answer to {words.quoted(latest.entry.question)}", words.reason(found)
+    return None, "no vetted answer", words.reason(found)
 
 
 def _outcome(krites: Krites, case: Review, match: str | None, *, narrow: bool) -> tuple[str, bool]:
     """What a verdict's question now gets, and whether that is not what the reviewer chose."""
-    served, gets = _gets(krites, case)
+    served, gets, why = _gets(krites, case)
     whom = f"only {words.quoted(case.tenant)}" if narrow else words.people(case.audience)
     notice = f"Saved. For {whom}, {words.quoted(case.question)} now gets {gets}."
-    if served == match:
-        return notice, False
-    found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
-    return f"{notice} {words.reason(found)}", True
+    return (notice, False) if served == match else (f"{notice} {why}", True)
