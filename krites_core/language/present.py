@@ -16,7 +16,7 @@ _SPACED = r"""
     |many\ days\ (?:left\ )?to(?=\ \w+(?:\ \w+)?\W*$)|ago|how\ old\ (?:am|is|are)
     |the\ next(?!\ step)|2day|tmrw?|rn|open\ atm
     |weather|forecast|news|raining|snowing|exchange\ rate\ (?:for|of|to|from)
-    |(?:share|stock)\ price|in\ stock|(?:are|r)\ (?:you|u)\ still|still\ (?:open|closed|down)
+    |(?:share|stock)\ price|(?:are|r)\ (?:you|u)\ still|still\ (?:open|closed|down)
     |(?:is|are|r)\ (?:[\w']+\ ){1,4}(?:open|closed|down|offline)(?=\W*$|\ yet)
     |heute|heutige\w*|jetzt|gerade|morgen|gestern|aktuell\w*|derzeit|momentan|zurzeit|wetter
     |diese[nsm]?\ (?:woche\w*|monat|jahr)|wie\ spät
