@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.faults.rig import POLICY, cache, expect, near, site
 from benchmarks.faults.tables import Result
-from krites_core import ChromaIndex, Curated
+from krites_core import Curated
 
 WORDINGS = 10_000
 _PER_ENTRY = (1, 130, 1_000)
@@ -22,12 +22,6 @@ def _entry(number: int, wordings: int) -> Curated:
 
 
 def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
-    yield from _measure(kind, folder, chroma=False)
-    if kind == "sqlite":
-        yield from _measure(kind, folder / "chroma", chroma=True)
-
-
-def _measure(kind: str, folder: Path, *, chroma: bool) -> Iterator[str | Result]:
     costs: dict[str, list[float]] = {}
     policy = replace(POLICY, guard=True)
     for wordings in _PER_ENTRY:
@@ -39,10 +33,9 @@ def _measure(kind: str, folder: Path, *, chroma: bool) -> Iterator[str | Result]
             "similar": [question.capitalize() for question in own],
             "near miss": [near(entry.question, 0.7, n) for n, entry in asked],
         }
-        index = ChromaIndex(folder / f"index {wordings}") if chroma else None
         with (
             site(kind, folder / str(wordings)) as at,
-            cache(at.store, curated=faq, policy=policy, index=index) as krites,
+            cache(at.store, curated=faq, policy=policy) as krites,
         ):
             for name, texts in questions.items():
                 # The set-up leaves a full collection due, which costs more than all these lookups.
@@ -58,6 +51,6 @@ def _measure(kind: str, folder: Path, *, chroma: bool) -> Iterator[str | Result]
     for name, values in costs.items():
         yield f"{name}: " + ", ".join(f"{value:.2f}" for value in values)
     similar = ", ".join(f"{value:.1f}" for value in costs["similar"])
-    yield Result(f"with Chroma, {similar}" if chroma else f"a similar hit: {similar} CPU ms")
+    yield Result(f"a similar hit: {similar} CPU ms")
     for name, (first, *others) in costs.items():
         expect(max(others) <= first * _GROWTH_ALLOWED, f"the cost of {name} lookups to stay flat")
