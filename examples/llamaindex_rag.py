@@ -55,9 +55,9 @@ def main() -> None:
         ask(engine, "How much interest do savings accounts pay?")
 
         print("\nA near miss is judged while the model works, and the quicker of the two wins.")
-        ask(engine, "How can I shut down my account?")
+        ask(engine, "Do you charge for payments in other countries?")
         krites.drain()
-        ask(engine, "How can I shut down my account?")
+        ask(engine, "Do you charge for payments in other countries?")
 
         print("\nWith whole queries replayed, a hit skips retrieval too.")
         cached = KritesQueryEngine(engine, version="1", reuse_generated=True)

@@ -21,10 +21,7 @@ LOCAL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _CLAUDE_MAX_TOKENS = 2048
 _LOCAL_MAX_TOKENS = 80
 _SENTENCE_END = re.compile(r"\D[.!?]$")
-_PARAPHRASES = {
-    "Do you charge for payments in other countries?": "abroad",
-    "How can I shut down my account?": "close",
-}
+_PARAPHRASES = {"Do you charge for payments in other countries?": "abroad"}
 
 # Both libraries read these on import, and would draw progress bars through the examples' output.
 os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")

@@ -50,7 +50,7 @@ def test_an_accepted_system_prompt_gets_curated_answers(krites, curated_for):
 
 def test_another_system_prompt_gets_them_only_by_promotion_under_it(krites, judge, caplog):
     exact = Request(HONEY.question, system_prompt=VET)
-    assert krites.begin(exact) is None
+    assert krites.begin(exact, race=False) is None
     assert "curated_for" in caplog.text
     krites.begin(Request("Where do I park?", system_prompt=VET))
     krites.drain(30)

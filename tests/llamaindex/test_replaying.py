@@ -93,7 +93,7 @@ def test_apps_own_vector_stores_share_nothing_under_one_version(wrap):
         delete: ClassVar = None
 
         def query(self, query, **kwargs):
-            return VectorStoreQueryResult(nodes=self.nodes, similarities=[1.0])
+            return VectorStoreQueryResult(nodes=self.nodes, similarities=[1.0], ids=["1"])
 
     for days, number in ((14, 1), (45, 2)):
         store = InMemory(nodes=[TextNode(text=f"Returns: {days} days.", id_="1")])
