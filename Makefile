@@ -5,8 +5,9 @@ LIGHT := .venv-demo
 OLDEST := .venv-oldest
 # Set TORCH to another requirement, or install it first, to choose a build.
 TORCH ?= torch==2.13.0
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo console test lint test-oldest test-install bench
+.PHONY: demo console test test-slow lint test-oldest test-install bench
 
 demo: $(LIGHT)/ready
 	@$(LIGHT)/bin/python -m examples.demo
@@ -19,7 +20,10 @@ example-%: .venv/ready
 	@$(BIN)/python -m examples.$*
 
 test: .venv/ready
-	$(BIN)/pytest -m "not old_sdk" $(PYTEST_FLAGS)
+	$(BIN)/pytest $(PARALLEL) -m "not old_sdk and not models" $(PYTEST_FLAGS)
+
+test-slow: .venv/ready
+	$(BIN)/pytest $(PARALLEL) -m "models and not old_sdk" $(PYTEST_FLAGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -29,7 +33,7 @@ lint: .venv/ready
 
 # The tests again, on the oldest version that pyproject.toml allows of every direct dependency.
 test-oldest: $(OLDEST)/ready
-	$(OLDEST)/bin/pytest -m "not providers" $(PYTEST_FLAGS)
+	$(OLDEST)/bin/pytest $(PARALLEL) -m "not providers" $(PYTEST_FLAGS)
 
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run

@@ -21,6 +21,8 @@ def pytest_addoption(parser):
 
 
 def pytest_sessionfinish(session):
+    if hasattr(session.config, "workerinput"):  # The controlling process has all the results.
+        return
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and session.config.getoption("--fail-on-skip"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
