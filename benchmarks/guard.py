@@ -1,12 +1,11 @@
 """How many look-alikes the cache serves, and how many right matches the guard costs.
 
-    python -m benchmarks.guard [DATA] [--cache FOLDER]
+    python -m benchmarks.guard DATA [--cache FOLDER]
 
 The pairs in guard_pairs/ have the columns kind, stored and asked, and every kind but "paraphrase"
 is a look-alike. DATA adds questions that people wrote: covid-qa/, banking77/ and clinc150/.
 """
 
-import argparse
 import csv
 import time
 from collections import Counter
@@ -78,9 +77,20 @@ def served_with_phrasings(pairs: list[Pair]) -> str:
 
 
 def compare(sets: dict[str, list[Pair]], console: Console) -> None:
-    table = Table("pairs", "look-alikes", "guard off", "on", "paraphrases", "guard off", "on")
+    table = Table(
+        "pairs",
+        "look-alikes",
+        "guard off",
+        "on",
+        "no tenant",
+        "paraphrases",
+        "guard off",
+        "on",
+        "no tenant",
+    )
     for name, pairs in sets.items():
-        stages = (pairs, served(pairs, Policy(guard=False)), served(pairs, Policy()))
+        policies = Policy(share_answers=True, guard=False), Policy(share_answers=True), Policy()
+        stages = (pairs, *(served(pairs, policy) for policy in policies))
         right = [sum(pair.kind == "paraphrase" for pair in stage) for stage in stages]
         wrong = [len(stage) - count for stage, count in zip(stages, right, strict=True)]
         table.add_row(name, *map(str, wrong + right))
@@ -123,10 +133,7 @@ def cpu_seconds_per_pair(pairs: list[Pair]) -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--cache", type=Path, help="a folder to keep vectors in between runs")
-    arguments = parser.parse_args()
+    arguments = datasets.parser(__doc__).parse_args()
     console = Console(markup=False, highlight=False)
     sets = {path.stem: read_pairs(path) for path in PAIR_FILES}
     seconds = cpu_seconds_per_pair([pair for pairs in sets.values() for pair in pairs])
@@ -136,10 +143,9 @@ def main() -> None:
     console.print(f"CPU time at {MAX_QUESTION_CHARS:,} characters: {seconds * 1e3:.0f} ms")
     for name in ("held_out", "loose_held_out"):
         console.print(f"{name}, as entries with phrasings: {served_with_phrasings(sets[name])}")
-    if arguments.data:
-        sets["covid-qa"] = covid_pairs(arguments.data)
-        for name in datasets.NAMES:
-            console.print(learned_vetoes(name, arguments.data, arguments.cache))
+    sets["covid-qa"] = covid_pairs(arguments.data)
+    for name in datasets.NAMES:
+        console.print(learned_vetoes(name, arguments.data, arguments.cache))
     compare(sets, console)
 
 
