@@ -1,4 +1,4 @@
-"""Replays xSID in English, German and Chinese: the table of docs/curating.md.
+"""Replays xSID in English, German and Chinese: the table of docs/figures.md.
 
 The data folder holds xsid/{en,de,zh}.csv, with the columns split, text and intent. Every other
 intent with eight distinct `valid` rows is curated, with up to ten of them. The other `test` rows

@@ -1,4 +1,4 @@
-"""Replays public question sets under each policy and judge: the tables of docs/quality.md."""
+"""Replays public question sets under each policy and judge: the tables of docs/figures.md."""
 
 import csv
 import functools

@@ -11,7 +11,7 @@ from krites_core.errors import ConfigError
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Policy:
-    """Thresholds are cosine similarities. docs/tuning.md explains each field and its default.
+    """Thresholds are cosine similarities. docs/operating.md explains each field.
 
     Raises `ConfigError` for a value out of range.
     """

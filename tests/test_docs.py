@@ -10,8 +10,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-# What a page expects the reader's app to have done already.
-GIVEN = {"README.md": "from llama_index.core import Settings, llms; Settings.llm = llms.MockLLM()"}
 
 
 def blocks(page):
@@ -21,7 +19,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda p: p.name)
 def test_the_code_runs(page, tmp_path):
     script = tmp_path / "page.py"
-    script.write_text("\n".join([GIVEN.get(page.name, ""), *blocks(page)]))
+    script.write_text("\n".join(blocks(page)))
     environment = os.environ | {"PYTHONPATH": str(ROOT)}
     result = subprocess.run(
         [sys.executable, script], capture_output=True, text=True, env=environment

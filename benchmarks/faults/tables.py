@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-_PAGES = [Path(__file__).parents[2] / "docs" / name for name in ("faults.md", "deployment.md")]
+_PAGE = Path(__file__).parents[2] / "docs" / "figures.md"
 _COLUMNS = {"sqlite": -3, "postgres": -2, "redis": -1}
 
 
@@ -18,13 +18,12 @@ class Result(NamedTuple):
 def write(kind: str, cells: Mapping[str, str]) -> None:
     """Replace one store's cells, by label. Other cells stay, so a row can be run again alone."""
     left = dict(cells)
-    for page in _PAGES:
-        lines = page.read_text(encoding="utf-8").split("\n")
-        for at, line in enumerate(lines):
-            row = [cell.strip() for cell in line.split("|")[1:-1]]
-            if len(row) > len(_COLUMNS) and row[0] in left:
-                row[_COLUMNS[kind]] = left.pop(row[0]).replace("|", "/")
-                lines[at] = f"| {' | '.join(row)} |"
-        page.write_text("\n".join(lines), encoding="utf-8")
+    lines = _PAGE.read_text(encoding="utf-8").split("\n")
+    for at, line in enumerate(lines):
+        row = [cell.strip() for cell in line.split("|")[1:-1]]
+        if len(row) > len(_COLUMNS) and row[0] in left:
+            row[_COLUMNS[kind]] = left.pop(row[0]).replace("|", "/")
+            lines[at] = f"| {' | '.join(row)} |"
+    _PAGE.write_text("\n".join(lines), encoding="utf-8")
     for label in left:
         print(f"  no table in the docs has a line for {label}")

@@ -1,1 +1,1 @@
-"""Krites beside its peers. docs/speed.md has the method and the figures."""
+"""Krites beside its peers. docs/figures.md has the method and the figures."""

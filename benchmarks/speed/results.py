@@ -1,4 +1,4 @@
-"""The benchmark's tables, as docs/speed.md has them."""
+"""The benchmark's tables, as docs/figures.md has them."""
 
 import math
 import statistics
