@@ -146,7 +146,7 @@ class Queue(Records):
 
     def enqueue_soon(self, case: QueuedCase, policy: Policy, since: int) -> bool:
         """Keep a case that has no verdict in memory until `save_cases`. False if too many are."""
-        if len(self._unsaved) >= LOT:
+        if len(self._unsaved) >= min(LOT, policy.queue_capacity):
             return False
         if self._unsaved.setdefault(case.asked.key, (case, since, policy))[0] is not case:
             self.bump(case.asked.key)

@@ -8,6 +8,7 @@ that never quotes either text.
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from krites_core.language.detection import guess
 from krites_core.language.guard import any_language, english
@@ -73,8 +74,12 @@ def says_more_or_less(asked: str, stored: str) -> str | None:
         return Reason.LENGTH.value
     for one, other in ((asked, stored), (stored, asked)):
         # A name may also be a word of grammar, or have a synonym: Will, Best, Price.
-        in_order = iter(tokenize(other.lower()))
-        if not all(name in in_order for name in dict.fromkeys(capitalised(one))):
+        mine, theirs = tokenize(one.lower()), tokenize(other.lower())
+        # "From Paris" and "to Rome" mean the same in either order.
+        pairs = {*pairwise(mine)} & {*pairwise(theirs)}
+        placed = {name for before, name in pairs if before in ("from", "to")}
+        names, in_order = dict.fromkeys(capitalised(one)), iter(theirs)
+        if not all(name in placed or name in in_order for name in names):
             return Reason.NAME.value
         if unmatched(_read(one).words, _read(other).words):
             return Reason.ADDED.value
