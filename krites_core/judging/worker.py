@@ -157,7 +157,7 @@ class Worker:
                 if call := self._call_for(key):
                     call.hurried = True
                     return call.done if now - call.started_at < _JOIN_SECONDS else None
-                if len(self._calls) >= self._policy.judge_concurrency:
+                if len(self._calls) >= self._slots:
                     return None
             claimed = self._claim(key=key)
             if isinstance(claimed, JudgeCall):
@@ -312,10 +312,15 @@ class Worker:
         seconds = self._backoff.until - self._steady()
         return Wait("backoff", self._clock() + seconds) if seconds > 0 else None
 
+    @property
+    def _slots(self) -> int:
+        """A case that is being judged is never dropped, so more calls would overfill the queue."""
+        return min(self._policy.judge_concurrency, max(self._policy.queue_capacity, 1))
+
     def _has_background_slot(self) -> bool:
         """Where first askers get verdicts, half of the slots are kept for them."""
         with self._work:
-            slots = mine = 1 if self._backoff.outage else self._policy.judge_concurrency
+            slots = mine = 1 if self._backoff.outage else self._slots
             shared = not (self._drainers or self._backoff.failing)
             if shared and self._policy.first_ask != "background":
                 mine = slots // 2 or int(self._steady() - self._hurried_at > _YIELD_SECONDS)

@@ -237,8 +237,11 @@ class Records:
             seen = {record.key: record.version for record in lot}
             if remove:
                 remove(lot)
-            else:
-                self.backend.commit((), seen, seen, journal=journal, durable=False, patient=True)
+            elif not self.backend.commit(
+                (), seen, seen, journal=journal, durable=False, patient=True
+            ):
+                # Another writer has removed or renewed one of these, so none went.
+                return self.evict(kind, capacity, spared=spared, journal=journal)
             held -= len(lot)
         return held
 

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from krites_core import Policy
 from tests.cli.sample import FAQ, on_every_store
@@ -107,16 +108,19 @@ def test_a_call_that_outlasts_the_grace_goes_back_on_the_queue(spawn, run, app, 
 @on_every_store
 def test_workers_share_the_queue_and_judge_each_case_once(spawn, app, near_miss):
     Path("shop.py").write_text(
+        "from filelock import FileLock\n"
         "from krites_core import Verdict\n"
         "class Judge:\n"
         "    id = 'shop'\n"
-        "    def judge(self, case): return Verdict(case.candidates[0].id)\n"
+        "    def judge(self, case):\n"
+        "        with FileLock('gate'): return Verdict(case.candidates[0].id)\n"
     )
     workers = [spawn("worker", "--json", "--judge", "shop:Judge") for _ in range(2)]
     for process in workers:
         assert "Judging" in process.stderr.readline()
-    for number in range(8):
-        near_miss(f"Question {number}?")
+    with FileLock("gate"):  # Early verdicts would let the learner answer the later questions.
+        for number in range(8):
+            near_miss(f"Question {number}?")
     wait_until(lambda: app.stats().verdicts == 8, "the verdicts")
     workers[0].send_signal(signal.SIGTERM)
     workers[1].send_signal(signal.SIGINT)
