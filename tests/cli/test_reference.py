@@ -19,20 +19,24 @@ def commands(group, prefix="krites"):
             yield f"{prefix} {name}", command
 
 
-def row(parameter):
-    is_option = parameter.opts[0].startswith("-")
-    name = parameter.opts[0] if is_option else parameter.name.upper()
-    shown = is_option and parameter.default not in (None, False, "", (), [])
-    default = f" Default: `{parameter.default}`." if shown else ""
-    return f"| `{name}` | {parameter.help or ''}{default} |\n"
+def row(option):
+    shown = option.default not in (None, False, "", (), [])
+    default = f" Default: `{option.default}`." if shown else ""
+    return f"| `{option.opts[0]}` | {option.help or ''}{default} |\n"
 
 
 def section(name, command):
     text, _, examples = command.help.replace("\b\n", "").partition("Examples:\n")
-    rows = "".join(row(each) for each in command.params if each.opts[0] not in SHARED)
-    table = f"\n| takes | |\n|---|---|\n{rows}" if rows else ""
+    options = [each for each in command.params if each.opts[0].startswith("-")]
+    # Only by name: the oldest Typer keeps no help for an argument.
+    named = [each for each in command.params if each not in options]
+    takes = [each.name.upper() if each.required else f"[{each.name.upper()}]" for each in named]
+    usage = f"`{name} {' '.join(takes)}`\n\n" if takes else ""
+    rows = "".join(row(each) for each in options if each.opts[0] not in SHARED)
+    table = f"\n| option | |\n|---|---|\n{rows}" if rows else ""
     lines = "".join(f"{line.strip()}\n" for line in examples.splitlines())
-    return f"\n## {name}\n\n{text.strip()}\n{table}" + (f"\n```sh\n{lines}```\n" if lines else "")
+    shown = f"\n```sh\n{lines}```\n" if lines else ""
+    return f"\n## {name}\n\n{usage}{text.strip()}\n{table}{shown}"
 
 
 def renewed():
