@@ -36,6 +36,14 @@ def _no_credentials_and_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def faults():
+    """What a store or a backend reported. A test that expects a fault takes it out."""
+    reported = []
+    yield reported
+    assert not reported
+
+
+@pytest.fixture
 def clock():
     return Clock()
 

@@ -6,14 +6,6 @@ SERVERS = ["postgres", "pooled", "redis", "valkey", "cluster"]
 
 
 @pytest.fixture
-def faults():
-    """What backends reported. A test that expects a fault takes it out."""
-    reported = []
-    yield reported
-    assert not reported
-
-
-@pytest.fixture
 def connect(faults):
     """Opens backends, and closes them after the test."""
     made = []

@@ -5,14 +5,6 @@ from tests.stores.records import WIDTH
 
 
 @pytest.fixture
-def faults():
-    """What stores reported. A test that expects a fault takes it out."""
-    reported = []
-    yield reported
-    assert not reported
-
-
-@pytest.fixture
 def open_store(faults):
     opened = []
 
