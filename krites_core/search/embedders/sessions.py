@@ -1,6 +1,7 @@
 """Runs a model on ONNX Runtime, in this process and in its forked children."""
 
 import ctypes
+import functools
 import os
 import sys
 import threading
@@ -41,14 +42,16 @@ def open_session(source: Source, threads: int) -> Any:
 def outputs_of(session: Any, batch: list[list[int]]) -> list[Vector]:
     """The model's outputs for texts that have the same number of tokens."""
     ids = np.array(batch, np.int64)
-    zeros = np.zeros(ids.shape, np.int64)
-    inputs = {"input_ids": ids, "attention_mask": zeros + 1, "token_type_ids": zeros}
-    outputs: list[Vector] = session.run(None, {name: inputs[name] for name in _inputs(session)})
+    inputs = _unpadded(ids.shape) | {"input_ids": ids}
+    outputs: list[Vector] = session.run(
+        None, {at.name: inputs[at.name] for at in session.get_inputs()}
+    )
     return outputs
 
 
-def _inputs(session: Any) -> list[str]:
-    return [each.name for each in session.get_inputs()]
+@functools.lru_cache(maxsize=256)
+def _unpadded(shape: tuple[int, int]) -> dict[str, Any]:
+    return {"attention_mask": np.ones(shape, np.int64), "token_type_ids": np.zeros(shape, np.int64)}
 
 
 def vectors_of(session: Any, batch: list[list[int]], pooled_from: slice = ALL_TOKENS) -> Vector:
@@ -109,7 +112,9 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def _lasting_session(source: Source) -> Any:
-    session = open_session(source, min(usable_cores(), _MAX_THREADS))
+    # Its threads wait for each other at every operator, so one that loses its core stalls them all.
+    # Half of the cores are left to the app, the judge's work and upkeep.
+    session = open_session(source, min(max(usable_cores() // 2, 1), _MAX_THREADS))
     # Never freed: in a forked child its destructor would wait for threads that are not there.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     return session
