@@ -134,6 +134,13 @@ def _says_nothing(clause: str) -> bool:
 
 
 def _is_courtesy(plain: str, names: set[str]) -> bool:
+    first = plain.partition(" ")[0]
+    if (
+        first.isascii()
+        and first
+        and not (first in _PADDING or first in names or _COURTESY.match(plain))
+    ):
+        return False
     rest, courtesies = _COURTESY.subn(" ", plain)
     return (courtesies > 0 or not plain) and all(
         word in _PADDING or word in names for word in rest.split()
@@ -142,6 +149,6 @@ def _is_courtesy(plain: str, names: set[str]) -> bool:
 
 def _plain(text: str) -> str:
     """Lower case, without accents, punctuation or mentions."""
-    text = _ANY_MENTION.sub(" ", text)
+    text = _ANY_MENTION.sub(" ", text) if "@" in text or "<" in text else text
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold().replace("’", "'")))
     return _SEPARATOR.sub(" ", unicodedata.normalize("NFC", bare)).strip()

@@ -124,6 +124,7 @@ def guess(text: str) -> Guess:
     return _guess(text[:_MOST_CHARS], 2, _SURE)
 
 
+@functools.lru_cache(maxsize=256)
 def language_of_tag(tag: str) -> str:
     """The language of a tag such as "de_AT", or "" if it names none."""
     code = re.split("[-_]", tag.casefold())[0]

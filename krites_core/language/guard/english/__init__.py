@@ -1,6 +1,7 @@
 """Reads English questions, whole sentences and bare keywords alike."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from krites_core.language.guard.english.morphology import stem
@@ -58,6 +59,7 @@ _COURTESIES = {"hi": "hello", "hello": "hello", "hey": "hello", "thanks": "thank
 _SCALES = {"hundred": 100, "thousand": 1000, "million": 10**6}
 _DIGIT = re.compile(r"\d")
 _NONE: frozenset[int] = frozenset()
+_NO_POLES: frozenset[tuple[int, int]] = frozenset()
 
 
 def is_foreign(tokens: list[str]) -> bool:
@@ -90,7 +92,7 @@ def read(text: str, typed: list[str]) -> Reading:
     asks, mood = _frame([GRAMMAR.get(token, token) for token in plain])
     sets_task = bool(_TASK.search(text.lower()))
     # A word that is quoted, or is to be worked on, has no synonym.
-    synonyms = {} if sets_task or '"' in text else SENSES
+    literal = sets_task or '"' in text
     tokens: list[str] = []
     words: list[Word] = []
     negations: list[int] = []
@@ -110,14 +112,12 @@ def read(text: str, typed: list[str]) -> Reading:
                 role = ""
             tokens.append(key)
         elif token not in FILLERS:
-            key = stem(token)
-            kind = _kind(token, key, names)
+            key, kind, senses, poles = _look_up(token, token in names)
             if key in _PRICE and "amount" in asks:
                 kind = Kind.LIGHT
             elif kind == Kind.LIGHT and before in _ARTICLES and key not in _LIGHT_NOUNS:
                 kind = Kind.KEY  # "a used car", "my check"
-            senses, poles = synonyms.get(key, _NONE), POLES.get(key, frozenset())
-            spelling = token if kind == Kind.NAME else ""
+            spelling, senses = token if kind == Kind.NAME else "", _NONE if literal else senses
             words.append(Word(key, kind, len(tokens), spelling, role, senses, poles))
             tokens.append(key)
     # In a template, a closing courtesy may be the whole message.
@@ -185,14 +185,23 @@ def _in_digits(tokens: list[str]) -> list[str]:
     return result
 
 
-def _kind(token: str, key: str, names: set[str]) -> Kind:
+@lru_cache(maxsize=8192)
+def _look_up(
+    token: str, is_name: bool
+) -> tuple[str, Kind, frozenset[int], frozenset[tuple[int, int]]]:
+    """The parts of a `Word` that its neighbours have no say in."""
+    key = stem(token)
+    return key, _kind(token, key, is_name), SENSES.get(key, _NONE), POLES.get(key, _NO_POLES)
+
+
+def _kind(token: str, key: str, is_name: bool) -> Kind:
     if is_number(token):
         return Kind.NUMBER
     if not is_word(token):
         return Kind.SYMBOL
     if key in LIGHT:
         return Kind.LIGHT
-    if token in names and key not in SENSES:
+    if is_name and key not in SENSES:
         return Kind.NAME
     return Kind.VAGUE if key in VAGUE else Kind.KEY
 
