@@ -47,7 +47,7 @@ class Request:
     exact: reuse a generated answer only for the very same question.
     reuse_generated: False serves curated answers alone, and stores nothing.
     ahead: a wrapper is looking ahead of a model call that will look the question up again. A hit
-        is served as usual, and a miss leaves no trace.
+        is served as usual, and a miss is neither counted nor queued.
     shadow: only watching. `begin` returns what would have been served, and counts it as such.
     """
 

@@ -1,14 +1,9 @@
-"""The lookup order. It is pure: from what was read, it says what to serve and what follows.
-
-Reading further costs an embedding or a search, so `decide` asks for each part only when it gets
-there. The engine reads that part and calls it again.
-"""
+"""The lookup order: what to serve, and what follows from it. It writes nothing."""
 
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from enum import Enum, auto
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from krites_core.audiences import narrowness
 from krites_core.lookup.effects import Effect, effects_of
@@ -21,23 +16,20 @@ from krites_core.storage.verdicts import approves, leads_to
 from krites_core.types import Curated, Hit
 
 
-class Read(Enum):
-    """What has to be read before the decision can go on."""
+class Reads(Protocol):
+    """The reads that cost an embedding or a search."""
 
-    STATIC_TIER = auto()
-    DYNAMIC_TIER = auto()
+    def static_tier(self, facts: Facts) -> None:
+        """Fill in `nearest` and `prediction`, unless that is done."""
 
+    def dynamic_tier(self, facts: Facts) -> list[Match]:
+        """Other questions' pointers and generated answers that are near enough."""
 
-class ReadNotFor(NamedTuple):
-    """The question has to be compared with the wordings that this entry is not for."""
+    def is_not_for(self, facts: Facts, entry: Curated) -> bool:
+        """Whether the question is one of those that the entry is not for."""
 
-    entry: Curated
-
-
-class ReadVersions(NamedTuple):
-    """The entries that have this one's question, for the request's audience, have to be found."""
-
-    entry: Curated
+    def versions(self, facts: Facts, entry: Curated) -> list[Curated]:
+        """The entries that have this one's question, for the request's audience."""
 
 
 class Outcome(NamedTuple):
@@ -53,33 +45,30 @@ class Outcome(NamedTuple):
     effects: list[Effect]
 
 
-def decide(facts: Facts, policy: Policy) -> Outcome | Read | ReadNotFor | ReadVersions:
+def decide(facts: Facts, policy: Policy, reads: Reads) -> Outcome:
     """Serve the first match that nothing speaks against."""
     found, served, doubted, held = None, None, [], None
-    for match in _matches(facts, policy):
-        if isinstance(match, Read):
-            return match
+    for match in _matches(facts, policy, reads):
         if match.entry and held and held[1] == "repeat":
             continue
         if reason := objection(match, facts, policy):
             doubted.append((match, reason))
             continue
-        if isinstance(tailored := _for_audience(match, facts), ReadVersions):
-            return tailored
+        tailored = _for_audience(match, facts, reads)
         entry = tailored.entry
         if entry and entry.not_for and entry.id not in facts.not_for:
-            return ReadNotFor(entry)
-        if tailored is not match and (
-            reason := objection(tailored, replace(facts, prediction=None), policy)
-        ):
+            facts.not_for[entry.id] = reads.is_not_for(facts, entry)
+        has_news = tailored is not match or (entry and entry.not_for)
+        if has_news and (reason := objection(tailored, replace(facts, prediction=None), policy)):
             doubted.append((tailored, reason))
-        elif obstacle := withheld(match, tailored, facts, policy):
-            if obstacle == "history" and facts.nearest is None:
-                return Read.STATIC_TIER  # The learner may know that the question stands alone.
-            held = (match, obstacle) if obstacle == "repeat" else held or (match, obstacle)
-        else:
+            continue
+        if (obstacle := withheld(match, tailored, facts, policy)) == "history":
+            reads.static_tier(facts)  # The learner may know that the question stands alone.
+            obstacle = withheld(match, tailored, facts, policy)
+        if obstacle is None:
             found, served, held = match, tailored, None if match.entry else held
             break
+        held = (match, obstacle) if obstacle == "repeat" else held or (match, obstacle)
     repeated = held and held[1] == "repeat"
     effects = [] if repeated else effects_of(facts, policy, found, held and held[0])
     return Outcome(served, doubted, held, effects)
@@ -97,7 +86,7 @@ def hit_of(facts: Facts, outcome: Outcome) -> Hit | None:
     return None
 
 
-def _for_audience(match: Match, facts: Facts) -> Match | ReadVersions:
+def _for_audience(match: Match, facts: Facts, reads: Reads) -> Match:
     """The match, with the audience's own version of its entry if there is one.
 
     Verdicts and phrasings say which question was asked, and a judge knows nothing of audiences.
@@ -112,14 +101,12 @@ def _for_audience(match: Match, facts: Facts) -> Match | ReadVersions:
     by_person = verdict and verdict.judge == PERSON and verdict.asked.audience == audience
     if by_person and approves(verdict, entry):
         return match
-    if entry.id not in facts.versions:
-        return ReadVersions(entry)
-    narrowest = max([entry, *facts.versions[entry.id]], key=narrowness)
+    narrowest = max([entry, *reads.versions(facts, entry)], key=narrowness)
     return match if narrowest is entry else match._replace(entry=narrowest)
 
 
-def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
-    """Every answer that might be served, best first."""
+def _matches(facts: Facts, policy: Policy, reads: Reads) -> Iterator[Match]:
+    """Every answer that might be served, best first. A tier is read only once it is reached."""
     probe, question = facts.probe, [facts.asked.question]
 
     # The very question is curated, or was promoted.
@@ -136,8 +123,7 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
         yield Match("exact promoted question", 1.0, question, entry, pointer)
 
     # The static tier: near enough by the threshold, or by what the learner knows.
-    if facts.nearest is None:
-        yield Read.STATIC_TIER
+    reads.static_tier(facts)
     for near in facts.nearest or ():
         if near.similarity >= policy.static_threshold:
             yield Match("similar curated question", near.similarity, [near.wording], near.entry)
@@ -148,6 +134,4 @@ def _matches(facts: Facts, policy: Policy) -> Iterator[Match | Read]:
     # The dynamic tier: the model's own answers, and other questions' pointers.
     if probe.generated and facts.reuses:
         yield Match("exact generated question", 1.0, question, row=probe.generated)
-    if facts.similar is None:
-        yield Read.DYNAMIC_TIER
-    yield from facts.similar or ()
+    yield from reads.dynamic_tier(facts)

@@ -129,6 +129,7 @@ class Engine:
                     facts, outcome = self._runtime.reader.find(request, now, self._on_fault)
                     hit = hit_of(facts, outcome)
                     if request.ahead and hit is None:
+                        request.missed_at[:] = [facts.probe.generation]
                         return None
                     usage = outcome.match.row.usage if outcome.match and outcome.match.row else None
                     if outcome.withheld and request.obstacle != "step":

@@ -1,10 +1,11 @@
 """What a lookup has read, and the matches it finds there. `decide` works from these alone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from krites_core.audiences import Viewer
+from krites_core.errors import KritesError
 from krites_core.learning import Prediction
 from krites_core.request import Request
 from krites_core.storage.records import Asked, Entry, Keys, Neighbour, Probe, StoredVerdict
@@ -65,11 +66,13 @@ class Facts:
     english_only: the embedder knows no other language.
     bare: the question without its greetings, thanks and mentions, which is what is embedded.
     reuses: the request may get a generated answer.
+    unproven: the request's `instructions`, worked out once.
+    on_fault: it is told of a failed embedder or index. Once one has `failed`, only exact
+        matches count.
     suits_prompt: there is no system prompt, or curated answers are known to suit it.
     checks_prompt: the judge should see a confident match under this system prompt.
     entries: the visible curated entries that the probe's pointer and verdicts name.
-    nearest, prediction: from the static tier and the learner. similar: from the dynamic tier.
-    versions: by entry, those with the same question that this request may see.
+    nearest, prediction: from the static tier and the learner.
     not_for: by entry, whether the question is one of those that the entry is not for.
     """
 
@@ -82,12 +85,13 @@ class Facts:
     english_only: bool
     bare: str
     reuses: bool
+    unproven: str
+    on_fault: Callable[[KritesError], None] | None
     suits_prompt: bool = True
     checks_prompt: bool = False
+    failed: bool = False
     nearest: Sequence[Neighbour] | None = None
     prediction: Prediction | None = None
-    similar: Sequence[Match] | None = None
-    versions: dict[str, list[Curated]] = field(default_factory=dict)
     not_for: dict[str, bool] = field(default_factory=dict)
 
     @property

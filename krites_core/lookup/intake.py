@@ -98,7 +98,7 @@ class Intake:
 
     def prompt_case(self, facts: Facts, curated_id: str, now: float) -> QueuedCase | None:
         """The case that shows the judge the request's system prompt."""
-        instructions = facts.request.instructions
+        instructions = facts.unproven
         if flaw(instructions, MAX_QUESTION_CHARS):
             return None
         keys = keys_of(facts.request, instructions)

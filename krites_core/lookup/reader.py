@@ -1,7 +1,8 @@
 """Does the reads that `decide` asks for. It never writes."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from cachetools import LRUCache
@@ -12,7 +13,7 @@ from krites_core.forks import PerProcess
 from krites_core.language import without_courtesies
 from krites_core.learning import Learner, Prediction
 from krites_core.learning.prompts import Prompts
-from krites_core.lookup.decide import Outcome, Read, ReadNotFor, ReadVersions, decide
+from krites_core.lookup.decide import Outcome, decide
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import may_get_curated
 from krites_core.lookup.reuse import is_reusable
@@ -20,6 +21,7 @@ from krites_core.policy import Policy
 from krites_core.request import Request
 from krites_core.search.embedders import knows_only_english
 from krites_core.search.embedding import Embedding
+from krites_core.storage.contract import OnFault
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Asked, Entry, Neighbour, wordings
 from krites_core.storage.store import Store
@@ -47,38 +49,17 @@ class Reader:
     """
 
     def find(
-        self, request: Request, now: float, on_fault: Callable[[KritesError], None] | None = None
+        self, request: Request, now: float, on_fault: OnFault | None = None
     ) -> tuple[Facts, Outcome]:
-        """Read and decide, in turn, until there is an outcome.
-
-        With `on_fault`, a failed embedder or index is reported to it and exact matches still count.
-        """
+        """Read and decide. Without `on_fault`, a failed embedder or index raises."""
         check = self.store.snapshot.checker()
-        facts = self._exact(request, now)
-        while not isinstance(outcome := decide(facts, self.policy), Outcome):
-            try:
-                if isinstance(outcome, ReadNotFor):
-                    facts.not_for[outcome.entry.id] = True  # It stays so if the embedder fails.
-                    facts.not_for[outcome.entry.id] = self._is_not_for(facts, outcome.entry)
-                elif isinstance(outcome, ReadVersions):
-                    entry = outcome.entry
-                    facts.versions[entry.id] = self.store.snapshot.same_question(
-                        entry, facts.viewer
-                    )
-                elif outcome is Read.STATIC_TIER:
-                    self._static_tier(facts, now)
-                else:
-                    self._dynamic_tier(facts, now)
-            except KritesError as error:
-                if on_fault is None or isinstance(outcome, ReadVersions):
-                    raise
-                on_fault(error)
-                facts.nearest, facts.similar = facts.nearest or (), ()
+        facts = self._exact(request, now, on_fault)
+        outcome = decide(facts, self.policy, self)
         if outcome.match and outcome.match.entry:
             check(outcome.match.entry)
         return facts, outcome
 
-    def _exact(self, request: Request, now: float) -> Facts:
+    def _exact(self, request: Request, now: float, on_fault: OnFault | None) -> Facts:
         audience, unproven = labels(request.audience), request.instructions
         tools = request.tool_list
         instructions = unproven or tools
@@ -110,9 +91,8 @@ class Reader:
         entries = self._visible(named, viewer)
         english = knows_only_english(self.embedding.embedder)
         bare, reuses = self._bare(question), is_reusable(request, self.policy)
-        return Facts(
-            request, asked, keys, probe, entries, viewer, english, bare, reuses, suits, check
-        )
+        read = request, asked, keys, probe, entries, viewer
+        return Facts(*read, english, bare, reuses, unproven, on_fault, suits, check)
 
     def _bare(self, question: str) -> str:
         return without_courtesies(question) if self.policy.guard else question
@@ -122,6 +102,25 @@ class Reader:
         vector = self.embedding.of(bare := self._bare(question))
         # A replayed log may bring its own vectors, which are those of whole questions.
         return self.embedding.of(question) if vector is None and bare != question else vector
+
+    def static_tier(self, facts: Facts) -> None:
+        if facts.nearest is None:
+            facts.nearest = ()
+            with _surviving(facts):
+                self._static_tier(facts, facts.viewer.now)
+
+    def dynamic_tier(self, facts: Facts) -> list[Match]:
+        with _surviving(facts):
+            return self._dynamic_tier(facts, facts.viewer.now)
+        return []
+
+    def is_not_for(self, facts: Facts, entry: Curated) -> bool:
+        with _surviving(facts):
+            return self._is_not_for(facts, entry)
+        return True
+
+    def versions(self, facts: Facts, entry: Curated) -> list[Curated]:
+        return self.store.snapshot.same_question(entry, facts.viewer)
 
     def _is_not_for(self, facts: Facts, entry: Curated) -> bool:
         """Whether the question is nearer to a `not_for` wording than to any of the entry's own."""
@@ -159,7 +158,7 @@ class Reader:
                 if known := self._repeats.get((asked.key, state)):
                     facts.nearest, facts.prediction = known
                     return
-        viewer, under = facts.viewer, request.instructions
+        viewer, under = facts.viewer, facts.unproven
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
         prediction = learner.predict(asked, nearest, generation, viewer, under) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
@@ -168,18 +167,28 @@ class Reader:
                 self._repeats[asked.key, state] = nearest, prediction
         facts.nearest, facts.prediction = nearest, prediction
 
-    def _dynamic_tier(self, facts: Facts, now: float) -> None:
+    def _dynamic_tier(self, facts: Facts, now: float) -> list[Match]:
         request, keys, vector = facts.request, facts.keys, facts.asked.vector
         partitions = [keys.pointer_partition] if may_get_curated(facts, self.policy) else []
         if facts.reuses and not request.exact:
             partitions.append(keys.generated_partition)
-        if vector is None or not partitions:
-            facts.similar = ()
-            return
+        if vector is None or facts.failed or not partitions:
+            return []
         floor = self.policy.dynamic_threshold
         rows = self.store.nearest_entries(partitions, vector, floor, _DYNAMIC_CANDIDATES, now)
         entries = self._visible((row.curated_id for row, _ in rows), facts.viewer)
-        facts.similar = _similar(rows, entries, keys.case)
+        return _similar(rows, entries, keys.case)
+
+
+@contextmanager
+def _surviving(facts: Facts) -> Iterator[None]:
+    try:
+        yield
+    except KritesError as error:
+        if facts.on_fault is None:
+            raise
+        facts.on_fault(error)
+        facts.failed = True
 
 
 def _similar(
