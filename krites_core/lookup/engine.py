@@ -18,7 +18,6 @@ from krites_core.context import TenantWatch
 from krites_core.errors import ConfigError
 from krites_core.forks import PerProcess
 from krites_core.judging.asking import from_judge
-from krites_core.judging.turns import turns
 from krites_core.judging.worker import Worker
 from krites_core.lookup.decide import Outcome, hit_of
 from krites_core.lookup.effects import CheckPrompt, DropPointer, Promote, Submit, Touch
@@ -122,7 +121,7 @@ class Engine:
         if request.ahead and watching:
             return None
         hit = usage = pending = withheld = None
-        with turns, self._monitor.span("krites.lookup") as span:
+        with self._monitor.span("krites.lookup") as span:
             with self._monitor.surviving("lookup"):
                 if self._accepts(request):
                     self._runtime.check_serving()
