@@ -16,7 +16,6 @@ from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.judging.review import Reviewer
 from krites_core.judging.shortlist import Shortlist
-from krites_core.judging.turns import turns
 from krites_core.judging.worker import Worker
 from krites_core.language.detection import load_detector
 from krites_core.learning import Learner
@@ -282,7 +281,6 @@ class Runtime:
 
     def keep_up(self) -> None:
         """One round of upkeep. A step that fails does not hold up the others."""
-        turns.wait()
         with self.monitor.surviving("upkeep"):
             if self._state == "open":
                 self._maintain()
@@ -297,9 +295,7 @@ class Runtime:
             self._write_what_is_missing()
         self._reopening = False
         if self._state == "open":
-            turns.wait()
             self.flush_if_possible()
-            turns.wait()
             with self.monitor.surviving("learning"):
                 self._announce_pause()
                 self.learn()

@@ -104,7 +104,8 @@ class Transaction:
         if since is None:
             return False
         self.expect_fences()
-        return any(self._follower.raised_at(fence) > since for fence in fences)
+        follower = self._follower
+        return follower.generation > since and max(map(follower.raised_at, fences)) > since
 
     def is_late(self, since: int | None, tenant: str) -> bool:
         """Whether an edit, `clear` or this tenant's `forget` came after the generation `since`."""
@@ -132,7 +133,7 @@ class Records:
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         self.backend, self._faults, self._timeout_seconds = backend, faults, timeout_seconds
         self._decoded = faults.decoded
-        self._follower = Follower(backend)
+        self._follower, self._background = Follower(backend), Follower(backend)
         self._limits: dict[str, _Limit] = {}
 
     def table(self, kind: str, cls: type[T], *, capacity: int | None = None) -> "RecordTable[T]":

@@ -27,7 +27,7 @@ def encode(value: object) -> str:
 
 def decode(cls: type[T], body: str) -> T:
     """Raises `ValueError`, `TypeError` or `LookupError` if the body is not one of these."""
-    convert, plain = _converter(cls), json.loads(body)  # type: ignore[arg-type]
+    convert, plain = _converter(cls), _DECODER.raw_decode(body)[0]  # type: ignore[arg-type]
     value: T = convert(plain) if convert else plain
     return value
 
@@ -41,10 +41,10 @@ def unpack(raw: bytes) -> Vector:
 
 
 def _plain(value: Any) -> object:
-    if is_dataclass(value):
-        return {name: getattr(value, name) for name in _names(type(value))}  # type: ignore[arg-type]
     if isinstance(value, frozenset):
         return sorted(value)
+    if names := _names(type(value)):  # type: ignore[arg-type]
+        return {name: getattr(value, name) for name in names}
     if isinstance(value, date):
         return value.isoformat()
     if isinstance(value, np.generic):
@@ -52,37 +52,47 @@ def _plain(value: Any) -> object:
     raise TypeError(f"{type(value).__name__} cannot be stored")
 
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain)
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), default=_plain
+)
+_DECODER = json.JSONDecoder()
 
 
 @cache
 def _names(cls: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(cls) if field.name != "vector")
+    declared = fields(cls) if is_dataclass(cls) else ()
+    return tuple(field.name for field in declared if field.name != "vector")
 
 
 @cache
 def _converter(hint: Any) -> _Convert | None:
-    """What makes a value of this type from JSON's, or None if they are the same."""
+    """What makes a value of this type from JSON's, if not null. None if they are the same."""
     origin, args = get_origin(hint), get_args(hint)
     if origin in (Union, UnionType):
         types = [each for each in args if each is not NoneType]
-        inner = _converter(types[0]) if len(types) == 1 else None
-        return (lambda value: None if value is None else inner(value)) if inner else None
+        return _converter(types[0]) if len(types) == 1 else None
     if origin in (tuple, frozenset, list):
         item = _converter(args[0])
         return (lambda values: origin(map(item, values))) if item else origin
     if not isinstance(hint, type):
         return None
     if is_dataclass(hint):
-        hints = get_type_hints(hint)
-        parts = {name: _converter(hints[name]) for name in _names(hint)}
-        return lambda plain: hint(
-            **{
-                name: part(plain[name]) if part else plain[name]
-                for name, part in parts.items()
-                if name in plain
-            }
-        )
+        return _builder(hint)
     if issubclass(hint, tuple):  # A NamedTuple, of plain fields.
         return lambda values: hint(*values)
     return None
+
+
+def _builder(cls: type) -> _Convert:
+    hints, names = get_type_hints(cls), frozenset(_names(cls))
+    parts = [(name, part) for name in names if (part := _converter(hints[name]))]
+
+    def build(plain: Any) -> object:
+        if not names.issuperset(plain):
+            plain = {name: plain[name] for name in names.intersection(plain)}
+        for name, part in parts:
+            if name in plain and plain[name] is not None:
+                plain[name] = part(plain[name])
+        return cls(**plain)
+
+    return build

@@ -83,10 +83,10 @@ class JournalPage(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """What one `read` saw, all from one moment. `records` lacks the keys that have none.
+    """What one `read` saw. `records`, which lacks the keys that have none, is as of `head`.
 
-    `changes` is None if no `after` was given, or if the journal no longer holds that position: it
-    was trimmed, or a backup was restored. A follower must then start over.
+    `changes` may go past `head`. It is None if no `after` was given, or if the journal no longer
+    holds that position: it was trimmed, or a backup was restored. A follower must then start over.
     """
 
     records: Mapping[RecordKey, Record]

@@ -13,7 +13,7 @@ from krites_core.storage.contract import Backend, Record, RecordKey, lots
 from krites_core.storage.follower import Changed, Follower, View
 from krites_core.storage.layout import DAY_SECONDS, DRAFTING, DRAFTS
 from krites_core.storage.queue import Queue
-from krites_core.storage.records import DraftClaim, Drafted, Wait, draft_mark
+from krites_core.storage.records import DraftClaim, Drafted, Wait, draft_mark, owner
 from krites_core.types import Curated
 
 _RETRY_SECONDS = (60, 600, 3_600, DAY_SECONDS)
@@ -77,7 +77,7 @@ class DraftShelf(Queue):
             # A time that is further off was set by a clock that has since gone back.
             if now < lease.until <= (lease_until + 60 if lease.held else now + DAY_SECONDS):
                 return Wait("leased" if lease.held else "backoff", lease.until)
-            if wait := self._charge_no_case(step, policy, now):
+            if wait := self._charge(step, owner(""), policy, now):
                 return wait
             step.puts.append(_lease_record(key, replace(lease, until=lease_until, held=True)))
             return DraftClaim(entry, lease_until)

@@ -8,11 +8,11 @@ by a scan needs no other care for the changes made meanwhile.
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
+from typing import Self
 
 from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
@@ -44,7 +44,7 @@ Changed = Mapping[RecordKey, Record | None]
 
 
 class Follower:
-    """One for each open store.
+    """One for what requests use, and one for the views that only background work does.
 
     generation: rises with every edit and fence that this process has seen, and with its era.
     era: rises each time that it has had to start over, since the store may have lost data.
@@ -212,17 +212,25 @@ class View(ABC):
         """Anything may have changed."""
         self.pending = None
 
-    @contextmanager
-    def current(self, *, patient: bool = True) -> Iterator[None]:
-        """Holds the view, up to date with the last read. A request leaves long work to upkeep."""
-        me = threading.get_ident()
-        try:
-            self._readers[me] = None
-            if self._running or self.pending != {} or self._changing:
+    def current(self, *, patient: bool = True) -> Self:
+        """Use it in `with`, to hold the view up to date with the last read.
+
+        A request, which is not `patient`, leaves long work to upkeep.
+        """
+        self._readers[me := threading.get_ident()] = None
+        if self._running or self.pending != {} or self._changing:
+            try:
                 self._bring_up(me, patient)
-            yield
-        finally:
-            del self._readers[me]
+            except BaseException:
+                self.__exit__()
+                raise
+        return self
+
+    def __enter__(self) -> None:  # noqa: B027
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        del self._readers[threading.get_ident()]
 
     def _bring_up(self, me: int, patient: bool) -> None:
         owed, has_waited = self.pending, False

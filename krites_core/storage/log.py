@@ -60,7 +60,7 @@ class _Decided(View):
 class VerdictLog(StaticTier, DynamicTier, Queue):
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         super().__init__(backend, faults, timeout_seconds)
-        self._decided = _Decided(self._follower, timeout_seconds)
+        self._decided = _Decided(self._background, timeout_seconds)
 
     _people_added = False
 
@@ -202,7 +202,7 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
 
     def decided_with(self, words: Sequence[str]) -> list[str]:
         """The keys of the decided questions that hold all these lower-case words, newest first."""
-        self._follower.read(patient=True)
+        self._background.read(patient=True)
         with self._decided.current():
             found = [*self._decided.questions.items()]
         for word in words:

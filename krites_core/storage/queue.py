@@ -5,6 +5,7 @@ leases the case and charges the call. Calls are counted by the UTC day of the pr
 them, so clocks on either side of midnight each spend their own day's calls.
 """
 
+import bisect
 import heapq
 import secrets
 import threading
@@ -12,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
+from itertools import repeat
 from typing import Literal, NamedTuple, get_args
 
 from krites_core.forks import PerProcess
@@ -46,6 +48,7 @@ class _Listed(NamedTuple):
     minus_rank: float
     queued_at: float
     place: float
+    key: str
     tenant: str
     waiting: Waiting
 
@@ -58,24 +61,51 @@ class _Backlog(View):
         self._faults = faults
 
     def _reset(self) -> None:
-        self.cases: dict[str, _Listed] = {}
-        self.calls: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self.cases: list[_Listed] = []
+        """Best first."""
+        self.sizes: Counter[str] = Counter()
+        """By tenant."""
+        self.calls: defaultdict[int, dict[str, int]] = defaultdict(dict)
         """By day, and then by tenant."""
+        self._by_key: dict[str, _Listed] = {}
 
     def _apply(self, changed: Changed) -> None:
         for key, record in changed.items():
-            if key.kind == CASE and record and (waiting := self._faults.decoded(Waiting, record)):
-                case = waiting.case
-                rank = case.weight * case.asks / 4**case.attempts
-                place = record.sort or 0.0
-                self.cases[key.name] = _Listed(-rank, case.queued_at, place, record.tenant, waiting)
-            elif key.kind == CASE:
-                self.cases.pop(key.name, None)
+            if key.kind == CASE:
+                self._replace(key.name, record)
             elif key != NEXT_CALL:
                 day, _, tenant = key.name.partition(":")
                 self.calls[int(day)][tenant] = self._faults.decoded(int, record) or 0
                 if record is None and not tenant:
                     del self.calls[int(day)]
+
+    def _replace(self, key: str, record: Record | None) -> None:
+        if old := self._by_key.pop(key, None):
+            del self.cases[bisect.bisect_left(self.cases, old)]
+            self.sizes[old.tenant] -= 1
+            if not self.sizes[old.tenant]:
+                del self.sizes[old.tenant]
+        if record and (waiting := self._faults.decoded(Waiting, record)):
+            case = waiting.case
+            rank = case.weight * case.asks / 4**case.attempts
+            new = _Listed(-rank, case.queued_at, record.sort or 0.0, key, record.tenant, waiting)
+            bisect.insort(self.cases, self._by_key.setdefault(key, new))
+            self.sizes[new.tenant] += 1
+
+    def best(self, is_open: Callable[[Waiting], bool], least_rank: float, now: float) -> str | Wait:
+        """The key of the best case that is due, of the tenants that have had the fewest calls."""
+        calls, best, later = self.calls.get(_day(now), {}), None, []
+        fewest = min(map(calls.get, self.sizes, repeat(0)), default=0)
+        for minus_rank, _, _, key, tenant, waiting in self.cases:
+            if minus_rank > -least_rank and waiting.case.asks == 1:
+                continue
+            if (best and calls.get(tenant, 0) >= best[0]) or not is_open(waiting):
+                continue
+            if not _is_due(waiting, now):
+                later.append(waiting)
+            elif (best := (calls.get(tenant, 0), key))[0] == fewest:
+                break
+        return best[1] if best else _wait_for(later)
 
 
 class Queue(Records):
@@ -84,18 +114,20 @@ class Queue(Records):
 
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         super().__init__(backend, faults, timeout_seconds)
-        self._backlog = _Backlog(self._follower, faults, timeout_seconds)
+        self._backlog = _Backlog(self._background, faults, timeout_seconds)
         self._bumped = Tally()
         self._tenants = (-1.0, 0)
         self.on_dropped: Callable[[], None] = lambda: None
         """Called for each case that a full queue loses."""
 
-    def _listed(self, key: str | None = None) -> list[_Listed]:
-        self.save_cases(key)
-        self._follower.read(patient=key is None)
-        with self._backlog.current():
-            cases = self._backlog.cases
-            return list(cases.values()) if key is None else [cases[key]] if key in cases else []
+    def _current_backlog(self) -> _Backlog:
+        self.save_cases()
+        self._background.read(patient=True)
+        return self._backlog.current()
+
+    def _listed(self) -> list[_Listed]:
+        with self._current_backlog():
+            return self._backlog.cases.copy()
 
     def _waiting(self, record: Record | None) -> Waiting | None:
         if waiting := self._decoded(Waiting, record):
@@ -165,6 +197,8 @@ class Queue(Records):
                 if not (erased or RecordKey(VERDICT, name) in found):
                     self._add_case(step, case, found.get(RecordKey(CASE, name)))
 
+        if not self._unsaved:
+            return
         with nullcontext() if key else self._saving:
             cases = {at: kept for at, kept in self._unsaved.copy().items() if key in (None, at)}
             try:
@@ -236,7 +270,7 @@ class Queue(Records):
         while largest and len(listed) - len(keys) > capacity:
             minus_size, place, tenant = heapq.heappop(largest)
             if spare[tenant]:
-                keys.append(spare[tenant].pop().waiting.case.asked.key)
+                keys.append(spare[tenant].pop().key)
                 heapq.heappush(largest, (minus_size + 1, place, tenant))
         for _ in range(self._change(keys, lambda waiting, _: waiting if waiting.token else None)):
             self.on_dropped()
@@ -272,7 +306,7 @@ class Queue(Records):
 
         self._save_bumps()
         for lot in lots(sorted(self._listed(), key=order)[offset:]):
-            yield from self._cases([each.waiting.case.asked.key for each in lot])
+            yield from self._cases([each.key for each in lot])
 
     def _cases(self, keys: list[str]) -> list[QueuedCase]:
         found = self.read(CASE, keys)
@@ -307,38 +341,33 @@ class Queue(Records):
                 return False
             return only is None or case.asked.key in only
 
-        def is_open(each: _Listed) -> bool:
-            ranks = each.minus_rank <= -least_rank or each.waiting.case.asks > 1
-            return ranks and is_for_judge(each.waiting)
+        def choose() -> str | Wait:
+            with self._current_backlog():
+                return self._backlog.best(is_for_judge, least_rank, now)
 
         def work(step: Transaction) -> Claim | Wait | None:
-            listed, best, turn = self._listed(key), None, None
-            calls = self._backlog.calls.get(_day(now), Counter())
-            for each in listed:  # The order comes first, as it rules out most of a long queue.
-                own = calls.get(each.tenant, 0), each.minus_rank, each.queued_at, each.place
-                if (not turn or own < turn) and is_open(each) and _is_due(each.waiting, now):
-                    best, turn = each, own
-            if best is None:
-                cases = (each.waiting for each in listed if is_open(each))
-                return _wait_for([waiting for waiting in cases if not waiting.parked])
-            case_key = RecordKey(CASE, best.waiting.case.asked.key)
-            found = step.read(case_key, NEXT_CALL, *_budget_keys(_day(now), best.tenant))
-            waiting = self._waiting(found.get(case_key))
-            if not (waiting and is_for_judge(waiting) and _is_due(waiting, now)):
-                step.deletes += [case_key] if case_key in found and not waiting else []
-                return None
+            if isinstance(chosen := key or choose(), Wait):
+                return chosen
+            record = step.get(RecordKey(CASE, chosen))
+            if not (record and (waiting := self._waiting(record))):
+                step.deletes += [record.key] if record else []
+                return Wait("empty") if key else None
+            if not (is_for_judge(waiting) and _is_due(waiting, now)):
+                return _wait_for([waiting] if is_for_judge(waiting) else []) if key else None
             case = replace(waiting.case, attempts=0) if waiting.parked else waiting.case
             [case] = self._with_prompts([case])
             if case.asked.prompt:
                 new = replace(waiting, lacks_prompt=True)
-            elif wait := self._charge(step, found, best.tenant, policy, now, awaited=bool(key)):
+            elif wait := self._charge(step, record.tenant, policy, now, awaited=bool(key)):
                 return wait
             else:
                 new = Waiting(case, lease_until, secrets.token_hex(8), day=_day(now))
-            step.puts.append(layout.case_record(new)._replace(sort=best.place))
+            step.puts.append(layout.case_record(new)._replace(sort=record.sort))
             return None if new.lacks_prompt else Claim(case, new.token)
 
-        if key is None:
+        if key:
+            self.save_cases(key)
+        else:
             self._save_bumps()
         while (outcome := self.transact(work, patient=key is None, durable=False)) is None:
             pass
@@ -346,27 +375,17 @@ class Queue(Records):
 
     def charge(self, policy: Policy, now: float) -> Wait | None:
         """Charge a call that is for no case to the judge's limits, or say why it has to wait."""
-        return self.transact(lambda step: self._charge_no_case(step, policy, now), durable=False)
-
-    def _charge_no_case(self, step: Transaction, policy: Policy, now: float) -> Wait | None:
-        found = step.read(NEXT_CALL, *_budget_keys(_day(now), owner("")))
-        return self._charge(step, found, owner(""), policy, now, awaited=False)
+        return self.transact(lambda step: self._charge(step, owner(""), policy, now), durable=False)
 
     def _charge(
-        self,
-        step: Transaction,
-        found: Mapping[RecordKey, Record],
-        tenant: str,
-        policy: Policy,
-        now: float,
-        *,
-        awaited: bool,
+        self, step: Transaction, tenant: str, policy: Policy, now: float, *, awaited: bool = False
     ) -> Wait | None:
         """A tenant that has had its equal share of the day's calls leaves a reserve for the others.
 
         That is half of the calls at midnight, and it shrinks to none as the day ends.
         """
         day = _day(now)
+        found = step.read(NEXT_CALL, *_budget_keys(day, tenant))
         calls, own = (self._decoded(int, found.get(at)) or 0 for at in _budget_keys(day, tenant))
         if (limit := policy.judge_calls_per_day) is not None:
             midnight = (day + 1) * DAY_SECONDS
@@ -467,6 +486,7 @@ def _is_due(waiting: Waiting, now: float) -> bool:
 
 
 def _wait_for(cases: list[Waiting]) -> Wait:
+    cases = [waiting for waiting in cases if not waiting.parked]
     if failed := [waiting.due for waiting in cases if not waiting.token]:
         return Wait("backoff", min(failed))
     return Wait("leased", min(waiting.due for waiting in cases)) if cases else Wait("empty")

@@ -155,9 +155,12 @@ class _Shelves:
             for shelf in self._shelves(viewer.audience)
             for item in self._holders.get(shelf + key, ())
         ]
-        visible = [filed for filed in holders if may_see(filed.entry, viewer)]
-        best = max(visible, key=lambda at: (narrowness(at.entry), at.written), default=None)
-        return best.entry if best else None
+        if len(holders) > 1:
+            holders.sort(key=lambda at: (narrowness(at.entry), at.written), reverse=True)
+        for filed in holders:
+            if may_see(filed.entry, viewer):
+                return filed.entry
+        return None
 
     def holding(self, keys: Collection[str]) -> list[Curated]:
         places = product(_EVERY_ENTRY, keys)
@@ -214,8 +217,10 @@ class _Shelves:
 
     def _shelves(self, audience: Labels) -> Sequence[str]:
         """Where the entries that `audience` may see are."""
+        if not audience:
+            return (_OPEN,)
         values, shelves = _shelf_values(audience), [_OPEN]
-        for shape in self._shapes if values else ():
+        for shape in self._shapes:
             if shape and shape[0] in values:
                 if math.prod(len(values.get(key, ())) for key in shape) > _MAX_SHELVES**2:
                     return _EVERY_ENTRY
@@ -369,8 +374,6 @@ def _remove(lists: dict[K, list[int]], key: K, number: int) -> None:
 
 def _shelf_values(audience: Labels) -> dict[str, list[str]]:
     """A language tag is filed under its language, since "de-AT" may see entries for "de"."""
-    if not audience:
-        return {}
     broad = (
         (key, value.replace("_", "-").partition("-")[0] if key in LANGUAGE_KEYS else value)
         for key, value in audience

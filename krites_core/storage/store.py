@@ -88,6 +88,7 @@ class Store(ServedHistory, DraftShelf):
         """Create the store or update its format. After a `StoreLostError`, call it again."""
         earlier, self._entry_index.store_id = self._entry_index.store_id, self.backend.open() or ""
         self._follower.start()
+        self._background.start()
         if earlier not in ("", self._entry_index.store_id):
             self.put_setting("awaits_copy", layout.AFTER_A_LOSS, overwrite=True)
         with self._reporting():
@@ -144,7 +145,10 @@ class Store(ServedHistory, DraftShelf):
         self._save_bumps()
 
     def _catch_up_views(self) -> None:
-        for view in self._follower.views:
+        if any(view.used for view in self._background.views):
+            with self._reporting():
+                self._background.read(patient=True)
+        for view in self._follower.views + self._background.views:
             if view.used:
                 with self._reporting():
                     view.catch_up()

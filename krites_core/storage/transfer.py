@@ -159,7 +159,7 @@ class _Copy:
             position, changed = changes
             for lot in lots(changed.items()):
                 self._write([one for _, one in lot if one], [key for key, one in lot if not one])
-            if position == head:
+            if position.number >= head.number:
                 return position
 
     def _write(self, records: Sequence[Record], deleted: Sequence[RecordKey] = ()) -> None:

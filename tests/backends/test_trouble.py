@@ -11,7 +11,14 @@ import pytest
 
 from krites_core.errors import ConfigError, StoreError, UnavailableError
 from krites_core.storage.backends.sqlite import FILE_NAME
-from krites_core.storage.contract import DamagedError, Record, RecordKey, StoreLostError, walk
+from krites_core.storage.contract import (
+    DamagedError,
+    Position,
+    Record,
+    RecordKey,
+    StoreLostError,
+    walk,
+)
 from tests.redis_server import cluster, wait_until
 
 A, B = (Record(RecordKey("note", name), f'"{name * 9}"', tags=("t",)) for name in "ab")
@@ -163,7 +170,7 @@ def test_a_file_with_a_damaged_page_is_rebuilt_from_the_rest(connect, tmp_path, 
         file.write(bytes(4096))
     backend = connect(tmp_path)
     with suppress(DamagedError):
-        backend.read([MANY[150].key], after=backend.read().head)
+        backend.read([MANY[150].key], after=Position(1, ""))
     assert backend.counters() == ({} if table == "counters" else {"n": 1})
     assert 300 - len(held(backend)) in (range(1, 9) if table == "a leaf" else [0])
     backend.commit([A])

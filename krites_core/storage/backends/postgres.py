@@ -58,7 +58,7 @@ class PostgresBackend(SqlBackend):
     _pool: "PerProcess[psycopg_pool.ConnectionPool[_TimedConnection] | None]"
     _pool, _lock = PerProcess(lambda: None), PerProcess(threading.Lock)
 
-    _PAIRS = "json_each_text"
+    _IS_REMOTE = True
     _TYPES = MappingProxyType({"key": 'TEXT COLLATE "C" NOT NULL', "blob": "BYTEA", "compact": ""})
 
     def __init__(self, address: str, timeout_seconds: float, on_fault: OnFault) -> None:

@@ -8,9 +8,9 @@ sequence, 8 could commit before 7, and a follower that had seen 8 would never se
 """
 
 import hashlib
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -34,7 +34,6 @@ from krites_core.storage.contract import (
     Record,
     RecordKey,
     StoreLostError,
-    lots,
 )
 
 Statement = tuple[str, Sequence[object]]
@@ -61,6 +60,28 @@ CREATE TABLE counters (
     id {key} PRIMARY KEY, name TEXT NOT NULL, value DOUBLE PRECISION NOT NULL) {compact}
 """
 _GRANTED = "EXISTS (SELECT 1 FROM head WHERE stamp = ?)"
+_READ = f"""SELECT store, number, stamp, {RECORD}, payload FROM ({{rows}}) AS asked
+    CROSS JOIN records CROSS JOIN head WHERE id = column1
+    UNION ALL SELECT store, number, stamp, NULL, NULL, NULL, NULL, NULL, NULL, NULL FROM head"""
+_CHANGES = """SELECT number, stamp, name, commits.kind, label, sort, expires_at, uses, version,
+        payload
+    FROM commits LEFT JOIN records ON records.id = commits.id AND number > ? AND {wanted}
+    WHERE number BETWEEN ? AND ? AND (place = 0 OR number > ? AND {wanted})
+    ORDER BY number, place"""
+_ADVANCE = """UPDATE head SET number = number + 1, stamp = ? WHERE store = ? AND NOT EXISTS (
+        SELECT 1 FROM ({rows}) AS expected
+        WHERE column2 != coalesce((SELECT version FROM records WHERE id = column1), 0)
+    ) RETURNING number"""
+_SORT = "coalesce(CAST(column2 AS DOUBLE PRECISION), number + column3)"
+_NEW = "FROM head, ({rows}) AS new WHERE stamp = ?"
+_PUT = f"""INSERT INTO records SELECT column1, column4, column5, {_SORT},
+    CAST(column6 AS DOUBLE PRECISION), column7, number, column8, column9 {_NEW}"""
+_TAG = f"INSERT INTO tags SELECT column1, column4, {_SORT} {_NEW}"
+_JOURNAL = f"INSERT INTO commits SELECT number, column1, stamp, column2, column3, column4 {_NEW}"
+_COUNT = f"""INSERT INTO counters SELECT column1, column2, column3 {_NEW}
+    ON CONFLICT (id) DO UPDATE SET value = counters.value + excluded.value"""
+_MOVE = f"sort = number + column3 {_NEW} AND id = column1"
+_ROWS_AT_ONCE = 1_000
 _LONGEST_KEY = 600
 _HASHED = "\\#"
 
@@ -69,13 +90,15 @@ class SqlBackend(ABC):
     """All of a backend but its connections."""
 
     read_only = False
-    _PAIRS: str
-    """The function that makes rows of `key` and `value` from a JSON object."""
+    _IS_REMOTE: bool
+    """Whether a second call costs more than a statement that was not needed."""
     _TYPES: Mapping[str, str]
 
     def __init__(self, on_fault: OnFault) -> None:
         self._on_fault = on_fault
         self._store_id = ""
+        self._last: tuple[Position, Collection[RecordKey], Mapping[RecordKey, Record]] | None = None
+        """The last commit to a local store, which its next read then need not fetch again."""
 
     @abstractmethod
     def _select(self, statements: Sequence[Statement], wait: Pace) -> list[Rows]:
@@ -105,41 +128,41 @@ class SqlBackend(ABC):
         limit: int = LOT,
         patient: bool = False,
     ) -> Fetched:
-        start, end = (after.number, after.number + limit) if after else (-1, -1)
-        followed, ids = [*kinds] or [""], [*map(_id, keys)] or [""]
-        wanted = f"number > ? AND commits.kind IN ({_marks(followed)})"
-        # One statement, so that it all comes from one moment.
-        query = f"""
-            SELECT number, place, stamp, name, commits.kind, label, sort, expires_at, uses, version,
-                payload
-            FROM commits LEFT JOIN records ON records.id = commits.id AND {wanted}
-            WHERE number BETWEEN ? AND ? AND (place = 0 OR {wanted})
-            UNION ALL SELECT -2, 0, stamp, store, '', '', 0, 0, 0, number, NULL FROM head
-            UNION ALL SELECT -1, 0, '', '', {RECORD}, payload
-            FROM ({_values(len(ids), 1)}) AS asked CROSS JOIN records WHERE id = column1"""
-        parameters = (start, *followed, start, end, start, *followed, *ids)
-        [rows] = self._select([(query, parameters)], pace(patient))
-        rows.sort(key=lambda row: row[:2])
-        if not rows or rows[0][3] != self._store_id:
+        ids, wait, changes = [*map(_id, keys)] or [""], pace(patient), None
+        statements: list[Statement] = [(_with_rows(_READ, len(ids), 1), ids)]
+        if after and self._IS_REMOTE:
+            statements.append(_changes(after, kinds, limit))
+        rows, *journal = self._select(statements, wait)
+        if not rows or rows[0][0] != self._store_id:
             raise self._loss()
-        found = [decode(self._on_fault, *row[4:]) for row in rows if row[0] == -1]
-        changes = self._changes(rows[1 + len(found) :], after, kinds) if after else None
-        return Fetched({one.key: one for one in found}, Position(rows[0][9], rows[0][2]), changes)
+        head, found = Position(*rows[0][1:3]), {}
+        for row in rows:
+            if row[3] is not None:
+                record = decode(self._on_fault, *row[3:])
+                found[record.key] = record
+        if after == head:
+            changes = JournalPage(head, {})
+        elif after and (last := self._last) and last[0] == head and head[0] == after.number + 1:
+            changes = _page_of(*last, kinds)
+        elif after:
+            [rows] = journal or self._select([_changes(after, kinds, limit)], wait)
+            changes = self._page(rows, after, kinds)
+        return Fetched(found, head, changes)
 
-    def _changes(self, rows: Rows, after: Position, kinds: Collection[str]) -> JournalPage | None:
-        if not rows or Position(rows[0][0], rows[0][2]) != after:
+    def _page(self, rows: Rows, after: Position, kinds: Collection[str]) -> JournalPage | None:
+        if not rows or rows[0][:2] != after:
             return None
         latest: dict[RecordKey, Any] = {}
-        for row in rows:
-            if row[0] > after.number and row[4] in kinds:
-                key = RecordKey(row[4], unescape(row[3]))
+        for row in rows[1:]:
+            if row[3] in kinds:
+                key = RecordKey(row[3], unescape(row[2]))
                 latest.pop(key, None)
                 latest[key] = row
         records = {
-            key: None if row[5] is None else decode(self._on_fault, *row[4:])
+            key: None if row[4] is None else decode(self._on_fault, *row[3:])
             for key, row in latest.items()
         }
-        return JournalPage(Position(rows[-1][0], rows[-1][2]), records)
+        return JournalPage(Position(*rows[-1][:2]), records)
 
     def _browse(self, query: str, *parameters: object) -> Rows:
         head, rows = self._select([("SELECT store FROM head", ()), (query, parameters)], "patient")
@@ -163,7 +186,7 @@ class SqlBackend(ABC):
         table, order = "records", "sort" if expired_by is None else "expires_at"
         where: dict[str, Sequence[object]] = {"kind = ?": [kind]}
         if tag is not None:
-            table, where = "tags", {"tag = ?": [_id(RecordKey(kind, tag))]}
+            table, where = "tags", {"tag = ?": [_id((kind, tag))]}
         elif tenant is not None:
             where["tenant = ?"] = [_short(tenant)]
         elif expired_by is not None:
@@ -188,7 +211,7 @@ class SqlBackend(ABC):
         if tag is None:
             return int(self._browse("SELECT count(*) FROM records WHERE kind = ?", kind)[0][0])
         query = "SELECT count(*) FROM tags WHERE tag = ?"
-        return int(self._browse(query, _id(RecordKey(kind, tag)))[0][0])
+        return int(self._browse(query, _id((kind, tag)))[0][0])
 
     def holders(self, kind: str) -> dict[str, int]:
         def name(tenant: str) -> str:
@@ -214,35 +237,28 @@ class SqlBackend(ABC):
         durable: bool = True,
         patient: bool = False,
     ) -> int | None:
-        stamp, records = new_stamp(), {record.key: record for record in put}
-        keys = [*(key for key in delete if key not in records), *records]
-        replaced = [_id(key) for key in keys if not expect or expect.get(key) != ABSENT]
-        statements = [
-            self._advance(stamp, expect),
-            *_deletion(stamp, "tags", replaced),
-            *_deletion(stamp, "records", replaced),
-            *insertion(stamp, [*records.values()]),
-            *_journal(stamp, keys if journal else ()),
-        ]
+        stamp, records, expect = new_stamp(), {record.key: record for record in put}, expect or {}
+        keys = [key for key in delete if key not in records] + [*records]
+        statements = [self._advance(stamp, expect)]
+        if replaced := [_id(key) for key in keys if expect.get(key) != ABSENT]:
+            statements += _deletion(stamp, "tags", replaced) + _deletion(stamp, "records", replaced)
+        statements += insertion(stamp, records.values()) + _journal(stamp, keys if journal else ())
         granted = self._write(statements, pace(patient), durable)
-        if not granted and not expect:
-            raise self._loss()
-        return int(granted[0][0]) if granted else None
+        if not granted:
+            if not expect:
+                raise self._loss()
+            return None
+        if not self._IS_REMOTE:  # A server may have gone back to a backup just before it.
+            self._last = Position(granted[0][0], stamp), keys if journal else (), records
+        return int(granted[0][0])
 
-    def _advance(self, stamp: str, expect: Mapping[RecordKey, int] | None = None) -> Statement:
-        raised = "UPDATE head SET number = number + 1, stamp = ? WHERE store = ?"
-        if not expect:
-            return f"{raised} RETURNING number", (stamp, self._store_id)
-        versions = json.dumps({_id(key): version for key, version in expect.items()})
-        query = f"""{raised} AND NOT EXISTS (
-            SELECT 1 FROM {self._PAIRS}(?) AS expected WHERE CAST(value AS BIGINT)
-                != coalesce((SELECT version FROM records WHERE records.id = expected.key), 0)
-        ) RETURNING number"""
-        return query, (stamp, self._store_id, versions)
+    def _advance(self, stamp: str, expect: Mapping[RecordKey, int]) -> Statement:
+        pairs = [(_id(key), version) for key, version in expect.items()] or [("", ABSENT)]
+        return _with_rows(_ADVANCE, len(pairs), 2), (stamp, self._store_id, *chain(*pairs))
 
     def _step(self, stamp: str, statements: Iterable[Statement], wait: Pace) -> None:
         """A commit that expects nothing, and tells followers of no key."""
-        steps = [self._advance(stamp), *statements, *_journal(stamp, ())]
+        steps = [self._advance(stamp, {}), *statements, *_journal(stamp, ())]
         if not self._write(steps, wait, durable=False):
             raise self._loss()
 
@@ -254,13 +270,11 @@ class SqlBackend(ABC):
     ) -> None:
         stamp, used = new_stamp(), used or {}
         moves = [(_id(key), uses, at / len(used)) for at, (key, uses) in enumerate(used.items())]
-        move = """sort = number + column3 FROM head, ({rows}) AS used
-            WHERE id = column1 AND stamp = ?"""
         statements = [
             *counting(stamp, counts or {}),
-            *_deletion(stamp, "counters", map(_short, drop)),
-            *_for_rows(f"UPDATE records SET uses = uses + column2, {move}", moves, stamp),
-            *_for_rows(f"UPDATE tags SET {move}", moves, stamp),
+            *_deletion(stamp, "counters", [*map(_short, drop)]),
+            *_for_rows(f"UPDATE records SET uses = uses + column2, {_MOVE}", moves, stamp),
+            *_for_rows(f"UPDATE tags SET {_MOVE}", moves, stamp),
         ]
         if statements:
             self._step(stamp, statements, "upkeep")
@@ -288,61 +302,64 @@ class SqlBackend(ABC):
         )
 
 
-def insertion(stamp: str, records: Sequence[Record]) -> Iterator[Statement]:
+def insertion(stamp: str, records: Collection[Record]) -> list[Statement]:
     rows, tags = [], []
     for at, record in enumerate(records):
-        (kind, _), id_ = record.key, _id(record.key)
-        place = id_, record.sort, at / len(records)
+        kind, place = record.key.kind, (_id(record.key), record.sort, at / len(records))
         tenant = _short(record.tenant)
         rows.append((*place, kind, tenant, record.expires_at, record.uses, *encode(record)))
-        tags += [(*place, _id(RecordKey(kind, tag))) for tag in set(record.tags)]
-    sort = "coalesce(CAST(column2 AS DOUBLE PRECISION), number + column3)"
-    source = "FROM head, ({rows}) AS new WHERE stamp = ?"
-    yield from _for_rows(
-        f"""INSERT INTO records SELECT column1, column4, column5, {sort},
-            CAST(column6 AS DOUBLE PRECISION), column7, number, column8, column9 {source}""",
-        rows,
-        stamp,
-    )
-    yield from _for_rows(f"INSERT INTO tags SELECT column1, column4, {sort} {source}", tags, stamp)
+        tags += [(*place, _id((kind, tag))) for tag in set(record.tags)]
+    return _for_rows(_PUT, rows, stamp) + _for_rows(_TAG, tags, stamp)
 
 
-def counting(stamp: str, counts: Mapping[str, float]) -> Iterator[Statement]:
-    return _for_rows(
-        f"""INSERT INTO counters SELECT * FROM ({{rows}}) AS added WHERE {_GRANTED}
-        ON CONFLICT (id) DO UPDATE SET value = counters.value + excluded.value""",
-        [(_short(name), escape(name), float(value)) for name, value in counts.items()],
-        stamp,
-    )
+def counting(stamp: str, counts: Mapping[str, float]) -> list[Statement]:
+    rows = [(_short(name), escape(name), float(value)) for name, value in counts.items()]
+    return _for_rows(_COUNT, rows, stamp)
 
 
-def _deletion(stamp: str, table: str, ids: Iterable[str]) -> Iterator[Statement]:
-    for lot in lots(ids, 1_000):
-        yield f"DELETE FROM {table} WHERE id IN ({_marks(lot)}) AND {_GRANTED}", (*lot, stamp)
+def _deletion(stamp: str, table: str, ids: Sequence[str]) -> list[Statement]:
+    query = f"DELETE FROM {table} WHERE id IN ({{rows}}) AND {_GRANTED}"
+    return _for_rows(query, [(each,) for each in ids], stamp)
 
 
-def _journal(stamp: str, keys: Sequence[RecordKey]) -> Iterator[Statement]:
+def _journal(stamp: str, keys: Sequence[RecordKey]) -> list[Statement]:
     """A commit has a row for each key, and one row if it has none."""
     rows = [(at, key.kind, escape(key.name), _id(key)) for at, key in enumerate(keys)]
-    return _for_rows(
-        """INSERT INTO commits SELECT number, column1, stamp, column2, column3, column4
-        FROM head, ({rows}) AS changed WHERE stamp = ?""",
-        rows or [(0, "", "", "")],
-        stamp,
-    )
+    return _for_rows(_JOURNAL, rows or [(0, "", "", "")], stamp)
 
 
-def _for_rows(query: str, rows: Sequence[Sequence[object]], stamp: str) -> Iterator[Statement]:
-    for lot in lots(rows, 1_000):
-        yield query.replace("{rows}", _values(len(lot), len(lot[0]))), (*chain(*lot), stamp)
+def _page_of(
+    at: Position, keys: Iterable[RecordKey], put: Mapping[RecordKey, Record], kinds: Collection[str]
+) -> JournalPage:
+    changed: dict[RecordKey, Record | None] = {key: None for key in keys if key.kind in kinds}
+    for place, (key, record) in enumerate(put.items()):
+        if key in changed:
+            sort = at.number + place / len(put) if record.sort is None else record.sort
+            changed[key] = Record(*record[:4], sort, *record[5:8], at.number)
+    return JournalPage(at, changed)
 
 
-def _values(rows: int, columns: int) -> str:
-    return "VALUES " + ",".join([f"({_marks(range(columns))})"] * rows)
+def _changes(after: Position, kinds: Collection[str], limit: int) -> Statement:
+    start, followed = after.number, [*kinds] or [""]
+    query = _CHANGES.replace("{wanted}", f"commits.kind IN ({_marks(len(followed))})")
+    return query, (start, *followed, start, start + limit, start, *followed)
 
 
-def _marks(values: Collection[object]) -> str:
-    return ",".join("?" * len(values))
+def _for_rows(query: str, rows: Sequence[Sequence[object]], stamp: str) -> list[Statement]:
+    statements: list[Statement] = []
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        lot = rows[start : start + _ROWS_AT_ONCE]
+        statements.append((_with_rows(query, len(lot), len(lot[0])), (*chain(*lot), stamp)))
+    return statements
+
+
+@lru_cache(256)
+def _with_rows(query: str, rows: int, columns: int) -> str:
+    return query.replace("{rows}", "VALUES " + ",".join([f"({_marks(columns)})"] * rows))
+
+
+def _marks(count: int) -> str:
+    return ",".join("?" * count)
 
 
 def _short(text: str) -> str:
@@ -353,5 +370,7 @@ def _short(text: str) -> str:
     )
 
 
-def _id(key: RecordKey) -> str:
-    return f"{key.kind}:{_short(key.name)}"
+def _id(key: tuple[str, str]) -> str:
+    kind, name = key
+    is_plain = name.isalnum() and name.isascii() and len(name) <= _LONGEST_KEY
+    return f"{kind}:{name if is_plain else _short(name)}"

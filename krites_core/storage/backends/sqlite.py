@@ -63,22 +63,47 @@ _HEADER_BYTES = 100
 
 
 class _Slot:
+    """A connection behind a lock. `with slot.held(...) as db` also translates SQLite's errors."""
+
     lock = PerProcess(threading.Lock)
 
-    def __init__(self) -> None:
-        self.connection: sqlite3.Connection | None = None
-        self.wait_seconds = 0.0
+    def __init__(self, connect: Callable[[], sqlite3.Connection]) -> None:
+        self._connect = connect
+        self._connection: sqlite3.Connection | None = None
+        self._wait_seconds = self._wanted_seconds = 0.0
+
+    def held(self, wait_seconds: float) -> "_Slot":
+        if not self.lock.acquire(timeout=wait_seconds):
+            raise UnavailableError("the SQLite store is busy")
+        self._wanted_seconds = wait_seconds
+        return self
+
+    def __enter__(self) -> sqlite3.Connection:
+        try:
+            db = self._connection = self._connection or self._connect()
+            if self._wait_seconds != self._wanted_seconds:
+                db.execute(f"PRAGMA busy_timeout = {self._wanted_seconds * 1000:.0f}")
+                self._wait_seconds = self._wanted_seconds
+        except BaseException as error:
+            self.__exit__(None, error, None)
+            raise
+        return db
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.lock.release()
+        if isinstance(error, sqlite3.Error):
+            raise _translated(error) from error
 
     def disconnect(self) -> None:
-        if self.connection:
-            self.connection.close()
-        self.connection, self.wait_seconds = None, 0.0
+        if self._connection:
+            self._connection.close()
+        self._connection, self._wait_seconds = None, 0.0
 
 
 class SqliteBackend(SqlBackend):
     """The file in `folder`, or a private database in memory if that is None."""
 
-    _PAIRS = "json_each"
+    _IS_REMOTE = False
     _TYPES = MappingProxyType({"key": "TEXT NOT NULL", "blob": "BLOB", "compact": "WITHOUT ROWID"})
 
     def __init__(
@@ -88,15 +113,15 @@ class SqliteBackend(SqlBackend):
         self.path = folder / FILE_NAME if folder else None
         self._may_be_read_only = may_be_read_only
         self._timeout_seconds = timeout_seconds
-        self._assign([_Slot() for _ in range(4 + _SPARE_READERS if folder else 1)])
+        self._assign(4 + _SPARE_READERS if folder else 1)
         self._address = ":memory:"
         self._file: tuple[int, int] | None = None
         self._blocked = self._damaged = False
         around_forks(self._disconnected)
 
-    def _assign(self, slots: list[_Slot]) -> None:
+    def _assign(self, count: int) -> None:
         """Give each connection its job. A database in memory has one for them all."""
-        self._slots = slots
+        self._slots = slots = [_Slot(self._connect) for _ in range(count)]
         self._reader, self._browser, self._writer, self._upkeep, *spares = (
             slots if slots[1:] else slots * 5
         )
@@ -135,7 +160,7 @@ class SqliteBackend(SqlBackend):
     def _open(self) -> str:
         if self.path:
             self._locate(self.path)
-        with self._use(self._writer, self._timeout_seconds) as db:
+        with self._writer.held(self._timeout_seconds) as db:
             version = _version(db)
         if self.path and not self.read_only:
             self._use_wal()
@@ -169,7 +194,7 @@ class SqliteBackend(SqlBackend):
         # follows a wait for the write lock, and the processes of a first start take turns.
         for tries_left in reversed(range(200)):
             try:
-                with self._use(self._writer, self._timeout_seconds) as db:
+                with self._writer.held(self._timeout_seconds) as db:
                     db.execute("PRAGMA journal_mode = WAL").fetchall()
                 return
             except UnavailableError:
@@ -187,9 +212,9 @@ class SqliteBackend(SqlBackend):
         if self.read_only and origin != ":memory:":
             # A file that cannot be written is rebuilt as a private copy.
             self.close()
-            self._assign([_Slot()])
+            self._assign(1)
             self._address = ":memory:"
-        with self._use(self._writer, _PATIENT_SECONDS) as db, closing(_connect(origin)) as old:
+        with self._writer.held(_PATIENT_SECONDS) as db, closing(_connect(origin)) as old:
             db.execute("BEGIN IMMEDIATE")
             with db:
                 version = _version(old)
@@ -238,7 +263,7 @@ class SqliteBackend(SqlBackend):
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def _mend(self) -> None:
-        with self._use(self._writer, _PATIENT_SECONDS) as db:
+        with self._writer.held(_PATIENT_SECONDS) as db:
             schema = _schema_version(db)
         self._rebuild(schema)
         self._damaged = False
@@ -267,7 +292,7 @@ class SqliteBackend(SqlBackend):
                 # The spares go in turn. Taking any free one would pass those waiting for it.
                 slot = next(self._spare_readers) if self._reader.lock.locked() else self._reader
                 seconds = self._timeout_seconds
-            with self._use(slot, seconds) as db:
+            with slot.held(seconds) as db:
                 return [db.execute(*statement).fetchall() for statement in statements]
 
         if wait != "request" and self._is_lost():
@@ -276,7 +301,7 @@ class SqliteBackend(SqlBackend):
 
     def _write(self, statements: Sequence[Statement], wait: Pace, durable: bool) -> Rows:
         def write() -> Rows:
-            with self._use(self._writer, seconds) as db:
+            with self._writer.held(seconds) as db:
                 db.execute("BEGIN IMMEDIATE")
                 self._blocked = False
                 with db:
@@ -304,7 +329,7 @@ class SqliteBackend(SqlBackend):
         """This also moves the log into the file and syncs it, so that no request has to."""
         if not self.read_only:
             super().trim(keep)
-            with self._use(self._upkeep, self._timeout_seconds) as db:
+            with self._upkeep.held(self._timeout_seconds) as db:
                 db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def scrub(self) -> None:
@@ -313,7 +338,7 @@ class SqliteBackend(SqlBackend):
             damaged.unlink(missing_ok=True)
         # Short tries with rests between, since every writer waits while one lasts.
         for _ in range(_EMPTYING_TRIES):
-            with suppress(UnavailableError), self._use(self._upkeep, _EMPTYING_SECONDS) as db:
+            with suppress(UnavailableError), self._upkeep.held(_EMPTYING_SECONDS) as db:
                 [(busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
                 if not busy:
                     return
@@ -329,22 +354,10 @@ class SqliteBackend(SqlBackend):
     def _loss(self) -> StoreLostError:
         return StoreLostError(f"the store at {self.path} was deleted or replaced while in use")
 
-    @contextmanager
-    def _use(self, slot: _Slot, wait_seconds: float) -> Iterator[sqlite3.Connection]:
-        if not slot.lock.acquire(timeout=wait_seconds):
-            raise UnavailableError("the SQLite store is busy")
-        try:
-            if not slot.connection and self._is_lost():
-                raise self._loss()
-            slot.connection = slot.connection or _connect(self._address)
-            if slot.wait_seconds != wait_seconds:
-                slot.connection.execute(f"PRAGMA busy_timeout = {wait_seconds * 1000:.0f}")
-                slot.wait_seconds = wait_seconds
-            yield slot.connection
-        except sqlite3.Error as error:
-            raise _translated(error) from error
-        finally:
-            slot.lock.release()
+    def _connect(self) -> sqlite3.Connection:
+        if self._is_lost():
+            raise self._loss()
+        return _connect(self._address)
 
     def close(self) -> None:
         for slot in self._slots:
@@ -420,7 +433,7 @@ def _lost_its_header(path: Path | None, error: BaseException | None) -> bool:
 
 def _identity(path: Path) -> tuple[int, int] | None:
     try:
-        status = path.stat()
+        status = os.stat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
     return status.st_dev, status.st_ino
