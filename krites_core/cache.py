@@ -107,7 +107,6 @@ class Krites(Requests, Curating, Reviewing, Checking, Unanswered, Operating):
                     " `krites import`"
                 )
             opened.open()
-            opened.shares_requests = serving
             policy = Policy.from_json(opened.setting("policy") or "{}")
             stored = opened.setting("embedder") if embedder is None else None
             if stored:
@@ -125,6 +124,7 @@ class Krites(Requests, Curating, Reviewing, Checking, Unanswered, Operating):
         self = cls.__new__(cls)
         self._adopt(runtime, shadow=shadow, require_tenant=False)
         if serving:
+            runtime.misses.saves_at_once = True
             runtime.start_app(None, stores_policy=False)
         else:
             runtime.start_tool()

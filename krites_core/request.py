@@ -67,8 +67,8 @@ class Request:
     ahead: bool = False
     shadow: bool = False
     audience: Audience | None = field(default=None, hash=False)
-    caller: str = field(default="", compare=False, repr=False)
-    """The task or thread of a plain `lookup` or `update`, by which the cache pairs them."""
+    plain: bool = field(default=False, compare=False, repr=False)
+    """It is a `lookup`, whose answer may come to any process and names only the question."""
     missed_at: list[int] = field(default_factory=list, compare=False, repr=False)
     """The cache notes here the store's generation when the request missed."""
 

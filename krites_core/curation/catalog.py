@@ -52,6 +52,8 @@ class Catalog:
         self._started_at = self.clock()
         self._starts = self.store.table("start", float)
         """For each `curated=` source, when the latest app that gave it started."""
+        self._paths = self.store.table("paths", list[str])
+        """By file name, where each of the `curated=` files of that name was last."""
 
     def sync(
         self,
@@ -146,7 +148,7 @@ class Catalog:
         faq = as_faq(entries)
         if faq.additions:
             raise ConfigError(f"{faq.source} adds phrasings to other entries; use `krites import`")
-        source, vectors = _AT_START + faq.source, dict[str, Vector]()
+        source, vectors = self._source_of(faq), dict[str, Vector]()
         self._starts.update(source, lambda at: max(at or -math.inf, self._started_at))
 
         def attempt() -> None:
@@ -185,6 +187,34 @@ class Catalog:
         _until_fresh(attempt)
         entries_now = self.store.curated([entry.id for entry in faq.entries]).values()
         return [at.id for at in entries_now if len(self._stored_vectors([at])) < len(wordings(at))]
+
+    def _source_of(self, faq: Faq) -> str:
+        """The source under which a `curated=` file's entries are saved.
+
+        A deployment may move a file, and two apps may give theirs one name. So it is an earlier
+        file of its name if it has that one's path, or else if most of the smaller one is in both.
+        """
+
+        def source(number: int) -> str:
+            return _AT_START + faq.source + (f" ({number + 1})" if number else "")
+
+        def place(known: list[str] | None) -> list[str]:
+            paths, given = known or [], {entry.id for entry in faq.entries}
+            if faq.path in paths:
+                return paths
+            live = self.store.latest_versions([entry.id for entry in self.store.all_curated()])
+            for number in range(len(paths) or 1):
+                theirs = {at for at, version in live.items() if version.source == source(number)}
+                if not (paths or theirs) or len(theirs & given) > min(len(theirs), len(given)) / 2:
+                    return [*paths[:number], faq.path, *paths[number + 1 :]]
+            return [*(paths or [""]), faq.path]
+
+        if not faq.path:
+            return source(0)
+        paths = self._paths.get(faq.source) or []
+        if faq.path not in paths:
+            paths = self._paths.update(faq.source, place) or paths
+        return source(paths.index(faq.path))
 
     def add_vectors(self, ids: Collection[str], progress: Progress | None = None) -> None:
         """Embed what `apply_at_start` left waiting, as it stands now, and keep any edits since."""

@@ -24,7 +24,7 @@ class Faq:
     skipped: how many rows gave no entry and no phrasing.
     proposals: the file came from `mine` or `expand`, so only its accepted rows were read.
     additions: accepted phrasings for entries that are already stored, by id.
-    source: the file's name.
+    source: the file's name. path: where it is.
     lacks: the fields that the file has no column for.
     audience_keys: the keys that have a column of their own.
     """
@@ -37,6 +37,7 @@ class Faq:
     source: str = ""
     lacks: frozenset[str] = frozenset()
     audience_keys: frozenset[str] = frozenset()
+    path: str = field(default="", compare=False)
 
     def __iter__(self) -> Iterator[Curated]:
         return iter(self.entries)
@@ -127,6 +128,7 @@ def read_faq(
         Path(os.path.abspath(path)).name,
         frozenset(FIELDS) - gatherer.fields,
         frozenset(gatherer.keys),
+        os.path.abspath(path),
     )
 
 

@@ -12,7 +12,6 @@ from krites_core.facade.base import Facade
 from krites_core.forks import PerProcess
 from krites_core.lookup.bursts import Bursts
 from krites_core.lookup.engine import Engine, Pending
-from krites_core.lookup.misses import caller
 from krites_core.lookup.offload import Offload
 from krites_core.request import Request
 from krites_core.types import Hit, Usage
@@ -39,9 +38,7 @@ class Requests(Facade):
 
         It waits for the verdict only under `Policy(first_ask="wait")`.
         """
-        return self._look_up(
-            Request(question, scope, tenant, audience=audience, caller=caller()), False
-        )
+        return self._look_up(Request(question, scope, tenant, audience=audience, plain=True), False)
 
     def update(
         self,
@@ -59,16 +56,14 @@ class Requests(Facade):
         `usage` is what the call cost, from which savings are worked out. `ttl_seconds` is how long
         the answer is kept; 0 keeps none.
         """
-        request = Request(
-            question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds, caller=caller()
-        )
+        request = Request(question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds)
         self.finish(request, answer, usage=usage)
 
     async def alookup(
         self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
     ) -> Hit | None:
         return await self._alook_up(
-            Request(question, scope, tenant, audience=audience, caller=caller()), False
+            Request(question, scope, tenant, audience=audience, plain=True), False
         )
 
     async def aupdate(
@@ -82,9 +77,7 @@ class Requests(Facade):
         usage: Usage | None = None,
         ttl_seconds: float | None = None,
     ) -> None:
-        request = Request(
-            question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds, caller=caller()
-        )
+        request = Request(question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds)
         await self.afinish(request, answer, usage=usage)
 
     # For adapters

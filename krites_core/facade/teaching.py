@@ -17,6 +17,7 @@ from krites_core.storage.records import QueuedCase
 from krites_core.types import Judge
 
 _MAX_FAILED_ROUNDS = 6
+_ERASED = "the cache was cleared, or a tenant of these questions was forgotten"
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class Teacher:
         self._budget -= self._worker.probation.calls_left()
         self._tally: Counter[str] = Counter()
         self._failed_rounds = 0
+        self._since, self._is_late = self._store.generation(), False
 
     def teach(self, requests: Iterable[Request], progress: Callable[[int, int], None]) -> Lesson:
         asks, tally = Counter(requests), self._tally
@@ -76,7 +78,9 @@ class Teacher:
                     cases = []
                 progress(tally["read"], len(asks))
             self._judge(cases, pool)
-        if self._failed_rounds:
+        if self._is_late:
+            stopped = _ERASED
+        elif self._failed_rounds:
             stopped = stopped or self._worker.paused or "the judge is failing"
         return Lesson(
             questions=len(asks),
@@ -103,6 +107,8 @@ class Teacher:
 
     def _reason_to_stop(self, chosen: int) -> str | None:
         daily = self._policy.judge_calls_per_day
+        if self._is_late:
+            return _ERASED
         if self._tally["calls"] + chosen >= self._budget:
             return "the budget is spent"
         if daily is not None and self._store.calls_today(self._runtime.clock()) + chosen >= daily:
@@ -117,7 +123,8 @@ class Teacher:
         if self._failed_rounds:
             time.sleep(0.25 * 2**self._failed_rounds)
         for case in cases:
-            self._store.enqueue(case, self._policy, may_overfill=True)
+            outcome = self._store.enqueue(case, self._policy, since=self._since, may_overfill=True)
+            self._is_late |= outcome == "late"
         calls = sum(pool.map(self._judge_one, cases))
         found = [self._store.verdict(case.asked.key) for case in cases]
         decided = [verdict for verdict in found if verdict]

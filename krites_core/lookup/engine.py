@@ -64,6 +64,7 @@ class Parts(Protocol):
     reader: Reader
     intake: Intake
     history: History
+    misses: Misses
     worker: Worker | None
 
     def check_ready(self) -> None: ...
@@ -84,7 +85,6 @@ class Engine:
         # In shadow mode the model also answers what would have been a hit. A live cache would never
         # see those answers, so storing them would overstate what it could serve.
         self._would_hit: LRUCache[str, bool] = LRUCache(_SHADOW_KEYS)
-        self._misses = Misses(runtime.store)
 
     def shares_answers(self, request: Request) -> bool:
         """Whether the answer to this request could be served to an identical one."""
@@ -170,7 +170,8 @@ class Engine:
             with self._lock:
                 self._would_hit[facts.keys.generated] = hit is not None
         if hit is None:
-            self._misses.note(facts.request, facts.keys.generated, facts.probe.generation, now)
+            since = facts.probe.generation
+            self._runtime.misses.note(facts.request, facts.keys.generated, since, now)
         if not facts.suits_prompt:
             self._runtime.intake.note_prompt(facts)
         if hit and watching:
@@ -292,8 +293,7 @@ class Engine:
             expires_at = expiry(request, self._policy, now)
             entry = Entry(asked, keys.generated_partition, expires_at, answer, encoded, usage)
             promoted = keys.case if request.obstacle is None else ""
-            since = self._misses.generation(request, keys.generated, now)
-            if self._store.put_entry(entry, self._policy, now, unless=promoted, since=since):
+            if self._runtime.misses.answer(request, entry, self._policy, now, unless=promoted):
                 self._monitor.stored(request, answer)
 
     def _storable(self, answer: str, data: object) -> str | None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cachetools import LRUCache
 
 from krites_core.audiences import Viewer, labels, may_see
-from krites_core.errors import KritesError
+from krites_core.errors import KritesError, UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.language import without_courtesies
 from krites_core.learning import Learner, Prediction
@@ -31,6 +31,8 @@ from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
 _REPEATS = 2_048
+_TRIES = 5
+"""A lookup starts again if an edit lands in the middle of it."""
 
 
 @dataclass
@@ -52,12 +54,13 @@ class Reader:
         self, request: Request, now: float, on_fault: OnFault | None = None
     ) -> tuple[Facts, Outcome]:
         """Read and decide. Without `on_fault`, a failed embedder or index raises."""
-        check = self.store.snapshot.checker()
-        facts = self._exact(request, now, on_fault)
-        outcome = decide(facts, self.policy, self)
-        if outcome.match and outcome.match.entry:
-            check(outcome.match.entry)
-        return facts, outcome
+        for _ in range(_TRIES):
+            facts = self._exact(request, now, on_fault)
+            outcome = decide(facts, self.policy, self)
+            served = outcome.match.entry if outcome.match else None
+            if self.store.snapshot.confirm(facts.probe.edition, served):
+                return facts, outcome
+        raise UnavailableError("the curated entries kept changing during a lookup")
 
     def _exact(self, request: Request, now: float, on_fault: OnFault | None) -> Facts:
         audience, unproven = labels(request.audience), request.instructions

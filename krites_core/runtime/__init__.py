@@ -23,6 +23,7 @@ from krites_core.learning.prompt_verdicts import PromptVerdicts
 from krites_core.learning.prompts import Prompts
 from krites_core.lookup.history import History
 from krites_core.lookup.intake import Intake
+from krites_core.lookup.misses import Misses
 from krites_core.lookup.reader import Reader
 from krites_core.monitoring.monitor import Monitor, log
 from krites_core.policy import Policy
@@ -84,6 +85,7 @@ class Runtime:
         )
         self.intake = Intake(store, policy, self.learner, prompts, monitor, self._wake)
         self.history = History(store, policy, self.embedding, monitor, self.intake.submit)
+        self.misses = Misses(store)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
         self._state: Literal["down", "open", "closed"] = "down"
         self._curated: Iterable[Curated] | None = None
@@ -264,8 +266,9 @@ class Runtime:
         return cause if cause and self.clock() - at < 2 * _PAUSE_NOTICE_SECONDS else None
 
     def flush_if_possible(self) -> None:
-        """Write the cases, history and counters that have gathered in memory."""
+        """Write the misses, cases, history and counters that have gathered in memory."""
         with self.monitor.surviving("upkeep"):
+            self.misses.flush(self.clock(), closing=self.closed)
             self.store.save_cases()
             self.history.flush()
             self.monitor.flush(self.store)

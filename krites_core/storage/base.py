@@ -23,7 +23,7 @@ from krites_core.storage.contract import (
     lots,
     walk,
 )
-from krites_core.storage.follower import ANY, CLEAR, EDIT, Follower
+from krites_core.storage.follower import ANY, Follower
 from krites_core.storage.layout import FENCE
 from krites_core.storage.records import owner
 
@@ -107,10 +107,6 @@ class Transaction:
         follower = self._follower
         return follower.generation > since and max(map(follower.raised_at, fences)) > since
 
-    def is_late(self, since: int | None, tenant: str) -> bool:
-        """Whether an edit, `clear` or this tenant's `forget` came after the generation `since`."""
-        return self.is_fenced(since, EDIT, CLEAR, owner(tenant))
-
 
 def fence_records(name: str, value: str = "", expires_at: float | None = None) -> list[Record]:
     fence = Record(RecordKey(FENCE, name), encode(value), expires_at=expires_at)
@@ -132,7 +128,7 @@ class Records:
 
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         self.backend, self._faults, self._timeout_seconds = backend, faults, timeout_seconds
-        self._decoded = faults.decoded
+        self.decoded = faults.decoded
         self._follower, self._background = Follower(backend), Follower(backend)
         self._limits: dict[str, _Limit] = {}
 
@@ -199,7 +195,7 @@ class Records:
 
     def values(self, cls: type[T], records: Iterable[Record]) -> Iterator[T]:
         """The values of those that are sound."""
-        return (value for each in records if (value := self._decoded(cls, each)) is not None)
+        return (value for each in records if (value := self.decoded(cls, each)) is not None)
 
     def grew(
         self, kind: str, capacity: int, added: int = 1, trim: Callable[[int], int] | None = None

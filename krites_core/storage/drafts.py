@@ -72,7 +72,7 @@ class DraftShelf(Queue):
             drafted = _drafted(found.get(RecordKey(DRAFTS, entry.id)), self._faults)
             if drafted and drafted.mark == mark:
                 return Wait("empty")
-            lease = self._decoded(_Lease, found.get(key))
+            lease = self.decoded(_Lease, found.get(key))
             lease = lease if lease and lease.mark == mark else _Lease(mark, now, False, 0)
             # A time that is further off was set by a clock that has since gone back.
             if now < lease.until <= (lease_until + 60 if lease.held else now + DAY_SECONDS):
@@ -120,7 +120,7 @@ class DraftShelf(Queue):
             self.backend.commit(delete=lot, patient=True)
 
     def _held_lease(self, step: Transaction, claim: DraftClaim) -> _Lease | None:
-        lease = self._decoded(_Lease, step.get(RecordKey(DRAFTING, claim.entry.id)))
+        lease = self.decoded(_Lease, step.get(RecordKey(DRAFTING, claim.entry.id)))
         ours = lease and (lease.mark, lease.until) == (draft_mark(claim.entry), claim.until)
         return lease if lease and ours and lease.held else None
 

@@ -2,7 +2,7 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
@@ -17,7 +17,7 @@ from krites_core.storage import layout
 from krites_core.storage.base import Faults, Records, Tally, Transaction
 from krites_core.storage.codec import unpack
 from krites_core.storage.contract import Backend, DamagedError, Record, RecordKey, lots, purge, walk
-from krites_core.storage.follower import Changed, Follower, View
+from krites_core.storage.follower import CLEAR, EDIT, Changed, Follower, View
 from krites_core.storage.layout import ENTRY
 from krites_core.storage.records import Entry
 from krites_core.text import digest
@@ -130,7 +130,7 @@ class DynamicTier(Records):
     def _entry(self, record: Record | None, now: float) -> Entry | None:
         if record is None or (record.expires_at is not None and record.expires_at <= now):
             return None
-        if entry := self._decoded(Entry, record):
+        if entry := self.decoded(Entry, record):
             layout.add_vector(entry.asked, record)
             object.__setattr__(entry, "asks", record.uses)
         return entry
@@ -145,22 +145,28 @@ class DynamicTier(Records):
         now: float,
         *,
         unless: str = "",
-        since: int | None = None,
+        since: int | Callable[[Transaction], int | None] | None = None,
+        likely_new: bool = True,
     ) -> bool:
         """Write an entry, and say whether it did. It adds to the `asks` of one that it overwrites.
 
-        It is not written if a live one has the key `unless`, or if it `is_late`.
+        It is not written if a live one has the key `unless`, or if an edit, `clear` or its tenant's
+        `forget` came after the generation `since`, which a function may work out in the same step.
         """
         key, other = RecordKey(ENTRY, entry.asked.key), RecordKey(ENTRY, unless)
 
         def work(step: Transaction) -> bool:
-            found = step.read(key, other) if unless else step.read(key)
-            if self._entry(found.get(other), now) or step.is_late(since, entry.asked.tenant):
+            began = since(step) if callable(since) else since
+            found = step.read(key, other)
+            record = self._over(found.get(key), entry)
+            if step.is_fenced(began, EDIT, CLEAR, record.tenant):
                 return False
-            step.puts.append(self._over(found.get(key), entry))
+            if self._entry(found.get(other), now):
+                return False
+            step.puts.append(record)
             return True
 
-        if written := self.transact(work, patient=False, durable=False, likely_new=True):
+        if written := self.transact(work, patient=False, durable=False, likely_new=likely_new):
             self._entry_added(entry, policy, now)
         return written
 

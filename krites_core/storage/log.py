@@ -110,7 +110,7 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
                 # One tenant's rulings and those for all are merged by time, and clocks differ.
                 others = (each.decided_at + 1e-6 for each in rulings if each.form != new.form)
                 new = replace(new, decided_at=max([new.decided_at, *others]))
-                complaints = self._decoded(dict[str, str], found.get(complaint_key)) or {}
+                complaints = self.decoded(dict[str, str], found.get(complaint_key)) or {}
                 new = replace(new, why=waiting.case.why if waiting else None, complaints=complaints)
                 ruling = self._log(found.get(RecordKey(RULING, new.form)))
                 step.puts.append(layout.ruling_record(new.form, [*ruling, new][-_MAX_RULINGS:]))
@@ -163,7 +163,7 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
             given = self.values(Feedback, (found[at] for at in thumbs if at in found))
             retracted = {each.hit_id for each in given if each.helpful}
             complaints = {at: of for at, of in undone.complaints.items() if at not in retracted}
-            complaints |= self._decoded(dict[str, str], found.get(complaint_key)) or {}
+            complaints |= self.decoded(dict[str, str], found.get(complaint_key)) or {}
             if complaints:
                 step.puts.append(
                     layout.complaint_record(asked.form, owner(asked.tenant), complaints)
@@ -247,7 +247,7 @@ class VerdictLog(StaticTier, DynamicTier, Queue):
         return self._by_people(self.rulings(asked))
 
     def _log(self, record: Record | None) -> Log:
-        log = self._decoded(Log, record) or []
+        log = self.decoded(Log, record) or []
         for verdict in log:
             layout.add_vector(verdict.asked, record)
         return log

@@ -41,6 +41,8 @@ _FURTHEST_DUE_SECONDS, _FURTHEST_CALL_SECONDS = 600, 60
 _RESERVE = 0.5
 _HEAD_START_SECONDS = 1.0
 
+Enqueued = Literal["queued", "known", "late", "dropped"]
+
 
 class _Listed(NamedTuple):
     """A case in memory, without its vector. These sort best first."""
@@ -130,14 +132,14 @@ class Queue(Records):
             return self._backlog.cases.copy()
 
     def _waiting(self, record: Record | None) -> Waiting | None:
-        if waiting := self._decoded(Waiting, record):
+        if waiting := self.decoded(Waiting, record):
             layout.add_vector(waiting.case.asked, record)
         return waiting
 
     def _with_prompts(self, cases: list[QueuedCase]) -> list[QueuedCase]:
         """The cases with the text of their system prompts, where that is stored."""
         names = {case.asked.prompt.name for case in cases if case.asked.prompt}
-        texts = {at: self._decoded(str, found) for at, found in self.read(PROMPT, names).items()}
+        texts = {at: self.decoded(str, found) for at, found in self.read(PROMPT, names).items()}
         return [
             replace(case, asked=replace(case.asked, instructions=text, prompt=None))
             if case.asked.prompt and (text := texts.get(case.asked.prompt.name))
@@ -154,22 +156,26 @@ class Queue(Records):
         *,
         since: int | None = None,
         may_overfill: bool = False,
-    ) -> Literal["queued", "known", "late"]:
-        """Add a case, unless it `is_late`. One that is already there is `known`, and is bumped.
+    ) -> Enqueued:
+        """Add a case. One that is already there is `known`, and is bumped.
 
+        It is `late` if a `clear` or its tenant's `forget` came after the generation `since`.
         A known case also takes the new one's `why`, `audits` and weight if that `why` is more
         urgent, and loses its lease if it is now for people. A full queue loses the lowest-ranked
         case of the tenant that has most: never a leased one, and those for people last.
         A case that is about to be judged `may_overfill` it.
         """
 
-        def work(step: Transaction) -> Literal["queued", "known", "late"]:
+        def work(step: Transaction) -> Enqueued:
             record = step.get(RecordKey(CASE, case.asked.key))
-            if step.is_late(since, case.asked.tenant):
+            if step.is_fenced(since, CLEAR, owner(case.asked.tenant)):
                 return "late"
             self._add_case(step, case, record)
             return "known" if record else "queued"
 
+        if not (policy.queue_capacity or may_overfill):
+            self.on_dropped()
+            return "dropped"
         urgent = case.why in FOR_PEOPLE
         outcome = self.transact(work, patient=urgent, durable=urgent, likely_new=True)
         if outcome == "queued" and not may_overfill:
@@ -386,7 +392,7 @@ class Queue(Records):
         """
         day = _day(now)
         found = step.read(NEXT_CALL, *_budget_keys(day, tenant))
-        calls, own = (self._decoded(int, found.get(at)) or 0 for at in _budget_keys(day, tenant))
+        calls, own = (self.decoded(int, found.get(at)) or 0 for at in _budget_keys(day, tenant))
         if (limit := policy.judge_calls_per_day) is not None:
             midnight = (day + 1) * DAY_SECONDS
             if calls >= limit:
@@ -397,7 +403,7 @@ class Queue(Records):
         next_call_at = now
         if policy.judge_calls_per_second is not None:
             gap = 1 / policy.judge_calls_per_second
-            allowed_at = self._decoded(float, found.get(NEXT_CALL)) or 0.0
+            allowed_at = self.decoded(float, found.get(NEXT_CALL)) or 0.0
             if allowed_at > now + gap + _FURTHEST_CALL_SECONDS:
                 allowed_at = now
             if now < (start := allowed_at - _HEAD_START_SECONDS * awaited):
@@ -411,7 +417,7 @@ class Queue(Records):
         self, step: Transaction, found: Mapping[RecordKey, Record], day: int, tenant: str, by: int
     ) -> None:
         for whose in ("", tenant):
-            calls = self._decoded(int, found.get(layout.budget_key(day, whose))) or 0
+            calls = self.decoded(int, found.get(layout.budget_key(day, whose))) or 0
             step.puts.append(layout.budget_record(day, max(calls + by, 0), whose))
 
     def _count_tenants(self, now: float) -> int:
@@ -424,7 +430,7 @@ class Queue(Records):
     def calls_today(self, now: float) -> int:
         """How many calls have been charged to the day's limit."""
         key = layout.budget_key(_day(now))
-        return self._decoded(int, self._follower.read([key], patient=True).get(key)) or 0
+        return self.decoded(int, self._follower.read([key], patient=True).get(key)) or 0
 
     def renew(self, claims: Collection[Claim], lease_until: float) -> None:
         """Extend those leases that are still held."""

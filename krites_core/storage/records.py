@@ -318,6 +318,8 @@ class Probe(NamedTuple):
     """Everything stored under one request's exact keys. Expired entries are left out."""
 
     generation: int
+    edition: int
+    """Of the curated entries in memory, for `Snapshot.confirm`."""
     curated: Curated | None
     """Of the visible entries with this wording, the one that names most audience keys, and of
     those the one written last."""

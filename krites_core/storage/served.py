@@ -54,10 +54,10 @@ class ServedHistory(VerdictLog):
 
         def work(step: Transaction) -> bool | None:
             found = step.read(key, form)
-            earlier = self._decoded(Feedback, found.get(key))
+            earlier = self.decoded(Feedback, found.get(key))
             if earlier and earlier.helpful == feedback.helpful:
                 return earlier.helpful
-            complaints = self._decoded(dict[str, str], found.get(form)) or {}
+            complaints = self.decoded(dict[str, str], found.get(form)) or {}
             complaints.pop(feedback.hit_id, None)
             if not feedback.helpful:
                 complaints[feedback.hit_id] = feedback.entry

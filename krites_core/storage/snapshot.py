@@ -232,7 +232,7 @@ class Snapshot(View):
     """It changes by whole writes only, and stays as it was while an import is being published.
 
     A large change is filed aside and swapped in. Until then, methods that requests call answer
-    from the entries as they were, and `checker` refuses one that the change has overtaken.
+    from the entries as they were, and `confirm` refuses one that the change has overtaken.
     """
 
     kinds = (CURATED,)
@@ -247,7 +247,7 @@ class Snapshot(View):
         super().__init__(follower, timeout_seconds)
         self._faults, self._finish_import = faults, finish_import
         self._served = self._next = _Shelves(faults)
-        self._is_torn = False
+        self._is_torn, self._edition = False, 0
 
     @property
     def damaged(self) -> set[str]:
@@ -289,6 +289,7 @@ class Snapshot(View):
             self._next.overtaken = None if self.pending is None else set()
             for change in (self.pending or {}).items():
                 self._next.note(*change)
+            self._edition += 1
             self._served, self._is_torn = self._next, False
 
     # These wait for a large change to be filed.
@@ -312,21 +313,22 @@ class Snapshot(View):
 
     # These are for requests, and do not.
 
-    def checker(self) -> Callable[[Curated], None]:
-        """What to call on the entry that a lookup, which begins now, is about to serve.
+    def begin(self, key: str, viewer: Viewer) -> tuple[int, Curated | None]:
+        """A lookup's first call: the edition that it reads, and `exact`."""
+        with self.current(patient=False):
+            return self._edition, self._served.exact(key, viewer)
 
-        It raises if a change that the lookup could not see has that entry, or one of its wordings.
+    def confirm(self, edition: int, entry: Curated | None) -> bool:
+        """A lookup's last call: whether all that it read is of one edition.
+
+        It raises if a change that is yet to be filed has `entry`, or a wording of it.
         """
         shelves = self._served
-
-        def check(entry: Curated) -> None:
-            if self._is_behind() or shelves is not self._next:
-                names = [entry.id, *map(plain_form, wordings(entry).values())]
-                if shelves.overtaken is None or not shelves.overtaken.isdisjoint(names):
-                    raise UnavailableError(CATCHING_UP)
-
-        # Before the first load there is nothing older to serve.
-        return check if shelves.entries else lambda _: None
+        if entry and (self._is_behind() or shelves is not self._next):
+            names = [entry.id, *map(plain_form, wordings(entry).values())]
+            if shelves.overtaken is None or not shelves.overtaken.isdisjoint(names):
+                raise UnavailableError(CATCHING_UP)
+        return edition == self._edition
 
     def get(self, curated_id: str) -> Curated | None:
         return self.entries([curated_id]).get(curated_id)

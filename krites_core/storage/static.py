@@ -187,7 +187,7 @@ class StaticTier(Records):
         for lot in lots(ids):
             live, retired = self.read(CURATED, lot), self.read(RETIRED, lot)
             for at in lot:
-                record, current = live.get(at), self._decoded(Current, live.get(at))
+                record, current = live.get(at), self.decoded(Current, live.get(at))
                 latest = current.version if current else None
                 if latest is None and (record or at in retired):
                     latest = next(iter(self.versions(at)), None)
@@ -226,7 +226,7 @@ class StaticTier(Records):
 
         def publish(step: Transaction) -> bool:
             # Every edit rewrites this fence, so the entries can be checked a lot at a time.
-            if self._decoded(str, step.get(_EDIT)):
+            if self.decoded(str, step.get(_EDIT)):
                 return False
             for lot in lots((plan.seen | staged).items()):
                 found = self.backend.read([key for key, _ in lot], patient=True).records
@@ -248,13 +248,13 @@ class StaticTier(Records):
             self._follower.read(patient=True)
 
     def _move_a_lot(self, step: Transaction) -> None:
-        if not (import_id := self._decoded(str, step.get(_EDIT))):
+        if not (import_id := self.decoded(str, step.get(_EDIT))):
             return
         if not (found := self.backend.scan(STAGED, tag=import_id, limit=1)):
             step.puts += fence_records(EDIT)
             return
         step.expected[found[0].key] = found[0].version
-        _add(step, [found[0].key, *_unstaged(found[0], self._decoded(list, found[0]) or [])])
+        _add(step, [found[0].key, *_unstaged(found[0], self.decoded(list, found[0]) or [])])
 
     def _drop_histories(self, retired: list[Record]) -> None:
         for record in retired:

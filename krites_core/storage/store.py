@@ -21,7 +21,6 @@ from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKe
 from krites_core.storage.drafts import DraftShelf
 from krites_core.storage.follower import CLEAR, ERASURE, Found
 from krites_core.storage.layout import (
-    AWAITED,
     CASE,
     COMPLAINT,
     CURATED,
@@ -41,11 +40,9 @@ from krites_core.text import digest
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 UPLOAD = "upload"
 """A kind that may hold any tenant's text, so `forget` erases it whole."""
-ANSWER_SECONDS = 900
-"""No model takes this long, so a later answer is not the answer to a miss."""
 _FENCE_SECONDS = 7 * DAY_SECONDS
 """How long a forgotten tenant's fence stands."""
-_COMMITS_KEPT, _MAX_AWAITED = 50_000, 100_000
+_COMMITS_KEPT = 50_000
 
 Setting = Literal["embedder", "width", "spread", "policy", "judge_paused", "awaits_copy"]
 Counts = Mapping[tuple[int, str], float]
@@ -76,9 +73,6 @@ def store_at(
 
 class Store(ServedHistory, DraftShelf):
     _swept_at = _counters_swept_at = -math.inf
-    shares_requests = False
-    """Whether an answer may come here though its lookup went to another process."""
-    _forgot_last = ""
 
     def exists(self) -> bool:
         """Whether the store has been created. It needs no `open`, and creates nothing."""
@@ -170,13 +164,13 @@ class Store(ServedHistory, DraftShelf):
 
     def setting(self, name: Setting) -> str | None:
         """What the store remembers of the app that uses it."""
-        return self._decoded(str, self.read(SETTING, [name]).get(name))
+        return self.decoded(str, self.read(SETTING, [name]).get(name))
 
     def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
         """Write a setting, unless it is set and not to be overwritten. Returns its value after."""
 
         def work(step: Transaction) -> str:
-            stored = self._decoded(str, step.get(RecordKey(SETTING, name)))
+            stored = self.decoded(str, step.get(RecordKey(SETTING, name)))
             if stored is not None and (stored == value or not overwrite):
                 return stored
             step.puts.append(layout.setting_record(name, value))
@@ -201,9 +195,9 @@ class Store(ServedHistory, DraftShelf):
             # Curated answers can be served without the dynamic tier and the queue.
             self._faults(error)
             found, generation = self._follower.read_at(verdicts, patient=False)
-        curated = self.snapshot.exact(many[0].wording, Viewer(audience, now))
+        edition, curated = self.snapshot.begin(many[0].wording, Viewer(audience, now))
         generated = self._entry(found.get(others[0]), now)
-        probe = Probe(generation, curated, None, generated, None, queued=False)
+        probe = Probe(generation, edition, curated, None, generated, None, queued=False)
         if len(found) == bool(generated) and not any(at.case in self._unsaved for at in many):
             return [probe] * len(many)
         return [self._filled(probe, keys, found, now, audience) for keys in many]
@@ -222,29 +216,8 @@ class Store(ServedHistory, DraftShelf):
             verdict=holding(self._log(found.get(RecordKey(VERDICT, keys.case)))),
             queued=keys.case in self._unsaved or is_stored,
             by_person=self._by_people(self._rulings(found, forms, audience)) if forms else None,
-            complaints=frozenset((self._decoded(dict[str, str], complaint) or {}).values()),
+            complaints=frozenset((self.decoded(dict[str, str], complaint) or {}).values()),
         )
-
-    def await_answer(self, key: str, generation: int, now: float) -> None:
-        """Tell every process of a miss, for `awaited_since`."""
-        position, until = str(generation - self.era), now + ANSWER_SECONDS
-        record = Record(RecordKey(AWAITED, key), position, expires_at=until)
-        self.backend.commit([record], journal=False, durable=False)
-        self.grew(AWAITED, _MAX_AWAITED)
-
-    def awaited_since(self, key: str, tenant: str, now: float) -> int:
-        """The generation at the miss behind an answer, where this process did not see one.
-
-        If nobody told of one, it may still have come before a recent `forget`. An answer that
-        follows the process's own `forget` is taken as meant.
-        """
-        found, generation = self._follower.read_at([at := RecordKey(AWAITED, key)], patient=False)
-        position = self._decoded(int, found.get(at))
-        if position is not None and now < (found[at].expires_at or 0.0):
-            return self.era + position
-        fence = self._follower.fences.get(whose := owner(tenant))
-        recent = fence and (fence.expires_at or 0.0) - _FENCE_SECONDS > now - ANSWER_SECONDS
-        return 0 if recent and whose != self._forgot_last else generation
 
     def _edited(self, wording_keys: Collection[str], now: float) -> None:
         def is_answered(case: QueuedCase) -> bool:
@@ -270,7 +243,7 @@ class Store(ServedHistory, DraftShelf):
 
     def forget(self, tenant: str, now: float) -> None:
         """Erase a tenant's records of every kind."""
-        self._forgot_last = whose = owner(tenant)
+        whose = owner(tenant)
         self._raise(fence_records(whose, expires_at=now + _FENCE_SECONDS))
         # The cases go first, since a verdict that is under way needs its case.
         purge(self.backend, CASE, tenant=whose)

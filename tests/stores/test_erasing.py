@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core import Curated, Krites, Policy, Request
+from krites_core.lookup.misses import ANSWER_SECONDS
 from krites_core.storage.contract import walk
 
 PAY = Curated("How do I pay?", "By card.", "pay")
@@ -36,19 +37,6 @@ def test_an_answer_that_arrives_after_another_process_s_change_is_not_stored(mak
     assert app.lookup(ORDER, tenant="north").answer == "Nothing."
 
 
-def test_a_server_drops_a_forgotten_tenant_s_answer_whose_lookup_it_did_not_see(tmp_path, embedder):
-    given = {"embedder": embedder, "create": True, "serving": True}
-    with Krites.attach(tmp_path, **given) as first, Krites.attach(tmp_path, **given) as second:
-        first.lookup(ORDER, tenant="north")
-        first.forget("north")
-        for tenant in ("north", "south"):
-            second.update(ORDER, "A kettle.", tenant=tenant)
-        assert [each.tenant for each in first.traffic()] == ["south"]
-        assert second.lookup(ORDER, tenant="north") is None
-        second.update(ORDER, "Nothing.", tenant="north")
-        assert first.lookup(ORDER, tenant="north").answer == "Nothing."
-
-
 @pytest.mark.parametrize("event", EVENTS)
 def test_a_server_knows_of_a_miss_in_another_process(tmp_path, embedder, event):
     given = {"embedder": embedder, "create": True, "serving": True}
@@ -61,17 +49,87 @@ def test_a_server_knows_of_a_miss_in_another_process(tmp_path, embedder, event):
         assert first.lookup(ORDER, tenant="north").answer == "Nothing."
 
 
-def test_an_answer_from_a_background_process_is_dropped_after_a_forget(make, shared):
-    app, background = make(shared), make(shared)
-    app.lookup(ORDER, tenant="north")
-    app.forget("north")
+@pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("changer", [0, 1])
+@pytest.mark.parametrize("then", ["nothing", "upkeep", "close"])
+@pytest.mark.parametrize("earlier", [0, 1], ids=["saved at once", "kept in memory"])
+def test_a_late_answer_from_another_process_is_not_stored(make, event, changer, then, earlier):
+    app, background = caches = make(), make()
+    for question in [LOOSE] * earlier + [ORDER]:
+        app.lookup(question, tenant="north")
+    EVENTS[event](caches[changer])
+    if then != "nothing":
+        app._runtime.keep_up() if then == "upkeep" else app.close()
     background.update(ORDER, "A kettle.", tenant="north")
-    assert not app.holds("north")
-    app.update("Where is it?", "On its way.", tenant="north")
-    assert app.lookup("Where is it?", tenant="north")
+    assert not list(background.traffic())
+    assert (make() if app.closed else app).lookup(ORDER, tenant="north") is None
+    background.update(ORDER, "Nothing.", tenant="north")
+    assert background.lookup(ORDER, tenant="north").answer == "Nothing."
 
 
-def test_each_task_s_answer_goes_by_its_own_miss(make):
+@pytest.mark.parametrize("event", EVENTS)
+def test_an_answer_with_no_lookup_is_stored_after_a_change(make, event):
+    app, warmer = make(), make()
+    app.lookup(LOOSE, tenant="north")
+    EVENTS[event](warmer)
+    app._runtime.keep_up()
+    for krites, question in [(app, ORDER), (warmer, "Where is it?")]:
+        krites.update(question, "A kettle.", tenant="north")
+        assert app.lookup(question, tenant="north")
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_a_question_that_missed_again_takes_neither_answer(make, event):
+    krites = make()
+    krites.lookup(ORDER, tenant="north")
+    EVENTS[event](krites)
+    krites.lookup(ORDER, tenant="north")
+    for answer in ("The newer.", "The older."):
+        krites.update(ORDER, answer, tenant="north")
+        assert not list(krites.traffic())
+    krites.lookup(ORDER, tenant="north")
+    krites.update(ORDER, "Nothing.", tenant="north")
+    assert krites.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_a_miss_that_is_never_answered_holds_its_question_up_for_a_while_only(make, clock):
+    krites = make()
+    krites.lookup(ORDER)
+    krites.clear()
+    clock.advance(ANSWER_SECONDS)
+    krites.update(ORDER, "Nothing.")
+    assert krites.lookup(ORDER)
+
+
+def test_teaching_stops_when_its_tenant_is_forgotten(make, embedder, judge):
+    krites = make(curated=[PAY], judge=None, policy=POLICY)
+    loose = [embedder.place(f"Loose {n}?", near=PAY.question, cosine=0.7) for n in range(9)]
+    lesson = krites.teach(
+        loose,
+        tenant="north",
+        judge=judge,
+        progress=lambda done, _: done == 2 and make().forget("north"),
+    )
+    assert (krites.holds("north"), judge.cases) == (False, [])
+    assert "forgotten" in lesson.stopped
+
+
+def test_a_lookup_starts_again_if_an_edit_lands_in_the_middle(make, embedder, monkeypatch):
+    near = embedder.place("how do I pay", near=PAY.question, cosine=0.97)
+    krites, edits = make(curated=[PAY], judge=None), [replace(PAY, answer="In cash.")]
+    store, nearest = krites._runtime.store, krites._runtime.store.nearest_curated
+
+    def search_and_edit(*arguments):
+        found = nearest(*arguments)
+        if edits:
+            krites.curate([edits.pop()])
+        return found
+
+    monkeypatch.setattr(store, "nearest_curated", search_and_edit)
+    assert krites.lookup(near).answer == "In cash."
+
+
+def test_a_task_s_late_answer_is_not_stored_after_another_task_s_miss(make):
     krites = make()
 
     async def early():

@@ -65,8 +65,9 @@ def test_a_full_queue_drops_its_lowest_case_that_is_not_leased(store):
     enqueue(store, *cases, policy=policy)
     assert len(dropped) == 2
     assert keys(store.all_queued()) == ["high", "mid", "leased"]
+    head = store.backend.read().head
     enqueue(store, case("any", 1), policy=replace(POLICY, queue_capacity=0))
-    assert store.queued("any") is None
+    assert (store.backend.read().head, len(dropped)) == (head, 3)
 
 
 def test_a_lease_lasts_while_renewed_and_is_void_once_taken_over(store):
