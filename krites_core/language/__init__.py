@@ -2,6 +2,12 @@
 
 from krites_core.language.courtesies import is_opening, without_courtesies
 from krites_core.language.follow_ups import leans_on_earlier_turns
-from krites_core.language.present import is_about_now
+from krites_core.language.present import asks_how_things_stand, is_about_now
 
-__all__ = ["is_about_now", "is_opening", "leans_on_earlier_turns", "without_courtesies"]
+__all__ = [
+    "asks_how_things_stand",
+    "is_about_now",
+    "is_opening",
+    "leans_on_earlier_turns",
+    "without_courtesies",
+]

@@ -1,8 +1,10 @@
 """When the model's answer to a request is kept, and may be given again."""
 
-from krites_core.language import is_about_now
+from krites_core.language import asks_how_things_stand, is_about_now
 from krites_core.policy import Policy
 from krites_core.request import Request
+
+_FLEETING_SECONDS = 300
 
 
 def is_reusable(request: Request, policy: Policy) -> bool:
@@ -18,4 +20,9 @@ def needs_same_words(request: Request, policy: Policy) -> bool:
 
 
 def expiry(request: Request, policy: Policy, now: float) -> float | None:
-    return policy.expiry(now) if request.ttl_seconds is None else now + request.ttl_seconds
+    """A life that the app gave this call is taken as it is, and so is a policy of no expiry."""
+    if request.ttl_seconds is not None:
+        return now + request.ttl_seconds
+    if policy.ttl_seconds and not policy.as_published and asks_how_things_stand(request.question):
+        return now + min(policy.ttl_seconds, _FLEETING_SECONDS)
+    return policy.expiry(now)

@@ -39,6 +39,10 @@ def faq():
         (LETTER.format("Anna Maria"), LETTER.format("Maria Anna")),
         (LETTER.format("Anna. Flat A"), LETTER.format("Anna. Flat I")),
         (LETTER.format("Anna. He is rude."), LETTER.format("Anna. She is rude.")),
+        ("Write a short note to william", "Write a short note to williams"),
+        ("Tell daniel that the boiler is broken", "Tell danielle that the boiler is broken"),
+        ("Draft an invitation, from ann", "Draft an invitation, from anne"),
+        ("Draft a kind letter to bill", "Draft a kind letter to bills"),
         ("@anna Write me a short greeting card", "@tom Write me a short greeting card"),
         ("Convert 5 mW to watts", "Convert 5 MW to watts"),
         ("Convert mW to watts", "Convert MW to watts"),
@@ -105,6 +109,31 @@ def test_nothing_is_stored_for_a_question_about_the_present(make, question):
     paper = make(":memory:", policy=Policy.paper(0.9))
     paper.update(question, "Until six.")
     assert paper.lookup(question)
+
+
+FLEETING = [
+    "What is the price of bitcoin?",
+    "bitcoin price",
+    "Who is winning?",
+    "Where is my order?",
+    "Has the parcel shipped yet?",
+    "How many points do I have?",
+    "Is the blue kettle in stock?",
+    "How do I pay? And what's my balance?",
+]
+LASTING = ["How do I check my balance?", "Why is my card not working?", LETTER.format("Ann")]
+
+
+def test_answer_on_how_things_stand_lasts_five_minutes_unless_the_call_says_otherwise(make, clock):
+    cache = make()
+    for question in FLEETING + LASTING:
+        cache.update(question, "So.")
+    cache.update("Where is my parcel?", "In Leeds.", ttl_seconds=3600)
+    clock.advance(299)
+    assert all(map(cache.lookup, FLEETING))
+    clock.advance(2)
+    assert list(filter(cache.lookup, FLEETING + LASTING)) == LASTING
+    assert cache.lookup("Where is my parcel?")
 
 
 def test_one_call_can_set_its_answers_life(make, clock):
