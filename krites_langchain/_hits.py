@@ -1,7 +1,7 @@
 """Shows a hit to those who watch a stream, as a model's reply would reach them."""
 
 import json
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, dispatch_custom_event
@@ -53,7 +53,7 @@ def announce(
     if reply is not None and heard and (streams or any(map(relays_tokens, heard))):
         message = reply if isinstance(reply, AIMessage) else answer_message(hit)
         own = list({id(each): each for each in _listeners({}, models)}.values())
-        relay = Relay(chunks=lambda: iter([as_chunk(message)]), streaming=True, callbacks=own)
+        relay = Relay(chunks=[as_chunk(message)], streaming=True, callbacks=own)
         # LangGraph sends out each message whose id it has not yet seen in a stream.
         with krites_context(cache=False):
             message.id = relay.invoke("", config).id
@@ -65,20 +65,19 @@ class Relay(BaseChatModel):
     name: str | None = "Krites"
     cache: bool | None = False
     streaming: bool = False
-    chunks: Callable[[], Iterator[AIMessageChunk]]
-    achunks: Callable[[], AsyncIterator[AIMessageChunk]] | None = None
+    chunks: Any
+    achunks: Any = None
 
     @property
     def _llm_type(self) -> str:
         return "krites"
 
     def _generate(self, *args: Any, **kwargs: Any) -> ChatResult:
-        return ChatResult(generations=[ChatGeneration(message=each) for each in self.chunks()])
+        return ChatResult(generations=[ChatGeneration(message=each) for each in self.chunks])
 
     def _stream(self, *args: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
-        return (ChatGenerationChunk(message=chunk) for chunk in self.chunks())
+        return (ChatGenerationChunk(message=chunk) for chunk in self.chunks)
 
     async def _astream(self, *args: Any, **kwargs: Any) -> AsyncIterator[ChatGenerationChunk]:
-        assert self.achunks
-        async for chunk in self.achunks():
+        async for chunk in self.achunks:
             yield ChatGenerationChunk(message=chunk)

@@ -5,21 +5,20 @@ So these wrappers do the work. Where no Krites piece is involved, they change no
 """
 
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import aclosing, contextmanager
+from contextlib import ExitStack, aclosing, contextmanager
 from functools import partial, update_wrapper
 from types import MethodType
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler, CallbackManager
 from langchain_core.language_models import BaseChatModel, BaseLLM
-from langchain_core.outputs import ChatGenerationChunk, ChatResult, GenerationChunk
+from langchain_core.outputs import ChatResult
 from langchain_core.runnables import Runnable
 
 from krites_core import Caller
-from krites_core.adapter import Race, RaceLostError, is_framework, kept
+from krites_core.adapter import is_framework, kept
 from krites_langchain._calls import Invocation, ModelCache, ModelCall, above, cache_of, invoked
-from krites_langchain._hits import as_chunk, listening
-from krites_langchain._messages import messages_in
+from krites_langchain._hits import listening
 from krites_langchain._runs import Run, latest, run_of
 
 _STREAMS = ["stream", "transform", "batch_as_completed"]
@@ -59,14 +58,6 @@ def _seen(model: Any, input: Any, given: dict[str, Any], run_id: Any) -> Invocat
     return Invocation(model, input, kwargs, run_of(run_id), _is_heard(given.get("run_manager")))
 
 
-def _open(seen: Invocation) -> ModelCall | None:
-    cache, outer = cache_of(seen.model), above.get()
-    call = ModelCall.of(cache, outer, seen)
-    # Middleware on another store leaves the generated answers to the model's cache.
-    seen.handled = call.reuse or bool(cache and not call.consults) if call else bool(cache)
-    return call
-
-
 @contextmanager
 def _running(invocations: Sequence[Invocation]) -> Iterator[None]:
     token = invoked.set(invocations)
@@ -88,8 +79,9 @@ class _StandIn:
 
     _stream = _astream = None  # `BaseLLM.stream` looks for these on the class.
 
-    def __init__(self, model: object, **own: object) -> None:
-        vars(self).update(own, _model=model)
+    def __init__(self, model: Any, **own: object) -> None:
+        self._model, self._stream, self._astream = model, model._stream, model._astream
+        vars(self).update(own)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._model, name)
@@ -100,13 +92,6 @@ def _can_cancel(model: object, method: str) -> bool:
     return not getattr(type(model), method).__module__.startswith("langchain_core.")
 
 
-def _shows(chunk: Any) -> bool:
-    """Apps show thinking and tool calls as well as text."""
-    message = getattr(chunk, "message", None)
-    parts = "content", "additional_kwargs", "tool_call_chunks"
-    return bool(chunk.text) or any(getattr(message, part, None) for part in parts)
-
-
 # A chat model's whole reply
 
 
@@ -115,73 +100,71 @@ class _Gate(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, race: Race, *, heard: bool) -> None:
-        self._race, self._heard = race, heard
+    def __init__(self, call: ModelCall) -> None:
+        self._call = call
 
     def on_llm_new_token(self, token: Any, *, chunk: Any = None, **run: Any) -> None:
-        shown = self._heard and (_shows(chunk) if chunk else token)
-        if self._race.check(last=bool(shown)):
-            raise RaceLostError
+        call = self._call
+        call.check(last=call.seen.heard and bool(call.shows(chunk) if chunk else token))
 
     def on_stream_event(self, event: Any, **run: Any) -> None:
-        if self._race.decide():
-            raise RaceLostError
+        self._call.check(last=True)
 
 
 @contextmanager
-def _gated(race: Race, run_manager: Any) -> Iterator[None]:
-    handlers = run_manager.handlers
-    if race.open:
-        run_manager.handlers = [_Gate(race, heard=_is_heard(run_manager)), *handlers]
-    try:
-        yield
-    finally:
-        run_manager.handlers = handlers
+def _asking(seen: Invocation, call: ModelCall | None, run_manager: Any) -> Iterator[Any]:
+    """Gives the model to call. A cache of the app's own may yet pass the call on to Krites."""
+    seen.handled = bool(call and call.reuse)
+    consulted = cache_of(seen.model) and not (call and call.defers)
+    with _running([seen]), ExitStack() as ending:
+        if call and call.racing:
+            ending.callback(setattr, run_manager, "handlers", run_manager.handlers)
+            run_manager.handlers = [_Gate(call), *run_manager.handlers]
+        yield _StandIn(seen.model, cache=False) if consulted else seen.model
 
 
-def _as_tokens(model: Any, served: Any, kwargs: Any, *, sync: bool) -> Any:
+def _as_tokens(call: ModelCall, served: Any, kwargs: Any, *, sync: bool) -> Any:
     """Show a hit to the handlers that would have heard a miss. An async call awaits the result."""
-    asked = {"async_api": not sync, **kwargs}
+    model, asked = call.seen.model, {"async_api": not sync, **kwargs}
+    if len(kwargs["run_manager"].handlers) < 2:  # Only the one that follows runs.
+        return None
     if getattr(model, "_should_use_protocol_streaming", lambda **_: False)(**asked):
         replay = "_replay_v2_events_for_cache_hit" if sync else "_areplay_v2_events_for_cache_hit"
         return getattr(model, replay)(served, **kwargs)
     if model._should_stream(**asked):
-        token = ChatGenerationChunk(message=as_chunk(messages_in(served)[0]))
+        (token,) = call.replay(served)
         return kwargs["run_manager"].on_llm_new_token(token.text, chunk=token)
     return None
 
 
 def _chat(original: Any, model: Any, /, messages: Any, **kwargs: Any) -> Any:
-    ask = partial(original, model, messages, **kwargs)
-    run_manager = kwargs.get("run_manager")
-    seen = _seen(model, messages, kwargs, getattr(run_manager, "run_id", None))
-    with _running([seen]):
-        if not (call := _open(seen)):
-            return ask()
-        if not call.begin(race=True):
-            with _gated(call.race, run_manager):
-                result = call.run(ask)
-    if not call.served:
+    def ask() -> Any:
+        with _asking(seen, call, manager) as asked:
+            return original(asked, messages, **kwargs)
+
+    manager = kwargs.get("run_manager")
+    seen = _seen(model, messages, kwargs, getattr(manager, "run_id", None))
+    call = ModelCall.of(cache_of(model), above.get(), seen)
+    result = call.result(ask) if call else ask()
+    if not (call and call.served):
         return result
-    served = model._convert_cached_generations(call.served)
-    _as_tokens(model, served, kwargs, sync=True)
+    _as_tokens(call, served := model._convert_cached_generations(result), kwargs, sync=True)
     return ChatResult(generations=served)
 
 
 async def _achat(original: Any, model: Any, /, messages: Any, **kwargs: Any) -> Any:
-    ask = partial(original, model, messages, **kwargs)
-    run_manager = kwargs.get("run_manager")
-    seen = _seen(model, messages, kwargs, getattr(run_manager, "run_id", None))
-    with _running([seen]):
-        if not (call := _open(seen)):
-            return await ask()
-        if not await call.abegin(race=True):
-            with _gated(call.race, run_manager):
-                result = await call.arun(ask, cancel=_can_cancel(model, "_agenerate"))
-    if not call.served:
+    async def ask() -> Any:
+        with _asking(seen, call, manager) as asked:
+            return await original(asked, messages, **kwargs)
+
+    manager = kwargs.get("run_manager")
+    seen = _seen(model, messages, kwargs, getattr(manager, "run_id", None))
+    call = ModelCall.of(cache_of(model), above.get(), seen)
+    result = await (call.aresult(ask, cancel=_can_cancel(model, "_agenerate")) if call else ask())
+    if not (call and call.served):
         return result
-    served = model._convert_cached_generations(call.served)
-    if sending := _as_tokens(model, served, kwargs, sync=False):
+    served = model._convert_cached_generations(result)
+    if sending := _as_tokens(call, served, kwargs, sync=False):
         await sending
     return ChatResult(generations=served)
 
@@ -243,14 +226,9 @@ class _Stream:
                 limiter.acquire(blocking=True)
             return self._model._stream(input, **kwargs)
 
-        if not (call := self._open(input, kwargs)):
-            yield from ask()
-        elif not call.begin(wait=False, race=True):
-            yield from call.stream(ask, _shows, _gather)
-        if call and call.served:
-            yield (chunk := _as_streamed(call.served[0]))
-            if manager := kwargs.get("run_manager"):  # A completion LLM sends its own tokens.
-                manager.on_llm_new_token(chunk.text, chunk=chunk)
+        call = self._open(input, kwargs)
+        yield from call.stream(ask) if call else ask()
+        self._send_hit(kwargs.get("run_manager"))
 
     async def achunks(self, input: Any, **kwargs: Any) -> AsyncIterator[Any]:
         async def ask() -> AsyncGenerator[Any, None]:
@@ -260,44 +238,29 @@ class _Stream:
                 yield chunk
 
         call, cancel = self._open(input, kwargs), _can_cancel(self._model, "_astream")
-        if not (call and await call.abegin(wait=False, race=True)):
-            live = call.astream(ask, _shows, _gather, cancel=cancel) if call else ask()
-            async with aclosing(live):
-                async for chunk in live:
-                    yield chunk
-        if call and call.served:
-            yield (chunk := _as_streamed(call.served[0]))
-            if manager := kwargs.get("run_manager"):
-                await manager.on_llm_new_token(chunk.text, chunk=chunk)
+        async with aclosing(call.astream(ask, cancel=cancel) if call else ask()) as chunks:
+            async for chunk in chunks:
+                yield chunk
+        if sending := self._send_hit(kwargs.get("run_manager")):
+            await sending
 
     def _open(self, input: Any, kwargs: dict[str, Any]) -> ModelCall | None:
-        if call := _open(_seen(self._model, input, kwargs, latest.get())):
-            store = call.answer_in
-            call.answer_in = lambda chunks: store([_merged(chunks)] if chunks else [])
-        # The chunks of several choices are mixed.
-        self._call = None if call and call.settings.choices else call
+        seen = _seen(self._model, input, kwargs, latest.get())
+        call = ModelCall.of(cache_of(self._model), above.get(), seen)
+        if call and not call.settings.choices:  # The chunks of several choices are mixed.
+            self._call, call.waits = call, False
         return self._call
+
+    def _send_hit(self, manager: Any) -> Any:
+        """A completion LLM sends its tokens to the handlers itself."""
+        if manager and self._call and self._call.served:
+            (chunk,) = self._call.replay(self._call.served)
+            return manager.on_llm_new_token(chunk.text, chunk=chunk)
+        return None
 
     def _check_ending(self, chunks: Any) -> None:
         if not (self._call and self._call.served):
             self._model._raise_if_stream_incomplete(chunks)
-
-
-def _gather(whole: list[Any] | None, chunk: Any) -> list[Any]:
-    whole = whole or []
-    whole.append(chunk)
-    return whole
-
-
-def _merged(chunks: list[Any]) -> Any:
-    first, *rest = chunks
-    return first + rest if isinstance(first, ChatGenerationChunk) else sum(rest, first)
-
-
-def _as_streamed(reply: Any) -> Any:
-    if message := getattr(reply, "message", None):
-        return ChatGenerationChunk(message=as_chunk(message))
-    return GenerationChunk(text=reply.text, generation_info=reply.generation_info)
 
 
 def _streamer(model: Any, *methods: str) -> Any:

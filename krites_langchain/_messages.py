@@ -1,7 +1,8 @@
 """LangChain's messages: the question in them, what a reply says of itself, and their plain form."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from secrets import token_hex
 from typing import Any, cast
 
@@ -18,6 +19,7 @@ from krites_core.adapter import (
     UncacheableError,
     always_gives_reason,
     finish_reasons,
+    is_framework,
     is_whole,
     read_messages,
     relabel,
@@ -26,6 +28,7 @@ from krites_core.adapter import (
 )
 
 Fields = dict[str, Any]  # A message's attributes.
+Builders = dict[str, Callable[[Any], Any]]
 
 _VOLATILE = ("id", "usage_metadata", "response_metadata")
 _TYPES = {"user": "human", "developer": "system"}
@@ -51,10 +54,11 @@ def read_conversation(given: Sequence[Fields | BaseMessage]) -> tuple[Conversati
     return conversation, rest
 
 
-def stable(messages: Sequence[Fields | BaseMessage]) -> list[Fields]:
+def stable(messages: Sequence[Any]) -> list[Fields]:
     """Copies without what differs between two runs of one conversation."""
     kept = []
-    for message in relabel([dict(message) for message in messages], fresh=False):
+    copies = [dict(m) if type(m) is dict else vars(m) | (m.model_extra or {}) for m in messages]
+    for message in relabel(copies, fresh=False):
         kind = message.pop("role", None) or message["type"]
         message["type"] = _TYPES.get(kind, kind)
         kept.append({k: v for k, v in message.items() if v and k not in _VOLATILE})
@@ -119,18 +123,19 @@ _MESSAGES |= {"system": lc.SystemMessage, "tool": lc.ToolMessage}
 _OF_ONE_CALL = frozenset(["headers", "id", "krites", "token_usage", "usage", "usage_metadata"])
 
 
-def pack(value: Any) -> Any:
-    return adapter.pack(value, _tagged)
+def pack(value: Any, learned: Builders | None = None) -> Any:
+    """With `learned`, the app's pydantic models are stored too, and their classes noted there."""
+    return adapter.pack(value, partial(_tagged, learned))
 
 
-def unpack(data: Any, hit: Hit) -> Any:
+def unpack(data: Any, hit: Hit, learned: Builders | None = None) -> Any:
     """What `pack` was given, with its messages made new."""
-    builders: dict[str, Any] = {
+    builders: Builders = {
         "document": lambda fields: Document(**fields),
         "message": lambda fields: _new_messages([fields], hit)[0],
         "messages": lambda stored: _new_messages(stored, hit),
     }
-    return adapter.unpack(data, builders)
+    return adapter.unpack(data, builders | (learned or {}))
 
 
 def answer_message(hit: Hit, beaten: Any = None) -> lc.AIMessage:
@@ -153,11 +158,16 @@ def lasting(metadata: dict[str, Any]) -> dict[str, Any]:
     return kept
 
 
-def _tagged(value: Any) -> tuple[str, Any] | None:
+def _tagged(learned: Builders | None, value: Any) -> tuple[str, Any] | None:
     if isinstance(value, lc.BaseMessage):
         return "message", _message_fields(value)
     if type(value) is list and value and all(isinstance(item, lc.BaseMessage) for item in value):
         return "messages", [_message_fields(item) for item in value]
+    if learned is not None and isinstance(value, BaseModel) and not is_framework(type(value)):
+        kind, dumped = type(value), value.model_dump_json(by_alias=True)
+        if kind.model_validate_json(dumped) == value:
+            learned[name := f"{kind.__module__}.{kind.__qualname__}"] = kind.model_validate_json
+            return name, dumped
     return ("document", dict(value)) if type(value) is Document else None
 
 
@@ -177,10 +187,8 @@ def _message_fields(message: lc.BaseMessage) -> dict[str, Any]:
 def _new_messages(stored: list[dict[str, Any]], hit: Hit) -> list[lc.BaseMessage]:
     """LangGraph merges messages by id, so each needs a new one."""
     messages = []
-    for fields in adapter.relabel(stored, fresh=True):
+    for fields in relabel(stored, fresh=True):
         if fields["type"] == "ai":
-            if adapter.used_provider(fields):  # Earlier releases stored these.
-                raise UncacheableError("a stored reply used the provider's own tools")
             fields.setdefault("response_metadata", {})["krites"] = hit.provenance
             fields["usage_metadata"] = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
         messages.append(_MESSAGES[fields["type"]](**fields, id=f"krites-{token_hex(16)}"))

@@ -123,8 +123,9 @@ class _AgentStep:
         replays = self.replays and own and not structured
         if not (replays or ((own or asked) and not steps)):
             return
-        call.reuse &= call.krites is self.krites
-        call.krites, call.consults, call.announced_to = self.krites, True, ensure_config()
+        call.defers = call.krites is not self.krites
+        call.krites, call.consults, call.reuse = self.krites, True, call.reuse and not call.defers
+        call.announce_to(ensure_config())
         if self.curated_for and (own or callable(self.curated_for)):
             call.curated_for = self.curated_for
         # A model may keep its tools where Krites cannot see them.
@@ -139,8 +140,8 @@ class _AgentStep:
         if replays:
             call.asked, rest = read_conversation(sent)
             call.scope = ["agent", call.scope[0], exactly(rest), _surroundings(request, turn)]
-            call.reuse, call.replay_tools, call.looks = True, True, not steps
-            call.answer_in = partial(_final_answer, call, steps)
+            call.reuse, call.replay_tools, call.waits, call.looks = True, True, False, not steps
+            call.to_store = partial(_final_answer, call, steps)
         # Other middleware may have trimmed earlier turns from the request.
         whole = read_conversation(turn)[0]
         call.asked = call.asked._replace(
@@ -153,10 +154,9 @@ def _up_to_question(messages: Sequence[Any]) -> Sequence[BaseMessage]:
     return messages[: max(ends, default=0)]
 
 
-def _final_answer(call: ModelCall, steps: Sequence[BaseMessage], reply: Any) -> Answer | None:
+def _final_answer(call: ModelCall, steps: Sequence[BaseMessage], answer: Answer) -> Answer | None:
     """The run's answer, if this is it and nothing failed on the way."""
-    answer = call.reply_to_store(reply)
-    if answer.exact and not call.race.hit:  # It calls a tool.
+    if answer.exact and not call.won:  # It calls a tool.
         return None
     usage = total_usage([*map(usage_of, steps), answer.usage])
     if any(getattr(s, "status", None) == "error" or ran_provider_tools(s) for s in steps):

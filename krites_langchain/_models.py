@@ -15,7 +15,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.vectorstores import InMemoryVectorStore
 
 from krites_core import Request
-from krites_core.adapter import Settings, describe, model_state, read_settings, shaping
+from krites_core.adapter import Settings, identify, model_state, shaping
 from krites_langchain._compat import DERIVED, declared_settings
 from krites_langchain._messages import stable
 
@@ -31,8 +31,7 @@ def read_model(model: object, kwargs: Mapping[str, Any]) -> tuple[str, Settings]
     given = {name: value for name, value in shaping(kwargs).items() if value is not None}
     if type(tools := given.get("tools")) is list:  # An app's own class may bind them as they are.
         given["tools"] = list(map(plain_tool, tools))
-    described = describe([model, given], substitute)
-    return Request.fingerprint(described), read_settings(described)
+    return identify([substitute(model), given], substitute)
 
 
 def plain_tool(tool: Any) -> Any:

@@ -5,7 +5,7 @@ such as a parser, has refused the reply.
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +16,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tracers.context import register_configure_hook
 
 from krites_core import Caller, ConfigError, Request
-from krites_core.adapter import UncacheableError, exactly
+from krites_core.adapter import CachedCall, UncacheableError, drop_reply, exactly
 from krites_langchain._compat import is_bookkeeping
 
 _MAX_RUNS = 50_000  # A run that is cancelled may never report its end.
@@ -28,7 +28,7 @@ class Run:
 
     path: the tags with which sequences, maps and branches have marked it and the runs above it.
     structured: a chat model's reply is going to be parsed by a schema.
-    replies: those that its finished steps got, each with a function that drops it from the cache.
+    replies: the model calls of its finished steps.
     refused, used_tools: kept on the outermost run, for all beneath it.
     error: the last one that a step of this run has already answered for.
     """
@@ -37,7 +37,7 @@ class Run:
     path: tuple[str, ...]
     metadata: dict[str, Any]
     structured: bool = False
-    replies: list[tuple[Request, Callable[[], object]]] = field(default_factory=list)
+    replies: list[CachedCall[Any]] = field(default_factory=list)
     refused: set[Request] = field(default_factory=set)
     used_tools: bool = False
     error: BaseException | None = None
@@ -103,9 +103,10 @@ class _Follower(BaseCallbackHandler):
             while not step.replies and step.parent:
                 step = step.parent
             replies, step.replies = step.replies, []
-            for request, drop in replies:
-                step.root.refused.add(request)
-                drop()
+            for call in replies:
+                if call.request:
+                    step.root.refused.add(call.request)
+                    drop_reply(call.krites, call.request, call.hit)
         self.on_llm_error(error, run_id=run_id, **run)
 
 

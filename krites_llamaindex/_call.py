@@ -1,8 +1,7 @@
-"""The kit's `Call` in LlamaIndex, and what one call inherits from the code around it."""
+"""The kit's `CachedCall` in LlamaIndex, and what one call inherits from the code around it."""
 
 import threading
-from collections.abc import AsyncGenerator, Callable, Generator
-from contextlib import aclosing
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary, ref
@@ -14,7 +13,7 @@ from llama_index.core.prompts import BasePromptTemplate
 from llama_index.core.response_synthesizers import BaseSynthesizer
 
 from krites_core import Caller, CuratedFor, Hit, Krites, Request
-from krites_core.adapter import Answer, Call, drop_reply, shared_krites, tolerated
+from krites_core.adapter import Answer, CachedCall, drop_reply, shared_krites, tolerated
 from krites_llamaindex._outcome import ModelCalls
 from krites_llamaindex._replies import Codec
 
@@ -115,7 +114,7 @@ def resolve(krites: Krites | None) -> Krites:
     return shared_krites(krites, {}, installed.get("krites"))
 
 
-class WrappedCall(Call[T]):
+class WrappedCall(CachedCall[T]):
     """A call to a wrapped LLM or engine. It keeps the context in which it was made.
 
     Inside an LLM's call on the same `Krites` it only passes through. Inside a query that is stored
@@ -124,10 +123,9 @@ class WrappedCall(Call[T]):
 
     asks_model = True
     replay_tools = False
-    merges = True  # Identical calls wait for this one.
 
     def __init__(self, krites: Krites, describe: Callable[..., tuple[Request, Codec]]) -> None:
-        super().__init__(krites, None, self._load, self._save)
+        super().__init__(krites)
         self._outer = outer = current()
         self._deltas: list[str] = []
         self.models = ModelCalls()
@@ -148,58 +146,31 @@ class WrappedCall(Call[T]):
                 )
                 if self._stores or curated or not (request.obstacle or krites.shadow):
                     self.request = request
-                    self._tell(None)
-                    self.served = self._load(curated) if curated else None
+                    self._note(None)
+                    self.served, self.looks = self.serve(curated) if curated else None, not curated
 
-    def result(self, ask: Callable[[], T]) -> T:
-        if not self.served and self.begin(wait=self.merges, race=self.asks_model) is None:
-            with self.context.entered():
-                return cast(T, self.run(ask))
-        return cast(T, self.served)
+    def shows(self, chunk: Any) -> bool:
+        """Agents stream thinking too."""
+        places = chunk, getattr(chunk, "message", None)
+        thinks = any(getattr(p, "additional_kwargs", {}).get("thinking_delta") for p in places)
+        return thinks or bool(getattr(chunk, "delta", True))
 
-    async def aresult(self, ask: Callable[[], Any]) -> T:
-        if not self.served and await self.abegin(wait=self.merges, race=self.asks_model) is None:
-            with self.context.entered():
-                return cast(T, await self.arun(ask))
-        return cast(T, self.served)
-
-    def chunks(self, ask: Callable[[], Any]) -> Generator[T, None, None]:
-        """Nothing begins until the first chunk is read, so an unread stream holds up no one."""
-        if self.served is None and self.begin(race=True) is None:
-            yield from self.context.carry(self.stream(ask, _is_shown, self.see))
-        if self.served is not None:
-            yield self.served
-
-    async def achunks(self, ask: Callable[[], Any]) -> AsyncGenerator[T, None]:
-        async def opened() -> AsyncGenerator[T, None]:
-            async with aclosing(self.context.acarry(await ask())) as chunks:
-                async for chunk in chunks:
-                    yield chunk
-
-        if self.served is None and await self.abegin(race=True) is None:
-            raced = self.astream(opened, _is_shown, self.see)
-            async with aclosing(self.context.acarry(raced)) as chunks:
-                async for chunk in chunks:
-                    yield chunk
-        if self.served is not None:
-            yield self.served
-
-    def see(self, _: object, chunk: object) -> object:
+    def join(self, whole: Any, chunk: Any) -> Any:
         self.models.see(chunk)
         if isinstance(delta := getattr(chunk, "delta", chunk), str):
             self._deltas.append(delta)
         return chunk
 
-    def _load(self, hit: Hit) -> T | None:
+    def serve(self, hit: Hit) -> T | None:
         result: Any = None if self.krites.shadow else self._codec.load(hit)
-        self._tell(hit)
+        self._note(hit)
         if result is not None and hit.origin == "generated":
             self._remember(hit.answer, hit)
         elif result is not None and self._outer.synthesis:
             self._outer.synthesis.curated = hit
         return cast(T | None, result)
 
-    def _save(self, result: Any) -> Answer | None:
+    def answer(self, result: Any) -> Answer | None:
         self.models.end(result)
         unfounded = self.models.found_nothing and not getattr(result, "source_nodes", True)
         if result is None or unfounded or not self._stores:
@@ -209,7 +180,7 @@ class WrappedCall(Call[T]):
             self._remember(answer.answer, None)
         return answer
 
-    def _tell(self, hit: Hit | None) -> None:
+    def _note(self, hit: Hit | None) -> None:
         assert self.request
         for watch in self._outer.watches:
             any_question = watch.question is None and not self.request.exact
@@ -227,10 +198,3 @@ def drop_unparsed(text: str) -> None:
         found = _generated.pop(hash(text), None)
     if found and (krites := found[0]()):
         drop_reply(krites, *found[1:])
-
-
-def _is_shown(chunk: Any) -> bool:
-    """Whether an app may show this chunk, which ends the race. Agents stream thinking too."""
-    places = chunk, getattr(chunk, "message", None)
-    thinks = any(getattr(p, "additional_kwargs", {}).get("thinking_delta") for p in places)
-    return thinks or bool(getattr(chunk, "delta", True))

@@ -22,7 +22,7 @@ from krites_core import ConfigError, CuratedFor, Krites, Request
 from krites_core.adapter import (
     Answer,
     Conversation,
-    check_version,
+    check_wrapper,
     is_framework,
     model_state,
     read_settings,
@@ -80,9 +80,7 @@ class KritesQueryEngine(EngineWrapper):
             raise ConfigError(
                 f"engine is {type(engine).__name__}; pass one such as index.as_query_engine()"
             )
-        check_version(version)
-        if not isinstance(reuse_generated, bool):
-            raise ConfigError(f"reuse_generated={reuse_generated!r}; pass True or False")
+        check_wrapper(version, reuse_generated)
         Request.check_curated_for(curated_for)
         self._engine: BaseQueryEngine = unwrapped(engine)
         super().__init__(self._engine.callback_manager)
@@ -127,12 +125,14 @@ class KritesQueryEngine(EngineWrapper):
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         call = self._call(query_bundle, asynchronous=False)
-        response = call.result(lambda: self._engine.query(_as_given(query_bundle)))
+        with call.context.entered():
+            response = call.result(lambda: self._engine.query(_as_given(query_bundle)))
         return self._note(call, response)
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         call = self._call(query_bundle, asynchronous=True)
-        response = await call.aresult(lambda: self._engine.aquery(_as_given(query_bundle)))
+        with call.context.entered():
+            response = await call.aresult(lambda: self._engine.aquery(_as_given(query_bundle)))
         return self._note(call, response)
 
     def _call(self, query: QueryBundle, *, asynchronous: bool) -> "_Query":
@@ -140,7 +140,7 @@ class KritesQueryEngine(EngineWrapper):
         call = _Query(self.krites, lambda _, where: (self._request(query, where), responses))
         call.replay_tools, call.watch = self._replay_tools, Watch(query.query_str)
         # A stream's reader may be waiting for the others, as when all are gathered first.
-        call.merges = not self._streaming
+        call.waits = not self._streaming
         call.context = replace(
             where := call.context,
             engine=self._options,
@@ -189,7 +189,7 @@ class KritesQueryEngine(EngineWrapper):
 class _Query(WrappedCall[RESPONSE_TYPE]):
     """A call to an engine. A streamed response stores itself once it has been read."""
 
-    asks_model = False
+    asks_model = may_race = False
     watch: Watch
 
     def finish(self, result: object) -> None:
@@ -200,26 +200,23 @@ class _Query(WrappedCall[RESPONSE_TYPE]):
         if not self._follows(result):
             await super().afinish(result)
 
-    def _save(self, result: Any) -> Answer | None:
+    def answer(self, result: Any) -> Answer | None:
         """A curated answer from the model call is not stored, or an edit would not reach it."""
         keeps = self.request and self.request.reuse_generated and not self.watch.hit
-        return super()._save(result) if keeps else None
+        return super().answer(result) if keeps else None
+
+    def join(self, whole: Any, chunk: Any) -> Response:
+        super().join(whole, chunk)
+        return self._response
 
     def _follows(self, response: object) -> bool:
         if not (isinstance(response, Streamed) and self.request and self.request.reuse_generated):
             return False
         # Not the response itself: a cycle would keep a dropped stream from closing at once.
-        whole = Response(None, response.source_nodes, response.metadata)
-        tokens: Any = response.response_gen
-
-        def join(_: object, token: str) -> Response:
-            self.see(None, token)
-            return whole
-
-        if isinstance(response, StreamingResponse):
-            response.response_gen = self.stream(lambda: tokens, bool, join)
-        else:
-            response.response_gen = self.astream(lambda: tokens, bool, join)
+        self._response = Response(None, response.source_nodes, response.metadata)
+        self.looks, tokens = False, response.response_gen
+        follow: Any = self.stream if isinstance(response, StreamingResponse) else self.astream
+        response.response_gen = follow(lambda: tokens)
         return True
 
 

@@ -83,7 +83,7 @@ class _Spans(NullSpanHandler):
                     call.models.start(instance)
             elif isinstance(instance, BaseTool) and not isinstance(instance, _READING):
                 call.models.used_tools = True
-                call.race.close()
+                call.end_race()
 
         if isinstance(instance, BaseChatEngine):
             inside = replace(context, watches=(*context.watches, Watch()), chatting=True)

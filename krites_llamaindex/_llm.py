@@ -34,13 +34,19 @@ def _cached(inherited: Method) -> Method:
         call, ask = self._call(name, args, kwargs)
         if call is None:
             return ask()
-        return call.chunks(ask) if streams else call.result(ask)
+        if streams:
+            return call.context.carry(call.stream(ask))
+        with call.context.entered():
+            return call.result(ask)
 
     async def amethod(self: "KritesLLM", /, *args: Any, **kwargs: Any) -> Any:
         call, ask = self._call(name, args, kwargs)
         if call is None:
             return await ask()
-        return call.achunks(ask) if streams else await call.aresult(ask)
+        if streams:
+            return call.context.acarry(call.astream(ask))
+        with call.context.entered():
+            return await call.aresult(ask)
 
     chosen = amethod if inspect.iscoroutinefunction(inherited) else method
     return cast(Method, wraps(inherited, updated=())(chosen))

@@ -7,6 +7,7 @@ same after a restart, and may hold secrets: keep only its digest, from `Request.
 
 import hashlib
 import io
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set
@@ -30,8 +31,8 @@ from types import (
 from typing import Any
 from uuid import UUID
 
-from krites_core.adapter.faults import UncacheableError
-from krites_core.adapter.providers import SECRET, TRANSPORT
+from krites_core.adapter.pieces import UncacheableError
+from krites_core.adapter.providers import SECRET, TRANSPORT, Settings, read_settings
 from krites_core.adapter.sources import endpoint, is_client, is_framework
 from krites_core.adapter.tallies import call_path, closed_over, is_custom, source_of, tallies
 from krites_core.request import Request
@@ -41,6 +42,7 @@ Special = Callable[[Any], Any]
 _AS_THEY_ARE = (str, int, float, type(None), Enum)
 _COLLECTIONS = (dict, list, tuple, deque, Mapping, Set)
 _SAID_BY_STR = (Number, PurePath, UUID, date, time, timedelta, tzinfo, range)
+_SAID_EXACTLY = (str, bytes, type(None), Enum, *_SAID_BY_STR)
 _SAID_BY_REPR = (attrgetter, itemgetter, methodcaller, slice, EllipsisType, GenericAlias, UnionType)
 # Modules whose objects run a program, and hold nothing that an answer is made from.
 _MACHINERY = re.compile(
@@ -54,28 +56,39 @@ _PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")
 _EVERY_CALL, _ONCE = 20_000, 500_000
 _BYTES_PER_STEP = 1_000
+_as_json = json.JSONEncoder().encode
 
 
-def describe(
-    value: object,
-    special: Special | None = None,
-    *,
-    once: bool = False,
-    unread: list[UncacheableError] | None = None,
-) -> Any:
+def describe(value: object, special: Special | None = None, *, once: bool = False) -> Any:
     """Plain values that stand for an object, a function, or anything built from them.
 
-    special: is shown each object first, and returns it, or something to describe in its place.
+    special: is shown each object first, and returns it, or something to describe in its place. It
+        is shown them all, even if one cannot be read.
     once: allows a far larger object, for one that is not read at every call.
-    unread: gathers the errors, so that `special` is shown all the rest. The description is then
-        incomplete, and stands for nothing.
     """
-    reader = _Describer(special, _ONCE if once else _EVERY_CALL, unread)
+    reader = _Describer(special, _ONCE if once else _EVERY_CALL)
     try:
-        return reader.read(value)
+        described = reader.read(value)
     except RecursionError:
-        reader.refuse(f"a {type(value).__name__} is nested too deeply to compare")
-        return None
+        reader.unread = f"a {type(value).__name__} is nested too deeply to compare"
+    if reader.unread:
+        raise UncacheableError(reader.unread)
+    return described
+
+
+def identify(value: object, special: Special) -> tuple[str, Settings]:
+    """The digest of a model's state and a call's arguments, and what their settings ask for."""
+    try:  # Most are plain data already, and the same as at the last call.
+        return _identify_plain(_as_json(value))
+    except (TypeError, ValueError, RecursionError):
+        described = describe(value, special)
+    return Request.fingerprint(described), read_settings(described)
+
+
+@lru_cache(256)
+def _identify_plain(text: str) -> tuple[str, Settings]:
+    plain = json.loads(text)
+    return Request.fingerprint(plain), read_settings(plain)
 
 
 def model_state(model: object) -> dict[str, Any]:
@@ -96,8 +109,8 @@ def model_state(model: object) -> dict[str, Any]:
     for name in private:
         if name in state and _is_unset(state[name]):
             del state[name]
-    stated = [value.rstrip("/") for value in state.values() if type(value) is str]
-    if endpoints := set(map(endpoint, clients)).difference(stated, [""]):
+    stated = (value.rstrip("/") for value in state.values() if type(value) is str)
+    if clients and (endpoints := set(map(endpoint, clients)).difference(stated, [""])):
         state["endpoints"] = sorted(endpoints)
     if not is_framework(kind):
         state["class"] = _class_digest(kind)
@@ -106,14 +119,14 @@ def model_state(model: object) -> dict[str, Any]:
 
 def exactly(value: Any) -> Any:
     """Plain values that only equal values share, for a call's input. No machinery is allowed."""
-    if value is None or isinstance(value, (str, bytes, Enum, *_SAID_BY_STR)):
-        return repr(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [exactly(item) for item in value]
-    if isinstance(value, Set):
-        return sorted(map(exactly, value), key=repr)
+    if isinstance(value, _SAID_EXACTLY):
+        return repr(value)
     if isinstance(value, Mapping):
         return {repr(key): exactly(item) for key, item in value.items()}
+    if isinstance(value, Set):
+        return sorted(map(exactly, value), key=repr)
     if hasattr(type(value), "model_fields"):
         return [type(value).__name__, exactly(_attributes(value))]
     if is_dataclass(value) and not isinstance(value, type):
@@ -123,10 +136,9 @@ def exactly(value: Any) -> Any:
 
 
 class _Describer:
-    def __init__(
-        self, special: Special | None, steps: int, unread: list[UncacheableError] | None
-    ) -> None:
-        self._special, self._steps, self._unread = special, steps, unread
+    def __init__(self, special: Special | None, steps: int) -> None:
+        self._special, self._steps = special, steps
+        self.unread = ""
         self._in_framework = False
         self._open: set[int] = set()
         self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
@@ -204,7 +216,7 @@ class _Describer:
                     return None
                 return [view.format, view.shape, hashlib.sha256(view.tobytes()).hexdigest()]
         if not _shows_its_state(kind):
-            self.refuse(f"a setting holds {kind}, which cannot be compared")
+            self.unread = f"a setting holds {kind}, which cannot be compared"
             return None
         held = _attributes(value)
         if is_framework(kind):
@@ -213,15 +225,10 @@ class _Describer:
 
     def _affords(self, steps: int) -> bool:
         if steps > self._steps:
-            self.refuse("a model or a step holds too much data to compare")
+            self.unread = "a model or a step holds too much data to compare"
             return False
         self._steps -= steps
         return True
-
-    def refuse(self, reason: str) -> None:
-        if self._unread is None:
-            raise UncacheableError(reason) from None
-        self._unread.append(UncacheableError(reason))
 
 
 def _attributes(value: object) -> dict[str, Any]:

@@ -1,17 +1,17 @@
 """Turns outputs into plain JSON and back.
 
-Stored data names no class to import: it can only become a type that the adapter lists, or a
-pydantic model that this process has seen returned. Every JSON object is a `{tag: body}` pair, so a
-user's dict is never mistaken for one of those.
+Stored data names no class to import: it can only become a type that the adapter lists. Every JSON
+object is a `{tag: body}` pair, so a user's dict is never mistaken for one of those.
 """
 
 import re
 from collections.abc import Callable, Mapping
 from enum import Enum
 from secrets import token_hex
+from types import NoneType
 from typing import Any
 
-from krites_core.adapter.faults import UncacheableError
+from krites_core.adapter.pieces import UncacheableError
 
 _BUILDERS: dict[str, Callable[[Any], Any]] = {"tuple": tuple, "bytes": bytes.fromhex}
 # Gemini's thought signatures and OpenAI's item ids, which are kept under each call's id.
@@ -24,7 +24,7 @@ def pack(value: Any, tagged: Callable[[Any], tuple[str, Any] | None]) -> Any:
 
     `tagged` gives a tag and a body for the framework's own objects, and None for all else.
     """
-    if isinstance(value, str | int | float | None) and not isinstance(value, Enum):
+    if isinstance(value, (str, int, float, NoneType)) and not isinstance(value, Enum):
         return str(value) if isinstance(value, str) else value
     if found := tagged(value):
         return {found[0]: pack(found[1], tagged)}
@@ -51,32 +51,14 @@ def unpack(data: Any, builders: Mapping[str, Callable[[Any], Any]]) -> Any:
     return build(unpack(body, builders))
 
 
-class SeenModels:
-    """Stores pydantic models, and rebuilds those whose class it has stored one of."""
-
-    def __init__(self) -> None:
-        self._classes: dict[str, Any] = {}
-
-    def dump(self, value: Any) -> list[str] | None:
-        """None if the model changes on its way through JSON."""
-        kind, dumped = type(value), value.model_dump_json(by_alias=True)
-        if kind.model_validate_json(dumped) != value:
-            return None
-        name = f"{kind.__module__}.{kind.__qualname__}"
-        self._classes[name] = kind
-        return [name, dumped]
-
-    def load(self, name: str, dumped: str) -> Any | None:
-        return self._classes[name].model_validate_json(dumped) if name in self._classes else None
-
-
 def relabel(messages: list[dict[str, Any]], *, fresh: bool) -> list[dict[str, Any]]:
     """Plain messages with another id for each tool call, wherever it is mentioned.
 
     Fresh ids are for a hit, since providers refuse a repeated one. Otherwise the calls are
     numbered, so that two runs of one conversation compare equal.
     """
-    old = [call_id for message in messages for call_id in _call_ids(message)]
+    if not (old := [call_id for message in messages for call_id in _call_ids(message)]):
+        return messages
     new = {each: _fresh_id(each) if fresh else str(n) for n, each in enumerate(old) if each}
 
     def new_id(value: Any) -> Any:
@@ -100,7 +82,7 @@ def relabel(messages: list[dict[str, Any]], *, fresh: bool) -> list[dict[str, An
             copy[key] = value
         return copy
 
-    return [renamed(message) for message in messages] if new else messages
+    return [renamed(message) for message in messages]
 
 
 def _call_ids(message: dict[str, Any]) -> list[str | None]:

@@ -1,6 +1,5 @@
 """A cache in front of a whole chain, model or graph."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from copy import copy
@@ -10,17 +9,15 @@ from typing import Any, TypeVar, cast
 from langchain_core.globals import get_llm_cache
 from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
-from langchain_core.runnables.config import merge_configs
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 from langgraph.pregel import Pregel
 
 from krites_core import Caller, ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import check_version, kept, shared_krites, tolerated
-from krites_langchain import _compat, _hooks
-from krites_langchain._calls import above
+from krites_core.adapter import check_wrapper, kept, shared_krites, tolerated
+from krites_langchain import _hooks
 from krites_langchain._hits import Relay, as_chunk
-from krites_langchain._runnable.outputs import join
-from krites_langchain._runnable.target import Beneath, Options, Target, Turn
+from krites_langchain._runnable.outputs import ANSWER_KEYS
+from krites_langchain._runnable.target import Target, Turn
 
 Input = TypeVar("Input")
 Output = TypeVar("Output")
@@ -64,13 +61,13 @@ class KritesRunnable(Runnable[Input, Output]):
                 f"a {type(runnable).__name__} is not a Runnable; "
                 "compile a graph, or put a function in RunnableLambda"
             )
-        check_version(version)
+        check_wrapper(version, reuse_generated)
         Request.check_curated_for(curated_for)
         self.runnable, self.version = runnable, version
         self.krites = shared_krites(krites, arguments, getattr(get_llm_cache(), "krites", None))
-        reading = question_key, answer_key, curated_for, curated_output
-        options = Options(version, *reading, reuse_generated, replay_tools)
-        self._target = Target(runnable, options, self.krites)
+        keys = (answer_key,) if answer_key else ANSWER_KEYS
+        serving = curated_for, curated_output, reuse_generated, replay_tools
+        self._target = Target(runnable, self.krites, version, question_key, keys, *serving)
         _hooks.install()
 
     @property
@@ -92,35 +89,38 @@ class KritesRunnable(Runnable[Input, Output]):
         return self.runnable.get_output_schema(config)
 
     def invoke(self, input: Input, config: RunnableConfig | None = None, **kwargs: Any) -> Output:
-        def run(config: RunnableConfig) -> Any:
-            (output,) = self._run(input, config, kwargs, stream=False)
+        def run(input: Input, config: RunnableConfig) -> Any:
+            (output,) = self._run(input, kwargs, False, None, config)
             return output
 
         with self._caller(config).entered():
-            return cast(Output, _compat.traced(self, run, input, config))
+            return self._call_with_config(cast(Any, run), input, config)
 
     async def ainvoke(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Output:
-        async def run(config: RunnableConfig) -> Any:
-            (output,) = [x async for x in self._arun(input, config, kwargs, stream=False)]
+        async def run(input: Input, config: RunnableConfig) -> Any:
+            (output,) = [each async for each in self._arun(input, kwargs, False, None, config)]
             return output
 
         with self._caller(config).entered():
-            return cast(Output, await _compat.atraced(self, run, input, config))
+            return await self._acall_with_config(cast(Any, run), input, config)
 
     def stream(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Iterator[Output]:
-        run = partial(self._run, input, kwargs=kwargs, stream=True)
-        chunks: Iterator[Output] = _compat.traced_stream(self, run, input, config)
+        run = partial(self._run, input, kwargs, True)
+        chunks = self._transform_stream_with_config(iter([input]), run, config)
         return kept(chunks, self._caller(config))
 
     def astream(
         self, input: Input, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Output]:
-        run = partial(self._arun, input, kwargs=kwargs, stream=True)
-        chunks: AsyncIterator[Output] = _compat.atraced_stream(self, run, input, config)
+        async def inputs() -> AsyncIterator[Input]:
+            yield input
+
+        run = partial(self._arun, input, kwargs, True)
+        chunks = self._atransform_stream_with_config(inputs(), run, config)
         return kept(chunks, self._caller(config))
 
     def stream_events(
@@ -128,14 +128,14 @@ class KritesRunnable(Runnable[Input, Output]):
     ) -> Any:
         if kwargs.get("version") != "v3":
             return super().stream_events(input, config, **kwargs)
-        return event_source(self, self._target, input, config, kwargs, "stream_events")
+        return self._v3_events("stream_events", input, config, kwargs)
 
     def astream_events(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> Any:
         if kwargs.get("version") != "v3":
             return super().astream_events(input, config, **kwargs)
-        return event_source(self, self._target, input, config, kwargs, "astream_events")
+        return self._v3_events("astream_events", input, config, kwargs)
 
     def _caller(self, config: RunnableConfig | None) -> Caller:
         """The run is made as this caller, for the calls beneath it that see no metadata."""
@@ -143,44 +143,29 @@ class KritesRunnable(Runnable[Input, Output]):
             return self._target.caller(ensure_config(config))
         return Caller.current().within(cache=False)
 
-    # `_run` and `_arun` yield an invocation's output as its only chunk. LangChain gives each a
-    # context of its own, so `above` needs no reset. A stream waits for no equal call, since its
-    # reader can put it aside.
-
     def _run(
-        self, input: Input, config: RunnableConfig, kwargs: dict[str, Any], *, stream: bool
+        self, input: Any, kwargs: dict[str, Any], stream: bool, _: object, config: RunnableConfig
     ) -> Iterator[Any]:
+        """The chunks of a stream, or an invocation's output as its only chunk."""
+
         def ask(runnable: Runnable[Any, Any], config: RunnableConfig) -> Iterator[Any]:
             if stream:
-                return runnable.stream(input, config, **kwargs)
-            return iter([runnable.invoke(input, config, **kwargs)])
+                yield from runnable.stream(input, config, **kwargs)
+            else:
+                yield runnable.invoke(input, config, **kwargs)
 
-        target, turn, full = self._target, None, merge_configs(self._target.config, config)
+        turn, threads = Turn(self._target, input, config, kwargs, stream), self._target.checkpointed
         with tolerated(self.krites):
-            if target.accepts(input, full, kwargs):
-                past = target.checkpointed.get_state(full) if target.checkpointed else None
-                turn = None if past and past.next else Turn(target, input, full, kwargs, past)
-        if not turn:
-            above.set(Beneath(target, input, config, None))
-            yield from ask(self.runnable, config)
-            return
-        served = turn.begin(wait=not stream, race=True)
-        if turn.needs_trial:
-            served = turn.tried(self.runnable.invoke(input, config, **kwargs))
-        if not served:
-            above.set(Beneath(target, input, watched := turn.start(config), turn))
-            yield from turn.stream(partial(ask, self.runnable, watched), bool, join)
-            if request := turn.untraced:
-                self.krites.begin(request, wait=False, race=False)
-            return
-        turn.announce(config, stream)
-        if served.graph:
-            yield from ask(served.graph, config)
-        else:
-            yield as_chunk(served.output) if stream else served.output
+            if self._target.accepts(input, turn.full_config, kwargs):
+                turn.read(threads.get_state(turn.full_config) if threads else None)
+        yield from turn.stream(lambda: ask(self.runnable, turn.start()))
+        if graph := turn.graph:
+            yield from ask(graph, config)
+        elif request := turn.untraced:
+            self.krites.begin(request, wait=False, race=False)
 
     async def _arun(
-        self, input: Any, config: RunnableConfig, kwargs: dict[str, Any], *, stream: bool
+        self, input: Any, kwargs: dict[str, Any], stream: bool, _: object, config: RunnableConfig
     ) -> AsyncIterator[Any]:
         def ask(runnable: Runnable[Any, Any], config: RunnableConfig) -> AsyncIterator[Any]:
             async def once() -> AsyncIterator[Any]:
@@ -188,64 +173,36 @@ class KritesRunnable(Runnable[Input, Output]):
 
             return runnable.astream(input, config, **kwargs) if stream else once()
 
-        target, turn, full = self._target, None, merge_configs(self._target.config, config)
+        turn, threads = Turn(self._target, input, config, kwargs, stream), self._target.checkpointed
         with tolerated(self.krites):
-            if target.accepts(input, full, kwargs):
-                past = await target.checkpointed.aget_state(full) if target.checkpointed else None
-                turn = None if past and past.next else Turn(target, input, full, kwargs, past)
-        if not turn:
-            above.set(Beneath(target, input, config, None))
-            async for chunk in ask(self.runnable, config):
+            if self._target.accepts(input, turn.full_config, kwargs):
+                turn.read(await threads.aget_state(turn.full_config) if threads else None)
+        async with aclosing(turn.astream(lambda: ask(self.runnable, turn.start()))) as chunks:
+            async for chunk in chunks:
                 yield chunk
-            return
-        served = await turn.abegin(wait=not stream, race=True)
-        if turn.needs_trial:
-            served = turn.tried(await self.runnable.ainvoke(input, config, **kwargs))
-        if not served:
-            above.set(Beneath(target, input, watched := turn.start(config), turn))
-            chunks = turn.astream(partial(ask, self.runnable, watched), bool, join)
-            async with aclosing(chunks):
-                async for chunk in chunks:
-                    yield chunk
-            if request := turn.untraced:
-                await self.krites.abegin(request, wait=False, race=False)
-            return
-        await asyncio.to_thread(turn.announce, config, stream)
-        if served.graph:
-            async for chunk in ask(served.graph, config):
+        if graph := turn.graph:
+            async for chunk in ask(graph, config):
                 yield chunk
-        else:
-            yield as_chunk(served.output) if stream else served.output
+        elif request := turn.untraced:
+            await self.krites.abegin(request, wait=False, race=False)
 
+    def _v3_events(
+        self, method: str, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> Any:
+        """Only graphs and chat models give these, so one of them is made to relay the stream."""
+        if isinstance(self._target.core, Pregel):
+            graph: Any = copy(self._target.core)
+            graph.stream, graph.astream = self.stream, self.astream
+            return getattr(graph, method)(input, config, **kwargs)
+        given = {key: value for key, value in kwargs.items() if key != "version"}
+        config = ensure_config(config)
+        whole, awhole = self.stream(input, config, **given), self.astream(input, config, **given)
 
-def event_source(
-    wrapper: Runnable[Any, Any],
-    target: Target,
-    input: Any,
-    config: RunnableConfig | None,
-    kwargs: dict[str, Any],
-    method: str,
-) -> Any:
-    if isinstance(target.core, Pregel):
-        graph: Any = copy(target.core)
-        graph.stream, graph.astream = wrapper.stream, wrapper.astream
-        return getattr(graph, method)(input, config, **kwargs)
-    given = {key: value for key, value in kwargs.items() if key != "version"}
-    config, caller = ensure_config(config), Caller.current()
+        def text_of(chunk: Any) -> Any:
+            if isinstance(chunk, dict):
+                chunk = next((chunk[key] for key in self._target.answer_keys if key in chunk), "")
+            return AIMessageChunk(content=chunk) if isinstance(chunk, str) else as_chunk(chunk)
 
-    def text_of(chunk: Any) -> Any:
-        if isinstance(chunk, dict):
-            chunk = next((chunk[key] for key in target.answer_keys if key in chunk), "")
-        return AIMessageChunk(content=chunk) if isinstance(chunk, str) else as_chunk(chunk)
-
-    def chunks() -> Iterator[AIMessageChunk]:
-        return map(text_of, kept(wrapper.stream(input, config, **given), caller))
-
-    async def achunks() -> AsyncIterator[AIMessageChunk]:
-        async for chunk in kept(wrapper.astream(input, config, **given), caller):
-            yield text_of(chunk)
-
-    # The app's callbacks hear the wrapper's own run, and would count the relay's tokens again.
-    return getattr(Relay(chunks=chunks, achunks=achunks), method)(
-        "", {"callbacks": []}, version="v3"
-    )
+        relay = Relay(chunks=map(text_of, whole), achunks=(text_of(x) async for x in awhole))
+        # The app's callbacks hear the wrapper's own run, and would count the relay's tokens again.
+        return getattr(relay, method)("", {"callbacks": []}, version="v3")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from langchain_core.prompt_values import PromptValue
 
 from krites_core.adapter import Conversation, UncacheableError, exactly
@@ -30,6 +30,10 @@ class RunInput(NamedTuple):
     @property
     def given(self) -> Mapping[Any, Any]:
         return self.input if isinstance(self.input, Mapping) else {}
+
+    @property
+    def opening(self) -> list[BaseMessage]:
+        return self.messages or [HumanMessage(self.conversation.question)]
 
 
 def read_input(value: Any, question_key: str | None, thread: Mapping[str, Any]) -> RunInput:

@@ -1,32 +1,27 @@
 """A Runnable's output as a list of fields, some of them blanks that each call fills in.
 
 A chain often hands its input back beside the answer. Stored as it is, that would show one user's
-words to the next. And a curated answer is only text, so the rest of its output is all blanks.
+words to the next. A curated answer is only text, so it is put into an example of the output.
 """
 
+from collections.abc import Container
 from typing import Any, Literal, NamedTuple
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import AddableDict
-from pydantic import BaseModel
 
-from krites_core import Hit
-from krites_core.adapter import SeenModels, UncacheableError, is_framework
-from krites_langchain._messages import answer_message, pack, unpack
+from krites_core.adapter import UncacheableError
 from krites_langchain._runnable.inputs import RunInput
 
 ANSWER_KEYS = ("answer", "output", "result", "response", "generation", "text")
+_EMPTIED: tuple[type, ...] = (str, list, tuple, dict)
 
 Kind = Literal[
     "value",  # itself
-    "model",  # a pydantic model, as a dict
     "appended",  # messages, after those of the input
     "input",  # the whole input
-    "echo",  # what the input has under this key, or with no key all that it has
+    "echo",  # what the input has under this key
     "question",
-    "text",  # the curated answer
-    "message",  # the curated answer as a reply
-    "reply",  # that reply, after the messages of the input
 ]
 
 
@@ -41,7 +36,7 @@ class Slot(NamedTuple):
 def take_apart(output: Any, asked: RunInput, answer_keys: tuple[str, ...]) -> list[Slot]:
     if not isinstance(output, dict):
         return [Slot(None, "value", output)]
-    earlier = [(message.type, message.content) for message in _opening(asked)]
+    earlier = [(message.type, message.content) for message in asked.opening]
     fields = []
     for key, value in output.items():
         if key in asked.given and value == asked.given[key]:
@@ -84,19 +79,21 @@ def join(whole: Any, chunk: Any) -> Any:
         return chunk
 
 
-def fill(fields: list[Slot], hit: Hit) -> list[Slot]:
-    """A shape with the curated answer put in."""
-    message = answer_message(hit)
-    filled: dict[Kind, tuple[Kind, Any]] = {
-        "text": ("value", hit.answer),
-        "message": ("value", message),
-        "reply": ("appended", [message]),
-    }
-    return [
-        # Empty values are made anew, as callers may add to them.
-        Slot(key, *filled.get(kind, (kind, None if value is None else type(value)())))
-        for key, kind, value in fields
-    ]
+def with_answer(
+    example: list[Slot], answer_keys: tuple[str, ...], reply: AIMessage, kept: Container[Any] = ()
+) -> list[Slot]:
+    """The example with `reply` for its answer, and its other values empty. `kept` are left out."""
+    answer, fields = answer_field(example, answer_keys), []
+    for field in example:
+        key, kind, value = field
+        if kind == "appended":
+            fields.append(Slot(key, kind, [reply]))
+        elif field is answer:
+            fields.append(Slot(key, kind, reply.content if isinstance(value, str) else reply))
+        elif kind != "value" or key not in kept:
+            empty = next((each() for each in _EMPTIED if isinstance(value, each)), None)
+            fields.append(Slot(key, kind, empty))
+    return fields
 
 
 def put_together(fields: list[Slot], asked: RunInput) -> Any:
@@ -106,11 +103,9 @@ def put_together(fields: list[Slot], asked: RunInput) -> Any:
             case "value":
                 output[key] = value
             case "appended":
-                output[key] = [*_opening(asked), *value]
+                output[key] = [*asked.opening, *value]
             case "input":
                 output[key] = asked.input
-            case "echo" if key is None:
-                output.update(asked.given)
             case "echo":
                 output.update({key: asked.given[key]} if key in asked.given else {})
             case "question":
@@ -118,30 +113,6 @@ def put_together(fields: list[Slot], asked: RunInput) -> Any:
             case _:
                 raise UncacheableError("a stored entry has an unknown form")
     return output.get(None, output)
-
-
-def pack_fields(fields: list[Slot], models: SeenModels) -> Any:
-    def dumped(field: Slot) -> Slot:
-        own = isinstance(field.value, BaseModel) and not is_framework(type(field.value))
-        model = models.dump(field.value) if own else None
-        return Slot(field.key, "model", model) if model else field
-
-    return [pack(list(dumped(field))) for field in fields]
-
-
-def unpack_fields(hit: Hit, models: SeenModels) -> list[Slot] | None:
-    """None if it holds a pydantic model whose class this process has not seen returned."""
-    fields = [Slot(*row) for row in unpack(hit.data, hit)]
-    for index, (key, kind, value) in enumerate(fields):
-        if kind == "model":
-            if (model := models.load(*value)) is None:
-                return None
-            fields[index] = Slot(key, "value", model)
-    return fields or None
-
-
-def _opening(asked: RunInput) -> list[BaseMessage]:
-    return asked.messages or [HumanMessage(asked.conversation.question)]
 
 
 def _continues(value: Any, earlier: list[tuple[str, Any]]) -> bool:

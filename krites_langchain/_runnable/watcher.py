@@ -6,7 +6,6 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
 from langchain_core.outputs import LLMResult
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp
 
 from krites_core.adapter import RunRecord
 from krites_langchain._hits import EVENT
@@ -37,18 +36,12 @@ class Watcher(BaseCallbackHandler):
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **run: Any) -> None:
         for choices in response.generations:
             self.record.costs += map(usage_of, messages_in(choices[:1]))
-            for each in choices:
-                self.record.replied(each.text, whole=is_usable(each, self._providers.get(run_id)))
+            provider = self._providers.get(run_id)
+            self.record.spoiled |= not all(is_usable(each, provider) for each in choices)
 
     def on_chain_end(self, outputs: Any, *, parent_run_id: UUID | None = None, **run: Any) -> None:
         if parent_run_id == self._parent_run_id:
             self.output = outputs
-
-    def on_chain_error(self, error: BaseException, **run: Any) -> None:
-        self.record.raised()
-        self.record.spoiled |= isinstance(error, GraphBubbleUp)  # The graph returns as if done.
-
-    on_llm_error = on_chain_error
 
     def on_tool_start(self, *args: Any, **run: Any) -> None:
         self.record.used_tools = True
@@ -56,10 +49,10 @@ class Watcher(BaseCallbackHandler):
     def on_tool_end(self, output: Any, **run: Any) -> None:
         self.record.spoiled |= getattr(output, "status", None) == "error"
 
-    def on_tool_error(self, error: BaseException, **run: Any) -> None:
-        self.record.spoiled = True
+    def on_chain_error(self, error: BaseException, **run: Any) -> None:
+        self.record.spoiled = True  # Also an interrupt, after which a graph returns as if done.
 
-    on_retriever_error = on_tool_error
+    on_llm_error = on_retriever_error = on_tool_error = on_chain_error
 
     def on_custom_event(self, name: str, data: Any, **run: Any) -> None:
         # A copy of a curated answer would go on being served after that answer was edited.

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 import pytest
 
 from krites_core import Hit, Request
-from krites_core.adapter import Call
+from krites_core.adapter import CachedCall
 
 HIT = Hit("Open Cards.", "promoted", 0.8, "lock")
 
@@ -26,7 +26,20 @@ class Cache:
     def begin(self, request, **options):
         return None
 
+    async def abegin(self, request, **options):
+        return None
+
     lost = abandon = begin
+
+
+class Call(CachedCall):
+    request = Request("Can I freeze it?")
+
+    def serve(self, hit):
+        return hit.answer
+
+    def answer(self, result):
+        return None
 
 
 @pytest.fixture
@@ -36,9 +49,7 @@ def cache():
 
 @pytest.fixture
 def call(cache):
-    call = Call(cache, Request("Can I freeze it?"), lambda hit: hit.answer, lambda _: None)
-    call.begin(race=True)
-    return call
+    return Call(cache)
 
 
 def test_sync_call_runs_to_its_end_on_its_callers_thread(cache, call):
@@ -47,27 +58,28 @@ def test_sync_call_runs_to_its_end_on_its_callers_thread(cache, call):
         threads.append(threading.get_ident())
 
     threads = []
-    assert (call.run(ask), threads, cache.wins) == (HIT.answer, [threading.get_ident()], [HIT])
+    assert (call.result(ask), threads, cache.wins) == (HIT.answer, [threading.get_ident()], [HIT])
 
 
 def test_model_is_not_asked_once_the_approval_has_come(cache, call):
     cache.verdict.set_result(HIT)
-    assert call.run(pytest.fail) == HIT.answer
+    assert call.result(pytest.fail) == HIT.answer
 
 
 @pytest.mark.parametrize("verdict", ["late", "rejection", "after a tool"])
 def test_model_keeps_its_answer(cache, call, verdict):
     def ask():
         if verdict == "after a tool":
-            call.race.close()
+            call.end_race()
         if verdict != "late":
             cache.verdict.set_result(None if verdict == "rejection" else HIT)
         return "Mine."
 
-    assert call.run(ask) == "Mine."
+    assert call.result(ask) == "Mine."
     if verdict == "late":
         cache.verdict.set_result(HIT)
-    assert (call.race.decide(), cache.wins) == (None, [])
+    call.check(last=True)
+    assert (call.hit, cache.wins) == (None, [])
 
 
 async def test_models_own_timeout_reaches_the_caller(call):
@@ -75,7 +87,7 @@ async def test_models_own_timeout_reaches_the_caller(call):
         raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        await call.arun(times_out)
+        await call.aresult(times_out)
 
 
 @pytest.mark.parametrize("cancel", [True, False])
@@ -87,23 +99,25 @@ async def test_async_call_that_loses_is_cancelled_if_it_can_be(cache, call, canc
         ended.append(True)
 
     ended = []
-    assert (await call.arun(ask, cancel=cancel), bool(ended)) == (HIT.answer, not cancel)
+    assert (await call.aresult(ask, cancel=cancel), bool(ended)) == (HIT.answer, not cancel)
     assert not asyncio.current_task().cancelling()
 
 
 async def test_cancelling_the_caller_is_no_win(cache, call):
-    task = asyncio.create_task(call.arun(asyncio.Event().wait))
+    task = asyncio.create_task(call.aresult(asyncio.Event().wait))
     await asyncio.sleep(0)
     task.cancel()
     with pytest.raises(asyncio.CancelledError):
         await task
     cache.verdict.set_result(HIT)
     await asyncio.sleep(0)
-    assert (call.race.hit, cache.wins) == (None, [])
+    assert (call.hit, cache.wins) == (None, [])
 
 
 @pytest.mark.parametrize("asynchronous", [False, True])
-@pytest.mark.parametrize(("approved_after", "expected"), [("", []), ("The", ["", "The", " end"])])
+@pytest.mark.parametrize(
+    ("approved_after", "expected"), [("", [HIT.answer]), ("The", ["", "The", " end"])]
+)
 async def test_stream_races_until_its_first_text(
     cache, call, asynchronous, approved_after, expected
 ):
@@ -122,11 +136,8 @@ async def test_stream_races_until_its_first_text(
         for chunk in chunks():
             yield chunk
 
-    def join(_, chunk):
-        return chunk
-
     if asynchronous:
-        assert [chunk async for chunk in call.astream(achunks, bool, join)] == expected
+        assert [chunk async for chunk in call.astream(achunks)] == expected
     else:
-        assert list(call.stream(chunks, bool, join)) == expected
-    assert (cache.wins, closed) == ([] if expected else [HIT], [True])
+        assert list(call.stream(chunks)) == expected
+    assert (cache.wins, closed) == ([] if approved_after else [HIT], [True])

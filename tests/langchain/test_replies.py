@@ -294,5 +294,5 @@ def test_adapters_own_fault_is_counted(model, krites):
         raise ZeroDivisionError
 
     app = KritesRunnable(model, krites, version=1, curated_output=broken, reuse_generated=True)
-    assert app.invoke(FAQ).text == "Answer number 1."
+    assert origin(app.invoke(FAQ)) == "curated"  # The model call beneath it is served instead.
     assert krites.stats().faults == {"adapter": 1}

@@ -30,6 +30,7 @@ from tests.langchain.support import (
     origin,
     rag,
     stock_tool,
+    tenant,
     total,
 )
 from tests.loopback import error, reply, thinking, tool_use
@@ -391,16 +392,14 @@ def test_wrapper_streams_inside_a_longer_chain(run, wrap, api, model):
 
 
 @pytest.mark.parametrize("streams", [False, True])
-def test_fallback_is_stored_only_if_a_model_gave_it(run, wrap, api, model, streams):
+def test_fallback_is_not_stored(run, wrap, api, model, streams):
     def ask(app):
         return total(run.stream(app, RIVER)) if streams else run.invoke(app, RIVER)
 
     chain = model | StrOutputParser()
     apologetic = wrap(chain.with_fallbacks([RunnableLambda(lambda _: "Sorry, try later.")]))
-    api.script(error(500), "The Sava.", error(500), "The Drava.")
+    api.script(error(500), "The Sava.")
     assert [ask(apologetic) for _ in range(3)] == ["Sorry, try later.", "The Sava.", "The Sava."]
-    backed_up = wrap(chain.with_fallbacks([claude(api, max_tokens=9) | StrOutputParser()]))
-    assert [ask(backed_up) for _ in range(2)] == ["The Drava."] * 2
 
 
 def test_apology_is_not_stored_because_another_step_called_a_model(wrap, api, model):
@@ -414,6 +413,13 @@ def test_apology_is_not_stored_because_another_step_called_a_model(wrap, api, mo
     api.script(error(500), "Rivers.", "The Sava.")
     app = wrap(RunnableLambda(answer))
     assert [app.invoke(RIVER)["answer"] for _ in range(2)] == ["Sorry, try later.", "The Sava."]
+
+
+@pytest.mark.parametrize("reuse", [False, True])
+def test_run_whose_tenant_is_forgotten_meanwhile_is_not_stored(wrap, api, model, krites, reuse):
+    api.script(lambda _: (krites.forget("north"), "Two kettles.")[-1])
+    wrap(PROMPT | model, reuse_generated=reuse).invoke(RIVER, tenant("north"))
+    assert krites.stats().dynamic_entries == 0
 
 
 def test_model_changed_after_wrapping_is_seen(wrap, model):

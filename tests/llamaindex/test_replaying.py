@@ -16,7 +16,7 @@ from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
 from llama_index.core.vector_stores.types import BasePydanticVectorStore, VectorStoreQueryResult
 
 from krites_core import ConfigError
-from krites_llamaindex import KritesQueryEngine
+from krites_llamaindex import KritesQueryEngine, krites_context
 from tests.llamaindex.fakes import LOCK, PAGES, Model, Order, Words, index_of, query, replaying
 
 RETURNS = "How long do I have for returns?"
@@ -150,6 +150,13 @@ async def test_wrapped_llm_inside_is_not_a_second_request(
     stats = krites.stats()
     assert (stats.lookups, stats.dynamic_entries) == (2, 1)
     assert stats.tokens["saved"]["scripted"].input_tokens == 2 * 50
+
+
+def test_query_whose_tenant_is_forgotten_meanwhile_is_not_stored(wrap, model, krites):
+    model.script(lambda: (krites.forget("north"), "Two kettles.")[-1])
+    with krites_context(tenant="north"):
+        wrap().query(RETURNS)
+    assert krites.stats().dynamic_entries == 0
 
 
 def test_every_query_fires_one_event(wrap):

@@ -85,7 +85,8 @@ def test_tenants_stay_apart_and_can_be_forgotten(client, krites):
     assert [ask("north"), ask("south", user="north")] == [FIRST, SECOND]
     krites.forget("north")
     assert [ask("north"), ask(user="south")] == ["Answer number 3.", SECOND]
-    assert [ask(), ask()] == ["Answer number 4."] * 2
+    # In an app with tenants, a call without one may be anybody's, and `forget` could not find it.
+    assert [ask(), ask()] == ["Answer number 4.", "Answer number 5."]
 
 
 def test_every_way_to_name_a_tenant_names_the_same_one(http, api):

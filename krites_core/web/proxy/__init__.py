@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from krites_core import Caller, ConfigError, Hit, Krites
-from krites_core.adapter import Call, tolerated
+from krites_core.adapter import Answer, CachedCall, tolerated
 from krites_core.web.access import PROXIED
 from krites_core.web.proxy import chat_completions, messages
 from krites_core.web.proxy.reading import ChatRequest, Dialect, caller_of, read_request
@@ -65,26 +65,8 @@ class Proxy:
         chat = await self._read(krites, exchange, caller) if krites and caller.cache else None
         if krites is None or chat is None:
             return await exchange.send(exchange.chunks(), send)
-
-        async def chunks() -> AsyncGenerator[bytes, None]:
-            async for chunk in exchange.chunks(keep=True):
-                yield chunk
-            if exchange.succeeded and exchange.kept is not None:
-                whole = partial(chat.whole_reply, bytes(exchange.kept), streamed=exchange.streams)
-                with tolerated(krites):
-                    large = len(exchange.kept) > _SMALL_BYTES
-                    reply.update(await asyncio.to_thread(whole) if large else whole())
-
-        def is_shown(_: bytes) -> bool:
-            return not (exchange.succeeded and exchange.streams) or chat.shows_content(
-                exchange.kept
-            )
-
-        reply: dict[str, object] = {}
-        call = Call(krites, chat.request, partial(_served, chat), lambda _: chat.answer(reply))
-        call.may_race = chat.may_race
-        if await call.abegin(race=True) is None:
-            await exchange.send(call.astream(chunks, is_shown, lambda *_: None), send)
+        call = _ProxiedCall(krites, chat, exchange)
+        await exchange.send(call.astream(call.chunks), send)
         if call.served:
             await call.served(exchange.request.scope, exchange.request.receive, send)
         return None
@@ -107,7 +89,35 @@ async def _cancel_on_hang_up(receive: Receive, exchange: Exchange, limit: asynci
         limit.reschedule(0)
 
 
-def _served(chat: ChatRequest, hit: Hit) -> Response:
-    headers = {"X-Krites-Origin": hit.origin, "X-Krites-Hit-Id": hit.id}
-    kind = "text/event-stream" if chat.streams else "application/json"
-    return Response(chat.replay(hit), headers=headers, media_type=kind)
+class _ProxiedCall(CachedCall[Response]):
+    def __init__(self, krites: Krites, chat: ChatRequest, exchange: Exchange) -> None:
+        super().__init__(krites)
+        self.request, self.may_race = chat.request, chat.may_race
+        self._chat, self._exchange = chat, exchange
+        self._reply: dict[str, object] = {}
+
+    async def chunks(self) -> AsyncGenerator[bytes, None]:
+        exchange = self._exchange
+        async for chunk in exchange.chunks(keep=True):
+            yield chunk
+        if exchange.succeeded and exchange.kept is not None:
+            whole = partial(self._chat.whole_reply, bytes(exchange.kept), streamed=exchange.streams)
+            with tolerated(self.krites):
+                large = len(exchange.kept) > _SMALL_BYTES
+                self._reply = await asyncio.to_thread(whole) if large else whole()
+
+    def serve(self, hit: Hit) -> Response:
+        headers = {"X-Krites-Origin": hit.origin, "X-Krites-Hit-Id": hit.id}
+        kind = "text/event-stream" if self._chat.streams else "application/json"
+        return Response(self._chat.replay(hit), headers=headers, media_type=kind)
+
+    def answer(self, result: object) -> Answer | None:
+        return self._chat.answer(self._reply)
+
+    def shows(self, chunk: bytes) -> bool:
+        streams = self._exchange.succeeded and self._exchange.streams
+        return not streams or self._chat.shows_content(self._exchange.kept)
+
+    def replay(self, served: Response) -> list[bytes]:
+        """A hit is sent as a response of its own."""
+        return []
