@@ -55,7 +55,7 @@ def fill(folder: Path, given: argparse.Namespace) -> None:
         for at, chosen in enumerate(random.integers(given.entries, size=given.verdicts).tolist()):
             entry, tenant = entries[chosen], str(at % given.tenants)
             asked = Asked(str(at), tenant, f"Question {at}?", "", near(chosen, random))
-            forecast = Forecast(entry.id, random.random(), 0.1, words=("question", str(at)))
+            forecast = Forecast(entry.id, random.random())
             marks = {entry.id: answer_mark(entry)}
             verdict = StoredVerdict(
                 asked, entry.id, marks, "synthetic", "", NOW, forecast=forecast.encode()
@@ -86,7 +86,8 @@ def measure(store: Store, given: argparse.Namespace) -> None:
         assert asked.vector is not None
         neighbours = store.nearest_curated(asked.vector, POLICY.shortlist)
         started = time.thread_time()
-        entry = learner.predict(asked, neighbours, generation, Viewer(frozenset(), NOW)).entry
+        prediction = learner.predict(asked, neighbours, generation, Viewer(frozenset(), NOW))
+        entry = prediction.entry if prediction else None
         costs.append(1_000 * (time.thread_time() - started))
         right += bool(entry and entry.id == str(chosen))
         wrong += bool(entry and entry.id != str(chosen))

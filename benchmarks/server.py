@@ -216,7 +216,7 @@ def fill(store: Path | str, entries: int, verdicts: int) -> list[Curated]:
             question = f"{entry.question} {words(3)}"
             asked = Asked(digest(question), "", question, vector=embedder.embed([question])[0])
             match, marks = entry.id if at % 3 else None, {entry.id: answer_mark(entry)}
-            forecast = Forecast(entry.id, pick.random(), 0.1, origin="learned").encode()
+            forecast = Forecast(entry.id, pick.random(), origin="learned").encode()
             given = asked, match, marks, "stand-in", "A reason.", time.time()
             return verdict_record([StoredVerdict(*given, forecast=forecast)])
 

@@ -14,7 +14,6 @@ from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.precedents import NearVerdicts, Precedents
 from krites_core.judging.probation import NotPassedError, Probation
 from krites_core.judging.shortlist import Shortlist
-from krites_core.judging.turns import turns
 from krites_core.monitoring.monitor import Monitor
 from krites_core.request import split_instructions
 from krites_core.storage.records import Claim
@@ -82,10 +81,6 @@ class JudgeCall(ABC):
     def _back_off(self, error: BaseException, attempts: int = 1) -> None:
         self._court.backoff.failed(error, attempts, self.started_at, self._court.steady())
 
-    def _wait_for_its_turn(self) -> None:
-        if not self.hurried:
-            turns.wait()
-
 
 class CaseCall(JudgeCall):
     """Has the judge decide a case. `leased_until` is wall time, and `renewed_at` is steady."""
@@ -105,9 +100,8 @@ class CaseCall(JudgeCall):
 
     def _run(self) -> bool:
         court, case = self._court, self.claim.case
-        self._wait_for_its_turn()
         earlier = self._store.verdict(self.key)
-        candidates, assessment = court.shortlist.open_candidates(case, earlier, court.clock())
+        candidates, prediction = court.shortlist.open_candidates(case, earlier, court.clock())
         if not candidates:
             self._store.dismiss(self.claim)
             return False
@@ -127,7 +121,7 @@ class CaseCall(JudgeCall):
                 judge=court.judge.id,
                 claim=self.claim,
                 now=now,
-                assessment=assessment,
+                prediction=prediction,
             )
 
         def record_early(verdict: Verdict) -> None:
@@ -154,7 +148,6 @@ class CaseCall(JudgeCall):
         verdict = replace(verdict, reason=near.without_quotes(str(verdict.reason)))
         seconds = court.steady() - self.started_at
         court.backoff.replied()
-        self._wait_for_its_turn()
         try:
             recorded = early is not None or record(verdict, court.clock())
         except KritesError as error:

@@ -161,7 +161,6 @@ class DraftCall(JudgeCall):
 
     def run(self) -> bool:
         court, embedding, entry = self._court, self._queue.embedding, self._claim.entry
-        self._wait_for_its_turn()
         try:
             drafts = Drafts(entry)
             # The learner has no use for text that the embedder cannot read.

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from krites_core.audiences import may_see, precedence
-from krites_core.learning import Assessment, Learner
+from krites_core.learning import Learner, Prediction
 from krites_core.policy import Policy
 from krites_core.storage import verdicts
 from krites_core.storage.log import Check
@@ -53,7 +53,7 @@ class Shortlist:
 
     def _candidates(
         self, asked: Asked, required: Sequence[str | None], now: float
-    ) -> tuple[list[Neighbour], Assessment | None]:
+    ) -> tuple[list[Neighbour], Prediction | None]:
         size = self.policy.shortlist
         viewer = self.store.snapshot.viewer(asked.question, asked.audience, now)
         if asked.vector is None:
@@ -61,9 +61,9 @@ class Shortlist:
             nearest = [Neighbour(exact, asked.question, 1.0)] if exact else []
         else:
             nearest = self.store.nearest_curated(asked.vector, size, viewer)
-        assessment = self.learner.assess(asked, now) if self.learner else None
+        prediction = self.learner.predict(asked, nearest, None, viewer) if self.learner else None
         # The nearest entry keeps its place, since it is what puts the case in the grey zone.
-        suggested = assessment.ranking[: min(_SUGGESTIONS, size - 1)] if assessment else []
+        suggested = prediction.ranking[: min(_SUGGESTIONS, size - 1)] if prediction else []
         known = {near.entry.id: near for near in nearest}
         wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
         if others := [at for at in wanted if at not in known]:
@@ -74,7 +74,7 @@ class Shortlist:
                 if may_see(at, viewer.for_verdicts())
             }
         chosen = [known[at] for at in wanted if at in known][:size]
-        return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity)), assessment
+        return sorted(chosen, key=lambda near: precedence(near.entry, near.similarity)), prediction
 
     def _measured(self, asked: Asked, entry: Curated) -> Neighbour:
         texts = wordings(entry)
@@ -87,19 +87,19 @@ class Shortlist:
 
     def open_candidates(
         self, case: QueuedCase, earlier: StoredVerdict | None, now: float
-    ) -> tuple[list[Curated], Assessment | None]:
+    ) -> tuple[list[Curated], Prediction | None]:
         """What the judge has to see, and what the learner makes of the question.
 
         The list is empty if no call is needed, as when a verdict still holds.
         """
         previous = earlier.match if earlier else None
-        nearest, assessment = self._candidates(case.asked, [case.audits, previous], now)
+        nearest, prediction = self._candidates(case.asked, [case.audits, previous], now)
         if any(verdicts.approves(earlier, near.entry) for near in nearest):
             return [], None
         nearest = verdicts.undecided(nearest, earlier)
         relied_on = any(near.entry.id in (case.audits, previous) for near in nearest)
         worth_it = relied_on or verdicts.in_grey_zone(self.policy, nearest)
-        return [near.entry for near in nearest] if worth_it else [], assessment
+        return [near.entry for near in nearest] if worth_it else [], prediction
 
     def record(
         self,
@@ -112,9 +112,9 @@ class Shortlist:
         claim: Claim | None,
         now: float,
         person: Person | None = None,
-        assessment: Assessment | None = None,
+        prediction: Prediction | None = None,
     ) -> bool:
-        """Store a verdict, and promote what it approves unless `assessment` is against that.
+        """Store a verdict, and promote what it approves unless `prediction` is against that.
 
         False if an edit, `clear` or `forget` overtook it.
         """
@@ -135,7 +135,7 @@ class Shortlist:
         if person:
             form = asked.shared_form if person.all_tenants else asked.form
             stored = replace(stored, form=form, by=person.name, overrules=_opinion(earlier))
-        elif match and assessment and assessment.contradicts(match.id):
+        elif match and prediction and prediction.contradicts(match.id):
             stored = replace(stored, disputed=True)
         promoted = match is not None and not stored.disputed
         return self.store.settle(

@@ -9,10 +9,9 @@ from itertools import islice
 
 import numpy as np
 
-from krites_core.audiences import Viewer, may_see, narrowness
+from krites_core.audiences import Viewer, labels, may_see, narrowness
 from krites_core.language.detection import language_of_tag, languages_of
-from krites_core.learning.forecast import words_of
-from krites_core.learning.kernel import sharpness_for
+from krites_core.learning.kernel import Scale
 from krites_core.storage.records import Drafted, answer_mark, draft_mark, topic, wordings
 from krites_core.storage.store import Store
 from krites_core.text import digest
@@ -37,10 +36,6 @@ class Listing:
     def marks(self) -> frozenset[str]:
         """A verdict that has one of these was given on the entry as it is now."""
         return frozenset((self.topic, answer_mark(self.entry)))
-
-    @cached_property
-    def words(self) -> frozenset[str]:
-        return frozenset(words_of(" ".join((self.entry.question, *self.entry.phrasings))))
 
     @cached_property
     def languages(self) -> frozenset[str]:
@@ -74,17 +69,20 @@ class Catalogue:
     """One thread calls `refresh`, and any may read. It has no lock: a race only repeats work."""
 
     def __init__(self, store: Store) -> None:
-        self.sharpness: float | None = None
+        self.scale = Scale()
         self._store = store
         self._generation: int | None = None
         self._listings: dict[str, Listing] = {}
         self._dates: list[float] = []
+        self._sample: list[Curated] = []
         self._translations: Mapping[str, Sequence[str]] = {}
         self._drafts: Mapping[str, Drafted] = {}
 
     def refresh(self) -> int:
         """Take in any edit or draft, and return the store's generation."""
-        generation, self._drafts = self._store.generation(), self._store.drafts()
+        generation, drafts = self._store.generation(), self._store.drafts()
+        has_news = generation != self._generation or drafts is not self._drafts
+        self._drafts = drafts
         if generation != self._generation:
             entries = [entry for entry in self._store.all_curated() if not entry.draft]
             # Wordings that were stored while the embedder was down may have their vectors by now.
@@ -93,10 +91,12 @@ class Catalogue:
             self._dates = sorted(at for entry in dated for at in (entry.starts_at, entry.ends_at))
             self._translations = _translations(entries)
             step = len(entries) // _SAMPLED_ENTRIES + 1
-            sample = {entry.question: entry for entry in entries[::step]}
-            examples = (self.listing(entry).examples for entry in sample.values())
-            self.sharpness = sharpness_for([vectors for texts, vectors in examples if texts])
-            self._generation = generation
+            self._sample = [*{entry.question: entry for entry in entries[::step]}.values()]
+        if has_news:
+            read = [at for at in map(self.listing, self._sample) if at.examples[0]]
+            readers = [hash((labels(at.entry.audience), at.languages)) for at in read]
+            self.scale = Scale.of([at.examples[1] for at in read], readers)
+        self._generation = generation
         return generation
 
     def get(self, curated_id: str) -> Listing | None:
@@ -112,7 +112,9 @@ class Catalogue:
         return listing
 
     def translations(self, curated_id: str) -> list[Listing]:
-        others = (at for at in self._translations.get(curated_id, ()) if at != curated_id)
+        if curated_id not in self._translations:
+            return []
+        others = (at for at in self._translations[curated_id] if at != curated_id)
         return [listing for listing in map(self.get, others) if listing]
 
     def variant_for(self, listing: Listing, viewer: Viewer) -> Curated | None:

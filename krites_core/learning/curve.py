@@ -27,21 +27,27 @@ MARGINS = np.arange(0.0125, 1.1, 0.025)
 """The middle of each bin."""
 
 # The usual log odds at three margins, and how far one FAQ's may lie from them.
-_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.65, -2.8, -4.8)
-_SPREAD, _CORRELATION = 0.9, 0.6
+_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.5, -3.4, -6.5)
+_SPREAD, _CORRELATION = 1.1, 0.8
 # The shares considered of wrong predictions where another entry is right, and not none.
-_REPLACED = np.array([0.1, 0.4])
+_REPLACED = np.array([0.15, 0.4, 0.65])
 # Anyone picks the wrong entry now and then. Without this, one such verdict would bend the curve.
 _SLIPS = 0.002
-# A good average must not excuse the least certain hits: none may pass this many times the limit.
-_WORST = 5
-# Far from any trial a bent curve is a guess, so the usual one decides: further than this above the
-# highest rejection, and under the margin that this many approvals have reached.
-_REACH, _VOUCHERS = 0.15, 3
+# To serve more than at the start, it must be likely that hits keep to `max_error`: certain with no
+# trials, three in four with `_FEW`, and even with many. To serve fewer, it must be this likely that
+# they do not, since at first a strict judge looks much like wrong hits.
+_FEW, _SURE_OF_FEWER = 600, 0.8
+# Margins that fewer approvals than this have reached were never checked, so the curve is a guess.
+_VOUCHERS = 3
 
 
 def bin_of(margin: float) -> int:
     return min(max(int(margin / (2 * MARGINS[0])), 0), len(MARGINS) - 1)
+
+
+def _usual() -> Floats:
+    """The log odds of a wrong entry on other FAQs, by bin."""
+    return np.asarray(np.polyval(np.polyfit(_KNOTS, _USUAL, 2), MARGINS))
 
 
 @functools.cache
@@ -53,8 +59,7 @@ def _grid() -> tuple[Floats, Floats, list[NDArray[np.float32]]]:
     priors = -np.einsum("ci,ij,cj->c", bends, precision, bends) / 2
     kept = (priors > -12) & (np.diff(bends + _USUAL) <= 0).all(axis=1)
     shares = np.array([np.interp(MARGINS, _KNOTS, knot) for knot in np.eye(len(_KNOTS))])
-    usual = np.polyval(np.polyfit(_KNOTS, _USUAL, 2), MARGINS)
-    curves = 1 / (1 + np.exp(-usual - np.einsum("ck,kb->cb", bends[kept], shares)))
+    curves = 1 / (1 + np.exp(-_usual() - np.einsum("ck,kb->cb", bends[kept], shares)))
     wrong = curves[:, None]
     against = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
     replaced = wrong * _REPLACED[:, None, None, None]
@@ -73,16 +78,17 @@ class Curve:
         self.candidates, priors, log_chances = _grid()
         counts = [0] * (len(Result) * len(MARGINS))
         traffic, erred, sound = [0.0] * len(MARGINS), 0, 0
-        doubted, right = 0.0, []
+        right, self._doubted = [], 0.0
         for trial in trials:
-            margin, result, weight, judge_erred = trial
+            margin, result, weight, judge_erred, _, origin = trial
             if trial.against:
-                doubted = max(doubted, margin)
+                self._doubted = max(self._doubted, margin)
             else:
                 right.append(margin)
             at = bin_of(margin)
             counts[result * len(MARGINS) + at] += 1
-            traffic[at] += weight
+            # The limit is on learned hits, so those that a threshold takes are not their traffic.
+            traffic[at] += weight if origin in ("", "learned") else 0
             if judge_erred is not None:
                 erred, sound = erred + judge_erred, sound + (not judge_erred)
         checked = erred * np.log(JUDGE_ERRORS) + sound * np.log1p(-JUDGE_ERRORS)
@@ -91,22 +97,20 @@ class Curve:
         belief = np.exp(logs - logs.max()).sum(axis=0)
         self.belief: Floats = belief / belief.sum()
         self.judge_error = float((self.belief * JUDGE_ERRORS).sum())
-        wrong = np.vecdot(self.candidates.T, self.belief.sum(axis=1))
-        self._usual = np.vecdot(self.candidates.T, np.exp(priors)) / np.exp(priors).sum()
-        np.minimum(wrong, self._usual, out=wrong, where=doubted + _REACH < MARGINS)
-        self.wrong: list[float] = wrong.tolist()
-        self._traffic = np.array(traffic)
+        self.wrong: list[float] = np.vecdot(self.candidates.T, self.belief.sum(axis=1)).tolist()
+        self._traffic, self._count = np.array(traffic), sum(counts)
         self._vouched = sorted(right)[_VOUCHERS - 1] if len(right) >= _VOUCHERS else math.inf
 
     def limit(self, max_error: float) -> float:
-        """The highest chance of being wrong that a hit may have, for all to average `max_error`."""
+        """The highest chance of being wrong that a hit may have, for all to average `max_error`.
 
-        def keeps(wrong: Floats, seen: Floats) -> NDArray[np.bool_]:
-            # A little traffic at every margin, so that those not seen yet count for something.
-            traffic = (seen + 0.2)[::-1]
-            averages = ((wrong[::-1] * traffic).cumsum() / traffic.cumsum())[::-1]
-            return np.asarray((averages <= max_error) & (wrong <= _WORST * max_error))
-
-        wrong = np.array(self.wrong)
-        reached = keeps(self._usual, np.zeros(len(MARGINS))) | (self._vouched <= MARGINS)
-        return float(wrong[keeps(wrong, self._traffic) & reached].max(initial=0))
+        It starts at the margin where the usual curve falls to `max_error`.
+        """
+        # A little traffic at every margin, so that those not seen yet count for something.
+        traffic = (self._traffic + 0.2)[::-1]
+        averages = ((self.candidates[:, ::-1] * traffic).cumsum(1) / traffic.cumsum())[:, ::-1]
+        keeps = np.vecdot((averages <= max_error).T, self.belief.sum(axis=1))
+        as_at_first = _usual() <= math.log(max_error / (1 - max_error))
+        served = (keeps >= 0.5 + 0.5 * _FEW / (_FEW + self._count)) & (self._vouched <= MARGINS)
+        served |= as_at_first & ((keeps > 1 - _SURE_OF_FEWER) | (self._doubted < MARGINS))
+        return float(np.array(self.wrong)[served].max(initial=0))

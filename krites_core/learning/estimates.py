@@ -10,7 +10,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from krites_core.learning.curve import JUDGE_ERRORS, MARGINS, Curve, bin_of
-from krites_core.learning.forecast import Forecast, Result, Trial
+from krites_core.learning.forecast import Result, Trial
+from krites_core.learning.reliability import Reliability
 from krites_core.storage.records import PERSON, StoredVerdict
 from krites_core.storage.store import Store
 from krites_core.types import Estimate
@@ -86,20 +87,18 @@ def _if_telling(estimate: Estimate | None) -> Estimate | None:
 
 
 def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
-    trials, overruled, ruled_out = [], [], []
+    reliability, overruled, ruled_out = Reliability(1e-9), [], []
     audits: dict[str, list[Trial]] = defaultdict(list)
-    for verdict in verdicts:
+    for verdict in reversed(verdicts):
         if verdict.overrules:
             overruled.append(verdict.overrules.match != verdict.match)
         if verdict.judge == PERSON and verdict.audits:
             ruled_out.append(verdict.match != verdict.audits)
-        forecast = Forecast.decode(verdict.forecast)
-        if forecast and (trial := Trial.of(forecast, verdict)):
-            if forecast.margin > 0 and not forecast.held:
-                trials.append(trial)
-            if forecast.origin:
-                audits[forecast.origin].append(trial)
-    curve = Curve(trials)
+        if trial := Trial.of(verdict):
+            reliability.record(verdict.asked.key, trial)
+            if trial.origin:
+                audits[trial.origin].append(trial)
+    curve = Curve(trials := reliability.trials())
     return _Findings(state, audits, curve, _judge(trials, overruled, curve), ruled_out)
 
 

@@ -45,15 +45,14 @@ class Example(NamedTuple):
     opening: str
 
 
-def example_of(verdict: StoredVerdict, forecast: Forecast | None) -> Example:
+def example_of(verdict: StoredVerdict) -> Example:
     asked, match = verdict.asked, verdict.match
     marks = [verdict.marks.get(match, "")] if match else verdict.marks.values()
     surprise, under = 0.0, opening(outline_of(verdict))
-    # A verdict that only confirms a hold is part of a pattern, and so is no accident.
-    if forecast and not forecast.held:
+    if forecast := Forecast.decode(verdict.forecast):
         against = -forecast.margin if match else forecast.margin
         if against > 0:
-            surprise = math.exp(_ODDS_PER_MARGIN * min(against, 2))
+            surprise = math.exp(_ODDS_PER_MARGIN * min(against, 1))
     return Example(
         asked.key,
         sys.intern(asked.tenant),

@@ -4,39 +4,24 @@ A forecast is stored with the case and then with the verdict, so nothing is repl
 """
 
 import json
-import re
 from enum import IntEnum
 from typing import NamedTuple
 
 from krites_core.storage.records import PERSON, StoredVerdict
-
-# Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W{_UNSPACED}]{{1,40}}")
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
 
 
 class Forecast(NamedTuple):
     """A prediction made before the question's verdict.
 
     entry, margin: the entry that was served or else the likeliest, and its lead over its rivals.
-    expected: the chance that the judge would disagree.
     chance: how likely the case was to be selected.
     origin: how the entry was served, or "" for a miss.
-    held: recent rejections of the entry, or of one of `words`, were enough to withhold it.
-    words: those of the question that none of the entry's wordings has.
     """
 
     entry: str
     margin: float
-    expected: float
     chance: float = 1.0
     origin: str = ""
-    held: bool = False
-    words: tuple[str, ...] = ()
 
     def encode(self) -> str:
         return json.dumps(self._asdict(), separators=(",", ":"))
@@ -46,9 +31,8 @@ class Forecast(NamedTuple):
         """None for a case that had no forecast, or has one that cannot be read."""
         try:
             fields = json.loads(text)
-            numbers = float(fields["margin"]), float(fields["expected"]), float(fields["chance"])
-            rest = fields["origin"], fields["held"], tuple(fields["words"])
-            return cls(fields["entry"], *numbers, *rest)
+            margin, chance = float(fields["margin"]), float(fields["chance"])
+            return cls(fields["entry"], margin, chance, fields["origin"])
         except (ValueError, KeyError, TypeError):
             return None
 
@@ -78,15 +62,18 @@ class Trial(NamedTuple):
     result: Result
     weight: float
     judge_erred: bool | None
+    entry: str = ""
+    origin: str = ""
 
     @property
     def against(self) -> bool:
         return self.result not in (Result.AGREED, Result.RIGHT)
 
     @classmethod
-    def of(cls, forecast: Forecast, verdict: StoredVerdict) -> "Trial | None":
-        """None if the verdict says nothing of that entry."""
-        if verdict.match is None and forecast.entry not in verdict.marks:
+    def of(cls, verdict: StoredVerdict) -> "Trial | None":
+        """None if the verdict had no forecast, or says nothing of its entry."""
+        forecast = Forecast.decode(verdict.forecast)
+        if not forecast or (verdict.match is None and forecast.entry not in verdict.marks):
             return None
         agreed, erred = verdict.match == forecast.entry, None
         if verdict.judge != PERSON:
@@ -96,4 +83,5 @@ class Trial(NamedTuple):
             result = Result.RIGHT if agreed else Result.WRONG
             if agreed and verdict.overrules:
                 erred = verdict.overrules.match != forecast.entry
-        return cls(forecast.margin, result, 1 / forecast.chance, erred)
+        entry, margin, chance, origin = forecast
+        return cls(margin, result, 1 / chance, erred, entry, origin)

@@ -5,7 +5,7 @@ tenant and audience. This local fit predicts about as well, and leaves nothing t
 """
 
 from collections.abc import Hashable, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,26 +13,43 @@ from krites_core.types import Vector
 
 NEAREST_ENTRIES = 5
 """How many entries lend their wordings to a fit."""
-NEAREST_EXAMPLES = 32
+NEAREST_EXAMPLES = 24
 RIDGE = 0.1
 """How loosely the fit follows an example whose label is certain."""
-SHARPNESS, _USUAL_SPREAD = 3.0, 0.75
+_SHARPNESS, _USUAL_SPREAD = 3.0, 0.75
+# Entries that lie nearer to each other than this are crowded, and their margins count for less.
+_ROOMY, _LEAST_TRUST = 0.4, 0.75
 
 Label = TypeVar("Label", bound=Hashable)
 
 
-def sharpness_for(entries: Sequence[Vector]) -> float | None:
-    """The kernel's sharpness for entries with these wordings, or None for fewer than two.
+class Scale(NamedTuple):
+    """What distances mean in one FAQ. `measured` is false if it has fewer than two entries.
 
-    Some embedders put every cosine above 0.7, so distances count relative to their spread: the mean
-    cosine distance between the wordings of two different entries.
+    sharpness: some embedders put every cosine above 0.7, so distances count relative to the mean
+        between the wordings of two different entries.
+    trust: a factor on margins. Where entries lie close together, so do the questions that none of
+        them answers, and nothing but this shows it before the first verdicts.
     """
-    if len(entries) < 2:
-        return None
-    centres = np.array([rows.mean(axis=0) for rows in entries], float)
-    between = (centres.sum(axis=0) ** 2).sum() - (centres**2).sum()
-    spread = float(1 - between / (len(entries) * (len(entries) - 1)))
-    return SHARPNESS * _USUAL_SPREAD / min(max(spread, 0.01), _USUAL_SPREAD)
+
+    sharpness: float = _SHARPNESS
+    trust: float = 1.0
+    measured: bool = False
+
+    @classmethod
+    def of(cls, entries: Sequence[Vector], readers: Sequence[int]) -> "Scale":
+        """From each entry's wordings. Only entries with the same `readers` crowd each other."""
+        if len(entries) < 2:
+            return cls()
+        centres = np.array([rows.mean(axis=0) for rows in entries], float)
+        cosines = np.vecdot(centres[:, None], centres)
+        others = ~np.eye(len(entries), dtype=bool)
+        stretch = _USUAL_SPREAD / min(max(1 - cosines[others].mean(), 0.01), _USUAL_SPREAD)
+        lengths = np.sqrt(cosines.diagonal())
+        rivals = others & np.equal.outer(readers, readers)
+        nearest = (cosines / np.outer(lengths, lengths)).max(axis=1, where=rivals, initial=0)
+        trust = np.clip((1 - nearest.mean()) * stretch / _ROOMY, _LEAST_TRUST, 1)
+        return cls(float(_SHARPNESS * stretch), float(trust), True)
 
 
 class Kernel:

@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from krites_core.learning.examples import Examples, example_of
-from krites_core.learning.forecast import Forecast, Trial
+from krites_core.learning.forecast import Trial
 from krites_core.learning.reliability import Reliability
 from krites_core.policy import Policy
 from krites_core.storage.records import StoredVerdict
@@ -68,13 +68,12 @@ class Knowledge:
 
     def _add(self, name: str, verdicts: Sequence[StoredVerdict]) -> None:
         pool = self._pools.get(name) or self._pools.setdefault(name, self._new_pool())
-        forecasts = [Forecast.decode(verdict.forecast) for verdict in verdicts]
-        for verdict, forecast in zip(verdicts, forecasts, strict=True):
-            if forecast and (trial := Trial.of(forecast, verdict)):
-                pool.reliability.record(verdict.asked.key, forecast, trial)
+        for verdict in verdicts:
+            if trial := Trial.of(verdict):
+                pool.reliability.record(verdict.asked.key, trial)
         pool.reliability.fit()
         vectors = np.array([verdict.asked.vector for verdict in verdicts], np.float32)
-        pool.examples.add(list(map(example_of, verdicts, forecasts)), vectors)
+        pool.examples.add(list(map(example_of, verdicts)), vectors)
         self._size += len(verdicts)
         self._room = min(self._room, _MAX_FLOATS // vectors.shape[1])
         if len(pool.examples) > _MAX_PER_POOL:

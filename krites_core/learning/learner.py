@@ -10,7 +10,6 @@ is done.
 import math
 import threading
 from collections.abc import Hashable, Sequence
-from functools import partial
 
 from cachetools import LRUCache
 
@@ -20,7 +19,8 @@ from krites_core.learning.catalogue import Catalogue
 from krites_core.learning.examples import Example
 from krites_core.learning.kernel import NEAREST_ENTRIES, NEAREST_EXAMPLES
 from krites_core.learning.knowledge import Knowledge
-from krites_core.learning.prediction import Assessment, Prediction
+from krites_core.learning.prediction import Prediction
+from krites_core.learning.reliability import Reliability
 from krites_core.learning.selection import Selection, select
 from krites_core.policy import Policy
 from krites_core.storage.records import Asked, Neighbour
@@ -68,25 +68,34 @@ class Learner:
         self,
         asked: Asked,
         neighbours: Sequence[Neighbour],
-        generation: int,
+        generation: int | None,
         viewer: Viewer,
         instructions: str = "",
-    ) -> Prediction:
+    ) -> Prediction | None:
         """Predict from the nearest entries that the request may see. It changes nothing.
 
-        `instructions` are the request's system prompt and tools, even where they suit.
+        `instructions` are the request's system prompt and tools, even where they suit. Pass the
+        store's `generation` if the entry may be served, so that no erased verdict speaks for it.
         """
-        known = self._known
-        if known is None or asked.vector is None or not neighbours:
-            near = not neighbours or neighbours[0].similarity >= self._grey_floor
-            return Prediction(promising=near, in_reach=near)
+        if asked.vector is None or not neighbours:
+            return None
         if len(neighbours) == self._policy.shortlist < NEAREST_ENTRIES:
             neighbours = self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
-        assess = partial(self._assess, known, asked, instructions, neighbours, viewer)
-        prediction = assess().predict(self._grey_floor)
-        has_news = generation != known.generation
-        if prediction.entry and has_news and self._store.erasures() != known.erasures:
-            return assess(checked=True).predict(self._grey_floor)
+        known = self._known or Knowledge(self._policy, 0)
+        pool, under = known.pool(asked.tenant), instructions or asked.instructions
+        found, vectors = pool.examples.nearest(asked.vector, NEAREST_EXAMPLES)
+
+        def fit(examples: list[Example | None], reliability: Reliability) -> Prediction:
+            judged, faq, floor = (examples, vectors), self._catalogue, self._grey_floor
+            return Prediction(asked, under, neighbours, judged, viewer, faq, reliability, floor)
+
+        # A question's own verdict is no evidence for the next verdict on it.
+        found = [each if each and each.key != asked.key else None for each in found]
+        prediction = fit(found, pool.reliability)
+        has_news = prediction.entry and generation not in (known.generation, None)
+        if has_news and any(found) and self._store.erasures() != known.erasures:
+            found = [each if each and self._is_stored(each) else None for each in found]
+            return fit(found, (pool if any(found) else known.empty).reliability)
         return prediction
 
     def state(self, tenant: str, generation: int, now: float) -> Hashable | None:
@@ -111,15 +120,6 @@ class Learner:
             repeated = asks > 1 or hash(asked.key) in self._seen
             self._seen[hash(asked.key)] = True
         return select(asked, prediction, served, repeated=repeated)
-
-    def assess(self, asked: Asked, now: float) -> Assessment | None:
-        """The evidence around a case that is about to be decided, if there is any."""
-        known = self._known
-        if known is None or asked.vector is None:
-            return None
-        viewer = self._store.snapshot.viewer(asked.question, asked.audience, now)
-        near = self._store.nearest_curated(asked.vector, NEAREST_ENTRIES, viewer)
-        return self._assess(known, asked, asked.instructions, near, viewer) if near else None
 
     def catch_up(self, now: float) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""
@@ -155,35 +155,6 @@ class Learner:
             if len(rows) < _PAGE:
                 return True
         return False
-
-    def _assess(
-        self,
-        known: Knowledge,
-        asked: Asked,
-        instructions: str,
-        neighbours: Sequence[Neighbour],
-        viewer: Viewer,
-        *,
-        checked: bool = False,
-    ) -> Assessment:
-        """`checked` leaves out what has been erased from the store but not yet from `known`."""
-        assert asked.vector is not None
-        pool = known.pool(asked.tenant)
-        found, vectors = pool.examples.nearest(asked.vector, NEAREST_EXAMPLES)
-        # A question's own verdict is no evidence for the next verdict on it.
-        examples = [each if each and each.key != asked.key else None for each in found]
-        if checked and any(examples):
-            examples = [each if each and self._is_stored(each) else None for each in examples]
-            pool = pool if any(examples) else known.empty
-        return Assessment(
-            asked,
-            instructions or asked.instructions,
-            neighbours[:NEAREST_ENTRIES],
-            (examples, vectors),
-            viewer,
-            self._catalogue,
-            pool.reliability,
-        )
 
     def _is_stored(self, example: Example) -> bool:
         verdict = self._store.verdict(example.key)

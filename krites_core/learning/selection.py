@@ -12,8 +12,6 @@ from krites_core.types import Hit
 _HOPELESS_MARGIN = -0.15
 # A hit is audited with this many times its chance of being wrong, and any case with at least this.
 _AUDITS_PER_ERROR, _LEAST_CHANCE = 10, 0.04
-# What one rejection of a confident prediction leaves.
-_SUSPECT = 0.005
 _URGENT_WEIGHT, _AUDIT_WEIGHT, _LEAST_WEIGHT = 2.0, 0.5, 0.05
 
 
@@ -27,28 +25,22 @@ class Selection(NamedTuple):
 def select(
     asked: Asked, prediction: Prediction, served: Hit | None, *, repeated: bool
 ) -> Selection | None:
-    assessment = prediction.assessment
     if served and (audited := served.curated_id):
-        if assessment is None:
-            return None
-        urgent = repeated or assessment.doubt(audited) >= _SUSPECT
         # At first nothing else says how often hits are wrong, so the least is 30% and then falls.
-        least = max(30 / (100 + assessment.trials), _LEAST_CHANCE)
-        chance = min(max(_AUDITS_PER_ERROR * assessment.wrong(audited), least), 1)
-        if not urgent and _draw(asked) >= chance:
+        least = max(30 / (100 + len(prediction.reliability)), _LEAST_CHANCE)
+        chance = min(max(_AUDITS_PER_ERROR * prediction.wrong(audited), least), 1)
+        if not repeated and _draw(asked) >= chance:
             return None
-        forecast = assessment.forecast(audited, 1 if urgent else round(chance, 3), served.origin)
-        return Selection(_URGENT_WEIGHT if urgent else _AUDIT_WEIGHT, forecast.encode())
+        forecast = prediction.forecast(audited, 1 if repeated else round(chance, 3), served.origin)
+        return Selection(_URGENT_WEIGHT if repeated else _AUDIT_WEIGHT, forecast)
     if not prediction.in_reach:
         return None
-    if assessment is None or assessment.best is None:
-        return Selection(_LEAST_WEIGHT, "")
-    margin = assessment.margin(assessment.best)
+    margin = prediction.margin(prediction.best)
     if not (repeated or margin > _HOPELESS_MARGIN or _draw(asked) < _LEAST_CHANCE):
         return None
     # The nearer a miss came to being served, the likelier its approval.
     weight = min(max(0.3 + margin, _LEAST_WEIGHT), 1.0)
-    return Selection(weight, assessment.forecast(assessment.best).encode())
+    return Selection(weight, prediction.forecast(prediction.best))
 
 
 def _draw(asked: Asked) -> float:

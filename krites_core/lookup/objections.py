@@ -6,6 +6,7 @@ from krites_core.audiences import LANGUAGE_KEYS, labels
 from krites_core.language import leans_on_earlier_turns, without_courtesies
 from krites_core.language.detection import guess, languages_of
 from krites_core.language.guard import doubt, doubt_learned, says_more_or_less, touches, unanswered
+from krites_core.language.guard.tokens import clauses
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.reuse import needs_same_words
 from krites_core.policy import Policy
@@ -69,7 +70,10 @@ def _difference(match: Match, facts: Facts, policy: Policy) -> str | None:
     else:
         difference = doubt(facts.bare, without_courtesies(wording), others)
     entry = match.entry
-    return difference or unanswered(facts.bare, [*match.wordings, entry.question, *entry.phrasings])
+    if difference or len(clauses(facts.bare)) < 2:
+        return difference
+    approved = facts.prediction.texts(entry.id) if facts.prediction else []
+    return unanswered(facts.bare, [*match.wordings, *approved, entry.question, *entry.phrasings])
 
 
 def _taken_back(entry: Curated | None, verdict: StoredVerdict | None) -> bool:
@@ -132,7 +136,7 @@ def _may_be_for_a_tool(match: Match, facts: Facts) -> bool:
     if not request.tools or match.is_approved or match.rule == "exact curated question":
         return False
     described = (f"{tool.name} {tool.description}" for tool in request.tools)
-    return bool(request.instructions) and touches(facts.bare, described)
+    return bool(facts.unproven) and touches(facts.bare, described)
 
 
 def _stands_alone(match: Match, entry: Curated, facts: Facts) -> bool:

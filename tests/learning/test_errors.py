@@ -43,7 +43,7 @@ def trials(judge_error, *, results=(Result.AGREED, Result.DISAGREED), replaced=0
 @pytest.mark.parametrize("judge_error", [0, 0.05, 0.2])
 def test_the_floor_of_disagreement_is_put_down_to_the_judge(judge_error, replaced):
     found = list(trials(judge_error, replaced=replaced))
-    assert Curve(found).judge_error == pytest.approx(judge_error, abs=0.035)
+    assert Curve(found).judge_error == pytest.approx(judge_error, abs=0.025)
     assert 0.2 < needed(found) < 0.5
 
 
@@ -57,8 +57,9 @@ def test_the_same_floor_in_peoples_verdicts_is_the_learners():
 )
 def test_only_a_judges_outright_rejection_can_be_its_own_error(match, result):
     asked, marks = Asked("key", "", "fees question"), {"fees": "", "loans": ""}
-    verdict = StoredVerdict(asked, match, marks, "a judge", "", 0.0)
-    assert Trial.of(Forecast("fees", 0.8, 0.05), verdict).result == result
+    forecast = Forecast("fees", 0.8).encode()
+    verdict = StoredVerdict(asked, match, marks, "a judge", "", 0.0, forecast=forecast)
+    assert Trial.of(verdict).result == result
 
 
 def test_a_run_of_unanswerable_questions_does_not_stop_serving():
@@ -92,22 +93,6 @@ def test_two_entries_that_swap_meaning_are_dropped(trained, judge):
     served = ask(trained, 40)
     assert served
     assert all(got == swap.get(topic, topic) for topic, got in served)
-
-
-def test_rejections_with_a_pattern_are_learned_though_the_vectors_hide_it(trained, judge):
-    judge.decide = lambda case: Verdict(None) if "French" in case.question else by_topic(case)
-
-    def served(count):
-        hits = []
-        for question in questions(count):
-            hits.append(trained.lookup(f"{question} in French"))
-            trained.drain()
-            ask(trained, 1)
-        return sum(hit is not None for hit in hits)
-
-    assert 0 < served(30) <= 15
-    assert served(20) == 0
-    assert explained(trained)
 
 
 def test_an_approval_against_the_evidence_waits_for_a_person(open_cache, judge):

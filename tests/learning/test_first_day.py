@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from krites_core import Curated, Request
+from krites_core.learning.kernel import Scale
 from tests.learning.topics import (
     TOPICS,
     TopicEmbedder,
@@ -72,7 +73,7 @@ def test_scores_that_cannot_be_checked_wait_for_verdicts(open_cache, topics, emb
 def test_a_few_dozen_verdicts_by_people_start_serving(open_cache):
     krites = open_cache(curated=entries(), judge=None)
     assert explained(krites) == []
-    for question in questions(40):
+    for question in questions(28):
         krites.decide(Request(question), topic_of(question))
     assert len(explained(krites)) >= 10
 
@@ -115,3 +116,13 @@ def test_wordings_that_another_process_embeds_late_are_learned(open_cache, monke
     open_cache(curated=faq, judge=None)
     server.drain()
     assert len(explained(server)) >= 10
+
+
+def test_margins_count_for_less_where_entries_for_the_same_readers_crowd_each_other():
+    def trust(readers):
+        texts = [[f"{at} {twin} {n}" for n in range(8)] for at in TOPICS for twin in "ab"]
+        rows = [TopicEmbedder().embed(each) for each in texts]
+        return Scale.of(rows, readers).trust
+
+    assert trust([0] * 8) == 0.75
+    assert trust([0, 1] * 4) == 1

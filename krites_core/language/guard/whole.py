@@ -1,7 +1,7 @@
 """Checks that an entry accounts for every clause of a message, and not just for the loudest.
 
-The first clause that names a subject may be worded freely. Each other one may use only words that
-the entry's wordings use. A second question always needs a verdict.
+Most of each clause's key words must be ones that the entry's wordings or approved questions use,
+so verdicts teach what context belongs to an entry. Of two questions, all of them must be.
 """
 
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from itertools import pairwise
 
 from krites_core.language.guard.checks import POINTED_ASKS
 from krites_core.language.guard.difference import unmatched
-from krites_core.language.guard.reading import Kind, Reading, Word
+from krites_core.language.guard.reading import Kind, Reading
 
 _POINTED = POINTED_ASKS | {"duration", "frequency"}
 _PLEAS = frozenset({"help", "know"})
@@ -19,19 +19,24 @@ def accounts_for(wordings: Sequence[Reading], clauses: Sequence[Reading]) -> boo
     parts = [clause for clause in clauses if not _adds_nothing(clause)]
     if len(parts) < 2:
         return True
-    if sum(bool(part.asks) for part in parts) > 1 or any(part.adds_on for part in parts[1:]):
-        return False
-    # "I already tried to ..." counts as an opening too, unless the entry is about just that.
-    if parts[0].adds_on and not any(wording.adds_on for wording in wordings):
+    # "I already tried to ..." is allowed only as an opening, for an entry that is about just that.
+    opens_so = any(wording.adds_on for wording in wordings)
+    if any(part.adds_on for part in parts[opens_so:]) or any(map(_asks_to_act, parts)):
         return False
     known = [word for wording in wordings for word in wording.words]
-    subject = next((part for part in parts if _key_words(part)), None)
-    return all(
-        2 * len(unmatched(_key_words(part), known)) <= len(_key_words(part))
-        if part is subject
-        else _is_covered(part, wordings, known)
-        for part in parts
-    )
+    kinds = {ask for wording in wordings for ask in wording.asks}
+    asks_twice = sum(bool(part.asks) for part in parts) > 1
+    for part in parts:
+        keys = [word for word in part.words if word.kind >= Kind.KEY]
+        if keys and not (asks_twice and part.asks):
+            covered = 2 * len(unmatched(keys, known)) < len(keys)
+        elif part.asks:
+            covered = not unmatched(keys, known) and part.asks & _POINTED <= kinds
+        else:
+            covered = not (part.negated or unmatched(part.words, known))
+        if not covered:
+            return False
+    return True
 
 
 def _adds_nothing(clause: Reading) -> bool:
@@ -46,15 +51,3 @@ def _asks_to_act(clause: Reading) -> bool:
     """As "do it for me" and "can you do that?" do."""
     pairs = set(pairwise(("you", *clause.tokens)))
     return ("you", "do") in pairs and not pairs.isdisjoint({("do", "it"), ("do", "this")})
-
-
-def _is_covered(clause: Reading, wordings: Sequence[Reading], known: Sequence[Word]) -> bool:
-    if clause.adds_on or not (clause.asks or _key_words(clause)) or unmatched(clause.words, known):
-        return False
-    if _asks_to_act(clause) or (clause.negated and not any(each.negated for each in wordings)):
-        return False
-    return clause.asks & _POINTED <= {ask for wording in wordings for ask in wording.asks}
-
-
-def _key_words(clause: Reading) -> list[Word]:
-    return [word for word in clause.words if word.kind >= Kind.KEY]
