@@ -15,7 +15,6 @@ from benchmarks.faults.rig import (
     FAQ,
     POLICY,
     Approver,
-    RowFailedError,
     Warnings,
     cache,
     expect,
@@ -91,16 +90,12 @@ def _pages(file: Path) -> dict[int, frozenset[str]]:
     return {at: frozenset([name]) for at, name in ends} | {at: held for held, at in leaves.items()}
 
 
-def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool, bool]:
-    """The hits at once, whether all come back, and whether a backup has every entry and verdict."""
+def _boot_and_rescue(store: Path, rescued: Path) -> tuple[int, bool]:
+    """How many questions were served, and whether a backup has every entry and verdict."""
     with cache(str(store), curated=FAQ, judge=Approver()) as krites:
         hits = expect_no_wrong_answer(krites)
         krites.update("afterwards", "generated")
-        recovered = False
-        with suppress(RowFailedError):
-            wait_for(lambda: expect_no_wrong_answer(krites) == _ALL_HITS, "every hit", 5)
-            recovered = True
-    return hits, recovered, _is_rescued(store, rescued)
+    return hits, _is_rescued(store, rescued)
 
 
 def _is_rescued(store: Path, rescued: Path) -> bool:
@@ -116,30 +111,24 @@ def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
     Warnings()
     _fill(folder / "sound")
     pages = _pages(folder / "sound" / FILE_NAME)
-    fewer_hits, still_fewer, not_rescued = [], [], []
+    fewer_hits, not_rescued = [], []
     for offset, held in pages.items():
         store = shutil.copytree(folder / "sound", folder / str(offset))
         with (store / FILE_NAME).open("r+b") as file:
             file.seek(offset)
             file.write(bytes(_PAGE_BYTES))
-        hits, recovered, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
+        hits, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
         fewer_hits += [held] * (hits < _ALL_HITS)
-        still_fewer += [held] * (not recovered)
         not_rescued += [held] * (not rescued)
     yield Result(
-        f"{len(pages)} pages, no wrong answer: {len(fewer_hits)} cost curated hits at the start,"
+        f"{len(pages)} pages, no wrong answer: {len(fewer_hits)} cost curated hits,"
         f" and {len(not_rescued)} cost a backup some entries or verdicts"
     )
-    yield f"fewer hits at the start: {[*map(sorted, fewer_hits)]}"
-    yield f"fewer hits later too: {[*map(sorted, still_fewer)]}"
+    yield f"fewer hits: {[*map(sorted, fewer_hits)]}"
     yield f"a backup lacked entries or verdicts: {[*map(sorted, not_rescued)]}"
-    # A start reads these, and so rebuilds the file before it serves. Damage that is only met later
-    # costs hits while the file is rebuilt.
-    met = (held & {"entry", "setting", "head"} for held in fewer_hits if "curated" not in held)
-    expect(not any(met), "damage to generated answers or the store's state to cost no curated hit")
     # Without SQLite's list of tables, or the root of `records`, nothing in the file can be found.
     schema = {"sqlite_schema", "sqlite_master"}
-    expect(all(held & schema for held in still_fewer), "every curated hit to come back")
+    expect(all(held & schema for held in fewer_hits), "other damage to cost no curated hit")
     beyond_rescue = {*schema, "records", "curated", "verdict", "ruling"}
     expect(all(held & beyond_rescue for held in not_rescued), "a backup to rescue the rest")
 

@@ -62,10 +62,10 @@ def spawn():
 
 @pytest.fixture
 def store(request, monkeypatch):
-    """The store that commands use: a folder, or Redis when the test is parametrised with it."""
+    """The store that commands use: a folder, or the server that the test is parametrised with."""
     if getattr(request, "param", "sqlite") == "sqlite":
         return ".krites"
-    url = request.getfixturevalue("redis_url")
+    url = request.getfixturevalue(f"{request.param}_url")
     monkeypatch.setenv("KRITES_STORE", url)
     return url
 

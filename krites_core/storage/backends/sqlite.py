@@ -167,9 +167,17 @@ class SqliteBackend(SqlBackend):
             self._file, self._address = _identity(self.path), f"{self.path.as_uri()}?mode=rw"
         if version != FORMAT_VERSION:
             self._rebuild()
+        elif not self._may_be_read_only:
+            # An app mends the file now, since its requests would miss during a later rebuild.
+            self._mending("patient", self._check_pages)
         [[(store_id,)]] = self._select([("SELECT store FROM head", ())], "patient")
         self._store_id = str(store_id)
         return self._store_id
+
+    def _check_pages(self) -> None:
+        with self._browser.held(_PATIENT_SECONDS) as db:
+            if db.execute("PRAGMA quick_check(1)").fetchall() != [("ok",)]:
+                raise DamagedError("part of the store's file is damaged")
 
     def _locate(self, path: Path) -> None:
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
