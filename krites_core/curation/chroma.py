@@ -48,12 +48,12 @@ def curated_from_chroma(
     try:
         for row in table_rows("Chroma", [table], columns):
             gatherer.add(row)
+        return gatherer.finish()
     except ConfigError as error:
         message = str(error).replace("--audience-column", "audience_keys with")
         message = message.replace("--ignore-column", "ignore_keys with")
         message = re.sub(r"--status-column .* as the status, ", "", message)
         raise ConfigError(message) from None
-    return gatherer.finish()
 
 
 def _records(

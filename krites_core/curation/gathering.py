@@ -53,6 +53,8 @@ class Gatherer:
         # The table and id of the last row that was kept.
         self._above: tuple[str, str] | None = None
         self._unaccepted = 0
+        self._doubtful: dict[str, str] = {}
+        self._first_in_doubt: Row | None = None
         self._held: dict[str, Curated] = {}
         # For each column such as "Published": its cells' words, with the entries that have them.
         self._ticks: defaultdict[Hashable, dict[str, list[str]]] = defaultdict(dict)
@@ -74,7 +76,12 @@ class Gatherer:
         given, conditions = row.text("id"), rows.conditions(row, self._day_first)
         hold, not_for = rows.reason_to_hold(row, questions[0], answer or ""), row.texts("not_for")
         if not (self.proposals or hold or conditions["draft"]):
-            rows.check_reach(row, for_everyone=self._for_everyone)
+            for name, text in rows.doubtful_columns(row, for_everyone=self._for_everyone).items():
+                self._doubtful.setdefault(name, text)
+                self._first_in_doubt = self._first_in_doubt or row
+        if self._first_in_doubt:
+            # The import will be refused. The other rows are read only to name every such column.
+            return None
         # Further apart, the same id may be a slip, or another sheet's own numbering.
         if answer is None and given and self._above == (row.part + row.table, given):
             above = self._entries[given].entry
@@ -175,6 +182,8 @@ class Gatherer:
         return f"{repeats} with a different answer: both are kept, but only one can be served"
 
     def finish(self) -> list[Curated]:
+        if self._first_in_doubt:
+            raise rows.refusal(self._first_in_doubt, self._doubtful)
         if self._unaccepted:
             self.skipped += self._unaccepted
             self.notes.append(

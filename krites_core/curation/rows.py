@@ -22,7 +22,6 @@ from krites_core.curation.files.restrictions import (
 )
 from krites_core.curation.files.row import Row
 from krites_core.curation.files.table import is_blank, listing
-from krites_core.curation.files.writing import is_grid
 from krites_core.errors import ConfigError
 
 _LONG_ANSWER_CHARS = 2_000
@@ -136,29 +135,32 @@ def reason_to_hold(row: Row, question: str, answer: str) -> str | None:
     return row.hidden or row.text("hold")
 
 
-def check_reach(row: Row, *, for_everyone: bool) -> None:
-    """Raises if a column that is not used may limit who gets this row's answer, or when.
+def doubtful_columns(row: Row, *, for_everyone: bool) -> dict[str, str]:
+    """The unread columns that may limit who gets this row's answer, or when, with their values.
 
     `for_everyone` is the owner's word that no column names an audience.
     """
     cited = {fold(name) for name, _ in row.others}.issuperset(names.CITATION)
-    doubted = {
+    return {
         name: str(getattr(value, "when", None) or value)
         for name, value in row.others
-        if may_limit(name, value, typed=is_grid(row.part or row.file))
+        if may_limit(name, value)
         and not ((cited and is_place(name)) or (for_everyone and names_readers(name)))
     }
-    if doubted:
-        (name, text), *rest = doubted.items()
-        status = f"--status-column {_quoted(name)} reads it as the status, "
-        raise row.undecided(
-            f"the column {listing([name])} holds {listing([text])}, which may"
-            f" limit who gets this answer, or when. {status if _says_draft(text) else ''}"
-            f"--audience-column {_quoted(name)} serves it only to requests that name this value,"
-            f" and --ignore-column {_quoted(name)} serves it to everyone"
-            + (f". The same goes for {listing(other for other, _ in rest)}" if rest else ""),
-            list(doubted),
-        )
+
+
+def refusal(row: Row, doubtful: dict[str, str]) -> ConfigError:
+    """The error for a source's doubtful columns. The first of them is in `row`."""
+    (name, text), *rest = doubtful.items()
+    status = f"--status-column {_quoted(name)} reads it as the status, "
+    return row.undecided(
+        f"the column {listing([name])} holds {listing([text])}, which may"
+        f" limit who gets this answer, or when. {status if _says_draft(text) else ''}"
+        f"--audience-column {_quoted(name)} serves it only to requests that name this value,"
+        f" and --ignore-column {_quoted(name)} serves it to everyone"
+        + (f". The same goes for {listing(other for other, _ in rest)}" if rest else ""),
+        list(doubtful),
+    )
 
 
 def _says_draft(text: str) -> bool:

@@ -192,7 +192,9 @@ def _faq_page(value: Any) -> Iterator[Placed]:
         answers = [from_html(text) if isinstance(text, str) else text for text in texts]
         asked = node.get("name") or node.get("text")
         question = plain_text(asked) if isinstance(asked, str) else asked
-        yield f"question {number}", _record(question, answers)
+        read = ("name", "text", "acceptedAnswer", "suggestedAnswer")
+        rest = {key: each for key, each in node.items() if key not in read and key[:1] != "@"}
+        yield f"question {number}", rest | _record(question, answers)
 
 
 def _intents(intents: Any) -> Iterator[Placed]:

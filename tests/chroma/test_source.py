@@ -64,9 +64,10 @@ def test_a_status_and_dates_in_the_metadata_are_honoured(collection):
     assert (str(ended.valid_until), expired.ends_at) == ("2020-01-31", 1_580_000_000)
 
 
-def test_metadata_that_may_limit_an_answer_must_be_named_or_ignored(collection):
-    add(collection, ["A?"], [{"answer": "x", "plan": "pro"}])
-    with pytest.raises(ConfigError, match=r"'id-0'.*audience_keys with plan.*ignore_keys"):
+@pytest.mark.parametrize("key", ["plan", "cohort"])
+def test_metadata_that_may_limit_an_answer_must_be_named_or_ignored(collection, key):
+    add(collection, ["A?"], [{"answer": "x", key: "pro", "source": "faq.pdf", "page": 3}])
+    with pytest.raises(ConfigError, match=rf"'id-0'.*audience_keys with {key}.*ignore_keys"):
         curated_from_chroma(collection)
-    assert curated_from_chroma(collection, audience_keys=["plan"])[0].audience == {"plan": "pro"}
-    assert curated_from_chroma(collection, ignore_keys=["plan"])[0].audience == {}
+    assert curated_from_chroma(collection, audience_keys=[key])[0].audience == {key: "pro"}
+    assert curated_from_chroma(collection, ignore_keys=[key])[0].audience == {}

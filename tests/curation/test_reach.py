@@ -85,6 +85,7 @@ def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, 
     [
         ("plan", ""),
         ("plan", "All"),
+        ("FAQ category,Question (FR),Unnamed: 0,sidebar_label", "Billing,Remise,0,Offers"),
         ("Why,clicks,Kategorie", "People ask this a lot,1,Preise"),
         ("category,tags", "Enterprise,Internal transfers"),
         ("source,link,country", "CDC,x,USA"),
@@ -95,6 +96,52 @@ def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, 
 )
 def test_a_column_that_limits_nothing_needs_no_option(column, value):
     assert offer(column, value) == Curated("Any discount?", "Yes.")
+
+
+FORMATS = {
+    "a.csv": "q,a,{0}\nAny discount?,Yes.,{1}\n",
+    "a.json": '[{{"q": "Any discount?", "a": "Yes.", "{0}": "{1}"}}]',
+    "a.jsonl": '{{"q": "Any discount?", "a": "Yes.", "{0}": "{1}"}}',
+    "a.yaml": "- {{q: 'Any discount?', a: Yes., {0}: {1}}}",
+    "section.yaml": "{0}: {1}\nfaqs:\n- {{q: 'Any discount?', a: Yes.}}",
+    "a.md": "---\ntitle: Any discount?\n{0}: {1}\n---\nYes.",
+    "zendesk.json": '[{{"title": "Any discount?", "body": "Yes.", "source_locale": "",'
+    ' "{0}": "{1}"}}]',
+    "schema.json": '{{"@type": "Question", "name": "Any discount?",'
+    ' "acceptedAnswer": {{"text": "Yes."}}, "{0}": "{1}"}}',
+}
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_every_format_refuses_a_short_value_under_a_name_that_it_does_not_know(name):
+    unknown = {"cohort": "Gold", "franchise_id": "7", "partner_category": "A", "plan": "pro"}
+    for column, value in unknown.items():
+        text = FORMATS[name].format(column, value)
+        with pytest.raises(ConfigError, match=f"--ignore-column {column}"):
+            read(text, name)
+        assert read(text, name, audience_columns=[column]).entries[0].audience == {column: value}
+        assert read(text, name, ignore_columns=[column]).entries[0].audience == {}
+    assert served(read(FORMATS[name].format("category", "Gold"), name)) == ["Yes."]
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("- {q: A, a: B, metadata: {cohort: Gold}}", "metadata.cohort"),
+        ("- {q: A, a: B, rules: [{}, {cohort: Gold}]}", "rules"),
+        ("- {q: A, a: B, metadata: [{name: cohort, value: Gold}]}", "metadata"),
+        ("- gate: {cohort: Gold}\n  faqs: [{q: A, a: B}]", "gate.cohort"),
+    ],
+)
+def test_a_nested_field_is_a_column_too(text, column):
+    with pytest.raises(ConfigError, match=f"the column '{column}'"):
+        read(text, "a.yaml")
+    assert served(read(text, "a.yaml", ignore_columns=[column])) == ["B"]
+
+
+def test_one_refusal_names_the_doubtful_columns_of_every_row():
+    with pytest.raises(ConfigError, match=r"entry 1: the column 'cohort'.*same goes for 'wing'"):
+        read("- {q: A, a: B, cohort: Gold}\n- {q: C, a: D, wing: East}", "a.yaml")
 
 
 def served(faq):

@@ -72,7 +72,7 @@ def test_answers_stay_as_written(name, head, row):
 
 
 def test_a_template_or_a_tag_in_an_unused_yaml_field_does_no_harm():
-    assert pairs("a.yaml", "- {q: A, a: b, url: {{ site.url }}, more: !set [x]}") == [("A", "b")]
+    assert pairs("a.yaml", "- {q: A, a: b, url: {{ site.url }}, tags: !set [x]}") == [("A", "b")]
 
 
 def test_json_scalars_stay_as_written():

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from typing import Any
 
 from krites_core.curation.files.limits import MAX_DEPTH, MAX_VALUES
-from krites_core.curation.files.restrictions import is_unserved, may_limit, names_readers
+from krites_core.curation.files.restrictions import is_unserved, may_limit, names_subject
 from krites_core.curation.files.table import Cells, FileFault, Fit, Table, listing
 
 TOO_DEEP = f"it is nested deeper than the limit of {MAX_DEPTH} levels"
@@ -78,14 +78,20 @@ def marked(value: Any, is_record: Callable[[dict[str, Any]], bool]) -> Iterator[
                 yield from marked(inner, is_record)
 
 
-def _restrictions(section: dict[str, Any], *, top: bool) -> dict[str, Any]:
+def _restrictions(section: dict[str, Any], fit: Fit, *, top: bool = False) -> dict[str, Any]:
     """The fields of a section that may limit the entries in it."""
-    return {
+    own = {
         key: value
         for key, value in section.items()
-        if not any(marked(value, bool)) and may_limit(key, value)
-        # A product or a site at the top of a file is what all of it is about.
-        if not (top and names_readers(key)) or is_unserved(str(value))
+        if not any(marked(value, lambda record: fit(_header([record])) > 0))
+    }
+    return {
+        name: value
+        for name, value in flatten(own).items()
+        # A list of records, such as the file's categories, is about other things than the section.
+        if ".0." not in name and not any(marked(value, lambda _: True))
+        if may_limit(name, value)
+        if not (top and names_subject(name)) or is_unserved(str(value))
     }
 
 
@@ -124,7 +130,7 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
     def visit(nest: dict[str, Any] | list[Any], path: str, above: dict[str, Any]) -> None:
         is_list = isinstance(nest, list)
         if isinstance(nest, dict):
-            above = _within(_restrictions(nest, top=nest is document), above)
+            above = _within(_restrictions(nest, fit, top=nest is document), above)
         records = [each for each in _inside(nest) or () if is_list or isinstance(each, dict)]
         records = [_within(each, above) for each in records]
         header = _header(records)
@@ -137,7 +143,7 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
                 # What looks like an entry may be a section, with a title, a body and its entries.
                 for name, inner in child.items():
                     if isinstance(inner, list) and fit(_header(inner)) > 1:
-                        own = _within(_restrictions(child, top=False), above)
+                        own = _within(_restrictions(child, fit), above)
                         entries = (_within(each, own) for each in inner)
                         found.setdefault(_below(path, name), []).extend(entries)
             elif isinstance(child, dict | list):

@@ -1,7 +1,9 @@
 """The signs by which a source says that an answer is not for everyone, or not for now.
 
-Owners name their columns freely, so this goes by the words in a name and the form of a value. A
-false alarm costs an option on the command line, and a miss publishes the answer.
+Owners name their columns freely, so no list of restrictions is ever complete. The rule therefore
+runs the other way, in every format: a short value in a column that Krites does not read is taken
+for a restriction, unless the column's name is known to be harmless. A false alarm costs an option
+on the command line, and a miss publishes the answer.
 """
 
 import functools
@@ -59,27 +61,33 @@ _SHOUTED = re.compile(r"(?<![A-Za-z])(INTERNAL|DRAFT|CONFIDENTIAL)(?![A-Za-z])")
 STAFF_ONLY = r"(internal|staff|agents?)[ _-](only|notes?|use( only)?)"
 """Marks a part of an answer, where a bare "internal" or "draft" is too often its subject."""
 
-# Words in the names of columns. These describe an entry or lay out its page.
+# A column with one of these words in its name describes an entry or lays out its page.
 _DESCRIBES = _any_word(
-    r"""url link image icon count views? votes? rating related (account|site)_id show_date
+    r"""url href links? image icon counts? views? votes? rating related (account|site)_id show_date
     position order weight toc contents comments? ping notes? seo (ex|in)ternal_id has_draft
-    permalink permission_group outdated source default featured pinned promoted popular sticky
-    helpful breadcrumbs? share sharing reading"""
+    permalink permission_group outdated source default featured pinned promoted popular\w* sticky
+    helpful breadcrumbs? share sharing reading clicks hits thumbs total statistics layout template
+    sidebar nav menu alias(es)? redirects? pagination per_page prompts hierarchy class_list yoast
+    (workspace|agent)_id in_language ^success$ ^offset$ has_more"""
 )
 _NEVER_LIMITS = _any_word(
     "title description summary excerpt slug authors? by owners? editors? reviewers? contributors?"
 )
-# These file or explain it. In a spreadsheet, any other column of short labels is in doubt.
-_FILES = _any_word(
-    r"""(sub)?[ck]ategor\w* (sub)?topics? sections? subjects? themes? them[ae]s? temas? keywords?
+# These file an entry, but only where a name has no other word: "category", not "partner category".
+_FILING = _any_word(
+    r"""(sub)?[ck]ategor\w* (sub)?topics? sections? subjects? them[ae]s? themes temas? keywords?
     tags? labels? names? type typ tipo kind class parent format group area folder collection
-    chapter heading page file path intents? priority rank difficulty confidence score frequency
-    code ref\w* no nr number ticket remarks? memo feedback info extra misc other details? examples?
-    context meta\w* \w*questions?\w* answers? prompts version revision contact e_mail column ^$
-    ids? key rubri\w+ konu
+    chapter heading pages? file\w* path intents? priority rank difficulty confidence score
+    frequency code ref\w* n no nr number ticket remarks? memo feedback examples? version revision
+    contact e_mail column unnamed (uu|gu|u)?ids? key index row line chunk length size hash date time
+    faqs? articles? entry doc(ument)? main primary sub next previous of de \d+ rubri\w+ konu
     not(as?|iz\w*) [ck]om+enta\w+ bemerkung\w* quelle fuente aut(or|eur) aciklama
     分类 分類 类别 類別 类型 标签 备注 備考 カテゴリ タグ 카테고리 분류 категория тема"""
 )
+# Another form of the entry's text, such as "Answer (FR)".
+_WORDING = _any_word(r"\w*questions?\w* answers? preguntas? body content text")
+# These are harmless, and say nothing of the fields that they hold.
+_HOLDER = _any_word(r"meta\w* info extra misc other details? context")
 # These say who gets it.
 _PLACE = r"countr(y|ies) regions? city land pais pays"
 _READERS = _any_word(
@@ -106,7 +114,7 @@ _OPENS = _any_word(
     verified reviewed approv\w+ live active enabled valid include\w* available
     可见 公开 公開 видимость"""
 )
-# Cells that name some readers, whatever their column is called.
+# Some readers, in a column such as "group" that otherwise files an entry.
 _WHO = _any_word(
     r"""employees? agents? managers? admins? hr partners? resellers? members? subscribers?
     students? vip b2b pro premium enterprise gold platinum"""
@@ -121,8 +129,9 @@ _POSTED = _any_word(
     r"pub(lish\w*|lication)? posted ^(\w\w_)?(date|datum|fecha|data)(_gmt)?$ 日期 日付"
 )
 _GROUPING = _any_word("group class type")
-# Up to three words that are no sentence, number or address.
-_SHORT_LABEL = re.compile(r"(?![\d.,]+$|\S*[@/]\S*\.)\S{1,24}(?: \S{1,24}){0,2}(?<![.?!。？！])")
+# Up to three words that are no sentence or address.
+_SHORT_VALUE = re.compile(r"(?!\S*[@/]\S*\.)\S{1,40}(?: \S{1,24}){0,2}(?<![.?!。？！])")
+_SUBJECT = _any_word(r"products? (web)?sites? company brand org(ani[sz]ation)? project app schema")
 _DATE = re.compile(
     r"(?:\d\d?[./-]\d\d?[./-]|(?:\d\d? )?[A-Z][a-z]{2,8}\.? (?:\d\d?,? )?|(?=\d{4}[./-]\d\d?[./-]))"
     r"([12]\d{3})\b.{0,30}"
@@ -159,22 +168,25 @@ def is_place(name: str) -> bool:
     return bool(re.fullmatch(_PLACE.replace(" ", "|"), fold(name)))
 
 
-def may_limit(name: str, value: Any, *, typed: bool = False) -> bool:
-    """Whether a field that nothing reads may limit who gets an answer, or when.
+def names_subject(name: str) -> bool:
+    """Whether a field at the top of a file says what all of the file is about."""
+    return _has(_SUBJECT, name)
 
-    `typed` is for a spreadsheet, whose columns people made: there any short label may be a limit,
-    unless its column is known to be harmless. Elsewhere most fields are a program's own.
-    """
+
+def may_limit(name: str, value: Any) -> bool:
+    """Whether a column that Krites does not read may limit who gets an answer, or when."""
     if isinstance(value, list):
         return any(may_limit(name, item) for item in value)
     if isinstance(value, dict):
-        return may_limit(str(value.get("name") or value.get("key")), value.get("value"))
+        if "value" in value and (key := value.get("name") or value.get("key")):
+            return may_limit(str(key), value["value"])
+        return any(may_limit(f"{name}.{key}", each) for key, each in value.items())
     text = "" if value is None else str(getattr(value, "when", None) or value).strip()[:100]
-    return _text_may_limit(name, text, typed)
+    return _text_may_limit(name, text)
 
 
 @functools.lru_cache(maxsize=1024)
-def _text_may_limit(name: str, text: str, typed: bool) -> bool:
+def _text_may_limit(name: str, text: str) -> bool:
     if (word := word_of(text)) in _NOTHING or _has(_NEVER_LIMITS, name):
         return False
     if dated := _DATE.fullmatch(text):
@@ -191,11 +203,19 @@ def _text_may_limit(name: str, text: str, typed: bool) -> bool:
         return word not in NO
     if _has(_OPENS, name):
         return word not in PUBLISHED
-    if any(may_limit(*pair) for pair in re.findall(r"(?:^|[|;,] ?)(\w+)[:=](\w+)", text)):
+    if any(may_limit(*pair) for pair in re.findall(r"(?:^|[|;,] ?)([^\W\d]\w*)[:=](\w+)", text)):
         return True
-    if _has(_FILES, name) or _has(_RECORDED, name):
+    if _is_harmless(name):
         return _has(_GROUPING, name) and bool(_WHO.fullmatch(_words(text)))
-    return bool(typed and _SHORT_LABEL.fullmatch(text)) or bool(_WHO.fullmatch(_words(text)))
+    return bool(_SHORT_VALUE.fullmatch(text))
+
+
+def _is_harmless(name: str) -> bool:
+    """A nested field is harmless if it, or a field around it, is: `category.colour`."""
+    *around, own = map(_words, name.split("."))
+    parts = [*around, _HOLDER.sub("", own)]
+    files = any(not _FILING.sub("", part).strip() for part in parts)
+    return files or _has(_WORDING, name) or _has(_RECORDED, name)
 
 
 def _is_ahead(text: str) -> bool:
