@@ -10,7 +10,7 @@ import tempfile
 from benchmarks import datasets, shop
 from examples.local_model import local_model
 from krites_core import Krites, Policy
-from krites_core.cli.judge_check import judge_check
+from krites_core.cli.judging import judge_check
 from krites_langchain import KritesCache
 
 

@@ -1,22 +1,27 @@
-"""What every command shares: its options, opening the store, and printing."""
+"""What the commands share: their options, opening the store, and printing."""
 
 import dataclasses
+import functools
 import inspect
 import json
 import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 import typer
 
 from krites_core import ConfigError, Krites, KritesError
+from krites_core.curation.catalog import Progress
+from krites_core.curation.files.writing import writable
 from krites_core.reporting.figures import plain as plain
 from krites_core.search.embedders import embedder_named
+from krites_core.storage.store import store_at
 
 DEFAULT_STORE = ".krites"
 
@@ -49,6 +54,19 @@ EmbedderOption = Annotated[
 ]
 
 _IMPORT_PATH = re.compile(r"[\w.]+:[\w.]+")
+
+SHOWN = 20
+
+
+column_option = functools.partial(typer.Option, metavar="NAME")
+QuestionColumn = Annotated[
+    str | None, column_option(help="The questions' column, or a field like title.en.")
+]
+AnswerColumn = Annotated[str | None, column_option(help="The answers' column.")]
+ProposalsFile = Annotated[
+    Path, typer.Option("--output", "-o", metavar="FILE", help="Any format that export writes.")
+]
+Force = Annotated[bool, typer.Option("--force", help="Replace the output file.")]
 
 
 def load(path: str) -> Any:
@@ -133,7 +151,7 @@ def print_json(value: object) -> None:
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def progress(label: str) -> Iterator[Progress]:
     """A bar on standard error, if that is a terminal. Tell it how much is done, of how much."""
     if not sys.stderr.isatty():
         yield lambda done, total: None
@@ -145,3 +163,24 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(escape(plain(label)), total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def notes(lines: Sequence[str]) -> None:
+    for line in lines[:SHOWN]:
+        note(line)
+    note_more(len(lines))
+
+
+def note_more(count: int) -> None:
+    if count > SHOWN:
+        note(f"... and {count - SHOWN:,} more; --json lists them all")
+
+
+def check_output(output: Path, force: bool) -> None:
+    if writable(output).exists() and not force:
+        raise ConfigError(f"{output} exists and may hold edits; name another --output, or --force")
+
+
+def store_exists(store: str) -> bool:
+    with closing(store_at(store, index=None, timeout_seconds=10, on_fault=lambda _: None)) as found:
+        return found.exists()

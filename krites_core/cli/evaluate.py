@@ -1,6 +1,6 @@
 """`krites replay` and `krites calibrate`."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -14,13 +14,16 @@ from krites_core.cli.common import (
     EmbedderOption,
     EncodingOption,
     JsonOption,
+    QuestionColumn,
     SheetOption,
+    column_option,
     note,
     print_json,
     say,
     table,
 )
-from krites_core.cli.judges import load_judge
+from krites_core.cli.judges import JUDGE_NAMES, load_judge
+from krites_core.curation.catalog import Progress
 from krites_core.curation.faq import read_faq
 from krites_core.curation.logs import LoggedQuestion, read_log
 from krites_core.reporting.evaluation import calibration
@@ -34,7 +37,7 @@ from krites_core.search.embedders import as_embedder
 
 LogArgument = Annotated[Path, typer.Argument(help="Questions in CSV, JSON Lines or Parquet.")]
 CuratedOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Curated entries for the static tier.")
+    Path | None, typer.Option(metavar="FILE", help="A file of curated entries.")
 ]
 StoreOption = Annotated[
     str | None,
@@ -44,16 +47,10 @@ StoreOption = Annotated[
         help="Take the curated entries, embedder and policy of this store. It is only read.",
     ),
 ]
-QuestionOption = Annotated[str | None, typer.Option(metavar="C", help="The column of questions.")]
-ClassOption = Annotated[
-    str | None, typer.Option(metavar="C", help='The column of classes, or "" for none.')
-]
-SeedOption = Annotated[int, typer.Option(help="Shuffles a log that has to give the static tier.")]
+ClassColumn = Annotated[str | None, column_option(help="The classes' column, or '' for none.")]
+SeedOption = Annotated[int, typer.Option(help="Shuffles the log, if it has to give the entries.")]
 JudgeOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="NAME", help="claude, local or module:attribute, in place of the classes."
-    ),
+    str | None, typer.Option(metavar="NAME", help=f"In place of the classes: {JUDGE_NAMES}.")
 ]
 
 _PAPER_THRESHOLD = 0.9
@@ -73,8 +70,8 @@ def replay(
     curated: CuratedOption = None,
     store: StoreOption = None,
     embedder: EmbedderOption = None,
-    question_column: QuestionOption = None,
-    class_column: ClassOption = None,
+    question_column: QuestionColumn = None,
+    class_column: ClassColumn = None,
     sheet: SheetOption = None,
     encoding: EncodingOption = None,
     seed: SeedOption = 0,
@@ -98,8 +95,8 @@ def replay(
 ) -> None:
     """Run a log through a cache in memory under several policies, and compare them.
 
-    Without --curated or --store, the log's first fifth gives the static tier. The judge is an
-    oracle if the log has classes. A real judge is called up to once a request for each policy.
+    Without --curated or --store, the log's first fifth gives the entries. If the log has classes,
+    they stand in for the judge. A real judge is called up to once a request for each policy.
 
     Examples:
       krites replay questions.csv --plot replay.png
@@ -159,8 +156,8 @@ def calibrate(
     curated: CuratedOption = None,
     store: StoreOption = None,
     embedder: EmbedderOption = None,
-    question_column: QuestionOption = None,
-    class_column: ClassOption = None,
+    question_column: QuestionColumn = None,
+    class_column: ClassColumn = None,
     sheet: SheetOption = None,
     encoding: EncodingOption = None,
     seed: SeedOption = 0,
@@ -262,7 +259,7 @@ def _describe_classes(log: list[LoggedQuestion], entries_without: int) -> None:
 
 
 @contextmanager
-def _progress(label: str) -> Iterator[Callable[[int, int], None]]:
+def _progress(label: str) -> Iterator[Progress]:
     """A run takes minutes, so it leaves a line even where there is no terminal for a bar."""
     note(f"{label}...")
     with common.progress(label) as progress:

@@ -66,7 +66,7 @@ _UVICORN: dict[str, Any] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Settings:
+class _ServeOptions:
     store: str
     judge: str | None
     embedder: str | None
@@ -179,7 +179,9 @@ def serve(
     with ExitStack() as opened:
         names, price = allow_host or [], price or []
         proxy = upstream, curated_for, shadow
-        settings = _Settings(store, judge, embedder, host, names, price, astuple(sign_on), *proxy)
+        settings = _ServeOptions(
+            store, judge, embedder, host, names, price, astuple(sign_on), *proxy
+        )
         attach, krites = settings.attacher(), None
         # Opened here even for several workers, so that a bad setting or price is one clear error.
         # An outage is not one: each worker logs it, and tries again.
@@ -207,7 +209,7 @@ def serve(
 def worker_app() -> "FastAPI":
     """The app of one of several workers."""
     threading.Thread(target=_stop_with_the_parent, daemon=True).start()
-    settings = _Settings(**json.loads(os.environ[_SETTINGS]))
+    settings = _ServeOptions(**json.loads(os.environ[_SETTINGS]))
     return settings.app(settings.attacher())
 
 

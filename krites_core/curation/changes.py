@@ -79,7 +79,10 @@ def with_phrasings(entry: Curated, phrasings: Iterable[str]) -> Curated:
 
 
 def earlier_ids(entries: Iterable[Curated]) -> dict[str, set[str]]:
-    """The ids that these wordings had before their file gave ids or audiences, with the answers."""
+    """The default id of each wording, with its answers.
+
+    A file that has gained ids or audiences may still have its entries stored under these.
+    """
     found: dict[str, set[str]] = {}
     for entry in entries:
         for text in (entry.question, *entry.phrasings):

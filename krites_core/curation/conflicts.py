@@ -30,9 +30,9 @@ class Conflict:
 
 
 def readerships(entry: Curated) -> list[Readership]:
-    """The audiences of one value a key that an entry is for. A draft is for none.
+    """Every combination of one value for each key of an entry's audience. A draft has none.
 
-    Entries compete only within one: an entry that names more keys is meant to win.
+    Two entries conflict only if they share one. An entry that names more keys is meant to win.
     """
     choices = [
         [(k, v) for v in values] for k, values in as_audience(labels(entry.audience)).items()
@@ -59,9 +59,10 @@ def shared_wordings(one: Curated, other: Curated) -> list[str]:
 def find_conflicts(
     entries: Iterable[Curated], vectors: Mapping[str, Vector], among: Container[str]
 ) -> list[Conflict]:
-    """Each wording's nearest with another answer, if either id is in `among`. Nearest first.
+    """Pairs of near-identical wordings that have different answers, nearest first.
 
-    `vectors` is by wording key. Text without one is compared as text, whatever its case.
+    One entry of each pair is in `among`. `vectors` is by wording key, and a wording with no vector
+    is compared as text, ignoring case.
     """
     rivals: defaultdict[Readership, list[Curated]] = defaultdict(list)
     for entry in entries:
@@ -93,7 +94,7 @@ def _near(
             earlier_kind, earlier = first.setdefault(plain_form(text), (kind, (entry, text)))
             if earlier_kind != kind:
                 yield 1.0, earlier, (entry, text)
-    # A wording's very nearest may be its own answer for other dates, which is no conflict.
+    # The nearest wording may be the same question for other dates, so look at a few more.
     count = 4 if any(entry.valid_from or entry.valid_until for entry in entries) else 1
     near = near_pairs(np.array(rows, np.float32), count, NEAR_IDENTICAL, np.array(kinds, np.intp))
     for dot, one, other in zip(*near, strict=True):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from krites_core.curation import names, shapes
-from krites_core.curation.fields import FIELDS, as_record, plain_fields
+from krites_core.curation.fields import FIELDS, as_list, as_record, plain_fields
 from krites_core.curation.files.columns import Column, fold
 from krites_core.curation.files.reading import UNUSED, read_rows
 from krites_core.curation.files.writing import is_grid, write_rows
@@ -49,7 +49,7 @@ class Faq:
         return bool(self.entries or self.additions)
 
     def over(self, stored: Curated, entry: Curated) -> Curated:
-        """One of `entries`, with the stored values of the fields that the file lacks."""
+        """Returns `entry`, with the values of `stored` for the fields that the file lacks."""
         attributes = (FIELDS[name].attribute for name in self.lacks)
         kept = {name: getattr(stored, name) for name in attributes}
         if entry.draft:
@@ -143,10 +143,7 @@ def faq_columns(
     given: Mapping[str, str | None], audience_columns: Sequence[str], ignore_columns: Sequence[str]
 ) -> list[Column]:
     """A FAQ's columns, with the names `given` by role. A key's role is "audience <key>"."""
-    keys, ignored = (
-        [each] if isinstance(each, str) else list(dict.fromkeys(each))
-        for each in (audience_columns, ignore_columns)
-    )
+    keys, ignored = list(dict.fromkeys(as_list(audience_columns))), as_list(ignore_columns)
     # Giving "" for a column ignores all that would have been taken for it.
     unwanted = [re.escape(fold(name)) for name in ignored]
     limiting = {

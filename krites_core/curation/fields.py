@@ -91,7 +91,7 @@ def _json(text: str) -> Any:
 def format_audience(audience: Audience) -> str:
     """The plainest text that `parse_audience` reads this audience from."""
     tidy = tidy_audience(audience)
-    text = "; ".join(f"{key}={'|'.join(_listed(values))}" for key, values in tidy.items())
+    text = "; ".join(f"{key}={'|'.join(as_list(values))}" for key, values in tidy.items())
     try:
         if parse_audience(text) == tidy:
             return text
@@ -100,7 +100,7 @@ def format_audience(audience: Audience) -> str:
     return json.dumps(tidy, ensure_ascii=False)
 
 
-def _listed(values: str | Iterable[str]) -> list[str]:
+def as_list(values: str | Iterable[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 

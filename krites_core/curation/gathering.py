@@ -35,7 +35,10 @@ class _Growing:
 
 
 class Gatherer:
-    """`fields` and `keys` are the entry fields and audience keys that the rows have columns for."""
+    """Takes rows one by one, and then `finish` returns the entries.
+
+    `fields` and `keys` collect the entry fields and audience keys that the rows have columns for.
+    """
 
     def __init__(self, day_first: bool | None, base_url: str | None, for_everyone: bool) -> None:
         self.notes: list[str] = []
@@ -82,7 +85,8 @@ class Gatherer:
         if self._first_in_doubt:
             # The import will be refused. The other rows are read only to name every such column.
             return None
-        # Further apart, the same id may be a slip, or another sheet's own numbering.
+        # A row with no answer continues the row above, if both have one id. Further apart, a
+        # repeated id may be a mistake, or another sheet's numbering.
         if answer is None and given and self._above == (row.part + row.table, given):
             above = self._entries[given].entry
             answer = above.answer
@@ -196,7 +200,7 @@ class Gatherer:
                 " gives the address to join them to"
             )
         growing = self._entries.values()
-        # Where some rows are ticked as published and none says no, an empty cell is the no.
+        # If some rows are ticked as published and none says no, an empty cell means no.
         ticked = [each for each in self._ticks.values() if any(each) and NO.isdisjoint(each)]
         unticked = {at for each in ticked for at in each.get("", ())}
         unticked -= {at for each in ticked for word in filter(None, each) for at in each[word]}

@@ -106,7 +106,7 @@ class Goal:
 
 
 @dataclass(slots=True)
-class _Counted:
+class _Distinct:
     question: str
     asks: int = 0
     answers: dict[str, int] = field(default_factory=dict)
@@ -114,10 +114,10 @@ class _Counted:
 
 
 class Tallies:
-    """Distinct questions, with their asks and answers. Text that no store takes is left out."""
+    """Distinct questions, with their asks and answers. Empty or overlong text is left out."""
 
     def __init__(self) -> None:
-        self.by_question: dict[str, _Counted] = {}
+        self.by_question: dict[str, _Distinct] = {}
         self.wordless = 0
 
     def add(self, question: str, answer: str | None, asks: int, vector: Vector | None) -> None:
@@ -127,7 +127,7 @@ class Tallies:
             self.wordless += asks
             return
         question = normalise(question)
-        tally = self.by_question.setdefault(question, _Counted(question, vector=vector))
+        tally = self.by_question.setdefault(question, _Distinct(question, vector=vector))
         tally.asks += asks
         if answer and not flaw(answer, MAX_ANSWER_CHARS):
             tally.answers[answer] = tally.answers.get(answer, 0) + asks
@@ -206,17 +206,17 @@ def _propose(
 ) -> Mined:
     """Group the questions, and propose the largest groups that curated entries do not answer.
 
-    `all_missed` says that none was answered when it was asked, so only the groups within the limit
-    are searched for.
+    Pass `all_missed` if no question got a curated answer when it was asked. Groups past the limit
+    then need no search for their nearest entry.
     """
     asked = list(tallies.by_question.values())
     readable, vectors, unreadable = _embed(asked, embedding, progress)
-    groups: list[tuple[list[_Counted], Vector | None]] = []
+    groups: list[tuple[list[_Distinct], Vector | None]] = []
     for rows in group(vectors, goal.similarity):
         rows = _typical_first(rows, readable, vectors)
         groups.append(([readable[row] for row in rows], vectors[rows[0]]))
     groups += (([tally], None) for tally in unreadable)
-    fresh: list[tuple[list[_Counted], list[Neighbour]]] = []
+    fresh: list[tuple[list[_Distinct], list[Neighbour]]] = []
     for members, vector in sorted(groups, key=lambda each: -_asks(each[0])):
         enough = all_missed and goal.limit is not None and len(fresh) >= goal.limit
         near = [] if vector is None or enough else nearest(vector)
@@ -234,7 +234,7 @@ def _propose(
     return Mined(proposals, requests, covered, already, _asks(unreadable), tallies.wordless)
 
 
-def _answered(members: list[_Counted], neighbours: list[Neighbour], known: Set[str]) -> bool:
+def _answered(members: list[_Distinct], neighbours: list[Neighbour], known: Set[str]) -> bool:
     """Whether a group holds a curated wording, or its first question would be served as similar."""
     similar = (near for near in neighbours if near.similarity >= _POLICY.static_threshold)
     return any(tally.question in known for tally in members) or any(
@@ -278,10 +278,10 @@ def write_proposals(path: str | os.PathLike[str], proposals: Iterable[Proposal])
 
 
 def _embed(
-    tallies: list[_Counted], embedding: Embedding, progress: Progress | None
-) -> tuple[list[_Counted], Vector, list[_Counted]]:
-    readable: list[_Counted] = []
-    unreadable: list[_Counted] = []
+    tallies: list[_Distinct], embedding: Embedding, progress: Progress | None
+) -> tuple[list[_Distinct], Vector, list[_Distinct]]:
+    readable: list[_Distinct] = []
+    unreadable: list[_Distinct] = []
     vectors: Vector = np.empty((0, 0), np.float32)
     for start in range(0, len(tallies), _BATCH):
         batch = tallies[start : start + _BATCH]
@@ -303,7 +303,7 @@ def _embed(
 def _index(known: Mapping[str, Curated], embedding: Embedding) -> Nearest:
     """A search over curated wordings that are in no store."""
     index = MemoryIndex()
-    readable, vectors, _ = _embed([_Counted(text) for text in sorted(known)], embedding, None)
+    readable, vectors, _ = _embed([_Distinct(text) for text in sorted(known)], embedding, None)
     if readable:
         index.add("", range(len(readable)), vectors)
 
@@ -315,14 +315,14 @@ def _index(known: Mapping[str, Curated], embedding: Embedding) -> Nearest:
     return nearest
 
 
-def _typical_first(rows: list[int], tallies: list[_Counted], vectors: Vector) -> list[int]:
+def _typical_first(rows: list[int], tallies: list[_Distinct], vectors: Vector) -> list[int]:
     """The most asked first, and among equals the nearest to the middle of the group."""
     members = vectors[rows]
     nearness = dict(zip(rows, (members @ members.sum(axis=0)).tolist(), strict=True))
     return sorted(rows, key=lambda row: (-tallies[row].asks, -nearness[row]))
 
 
-def _proposal(members: Sequence[_Counted], neighbours: Sequence[Neighbour]) -> Proposal:
+def _proposal(members: Sequence[_Distinct], neighbours: Sequence[Neighbour]) -> Proposal:
     answers: Counter[str] = Counter()
     for tally in members:
         answers.update(tally.answers)
@@ -331,5 +331,5 @@ def _proposal(members: Sequence[_Counted], neighbours: Sequence[Neighbour]) -> P
     return Proposal(_asks(members), tuple(tally.question for tally in members), draft, *near)
 
 
-def _asks(tallies: Iterable[_Counted]) -> int:
+def _asks(tallies: Iterable[_Distinct]) -> int:
     return sum(tally.asks for tally in tallies)

@@ -127,7 +127,7 @@ def reason_to_hold(row: Row, question: str, answer: str) -> str | None:
     """Why a row is kept as a draft, whatever its status says."""
     if any(value != [] for _, value in row.filled("segment")):
         return "is only for a segment of users"
-    # A question that is only such a word, as "Drafts" is, names a subject.
+    # A one-word title such as "Drafts" is the article's subject, and not a mark on it.
     if " " in question and is_unserved(question):
         return "is marked as internal or as a draft"
     if marked := _STAFF_PART.search(answer):
@@ -138,7 +138,7 @@ def reason_to_hold(row: Row, question: str, answer: str) -> str | None:
 def doubtful_columns(row: Row, *, for_everyone: bool) -> dict[str, str]:
     """The unread columns that may limit who gets this row's answer, or when, with their values.
 
-    `for_everyone` is the owner's word that no column names an audience.
+    `for_everyone` means that the owner has said that no column is an audience.
     """
     cited = {fold(name) for name, _ in row.others}.issuperset(names.CITATION)
     return {

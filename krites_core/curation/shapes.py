@@ -1,6 +1,6 @@
 """Other tools' files, each mapped onto the records that a plain FAQ has.
 
-A shape is given a parsed JSON or YAML value, and yields nothing if the value is not of its kind.
+Each reader here takes a parsed JSON or YAML value, and yields nothing if another tool wrote it.
 """
 
 import glob

@@ -1,4 +1,4 @@
-"""What every part of `Krites` stands on."""
+"""The base class of the parts of `Krites`, and the argument checks that they share."""
 
 import functools
 from numbers import Integral
@@ -35,7 +35,7 @@ def as_request(
 
 
 def usable(request: Request) -> Request:
-    """Raises `ConfigError` if the request's question is one that the cache would pass by."""
+    """Raises `ConfigError` if the question is empty, too long or not valid text."""
     if problem := flaw(request.question, MAX_QUESTION_CHARS):
         raise ConfigError(f"the question {problem}")
     return request

@@ -1,6 +1,6 @@
 """The methods of `Krites` about checks: questions with the answer that each should get.
 
-Nothing learns from a check, so one that passes says something about real questions.
+Krites never learns from a check. So a check that passes shows how a real question would fare.
 """
 
 import os
@@ -40,7 +40,7 @@ _COLUMNS = [
 class Check:
     """A question, and the id of the curated entry that it should get, or None.
 
-    tenant: whose words these are, so that `forget` erases the check. It is asked with no tenant.
+    tenant: who wrote the question, so that `forget` can erase it. The check runs with no tenant.
     """
 
     question: str
@@ -95,7 +95,7 @@ def read_checks(path: str | os.PathLike[str], *, encoding: str | None = None) ->
 
 class Checking(Facade):
     def check(self, checks: Iterable[Check] | None = None) -> list[CheckResult]:
-        """Ask each question, or each kept one, with no system prompt. It changes nothing."""
+        """Run these checks, or else the store's own, with no system prompt. It changes nothing."""
         return _results(self._ready, self.checks() if checks is None else checks)
 
     def checks(self) -> list[Check]:
@@ -147,7 +147,8 @@ def _results(runtime: Runtime, checks: Iterable[Check]) -> list[CheckResult]:
 
 
 def _result(runtime: Runtime, check: Check, *, warm: bool) -> CheckResult:
-    """Explaining costs more, so it is for a failure, or to load the embedder and the learner."""
+    """Runs one check. The slower `explain` is used for a failure, and for the first check, which
+    has to load the embedder and the learner."""
     if warm:
         match = runtime.reader.find(check.request, runtime.clock())[1].match
         if (match.entry.id if match and match.entry else None) == check.expected:

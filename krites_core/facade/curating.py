@@ -21,7 +21,7 @@ Entries = Iterable[Curated] | str | os.PathLike[str]
 
 class Curating(Facade):
     def curate(self, entries: Entries) -> None:
-        """Upsert curated entries by id, all or none."""
+        """Add or update curated entries by id. If one cannot be saved, none is."""
         self.sync(entries)
 
     def sync(
@@ -99,7 +99,7 @@ class Curating(Facade):
     def add_phrasings(
         self, curated_id: str, phrasings: Sequence[str], *, source: str = "", author: str = ""
     ) -> Version:
-        """Add to the phrasings of an entry as it now is. Its verdicts stand."""
+        """Add phrasings to an entry's latest version. Its verdicts stay valid."""
         curated_id = checked_name(curated_id, "curated id")
         return self._ready.catalog.add_phrasings(curated_id, phrasings, *_signature(source, author))
 
@@ -173,7 +173,7 @@ def _signature(source: str, author: str) -> tuple[str, str]:
 
 
 def read_entries(given: Entries) -> Faq:
-    """What `curated=` and `sync` are given, read and checked."""
+    """Read and check the argument of `curated=` or `sync`: entries, or the path of a file."""
     if not isinstance(given, str | os.PathLike):
         return as_faq([given] if isinstance(given, Curated) else given)
     faq = read_faq(given)

@@ -59,10 +59,10 @@ class Explanation:
 
 
 def explain(runtime: Runtime, request: Request, *, warm: bool = False) -> Explanation:
-    """`warm` says that the embedder is loaded, so the vector can come from a lookup's cache."""
+    """Pass `warm=True` if the embedder is already loaded. The vector may then come from a cache."""
     store, now = runtime.store, runtime.clock()
     question = normalise(request.question)
-    # First, and with no deadline, since a tool may only now be loading its embedder.
+    # Embed first, with no timeout: in a command, this call may have to load the embedder.
     vector = (
         runtime.reader.vector_of(question) if warm else runtime.embedding.of_many([question])[0]
     )

@@ -101,7 +101,7 @@ class Operating(Facade):
         return self._ready.store.sizes(self._runtime.clock())
 
     def stats(self, *, top: int | None = None) -> Stats:
-        """Totals over every process on the store. It works while the store is down, too.
+        """Totals over every process on the store. It also works while the store is down.
 
         `top` keeps only that many entries in `curated_uses`, which is quicker for a large FAQ.
         """
@@ -136,7 +136,7 @@ class Operating(Facade):
         transfer.backup(runtime.store.backend, Path(folder))
 
     def copy_to(self, store: Location, *, embedder: Embedder | Any = None) -> None:
-        """Copy everything into an empty store of either kind; with `embedder`, re-embed it."""
+        """Copy everything into an empty store of any kind. `embedder` makes the vectors anew."""
         from krites_core.storage import transfer
 
         runtime = self._ready

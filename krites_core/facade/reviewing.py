@@ -25,7 +25,7 @@ _QUICKLY_LEARNED = 1_000
 
 class Reviewing(Facade):
     def feedback(self, hit_id: str, *, helpful: bool) -> None:
-        """Record a thumbs-up or -down on a hit. Raises `ConfigError` if `hit_id` is none's id.
+        """Record a thumbs-up or -down on a hit. Raises `ConfigError` if `hit_id` is not a hit's.
 
         A thumbs-down drops a generated answer. For a curated one it puts the question first in
         line for review, and until then stops a promoted or learned match for that tenant.
@@ -42,10 +42,10 @@ class Reviewing(Facade):
         return self._ready.history.page(entry, count(offset, "offset"), count(limit, "limit"))
 
     def drain(self, timeout: float | None = None, *, wait_for_retries: bool = True) -> bool:
-        """Block until this cache's judge has nothing left, and say whether that came.
+        """Block until this cache's judge has no work left, and return True.
 
-        False at the timeout, and at once if the daily limit is spent, judging is paused, or only
-        retries are left and `wait_for_retries` is false. With no judge it is True at once.
+        Returns False at the timeout, and at once if the daily limit is spent, judging is paused, or
+        only retries are left and `wait_for_retries` is false. With no judge it returns True.
         """
         runtime = self._runtime
         try:
@@ -205,8 +205,11 @@ class Reviewing(Facade):
         return explain(self._ready, usable(as_request(question, scope, tenant, audience)))
 
     def _learn_if_quick(self) -> None:
-        """An undo has the learner read every verdict again. Among thousands that is left to upkeep,
-        so that nobody waits for it; the question's own verdict applies at once either way."""
+        """Update the learner now, unless the store has thousands of verdicts.
+
+        After an undo the learner reads them all again, which is then left to the background. The
+        verdict on the question itself applies at once in either case.
+        """
         if not self._runtime.store.verdicts_before(None, 1, _QUICKLY_LEARNED):
             self._runtime.learn()
 

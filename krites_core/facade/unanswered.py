@@ -22,7 +22,7 @@ from krites_core.storage.contract import Backend, Record, RecordKey, lots, purge
 from krites_core.storage.records import Entry
 from krites_core.types import Curated, Vector
 
-# A list of more than a few is used for this many times as long as it took to make.
+# A list of over 1,000 gaps is slow to make, so it is reused for 30 times as long as that took.
 _FEW, _REUSE = 1_000, 30
 
 
@@ -51,10 +51,10 @@ class Gap:
 
 class Unanswered(Facade):
     def gaps(self, text: str = "", *, dismissed: bool = False) -> list[list[Gap]]:
-        """Groups of like questions that hold the words of `text`, the most asked first.
+        """Groups of similar questions that hold the words of `text`, the most asked first.
 
-        Among thousands it may be some seconds old; `gaps_by_id` never is. Some may have got an
-        answer since they were asked, which `why_unanswered` finds out.
+        With thousands of questions, the list may be a few seconds old; `gaps_by_id` is always
+        current. A question may have an answer by now, which `why_unanswered` checks.
         """
         runtime, words = self._ready, text.casefold().split()
         runtime.flush_if_possible()
@@ -82,8 +82,11 @@ class Unanswered(Facade):
         ]
 
     def why_unanswered(self, gap: Gap) -> Explanation | None:
-        """Why a question would get no curated answer now. If it would get one, it is no longer
-        kept, and this returns None. One that was withheld stays until a real call is served."""
+        """Explain why a question would still get no curated answer.
+
+        If it would get one now, this deletes the gap and returns None. A gap whose answer was
+        withheld stays until a real call is served, since the call itself was the obstacle.
+        """
         runtime, backend = self._ready, self._ready.store.backend
 
         def ask(tenant: str) -> Explanation:
@@ -140,7 +143,7 @@ _Read = tuple[int, Miss, Vector | None]
 
 
 class _GapList:
-    """Reads each record's body once, and lists and groups many records sparingly."""
+    """The grouped gaps, cached. Each record is decoded once, and a long list is rebuilt seldom."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -32,7 +32,7 @@ def _vetted(stats: Stats, totals: Totals) -> Finding:
 def _wrong(stats: Stats) -> Finding:
     found, down = stats.reviewed_wrong, stats.feedback.get("unhelpful", 0)
     detail = wrong_in_words(stats) + (f" Customers gave {down:,} a thumbs-down." if down else "")
-    # An estimate from spot checks says nothing true if it is zero and people have found some.
+    # Do not show an estimate of zero once people have found wrong answers.
     if stats.wrong and (round(stats.wrong.share, 3) or not found):
         figure = f"About {percent(stats.wrong.share)}"
     elif found or stats.audits_wrong:
@@ -43,7 +43,7 @@ def _wrong(stats: Stats) -> Finding:
 
 
 def _judge(stats: Stats, totals: Totals, money: Money) -> Finding:
-    """Learned hits may owe nothing to the judge, so a plain yes needs the approvals alone."""
+    """A "Yes" counts only the judge's approvals. "Probably" also counts learned hits."""
     question = "Does the judge pay?"
     if not (calls := sum(stats.judge_calls.values())):
         detail = "No judge has been called. One can approve answers that are worded differently."

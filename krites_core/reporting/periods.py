@@ -27,7 +27,7 @@ class Period:
 
 
 def periods(hours: Sequence[Hour], most: int) -> list[Period]:
-    """Hours, days or weeks in UTC, quiet ones too: the narrowest of which `most` are enough."""
+    """At most `most` periods in UTC, empty ones included: hours if they fit, or days, or weeks."""
     if not hours:
         return []
     for width in (3_600 * count for count in _HOURS):

@@ -40,7 +40,7 @@ READS = ("GET", "HEAD")
 
 
 def role_needed(path: str, method: str = "GET") -> Role:
-    """A new screen starts out for admins only, and a new change on a known one for editors."""
+    """The least role for a path. An unlisted screen needs an admin, and a change an editor."""
     if path in ("/healthz", "/sign-in", "/welcome") or path.startswith("/static/"):
         return Role.ANYONE
     if path in _APP_PATHS or PROXIED.fullmatch(path):

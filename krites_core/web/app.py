@@ -18,7 +18,7 @@ from krites_core.monitoring.prices import Prices
 from krites_core.web import api, console, refusals
 from krites_core.web.access import Hosts, SignOn, Tokens
 from krites_core.web.api.shortcut import LookupShortcut
-from krites_core.web.gate import Envelope, Gate
+from krites_core.web.gate import Envelope, RequestGate
 from krites_core.web.proxy import Proxy
 from krites_core.web.proxy.upstream import Upstream
 from krites_core.web.site import Attachment, Site
@@ -79,7 +79,7 @@ def create_app(
         middleware=[
             Middleware(Envelope),
             Middleware(ProxyHeadersMiddleware, proxies),
-            Middleware(Gate, site, hosts, sign_on),
+            Middleware(RequestGate, site, hosts, sign_on),
             Middleware(LookupShortcut),
             *([Middleware(Proxy, upstream)] if upstream else []),
         ],

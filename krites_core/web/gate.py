@@ -35,7 +35,7 @@ _PEER = "krites.peer"
 _HOSTS_REMEMBERED = 32
 
 
-class Gate:
+class RequestGate:
     """Refuses a foreign Host, a cross-site write, too low a role and an oversized body."""
 
     def __init__(self, app: ASGIApp, site: Site, hosts: Hosts, sign_on: SignOn) -> None:

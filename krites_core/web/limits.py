@@ -1,16 +1,22 @@
 """How much a request may hold. The docs state the same numbers."""
 
+from typing import Annotated
+
+from fastapi import Query
+
 from krites_core.web.access import PROXIED, Role, role_needed
 
 MAX_BODY_BYTES = 4_000_000
 MAX_UPLOAD_BYTES = 50_000_000
 MAX_FILES = 5_000
 MAX_PROXIED_BYTES = 50_000_000
-MAX_OFFSET = 10**9
 MAX_PAGE_ITEMS = 500
 UPLOAD_PATH = "/answers/upload"
 
 _MAX_ANONYMOUS_BYTES = 10_000
+
+Offset = Annotated[int, Query(ge=0, le=10**9)]
+Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
 
 
 def body_limit(path: str) -> int:

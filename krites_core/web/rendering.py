@@ -38,15 +38,15 @@ _templates.filters |= {"moment": words.moment, "audience_text": format_audience,
 
 
 def leave_notice(request: Request, reply: Response, notice: Mapping[str, Any]) -> None:
-    """For the next page to show. It travels in a cookie, which only this session can have made."""
+    """Leave a notice for the next page, in a cookie that is signed for this session."""
     set_cookie(request, reply, "notice", _signer(request).dumps(notice), _NOTICE_SECONDS)
 
 
 def page(request: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
     """A page. It shows the notice that the last change left, once.
 
-    A page that answers a post stands in the browser's history as `came_from`, so that Back and
-    reload never send the post again.
+    After a post, the page's script replaces its address in the browser's history with
+    `came_from`. Back and reload then never send the post again.
     """
     visitor = getattr(request.state, "visitor", NOBODY)
     left = cookie(request, "notice") if status == 200 and template != "progress.html" else ""

@@ -20,8 +20,10 @@ _MOST_SESSIONS = 10_000
 
 @dataclass(frozen=True, slots=True)
 class Visitor:
-    """name: "" for whoever holds the admin token.
-    form_token: what their forms must carry, or "" if they send a token and no cookie.
+    """Who sent a request.
+
+    name: the user's name, or "" for the holder of the admin token.
+    form_token: the token that their forms must carry, or "" if they use no cookie.
     """
 
     name: str
@@ -42,7 +44,7 @@ class _Session:
     name: str
     until: float
     mark: str
-    """It ends once this is no longer the digest of the user's secret, or of the admin token."""
+    """A digest of the user's secret, or of the admin token. Changing either ends the session."""
 
 
 class Sessions:
@@ -75,7 +77,7 @@ class Sessions:
         return Visitor.of(user, token) if user else Visitor("", Role.ADMIN, digest("form", token))
 
     def _mark(self, user: User | None, token: str) -> str:
-        # With the cookie's token in it, the store holds nothing to test guesses of a secret on.
+        # The cookie's token is mixed in, so a copy of the store cannot be used to guess the secret.
         return digest(user.secret if user else self._tokens.admin, token)
 
 

@@ -1,4 +1,4 @@
-"""What every route is given."""
+"""The server's shared state, and the FastAPI dependencies that hand it to a route."""
 
 import logging
 from collections.abc import Callable
@@ -19,9 +19,9 @@ log = logging.getLogger("krites.web")
 
 
 class Attachment:
-    """A worker's cache, which cannot be opened until the store has told it the app's settings.
+    """A worker's cache. It needs the app's settings from the store, so an outage delays it.
 
-    `krites` is None until `attach` has worked. After that the cache sees to outages itself.
+    `krites` is None until `attach` has worked. After that the cache handles outages itself.
     """
 
     def __init__(self, attach: Callable[[], Krites]) -> None:

@@ -19,13 +19,13 @@ from typing import Any, Literal
 from weakref import WeakSet
 
 from krites_core import ConfigError, KritesError
+from krites_core.curation.catalog import Progress
 from krites_core.errors import describe
 from krites_core.storage import codec
 from krites_core.storage.contract import ABSENT, Backend, Record, RecordKey, purge
 
 log = logging.getLogger("krites.web")
 
-Progress = Callable[[int, int], None]
 Work = Callable[[Progress], Any]
 """It returns a result that JSON can hold."""
 

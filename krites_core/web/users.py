@@ -30,7 +30,9 @@ class TooManyGuessesError(KritesError):
 
 @dataclass(frozen=True, slots=True)
 class User:
-    """secret: sessions are tied to it, so a new one ends them all.
+    """A user of the console.
+
+    secret: sessions are tied to it, so a new one ends them all.
     password, invitation: hashes, or "".
     """
 

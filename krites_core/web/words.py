@@ -112,19 +112,15 @@ def moment(seconds: float) -> str:
 
 def as_text(field: str, value: str | Sequence[str]) -> str:
     """One side of a `Difference`."""
-    text = "\n".join(_listed(value))
+    text = "\n".join(fields.as_list(value))
     return people(fields.parse_audience(text)) if field == "audience" else paragraphs(text)
 
 
 def people(given: Audience) -> str:
     if not given:
         return "every customer"
-    each = (f"{key} is {' or '.join(_listed(values))}" for key, values in given.items())
+    each = (f"{key} is {' or '.join(fields.as_list(values))}" for key, values in given.items())
     return readable(f"every customer whose {' and whose '.join(each)}", 200)
-
-
-def _listed(values: str | Sequence[str]) -> Sequence[str]:
-    return [values] if isinstance(values, str) else values
 
 
 def day(when: date) -> str:
@@ -144,4 +140,6 @@ def conditions(entry: Curated) -> list[tuple[str, str]]:
 
 def audience(given: Audience) -> list[tuple[str, str]]:
     """A badge for each key."""
-    return [(f"{key}: {', '.join(_listed(values))}", "info") for key, values in given.items()]
+    return [
+        (f"{key}: {', '.join(fields.as_list(values))}", "info") for key, values in given.items()
+    ]

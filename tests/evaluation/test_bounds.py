@@ -1,6 +1,6 @@
 import numpy as np
 
-from krites_core.reporting.evaluation.bounds import loosest_cut
+from krites_core.reporting.evaluation.calibration import loosest_cut
 
 
 def test_a_few_right_answers_show_no_small_error_rate():
@@ -15,10 +15,6 @@ def test_the_cut_stops_where_errors_begin():
 
 def test_a_cut_takes_all_of_a_tied_score_or_none():
     assert loosest_cut([1] * 300, [False] * 200 + [True] * 100, 0.02) is None
-
-
-def test_a_weight_is_not_more_evidence():
-    assert loosest_cut(range(40), [False] * 40, 0.02, [5] * 40) is None
 
 
 def test_the_true_error_above_the_cut_is_seldom_over_the_bound():

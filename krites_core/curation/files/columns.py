@@ -17,10 +17,12 @@ def fold(name: str) -> str:
 class Column:
     """A column that a reader wants.
 
-    `usual` holds patterns for its folded name, best first. `given` is the user's own name for it,
-    which must then be there, or "" to do without the column. A `nested` column is also every field
-    below it, such as `audience.plan`. The first word of `role` names its command-line option.
-    A `sole` column has no other role. `loose` is a pattern to try where no table has a usual name.
+    role: what it is for. The first word names its command-line option.
+    usual: patterns for its folded name, best first.
+    given: the name that the user gave, which must then exist, or "" to do without the column.
+    nested: it includes the fields below it, such as `audience.plan`.
+    sole: a column that it matches can have no other role.
+    loose: a pattern to try if no table has a usual name.
     """
 
     role: str
@@ -46,7 +48,7 @@ class Column:
 
 
 def loosened(columns: Sequence[Column], header: Sequence[str]) -> list[Column]:
-    """The columns, with each missing one named if just one name in the header fits it loosely."""
+    """Gives each missing column the one name in the header that fits its `loose` pattern."""
     # A sentence is a row's text, and a name with a dot is a nested field.
     names = [name for name in header if not re.search(r"[.?？]", name)]
     fitting = {

@@ -99,7 +99,11 @@ def _is_azures(text: Iterator[str]) -> bool:
 
 
 def _overflows(row: list[str], width: int, wanted: Sequence[int]) -> bool:
-    """Blank cells past the header are stray separators, or empty last columns pushed along."""
+    """Whether a row has too many cells because of a separator in unquoted text.
+
+    Extra cells that are blank may only be stray separators. They count if a sentence or a number
+    seems to run on from one cell into the next.
+    """
     joints = (f"{row[at][-1:]}\0{row[at + 1][:4]}" for at in wanted)
     return len(row) > width and (
         any(map(str.strip, row[width:])) or any(map(_RUNS_ON.match, joints))

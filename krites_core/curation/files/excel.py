@@ -84,7 +84,7 @@ def _cells(reader: Any, name: str) -> Iterator[tuple[int, Any]]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Layout:
+class _SheetMarks:
     """What openpyxl leaves out when it streams a sheet. A cell is its row, and its column from 0.
 
     ends: the last row of each merged cell.
@@ -96,8 +96,8 @@ class _Layout:
     struck: set[tuple[int, int]] = field(default_factory=set)
 
 
-def _layout(reader: Any, name: str) -> _Layout:
-    layout, number = _Layout(), 0
+def _layout(reader: Any, name: str) -> _SheetMarks:
+    layout, number = _SheetMarks(), 0
     part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == name)
     with reader.archive.open(part) as source:
         # Most sheets have none of these, and a search is far quicker than a parse.

@@ -47,7 +47,7 @@ _UNSEEN = "script, style, template, noscript, svg, head"
 
 
 def outside_code(text: str, change: Callable[[str], str]) -> str:
-    """Markdown with `change` applied to all but its code, which it sees as numbers between NULs."""
+    """Apply `change` to Markdown, except for its code. `change` sees code as a number in NULs."""
     kept: list[str] = []
 
     def mask(found: re.Match[str]) -> str:
@@ -87,7 +87,7 @@ def parse_html(text: str) -> Any:
 
 
 def _is_for_staff(element: Any) -> bool:
-    """Help centres hide such parts with a style sheet, which an export does not have."""
+    """Whether an element is marked for staff. An export lacks the style sheet that hides it."""
     marks = (str(element.get(f"data-{name}")) for name in ("visibility", "audience", "access"))
     names = " ".join(element.get_attribute_list("class", ""))
     is_block = element.name in ("div", "section", "p") and "internal" in names.split()

@@ -68,7 +68,7 @@ _BELOW_HEADINGS = 7
 
 @dataclass(frozen=True, slots=True)
 class _Heading:
-    """A heading, or a bold line or a summary that does a heading's work. Its lines count from 0."""
+    """A heading, or a bold line or `<summary>` that serves as one. Line numbers start at 0."""
 
     level: int
     text: str
@@ -139,7 +139,7 @@ def read_page(
 
     `name` is the file's stem. A page that is not `alone` takes it as its title if it has no other.
     """
-    page = _Page(text, note)
+    page = _Outline(text, note)
     fields = {key: value for key, value in front.items() if fold(key) not in ("title", "question")}
     given = (value for key, value in front.items() if key not in fields and isinstance(value, str))
     title, headings, start = next(given, ""), page.headings, 0
@@ -154,7 +154,7 @@ def read_page(
     asked, end = _questions(page, headings, is_faq)
     if not (title or alone or asked):
         title = re.sub(r"[-_]+", " ", name)
-    # Beside a FAQ section, only an article has an answer of its own. A README's is not one.
+    # Text before a FAQ section is an answer only in an article, which has front matter.
     beside = front and end < len(page.lines) and not is_faq
     article = title and (
         not (asked or _FAQ.search(title))
@@ -199,11 +199,11 @@ def read_page(
 
 
 def _questions(
-    page: "_Page", headings: Sequence[_Heading], is_faq: bool
+    page: "_Outline", headings: Sequence[_Heading], is_faq: bool
 ) -> tuple[list[tuple[_Heading, int]], int]:
     """The headings that are questions, each with the line that its answer stops at.
 
-    Also returns where the page's FAQ section starts, or its end if only the whole is one.
+    Also returns the line where the FAQ section starts, or the page's end if it has no such section.
     """
     stops, last = page.stops, len(page.lines)
     sections = [each for each in headings if not each.asks and _FAQ.search(each.text)][:100]
@@ -249,7 +249,7 @@ def _usual_level(headings: Sequence[_Heading]) -> int:
     return max(levels, key=lambda level: (levels[level], level))
 
 
-class _Page:
+class _Outline:
     """A page's lines without what a reader would not see, and its headings."""
 
     def __init__(self, text: str, note: Callable[[str], None]) -> None:

@@ -40,7 +40,8 @@ _IMAGES = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp", ".ico", ".css", ".j
 _NOT_ARTICLES = ("readme", "license", "licence", "changelog", "contributing", "summary", "404")
 
 Shape = Callable[[Any, Path, Callable[[Path], Any]], list[Placed]]
-"""Given a parsed value, its file and a way to parse others: its records, if it knows the kind."""
+"""Reads other tools' formats. It takes a parsed value, its file, and a function that parses other
+files. It returns the records, or none if it does not know the format."""
 
 
 def read_rows(
@@ -55,11 +56,11 @@ def read_rows(
 ) -> Iterator[Row]:
     """Each row that is not empty. Raises `ConfigError`, naming the file, the cause and the fix.
 
-    With `plain_text`, a .txt file without tabs is the first column, one value a line. `notes`
-    is told of the files, rows and columns that are passed over.
+    With `plain_text`, a .txt file without tabs is the first column, one value a line. The files,
+    rows and columns that are skipped are reported in `notes`.
     """
     source = Path(path).expanduser()
-    reader = _Reader(str(source), columns, encoding, sheet, plain_text, shape)
+    reader = _Source(str(source), columns, encoding, sheet, plain_text, shape)
     chars, unused = 0, dict[str, str]()
     with ExitStack() as stack, _naming(str(source), encoding):
         if source.suffix.lower() == ".zip" and not source.is_dir():
@@ -107,7 +108,7 @@ def _naming(name: str, encoding: str | None) -> Iterator[None]:
 
 
 @dataclass
-class _Reader:
+class _Source:
     """Reads one source. A file's `part` is its path within a folder, or "" if it is the source."""
 
     source: str
@@ -248,7 +249,7 @@ class _Reader:
 
 
 def _held(labels: Sequence[str]) -> str:
-    """Why what is filed under these names is not served, or ""."""
+    """The reason not to serve what is under these folder or sheet names, or ""."""
     return next((f"is filed under {listing([each])}" for each in labels if is_unserved(each)), "")
 
 

@@ -123,7 +123,10 @@ def record_table(name: str, records: Callable[[], Iterable[Placed]]) -> Table:
 
 
 def document_tables(document: Any, fit: Fit) -> list[Table]:
-    """The lists of records by their path, or if none fits, the longest, to name its fields."""
+    """A table for each list of records in a document, named by its path.
+
+    If no list has the wanted fields, it returns the longest, so that the error can show its fields.
+    """
     found: dict[str, list[Any]] = {}
     unfit: dict[str, list[Any]] = {}
 
@@ -155,7 +158,7 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
         lone = _pairs(document) or [document]
         found[""] = lone if fit(_header(lone)) else max(unfit.values(), key=len, default=lone)
     elif "" not in found:
-        # A list that only holds lists that fit, as sections do, is not one that was passed over.
+        # Add the lists that do not fit, for the notes. A list of sections is not one of those.
         holders = {path[:at] for path in found for at, char in enumerate(f"{path}.") if char == "."}
         found |= {path: each for path, each in unfit.items() if path and path not in holders}
     return [_numbered(path or _TOP, records) for path, records in found.items()]

@@ -60,7 +60,7 @@ Fit = Callable[[Sequence[str]], int]
 class Table:
     """A sheet or a list of records. `rows` gives at least the cells at the wanted positions.
 
-    `start` is the header's row, and `above` counts those over it with more than a title in them.
+    `start` is the header's row number. `above` counts the rows above it that have several cells.
     """
 
     name: str
@@ -90,8 +90,8 @@ Line = tuple[int, Sequence[Any]]
 """A row's number in its file, and its cells."""
 
 Below = Callable[[int, Sequence[str], Sequence[int]], Iterable[tuple[str, Sequence[Any], str]]]
-"""Given the header's number, its names and the wanted positions: each later row, with its place
-before it, and after it how it is hidden or ""."""
+"""Reads the rows below a header. It takes the header's row number, its names and the wanted
+positions. For each row it gives the place, the cells, and how the row is hidden or ""."""
 
 _HEADER_ROWS = 50
 # What ends a table that was copied from a chat.

@@ -12,15 +12,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from krites_core.curation.catalog import Progress
 from krites_core.curation.logs import LoggedQuestion
 from krites_core.curation.neighbours import near_pairs
 from krites_core.errors import ConfigError, JudgeError, describe
 from krites_core.language.guard import doubt
 from krites_core.policy import Policy
-from krites_core.reporting.evaluation.bounds import loosest_cut
 from krites_core.reporting.evaluation.replay import MAX_FAILURES_IN_A_ROW
-from krites_core.reporting.evaluation.vectors import Progress, Remembering
+from krites_core.reporting.evaluation.vectors import Remembering
 from krites_core.reporting.evaluation.workload import NO_ANSWER, Workload, class_of
 from krites_core.text import normalise
 from krites_core.types import Case, Curated, Judge
@@ -34,6 +35,7 @@ _LOWEST_THRESHOLD = 0.7
 _DYNAMIC_KEEPS, _STATIC_KEEPS = 0.95, 0.8
 _FLOOR_KEEPS = 0.95
 _CHUNK = 1_024
+_Z = 1.2816  # 90%, one-sided
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,18 @@ def calibrate(
     static = max(threshold(_STATIC_KEEPS), dynamic)
     floor = _floor(workload, rows, embedder, policy.shortlist)
     return Calibration(static, dynamic, floor, len(pairs), steps)
+
+
+def loosest_cut(scores: ArrayLike, wrong: ArrayLike, max_error: float) -> float | None:
+    """The lowest score from which Wilson's upper bound on the share wrong is within `max_error`."""
+    columns = np.array([scores, wrong], float)
+    score, error = columns[:, np.argsort(-columns[0])]
+    total = np.arange(1, len(score) + 1)
+    rate, slack = error.cumsum() / total, _Z**2 / total
+    bound = (rate + slack / 2 + np.sqrt(slack * rate * (1 - rate) + slack**2 / 4)) / (1 + slack)
+    # A cut cannot fall between equal scores.
+    passing = (bound <= max_error) & (np.diff(score, append=-np.inf) < 0)
+    return float(score[passing][-1]) if passing.any() else None
 
 
 def _pairs(rows: Sequence[LoggedQuestion], embedder: Remembering, *, guard: bool) -> list[_Pair]:

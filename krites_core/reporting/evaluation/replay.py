@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from krites_core.cache import Krites
+from krites_core.curation.catalog import Progress
 from krites_core.errors import KritesError
 from krites_core.judging.worker import Worker
 from krites_core.monitoring.stats import Stats
 from krites_core.policy import Policy
-from krites_core.reporting.evaluation.vectors import Progress
 from krites_core.reporting.evaluation.workload import Workload, class_of
 from krites_core.types import Case, Embedder, Hit, Judge, Origin, Verdict
 
@@ -22,7 +22,7 @@ MAX_FAILURES_IN_A_ROW = 20
 _TIMEOUT_SECONDS = 120
 
 Ask = Callable[[Krites, str, str], Hit | None]
-"""Puts a question to a cache, which on a miss is given the answer that comes with it."""
+"""Takes a cache, a question and an answer. It looks the question up, and on a miss stores that."""
 
 
 class Replayed(NamedTuple):
@@ -165,7 +165,7 @@ def _mean(values: Sequence[int]) -> float | None:
 
 
 class _Judging:
-    """Runs the cache's worker on this thread: hand-offs would take half of a replay's time."""
+    """Runs the cache's worker on this thread. Switching threads would double a replay's time."""
 
     def __init__(self, krites: Krites, judge: Judge) -> None:
         self.id, self._judge, self._runtime = judge.id, judge, krites._runtime
@@ -191,7 +191,7 @@ class _Judging:
         if self._worker.paused or self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise KritesError("the judge stopped giving verdicts, so the replay is void")
         if self._worker.failing:
-            # Its back-off counts in seconds, in which a replay would leave hundreds unjudged.
+            # A new worker skips the back-off, during which hundreds of requests would go unjudged.
             self._worker = self._new_worker()
         if self._calls:
             self._runtime.learn()

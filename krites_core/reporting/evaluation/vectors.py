@@ -1,22 +1,20 @@
 """An embedder that embeds each text once, however many policies replay it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from krites_core.curation.catalog import Progress
 from krites_core.search.embedders import has_unknown_spread
 from krites_core.search.embedding import Embedding
 from krites_core.text import normalise
 from krites_core.types import Embedder, Vector
 
-Progress = Callable[[int, int], None]
-"""Told how much is done, and the total."""
-
 _BATCH = 512
 
 
 class Remembering:
-    """Stands in for `embedder`. `known` has a vector, or None if unreadable, for each text seen."""
+    """Wraps an embedder. `known` has each text's vector, or None if it could not be read."""
 
     def __init__(self, embedder: Embedder) -> None:
         self.id = embedder.id

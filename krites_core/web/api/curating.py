@@ -9,13 +9,12 @@ from krites_core.web.api.shapes import (
     Done,
     EntryJson,
     Input,
-    Limit,
     ListingJson,
     Name,
-    Offset,
     Output,
 )
 from krites_core.web.entries import history
+from krites_core.web.limits import Limit, Offset
 from krites_core.web.site import Cache
 
 router = APIRouter(tags=["curating"])

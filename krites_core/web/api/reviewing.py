@@ -15,13 +15,11 @@ from krites_core.web.api.shapes import (
     EntryJson,
     HitJson,
     Input,
-    Limit,
     ListingJson,
     Name,
-    Offset,
     Output,
 )
-from krites_core.web.limits import MAX_PAGE_ITEMS
+from krites_core.web.limits import MAX_PAGE_ITEMS, Limit, Offset
 from krites_core.web.site import Cache
 
 router = APIRouter(tags=["review"])

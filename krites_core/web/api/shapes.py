@@ -4,14 +4,12 @@ from datetime import date
 from functools import partial
 from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Query
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from krites_core import Curated
 from krites_core.conditions import known_audience
 from krites_core.text import MAX_ANSWER_CHARS, MAX_QUESTION_CHARS, flaw
 from krites_core.types import Origin
-from krites_core.web.limits import MAX_OFFSET, MAX_PAGE_ITEMS
 
 T = TypeVar("T")
 
@@ -22,8 +20,6 @@ def _storable(limit: int, text: str) -> str:
     return text
 
 
-Offset = Annotated[int, Query(ge=0, le=MAX_OFFSET)]
-Limit = Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS)]
 Question = Annotated[str, AfterValidator(partial(_storable, MAX_QUESTION_CHARS))]
 Answer = Annotated[str, AfterValidator(partial(_storable, MAX_ANSWER_CHARS))]
 Name = Annotated[str, Field(max_length=MAX_QUESTION_CHARS)]

@@ -16,9 +16,10 @@ from krites_core.web import words
 from krites_core.web.console import audience_field
 from krites_core.web.console.checks import broken_by, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import Offset, Posted, author, done, signed, typed
+from krites_core.web.console.forms import Posted, author, done, signed, typed
 from krites_core.web.console.outcomes import who_gets
 from krites_core.web.entries import add_new, current, history, with_free_id
+from krites_core.web.limits import Offset
 from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
@@ -57,7 +58,7 @@ def start(request: Request, krites: Cache, posted: Posted) -> Response:
 def add(
     request: Request, krites: Cache, posted: Posted, case: str = "", seen: str = "", back: str = ""
 ) -> Response:
-    """An answer that was written for a `case` in review also decides it, and leads `back`."""
+    """Add an answer. With `case`, also approve it for that case, and then go to `back`."""
     form = EntryForm.posted(posted)
     try:
         entry = with_free_id(krites, form.entry(None))
@@ -91,7 +92,7 @@ def edit(request: Request, krites: Cache, id: str) -> Response:
 def drafts(
     request: Request, krites: Cache, posted: Posted, id: str, keep: bool = False
 ) -> Response:
-    """Keep or remove the ticked phrasings. A form names them by digest, since it alters text."""
+    """Keep or remove the ticked phrasings. Browsers alter text, so the form sends digests."""
     address, chosen = link("/answers/edit", id=id), posted.getlist("drafted")
     ticked = [text for text in krites.drafted_phrasings(id) if digest(text) in chosen]
     which = counted(len(ticked), "drafted phrasing")
@@ -110,8 +111,11 @@ def drafts(
 
 @router.post("/edit")
 def save(request: Request, krites: Cache, posted: Posted, id: str) -> Response:
-    """`base` is the version that the typing began from. `seen` is a later one, which the editor
-    was shown as a conflict and has accepted."""
+    """Save an edit, or show how it conflicts with a newer version.
+
+    The form's `base` is the version that the edit began from. Its `seen` is a later version that
+    the editor was shown as a conflict, and has accepted.
+    """
     form = EntryForm.posted(posted)
     base, seen = typed(posted, "base"), typed(posted, "seen")
     try:

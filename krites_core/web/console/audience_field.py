@@ -6,7 +6,7 @@ from starlette.datastructures import FormData
 
 from krites_core import ConfigError, Krites
 from krites_core.conditions import Audience, tidy_audience
-from krites_core.curation.fields import audience_values, parse_audience
+from krites_core.curation.fields import as_list, audience_values, parse_audience
 
 Pairs = tuple[tuple[str, str], ...]
 """Sorted keys and values. A row that was half filled in has "" for the other half."""
@@ -15,8 +15,9 @@ _MOST_CHOICES = 200
 
 
 def pairs_of(audience: Audience) -> Pairs:
-    listed = {key: [each] if isinstance(each, str) else each for key, each in audience.items()}
-    return tuple(sorted((key, value) for key, values in listed.items() for value in values))
+    return tuple(
+        sorted((key, each) for key, values in audience.items() for each in as_list(values))
+    )
 
 
 def posted_pairs(form: FormData) -> Pairs:

@@ -1,8 +1,6 @@
 """Checks: questions with the answer that each should get, and the changes that would break them."""
 
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, Request
@@ -15,8 +13,9 @@ from krites_core.curation.files.writing import write_rows
 from krites_core.reporting.figures import counted
 from krites_core.web import words
 from krites_core.web.console.audience_field import audience_from, posted_pairs
-from krites_core.web.console.forms import Offset, Posted, done, download, file_name, typed
+from krites_core.web.console.forms import Posted, done, download, file_name, read_upload, typed
 from krites_core.web.entries import current
+from krites_core.web.limits import Offset
 from krites_core.web.rendering import page
 from krites_core.web.site import Cache
 
@@ -56,13 +55,11 @@ def upload(request: Request, krites: Cache, form: Posted) -> Response:
     file = form.get("file")
     if not (isinstance(file, UploadFile) and (name := file_name(file.filename))):
         return _page(request, krites, 0, problem="choose a file")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, name).write_bytes(file.file.read())
-        try:
-            notice, warn = keep(krites, read_checks(Path(folder, name)))
-        except ConfigError as error:
-            problem = str(error).replace(f"{folder}/", "").partition(" Choose among")[0]
-            return _page(request, krites, 0, problem=f"nothing was read from {problem}")
+    try:
+        notice, warn = keep(krites, read_upload(name, file.file.read(), read_checks))
+    except ConfigError as error:
+        problem = str(error).partition(" Choose among")[0]
+        return _page(request, krites, 0, problem=f"nothing was read from {problem}")
     return done(request, "/checks", notice, warn=warn)
 
 

@@ -69,8 +69,11 @@ class EntryForm:
         return Curated(id=base.id if base else None, **values)
 
     def onto(self, base: Curated, latest: Curated) -> tuple[Self, list[str]]:
-        """The edits that were made to `base`, laid over a newer version, and the fields in which
-        that replaces what the newer version changed. Lists keep both people's changes."""
+        """Merge this form's edits of `base` into the newer version `latest`.
+
+        Returns the merged form, and the fields that both changed. In those this form wins, except
+        in lists of wordings, which keep both people's changes.
+        """
         before, merged, clashes = asdict(self.of(base)), asdict(self.of(latest)), []
         for name, mine in asdict(self).items():
             old, theirs = before[name], merged[name]

@@ -2,11 +2,9 @@
 
 import io
 import re
-import tempfile
 import zipfile
 from dataclasses import asdict, dataclass, field
 from functools import partial
-from pathlib import Path
 from secrets import token_hex
 from typing import Any, Literal, Self
 
@@ -16,16 +14,17 @@ from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
 from krites_core import Changes, ConfigError, Curated, Faq, Krites, read_faq, write_faq
+from krites_core.curation.catalog import Progress
 from krites_core.curation.changes import plan
 from krites_core.curation.files.table import ColumnError
 from krites_core.reporting.figures import counted
 from krites_core.text import digest
 from krites_core.web.console.checks import described
-from krites_core.web.console.forms import Offset, Posted, author, download, file_name, typed
-from krites_core.web.limits import MAX_UPLOAD_BYTES, UPLOAD_PATH, size_in_words
+from krites_core.web.console.forms import Posted, author, download, file_name, read_upload, typed
+from krites_core.web.limits import MAX_UPLOAD_BYTES, UPLOAD_PATH, Offset, size_in_words
 from krites_core.web.rendering import link, page
 from krites_core.web.site import Cache, Site, TheSite
-from krites_core.web.uploads import GONE, Job, Progress, upload_of
+from krites_core.web.uploads import GONE, Job, upload_of
 from krites_core.web.words import FIELDS, conditions
 
 router = APIRouter()
@@ -60,7 +59,6 @@ class Upload:
         return cls(name, options, {str(at): str(it) for at, it in pairs}, "retire_missing" in form)
 
     def read(self, content: bytes) -> Faq:
-        """Raises `ConfigError`, with no path of the server's in it."""
         given: dict[str, Any] = {name: text for name, text in self.options.items() if text}
         given["day_first"] = {"day": True, "month": False}.get(given.pop("dates", ""))
         keys = [name.strip() for name in given.pop("keys", "").split(",") if name.strip()]
@@ -68,13 +66,7 @@ class Upload:
         given["audience_columns"] = keys + [name for name, it in meanings if it == "audience"]
         given["ignore_columns"] = [name for name, it in meanings if it == "ignore"]
         given |= {f"{it}_column": name for name, it in meanings if it in _ONE_COLUMN}
-        with tempfile.TemporaryDirectory() as folder:
-            Path(folder, self.name).write_bytes(content)
-            try:
-                return read_faq(Path(folder, self.name), **given)
-            except ConfigError as error:
-                error.args = (str(error).replace(f"{folder}/", ""),)
-                raise
+        return read_upload(self.name, content, partial(read_faq, **given))
 
 
 @router.get(UPLOAD_PATH)

@@ -1,23 +1,24 @@
-"""What the console's screens share: posted forms, page numbers, and the redirect after a change."""
+"""What the console's screens share: posted forms, files, and the redirect after a change."""
 
 import re
 import tempfile
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Request
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse, Response
 
+from krites_core import ConfigError
 from krites_core.web.access import same_secret
-from krites_core.web.limits import MAX_BODY_BYTES, MAX_FILES, MAX_OFFSET
+from krites_core.web.limits import MAX_BODY_BYTES, MAX_FILES
 from krites_core.web.rendering import leave_notice
 
 _NAME_CHARS = 50
 
-Offset = Annotated[int, Query(ge=0, le=MAX_OFFSET)]
+T = TypeVar("T")
 
 
 async def _posted(request: Request) -> AsyncIterator[FormData]:
@@ -37,6 +38,17 @@ def typed(form: FormData, name: str) -> str:
 def file_name(given: str | None) -> str:
     """A name for an uploaded file that is safe in any folder, or ""."""
     return re.sub(r"[^\w .()-]", "_", given or "")[-_NAME_CHARS:].strip(". ")
+
+
+def read_upload(name: str, content: bytes, read: Callable[[Path], T]) -> T:
+    """Call a reader on an uploaded file. Its `ConfigError` names no path of the server's."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(content)
+        try:
+            return read(Path(folder, name))
+        except ConfigError as error:
+            error.args = (str(error).replace(f"{folder}/", ""),)
+            raise
 
 
 def download(name: str, write: Callable[[Path], None]) -> Response:

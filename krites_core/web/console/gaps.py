@@ -18,9 +18,10 @@ from krites_core.reporting.figures import counted
 from krites_core.web import words
 from krites_core.web.console.checks import keep, unless_confirmed
 from krites_core.web.console.entry_form import EntryForm, FormError
-from krites_core.web.console.forms import Offset, Posted, done, signed, typed
+from krites_core.web.console.forms import Posted, done, signed, typed
 from krites_core.web.console.outcomes import who_gets_it_for
 from krites_core.web.entries import add_new, history, with_free_id
+from krites_core.web.limits import Offset
 from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 

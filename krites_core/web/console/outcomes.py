@@ -1,4 +1,4 @@
-"""What is true after a change. A notice asks the cache, and does not assume that it worked."""
+"""The notices shown after a change. Each asks the cache who now gets the answer."""
 
 import time
 from collections.abc import Sequence
@@ -47,8 +47,10 @@ def who_gets(krites: Krites, entry: Curated) -> str:
 def who_gets_it_for(
     krites: Krites, entry: Curated, asked: Sequence[tuple[str, str, Audience]]
 ) -> tuple[str, Explanation | None]:
-    """Whether questions, each with its tenant and audience, get an entry. It also gives the
-    explanation for the first that does not."""
+    """A sentence on whether these questions get an entry, and why the first that fails does not.
+
+    Each item of `asked` is a question, its tenant and its audience.
+    """
     explained = [vetted(krites, *each) for each in asked]
     left = [(why, found) for found in explained if (why := why_not(krites, found, entry))]
     if not left:

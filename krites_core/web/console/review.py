@@ -11,9 +11,10 @@ from krites_core.request import split_instructions
 from krites_core.web import words
 from krites_core.web.access import Role
 from krites_core.web.console.checks import keep
-from krites_core.web.console.forms import Offset, Posted, author, done, typed
+from krites_core.web.console.forms import Posted, author, done, typed
 from krites_core.web.console.outcomes import vetted
 from krites_core.web.entries import current
+from krites_core.web.limits import Offset
 from krites_core.web.rendering import link, own_path, page
 from krites_core.web.site import Cache
 
@@ -75,7 +76,7 @@ def decide(
     match: str | None = None,
     back: str = "",
 ) -> Response:
-    """With no `match`, no vetted answer fits. It is for every customer unless it is narrowed."""
+    """Save a verdict, for every customer unless the form narrows it. No `match` rejects."""
     asked, back = krites.case(case), own_path(back, "/review")
     narrow, by = "only_asker" in form and bool(asked.tenant), author(request)
     try:
@@ -133,7 +134,7 @@ def _stale(request: Request, address: str, error: StaleEditError) -> Response:
 
 
 def _gets(krites: Krites, case: Review) -> tuple[str | None, str, str]:
-    """The id of the entry that a case's question now gets, that in words, and why."""
+    """The entry that a case's question now gets: its id, a description of it, and the reason."""
     found = vetted(krites, case.question, case.tenant, case.audience, case.instructions)
     served = found.hit.curated_id if found.hit else None
     if found.case_id != case.id:
@@ -147,7 +148,7 @@ def _gets(krites: Krites, case: Review) -> tuple[str | None, str, str]:
 
 
 def _outcome(krites: Krites, case: Review, match: str | None, *, narrow: bool) -> tuple[str, bool]:
-    """What a verdict's question now gets, and whether that is not what the reviewer chose."""
+    """The notice after a verdict, and whether the question gets something else than was chosen."""
     served, gets, why = _gets(krites, case)
     whom = f"only {words.quoted(case.tenant)}" if narrow else words.people(case.audience)
     notice = f"Saved. For {whom}, {words.quoted(case.question)} now gets {gets}."
