@@ -1,9 +1,8 @@
 """What a process holds with a full dynamic tier, the default embedder included."""
 
-import multiprocessing
-import time
+import subprocess
+import sys
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +16,21 @@ from krites_core.text import digest
 ENTRIES = 100_000
 _LIMIT_MEGABYTES = 350
 _QUESTION = "Where is the nearest shop?"
+# A program of its own, as this one has imported pytest and every backend's client. It reads its
+# peak from /proc, since `ru_maxrss` would include what this process held before it began.
+_APP = f"""
+import sys, time
+from pathlib import Path
+from krites_core import Krites
+
+start = time.process_time()
+with Krites(sys.argv[1], judge=None, timeout_seconds=60) as krites:
+    taken = time.process_time() - start
+    assert krites.lookup({_QUESTION.lower()!r}, tenant="north"), "no match by meaning"
+    assert krites.sizes().dynamic == {ENTRIES}, "entries are missing"
+    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+print(int(peak) * 1024 / 1e6, taken)
+"""
 
 
 def _fill(store: str) -> None:
@@ -32,22 +46,11 @@ def _fill(store: str) -> None:
         records.backend.commit(lot, durable=False, patient=True)
 
 
-def _start(store: str) -> tuple[float, float]:
-    start = time.process_time()
-    with Krites(store, judge=None, timeout_seconds=60) as krites:
-        taken = time.process_time() - start
-        expect(krites.lookup(_QUESTION.lower(), tenant="north"), "a match by meaning")
-        expect(krites.sizes().dynamic == ENTRIES, "every entry to be there")
-        # `ru_maxrss` would include what the parent held before this process began.
-        peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return int(peak) * 1024 / 1e6, taken
-
-
 def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
-    fresh = multiprocessing.get_context("spawn")
-    with site(kind, folder) as at, ProcessPoolExecutor(1, fresh, max_tasks_per_child=1) as pool:
-        pool.submit(_fill, at.store).result()
-        megabytes, taken = pool.submit(_start, at.store).result()
+    with site(kind, folder) as at:
+        _fill(at.store)
+        printed = subprocess.check_output([sys.executable, "-c", _APP, at.store], text=True)
+    megabytes, taken = map(float, printed.split())
     yield Result(
         f"{megabytes:.0f} MB; {taken:.0f} CPU s", f"a process, and its start, at {ENTRIES:,}"
     )

@@ -20,11 +20,12 @@ from krites_core.storage.contract import Backend, DamagedError, Record, RecordKe
 from krites_core.storage.follower import CLEAR, EDIT, Changed, Follower, View
 from krites_core.storage.layout import ENTRY
 from krites_core.storage.records import Entry
-from krites_core.text import digest
 from krites_core.types import Vector
 
 # Past this many, one pass over the tier is quicker than asking for the pointers to each.
 _FEW_ENTRIES = 1_000
+# Past this many, requests would wait too long for a pass over the index.
+_FEW_VECTORS = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,22 +47,21 @@ class EntryIndex(View):
         self._faults = faults
 
     def _reset(self) -> None:
-        self._held: dict[int, tuple[str, str]] = {}
-        """The key and the partition of each item."""
+        self._partitions: dict[int, str] = {}
+        """By item."""
         self._width = 0
         self.index.open(self.store_id, self._timeout_seconds)
 
     def _apply(self, changed: Changed) -> None:
         added: defaultdict[str, dict[int, bytes]] = defaultdict(dict)
         for (_, key), record in changed.items():
-            # Every process has to give a key the same number, as they may share the index.
-            item, raw = int(digest(key)[:20], 16), record.vector if record else None
+            item, raw = _item(key), record.vector if record else None
             placed = self._faults.decoded(_Placed, record) if raw else None
             if raw and placed and self._is_whole(raw):
-                self._held[item] = key, sys.intern(placed.partition)
+                self._partitions[item] = sys.intern(placed.partition)
                 added[placed.partition][item] = raw
-            elif held := self._held.pop(item, None):
-                self.index.remove(held[1], [item])
+            elif (partition := self._partitions.pop(item, None)) is not None:
+                self.index.remove(partition, [item])
         for partition, rows in added.items():
             self.index.add(
                 partition, list(rows), unpack(b"".join(rows.values())).reshape(len(rows), -1)
@@ -80,7 +80,19 @@ class EntryIndex(View):
     def search(self, partition: str, vector: Vector, floor: float, count: int) -> list[str]:
         with self.current(patient=False):
             found = self.index.search(partition, vector, floor, count)
-            return [self._held[item][0] for item, _ in found if item in self._held]
+            return [_key(item) for item, _ in found if item in self._partitions]
+
+    def near(self, vectors: Vector, floor: float) -> list[str] | None:
+        """The keys near any of a few vectors, or None unless this process holds all in memory."""
+        index, keys = self.index, list[str]()
+        if not (self.used and isinstance(index, MemoryIndex) and len(vectors) <= _FEW_VECTORS):
+            return None
+        with self.current():
+            partitions = set(self._partitions.values())
+        for partition in partitions:
+            with self.current():  # A partition at a time, as other threads' changes wait for it.
+                keys += map(_key, index.near(partition, vectors, floor))
+        return keys
 
     def catch_up(self) -> None:
         with self.current():
@@ -203,19 +215,22 @@ class DynamicTier(Records):
         return purge(self.backend, ENTRY, tag=layout.entry_tag(None, tenant, question))
 
     def remove_answers_near(self, vectors: Sequence[Vector], floor: float) -> None:
-        """Remove every tenant's generated answers that are at `floor` or nearer to any of these.
-
-        It reads the whole tier, since the index can only search one partition at a time.
-        """
+        """Remove every tenant's generated answers at `floor` or nearer to any of these."""
+        if not vectors:
+            return
         wanted = np.array(vectors)
-        for lot in lots(walk(self.backend, ENTRY) if vectors else ()):
-            if sound := [each for each in lot if len(each.vector or b"") == 4 * wanted.shape[1]]:
-                asked = unpack(b"".join(each.vector or b"" for each in sound)).reshape(
-                    len(sound), -1
-                )
-                near = compress(sound, (asked @ wanted.T).max(axis=1) >= floor)
-                answers = (each for each in self._live(near, -np.inf) if each.curated_id is None)
-                self.remove_entries([each.asked.key for each in answers])
+        self._follower.read(patient=True)
+        keys = self._entry_index.near(wanted, floor)
+        for lot in lots(self._stored_near(wanted, floor) if keys is None else keys):
+            found = self._live(self.read(ENTRY, lot).values(), -np.inf)
+            self.remove_entries([each.asked.key for each in found if each.curated_id is None])
+
+    def _stored_near(self, wanted: Vector, floor: float) -> Iterator[str]:
+        size = 4 * wanted.shape[1]
+        for lot in lots(walk(self.backend, ENTRY)):
+            rows = {at.key.name: at.vector for at in lot if at.vector and len(at.vector) == size}
+            asked = unpack(b"".join(rows.values())).reshape(-1, wanted.shape[1])
+            yield from compress(rows, (asked @ wanted.T).max(axis=1) >= floor)
 
     def touch(self, key: str) -> None:
         """Count an ask of an entry and make it the most recently used. Upkeep saves it."""
@@ -240,6 +255,15 @@ class DynamicTier(Records):
         for lot in lots(keys):
             found = self.read(ENTRY, lot)
             yield from self._live((found[key] for key in lot if key in found), now)
+
+
+def _item(key: str) -> int:
+    """The key as a number: the same in every process, and with no table to get back."""
+    return int.from_bytes(key.encode())
+
+
+def _key(item: int) -> str:
+    return item.to_bytes((item.bit_length() + 7) // 8).decode()
 
 
 def _cosine(entry: Entry, query: Vector) -> float:

@@ -36,8 +36,6 @@ _BUSY = "the index is busy"
 _READS_PER_REQUEST = 25
 _CHANGES_PER_REQUEST = 4_000
 _MOST_PENDING = 20_000
-# An index takes rows much faster by the thousand.
-_APPLIED_AT_ONCE = 1_000
 
 Found = Mapping[RecordKey, Record]
 Changed = Mapping[RecordKey, Record | None]
@@ -287,7 +285,7 @@ class View(ABC):
             self._reset()
             self._follower.subscribe(self)
             for kind in self.kinds:
-                for lot in lots(walk(self._follower.backend, kind), _APPLIED_AT_ONCE):
+                for lot in lots(walk(self._follower.backend, kind)):
                     self._apply({record.key: record for record in lot})
             self._scanned()
         with self._follower.lock:
@@ -296,7 +294,7 @@ class View(ABC):
                 self.pending = {}
             elif load:  # The scan may have met part of a write, which nothing would complete.
                 raise UnavailableError(CATCHING_UP)
-        for changed in lots((pending or {}).items(), _APPLIED_AT_ONCE):
+        for changed in lots((pending or {}).items()):
             self._apply(dict(changed))
         self._applied()
         self._changing = False

@@ -121,3 +121,15 @@ def test_a_large_tier_goes_a_tenth_over_at_most_and_upkeep_trims_it(open_store):
     assert live == [f"k{n}" for n in range(500, 1700)]
     assert all(key in found(store, near(key, 0.93)) for key in live[::12])
     assert found(store, vector("k7")) == {}
+
+
+@pytest.mark.parametrize("loaded", [True, False])
+def test_answers_near_an_edit_go_and_an_app_finds_them_without_a_scan(open_store, tmp_path, loaded):
+    store, writer = open_store(tmp_path), open_store(tmp_path)
+    if loaded:
+        store.load()
+        store.backend.scan = None
+    put(writer, entry("far", at=near("q", 0.59)), entry("pointer", at=vector("q"), curated_id="a"))
+    put(writer, *(entry(at, at=near(at, 0.61), partition=at, tenant=at) for at in "qr"))
+    store.remove_answers_near([vector("q"), vector("r")], 0.6)
+    assert keys(writer.all_entries(NOW)) == ["far", "pointer"]

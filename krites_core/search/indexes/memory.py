@@ -4,7 +4,7 @@ Unlike a graph this needs no build, no snapshot and no repair after removals. Se
 products, whose threads would fight the embedder's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ _EXACT_UP_TO = 1024
 _GROUPS_EXACT_UP_TO = 3072
 _RESCORED = 128
 _COMPACT_FROM = 20_000
+_ROWS_AT_ONCE = 2_048
 _STEPS = 32_767
 # Ten times the usual error of a cosine with a row in 16 bits.
 _COMPACT_SLACK = 1e-4
@@ -43,7 +44,8 @@ class _Partition:
         if end > len(self._vectors):
             self._resize(end + end // 8)
         self._vectors[start:end] = _in_16_bits(vectors[new]) if self._compact else vectors[new]
-        self._groups[start:end] = [ids[at] >> GROUP_BITS for at in new]
+        if not self._may_compact:
+            self._groups[start:end] = [ids[at] >> GROUP_BITS for at in new]
         for at in new:
             self._rows[ids[at]] = len(self.ids)
             self.ids.append(ids[at])
@@ -96,6 +98,12 @@ class _Partition:
         found = zip(best.tolist(), (round(c, 6) for c in cosines[best].tolist()), strict=True)
         return [(self.ids[rows[at]], min(cosine, 1.0)) for at, cosine in found if cosine >= floor]
 
+    def near(self, vectors: Vector, floor: float) -> Iterator[int]:
+        rows = self._vectors[: len(self.ids)]
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            cosines = np.vecdot(self._floats(rows[start : start + _ROWS_AT_ONCE])[:, None], vectors)
+            yield from (self.ids[start + at] for at in (cosines >= floor).any(axis=1).nonzero()[0])
+
     def search_groups(self, vector: Vector, count: int) -> list[tuple[int, float]]:
         size, reach = len(self.ids), max(_RESCORED, 2 * count)
         found: dict[int, tuple[int, float]] = {}
@@ -145,6 +153,7 @@ class MemoryIndex:
 
     `compact` keeps a large partition's vectors in 16 bits, which halves its memory. Its cosines are
     then good to four decimals, and a search may also find rows that much under its floor.
+    Its ids may be of any size, and form no groups.
     """
 
     def __init__(self, *, compact: bool = False) -> None:
@@ -177,6 +186,11 @@ class MemoryIndex:
     ) -> list[tuple[int, float]]:
         rows = self._partitions.get(partition)
         return rows.search(vector, floor, count) if rows else []
+
+    def near(self, partition: str, vectors: Vector, floor: float) -> list[int]:
+        """Every id at `floor` or nearer to any of these. Unlike a search, it passes over all."""
+        rows = self._partitions.get(partition)
+        return list(rows.near(vectors, floor)) if rows else []
 
     def search_groups(self, partition: str, vector: Vector, count: int) -> list[tuple[int, float]]:
         """The nearest id of each of up to `count` groups, with its cosine, nearest first."""

@@ -1,16 +1,16 @@
 """The backend in one schema of a PostgreSQL database.
 
-Each call is one message and one transaction, with its settings local to it and nothing prepared, so
-a transaction pooler may give every call another session. None is retried, since a call that timed
-out may still have run. No message quotes the address, as any part may be a misplaced password.
+Each call is one message and one transaction, with its settings local to it, so a transaction pooler
+may give every call another session. None is retried unless it is known not to have run. No message
+quotes the address, as any part may be a misplaced password.
 """
 
 import re
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+from collections.abc import Generator, Sequence
+from functools import lru_cache
+from itertools import chain, count
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
@@ -20,6 +20,7 @@ from krites_core.forks import PerProcess
 from krites_core.storage.backends.encoding import Pace, new_stamp
 from krites_core.storage.backends.sql import Rows, SqlBackend, Statement
 from krites_core.storage.contract import OnFault, StoreLostError, check_format
+from krites_core.text import digest
 
 if TYPE_CHECKING:
     import psycopg
@@ -31,6 +32,9 @@ else:
 _FORM = "postgresql://[user[:password]@]host[:port]/database[?schema=name]"
 _PATIENT_SECONDS = 15.0
 _MAX_CONNECTIONS = 8
+_MOST_PLANNED = 40
+"""A request's statement with up to this many values is planned once in each session."""
+_SQL_TYPES = MappingProxyType({str: "TEXT", int: "BIGINT", bytes: "BYTEA"})
 _REFUSED = re.compile(r"authentication failed|password|does not exist|pg_hba|no such|certificate")
 
 
@@ -38,6 +42,30 @@ class _TimedConnection(psycopg.Connection[Any]):
     """The server's own timeouts cannot help when it hangs, or the network drops its packets."""
 
     deadline = float("inf")
+    planned: frozenset[str] = frozenset()
+
+    def run(self, statements: Sequence[Statement], *, planning: bool) -> list[Rows]:
+        """Planning costs the server more than running, and a writer holds the lock meanwhile."""
+        texts, plans = [], set()
+        for sql, values in statements:
+            if planning and 0 < len(values) <= _MOST_PLANNED:
+                plan, call = _planned(sql, tuple(map(type, values)))
+                texts.append(call if plan in self.planned else f"{plan};{call}")
+                plans.add(plan)
+            else:
+                texts.append(sql.replace("?", "%s"))
+        try:
+            cursor = self.execute(";".join(texts), [*chain(*(values for _, values in statements))])
+        except psycopg.errors.InvalidSqlStatementName:  # A pooler gave it another session.
+            self.planned = frozenset()
+            return self.run(statements, planning=planning)
+        if not plans <= self.planned:
+            self.planned |= plans
+        results = []
+        while cursor.nextset():
+            if cursor.statusmessage != "DO":
+                results.append(cursor.fetchall() if cursor.rownumber is not None else [])
+        return results
 
     def wait(self, gen: Generator[Any, Any, Any], *args: Any, **kwargs: Any) -> Any:
         def timed() -> Generator[Any, Any, Any]:
@@ -123,7 +151,7 @@ class PostgresBackend(SqlBackend):
         if (outage := self._outage) and wait == "request":
             raise UnavailableError(outage)
         seconds = max(self._timeout_seconds, _PATIENT_SECONDS if wait == "patient" else 0)
-        deadline = time.monotonic() + seconds
+        deadline, planning = time.monotonic() + seconds, wait == "request"
         # Every query here should use an index, also while the planner still thinks a table empty.
         settings = [
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED",
@@ -131,14 +159,17 @@ class PostgresBackend(SqlBackend):
             f"SET LOCAL statement_timeout = {max(round(seconds * 1000), 1)}",
             "SET LOCAL enable_seqscan = off",
             "SET LOCAL jit = off",
+            f"SET LOCAL plan_cache_mode = {'force_generic_plan' if planning else 'auto'}",
         ]
-        text = ";".join([*settings, *(sql for sql, _ in statements)]).replace("?", "%s")
-        with self._translating(), self._connections().connection(seconds) as connection:
-            connection.deadline = deadline
-            cursor = connection.execute(text, [*chain(*(values for _, values in statements))])
-            results = []
-            while cursor.nextset():
-                results.append(cursor.fetchall() if cursor.description else [])
+        try:
+            connection = (pool := self._connections()).getconn(seconds)
+            try:
+                connection.deadline = deadline
+                results = connection.run([(";".join(settings), ()), *statements], planning=planning)
+            finally:
+                pool.putconn(connection)
+        except psycopg.Error as error:
+            raise self._translated(error) from error
         self._outage = ""
         return results[-len(statements) :]
 
@@ -158,13 +189,6 @@ class PostgresBackend(SqlBackend):
                 open=True,
             )
             return self._pool
-
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            raise self._translated(error) from error
 
     def _translated(self, error: psycopg.Error) -> KritesError:
         # Only the main message: its detail and context can quote a row.
@@ -201,6 +225,17 @@ class PostgresBackend(SqlBackend):
         with self._lock:
             pool, self._pool = self._pool, None
         return pool
+
+
+@lru_cache(256)
+def _planned(sql: str, types: tuple[type, ...]) -> tuple[str, str]:
+    """What prepares a statement unless its session has it, and what then runs it."""
+    declared = ",".join(_SQL_TYPES.get(each, "DOUBLE PRECISION") for each in types)
+    name, numbers = f"krites_{digest(sql, declared)}", count(1)
+    body = re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+    plan = f"""DO $do$ BEGIN EXECUTE $sql$ PREPARE {name}({declared}) AS {body} $sql$;
+        EXCEPTION WHEN duplicate_prepared_statement THEN END $do$"""
+    return plan, f"EXECUTE {name}({','.join(['%s'] * len(types))})"
 
 
 def _parse(address: str) -> tuple[str, dict[str, Any]]:
