@@ -28,10 +28,11 @@ POLICIES = {
 }
 # The shares of right shortlists that a judge rejects, and of the others that it approves.
 ORACLES = {"oracle": (0.0, 0.0), "errs": (0.05, 0.05), "strict": (0.2, 0.02)}
+JOINED = "two needs: "
 
 
 class Setting(NamedTuple):
-    """`faq` is one or ten (wordings an entry), or small."""
+    """`faq` is one or ten (wordings an entry), small, or joined (one, with double questions)."""
 
     faq: str
     policy: str
@@ -44,8 +45,8 @@ PARTS = {
     "race": [Setting("one", "race", "errs")],
     "oracle": [Setting("one", "background", "oracle")],
     "strict": [Setting("one", "background", "strict")],
+    "joined": [Setting("joined", "background", "errs")],
     "small": [
-        Setting("small", "plain", "none"),
         *(Setting("small", "background", judge) for judge in ("none", "oracle")),
         Setting("small", "race", "errs"),
     ],
@@ -58,6 +59,7 @@ FIGURES = {
     "learned_wrong": 1,
     "judge_calls": 0,
     "late_judge_calls": 0,
+    "joined_served": 1,
     "true_share": 1,
     "estimate": 1,
     "low": 1,
@@ -80,6 +82,9 @@ def figures(workload: Workload, setting: Setting, embedder: Remembering) -> dict
     outcomes = replay(workload, POLICIES[setting.policy], judge, embedder, on_end=note)
     served = [outcome.wrong for outcome in outcomes if outcome.curated]
     found["true_share"] = statistics.mean(served) if served else None
+    pairs = zip(workload.stream, outcomes, strict=True)
+    joined = [outcome.curated for row, outcome in pairs if (row.label or "").startswith(JOINED)]
+    found["joined_served"] = statistics.mean(joined) if joined else None
     return asdict(summarise(outcomes, labelled=True)) | found
 
 
@@ -133,6 +138,19 @@ def small_faq(log: Sequence[LoggedQuestion], seed: int) -> Workload:
     return Workload(curated, stream, {entry.id: entry.id for entry in curated})
 
 
+def with_joined(workload: Workload, seed: int) -> Workload:
+    """One answerable request in ten gets a question of another class put before or after it."""
+    dice, stream = random.Random(seed), list(workload.stream)
+    answerable = set((workload.classes or {}).values())
+    for at, row in enumerate(workload.stream):
+        other = dice.choice(workload.stream)
+        if row.label in answerable and other.label != row.label and dice.random() < 0.1:
+            both = dice.sample([row.question.strip(), other.question.strip()], 2)
+            text = " ".join(each if each[-1] in ".?!" else f"{each}." for each in both)
+            stream[at] = LoggedQuestion(text, JOINED + text)
+    return replace(workload, stream=stream)
+
+
 def main() -> None:
     parser = datasets.parser(__doc__)
     sets = (*datasets.NAMES, "xSID")
@@ -161,6 +179,7 @@ def main() -> None:
         else:
             workload = by_protocol(log, seed, embedder, 10 if setting.faq == "ten" else 1)
         workload = replace(workload, stream=workload.stream[: given.requests])
+        workload = with_joined(workload, seed) if setting.faq == "joined" else workload
         return figures(workload, setting, embedder)
 
     print(" | ".join(["set", *Setting._fields, *FIGURES]), "(per 100)")

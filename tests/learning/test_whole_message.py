@@ -12,8 +12,11 @@ def test_verdicts_teach_what_context_belongs_to_an_entry(make, embedder):
     )
     told = near("My wallet was stolen. How do I lock my card?")
     assert cache.lookup(told) is None
-    cache.decide(Request(near("Lock the card in my stolen wallet", 0.9), tenant="north"), "lock")
+    cache.decide(
+        Request(near("Trying to lock the card in my stolen wallet", 0.9), tenant="north"), "lock"
+    )
     cache.drain()
     assert cache.lookup(told, tenant="south").curated_id == "lock"
-    for more in ("Order a new card.", "Who stole my wallet?", "I already tried that."):
+    more_needs = "Cancel my card.", "I need a new card.", "Why was it stolen?", "I tried that."
+    for more in more_needs:
         assert cache.lookup(near(f"{LOCK.question} {more}"), tenant="south") is None
