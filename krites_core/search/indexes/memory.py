@@ -109,35 +109,25 @@ class _Partition:
         found: dict[int, tuple[int, float]] = {}
         skipped = None
         while True:
+            rows: range | NDArray[np.intp]
             if self._sketches is None or size <= max(_GROUPS_EXACT_UP_TO, reach):
-                return self._nearest_groups_of_all(vector, count)
-            rows = self._sketches.candidates(size, vector, -1.0, reach, skipped)
-            # Past the nearer half, rows that the sketches left out may be nearer.
-            vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
+                rows, vectors, trusted = range(size), self._vectors[:size], size
+            else:
+                rows = self._sketches.candidates(size, vector, -1.0, reach, skipped)
+                # Past the nearer half, rows that the sketches left out may be nearer.
+                vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
             cosines = np.vecdot(self._floats(vectors), vector)
-            best = (-cosines).argsort(kind="stable")[:trusted]
-            for at, group in enumerate(self._groups[rows[best]].tolist()):
-                if group not in found:
-                    cosine = min(round(float(cosines[best[at]]), 6), 1.0)
-                    found[group] = self.ids[rows[best[at]]], cosine
+            for at in (-cosines).argsort()[:trusted]:
+                item = self.ids[rows[at]]
+                if item >> GROUP_BITS not in found:
+                    # A damaged row's cosine is NaN, which sorts last, and `max` makes -1.
+                    cosine = min(max(-1.0, round(cosines.item(at), 6)), 1.0)
+                    found[item >> GROUP_BITS] = item, cosine
                     if len(found) == count:
                         break
             if len(found) == count or len(rows) <= trusted:
                 return sorted(found.values(), key=lambda pair: -pair[1])
             skipped = np.logical_or.reduce([self._groups[:size] == group for group in found])
-
-    def _nearest_groups_of_all(self, vector: Vector, count: int) -> list[tuple[int, float]]:
-        size, found = len(self.ids), []
-        groups = self._groups[:size]
-        # `fmax` puts a damaged row, whose cosine is NaN, behind all the others.
-        cosines = np.fmax(np.vecdot(self._floats(self._vectors[:size]), vector), -1)
-        for _ in range(count):
-            row = cosines.argmax()
-            if (cosine := cosines.item(row)) < -1:
-                break
-            found.append((self.ids[row], min(round(cosine, 6), 1.0)))
-            cosines[groups == self.ids[row] >> GROUP_BITS] = -2
-        return found
 
 
 def _in_16_bits(vectors: Vector) -> NDArray[np.int16]:
