@@ -78,7 +78,7 @@ def measure(store: Store, given: argparse.Namespace) -> None:
     store.nearest_curated(near(0, random), 1)
     before = peak_mb()
     rounds = range(2 + given.verdicts // SLICE_VERDICTS)
-    start, *rest = (cpu_seconds(lambda: learner.catch_up(NOW)) for _ in rounds)
+    start, *rest = (cpu_seconds(learner.catch_up) for _ in rounds)
     print(f"start: {start:.2f} s of CPU, then {sum(rest):.1f} s in the background")
     costs, right, wrong, generation = [], 0, 0, store.generation()
     for chosen in random.integers(given.entries, size=2_000).tolist():

@@ -8,6 +8,5 @@ one chance, and `selection` chooses the cases for the judge. `learner` follows t
 from krites_core.learning.estimates import ErrorEstimates, estimate_errors
 from krites_core.learning.learner import Learner
 from krites_core.learning.prediction import Prediction
-from krites_core.learning.selection import Selection
 
-__all__ = ["ErrorEstimates", "Learner", "Prediction", "Selection", "estimate_errors"]
+__all__ = ["ErrorEstimates", "Learner", "Prediction", "estimate_errors"]

@@ -11,8 +11,6 @@ import math
 import threading
 from collections.abc import Hashable, Sequence
 
-from cachetools import LRUCache
-
 from krites_core.audiences import Viewer
 from krites_core.forks import in_each_process
 from krites_core.learning.catalogue import Catalogue
@@ -21,17 +19,14 @@ from krites_core.learning.kernel import NEAREST_ENTRIES, NEAREST_EXAMPLES
 from krites_core.learning.knowledge import Knowledge
 from krites_core.learning.prediction import Prediction
 from krites_core.learning.reliability import Reliability
-from krites_core.learning.selection import Selection, select
 from krites_core.policy import Policy
 from krites_core.storage.records import Asked, Neighbour
 from krites_core.storage.store import Store
-from krites_core.types import Hit
 
 SLICE_VERDICTS = 10_000
 """The most that one `catch_up` reads for each purpose."""
 
 _PAGE = 500
-_REMEMBERED_QUESTIONS = 20_000
 
 
 class Learner:
@@ -58,8 +53,7 @@ class Learner:
             self._next: Knowledge | None = None
 
     def _begin(self) -> None:
-        self._seen: LRUCache[int, bool] = LRUCache(_REMEMBERED_QUESTIONS)
-        self._seeing = threading.Lock()
+        """A child that was forked during `catch_up` has half-learned state."""
         if self._following.locked():
             self._following = threading.Lock()
             self.start_over()
@@ -111,27 +105,13 @@ class Learner:
         growth = int(10 * math.log1p(len(examples)))
         return generation, dates, id(examples), growth, now // 3600
 
-    def select(
-        self, asked: Asked, prediction: Prediction, served: Hit | None, asks: int, now: float
-    ) -> Selection | None:
-        """The case to queue for a live lookup with no verdict, if it is worth one."""
-        # Hits leave no trace in the store, so `asks` does not count them.
-        with self._seeing:
-            repeated = asks > 1 or hash(asked.key) in self._seen
-            self._seen[hash(asked.key)] = True
-        return select(asked, prediction, served, repeated=repeated)
-
-    def catch_up(self, now: float) -> None:
+    def catch_up(self) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""
         with self._following:
             generation = self._catalogue.refresh()
             erasures = self._store.erasures()
             known = self._known or self._newest(erasures)
-            if (
-                self._next is None
-                and self._known
-                and not (known.whole and known.erasures == erasures)
-            ):
+            if self._known and not (self._next or (known.whole and known.erasures == erasures)):
                 self._next = Knowledge(self._policy, erasures)
             if self._next and self._read(self._next):
                 self._known, self._next = self._next, None
@@ -142,7 +122,7 @@ class Learner:
                 self._known.generation = generation
 
     def _newest(self, erasures: int) -> Knowledge:
-        """Empty knowledge, placed so that one slice brings it up to date."""
+        """Empty knowledge that will read only the newest verdicts, so that it is ready soon."""
         skipped = self._store.verdicts_before(None, 1, SLICE_VERDICTS)
         return Knowledge(self._policy, erasures, skipped[0][0] if skipped else 0)
 

@@ -7,15 +7,18 @@ by distinct question, since a judge that errs on a question errs on it every tim
 """
 
 import random
+import threading
 from collections import Counter, deque
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
+from krites_core.forks import PerProcess
 from krites_core.language.sentences import forget_texts, opening, outline
 from krites_core.policy import Policy
 from krites_core.storage.records import StoredVerdict
+from krites_core.storage.store import Store
 from krites_core.text import plain_form
 
 # A judge that errs 5% of the time gets a wrong prompt this far about once in 7,000 tries.
@@ -23,6 +26,8 @@ _ENOUGH = 3
 _AUDIT_RATE, _RETRY_RATE = 0.1, 0.02
 _CHECKS_PER_SENTENCE = 32
 _MOST_SENTENCES = 200_000
+# Prompts that are in use are audited, so their verdicts are among the newest.
+_NEWEST_VERDICTS = 3_000
 
 
 class Standing(NamedTuple):
@@ -68,6 +73,8 @@ def outline_of(verdict: StoredVerdict) -> str:
 class Prompts:
     """Learns from one thread, and answers from any. Only verdicts can suit a prompt."""
 
+    _lock = PerProcess(threading.RLock)
+
     def __init__(self, policy: Policy) -> None:
         self._shared = policy.share_verdicts
         self._random = random.Random(0)
@@ -75,10 +82,24 @@ class Prompts:
 
     def start_over(self) -> None:
         """Forgets everything, as when verdicts were removed and the rest will be given again."""
-        self._checks: dict[tuple[_Family, str], tuple[_Check, ...]] = {}
-        self._given: deque[tuple[_Check, _Family, set[str]]] = deque()
-        self._size = 0
-        forget_texts()
+        with self._lock:
+            self._checks: dict[tuple[_Family, str], tuple[_Check, ...]] = {}
+            self._given: deque[tuple[_Check, _Family, set[str]]] = deque()
+            self._size, self._position, self._erasures = 0, 0.0, -1
+            forget_texts()
+
+    def catch_up(self, store: Store) -> None:
+        """Takes in the store's new verdicts, so that every process knows the same prompts."""
+        with self._lock:
+            if (erasures := store.erasures()) == self._erasures:
+                page = store.verdicts_after(self._position, _NEWEST_VERDICTS)
+            else:
+                page = store.verdicts_before(None, _NEWEST_VERDICTS)[::-1]
+                self.start_over()
+                self._erasures = erasures
+            for position, verdict in page:
+                self.learn(verdict)
+                self._position = position
 
     def standing(self, tenant: str, prompt: str) -> Standing:
         """Does no I/O and waits for nothing."""

@@ -7,7 +7,6 @@ from dataclasses import replace
 from cachetools import LRUCache
 
 from krites_core.forks import PerProcess
-from krites_core.learning import Learner
 from krites_core.learning.prompts import Prompts
 from krites_core.learning.selection import select
 from krites_core.lookup.effects import Submit
@@ -21,7 +20,7 @@ from krites_core.storage.verdicts import weight
 from krites_core.text import MAX_QUESTION_CHARS, flaw
 from krites_core.types import Hit
 
-_PROMPTS_REMEMBERED = 10_000
+_PROMPTS_REMEMBERED, _QUESTIONS_REMEMBERED = 10_000, 20_000
 
 
 class Intake:
@@ -33,14 +32,14 @@ class Intake:
         self,
         store: Store,
         policy: Policy,
-        learner: Learner | None,
         prompts: Prompts,
         monitor: Monitor,
         wake: Callable[[], None],
     ) -> None:
-        self._store, self._policy, self._learner = store, policy, learner
+        self._store, self._policy = store, policy
         self._prompts, self._monitor, self._wake = prompts, monitor, wake
         self._first_question: LRUCache[str, str] = LRUCache(_PROMPTS_REMEMBERED)
+        self._seen: LRUCache[int, bool] = LRUCache(_QUESTIONS_REMEMBERED)
 
     def case_for(
         self,
@@ -56,7 +55,7 @@ class Intake:
         """The case to queue, or None if it is not worth a verdict.
 
         `insist` takes it even if it would teach the learner nothing, or its prompt never returns.
-        `live` is false for a line of a log, which is not asked again by being read again.
+        Pass `live=False` for a question from a log. Reading it twice then counts as no repeat.
         """
         asked, replaces = facts.asked, _replaced(facts)
         if not (facts.suits_prompt or effect.why == "feedback"):
@@ -83,13 +82,11 @@ class Intake:
         )
         if not effect.optional:
             return case
-        if self._learner is None or facts.prediction is None:
+        if facts.prediction is None:
             return case if effect.why == "near miss" else None
         served = hit if effect.why == "sample" else None
-        if live:
-            chosen = self._learner.select(asked, facts.prediction, served, asks, now)
-        else:
-            chosen = select(asked, facts.prediction, served, repeated=asks > 1)
+        repeated = (live and self._was_seen(asked.key)) or asks > 1
+        chosen = select(asked, facts.prediction, served, repeated=repeated)
         if chosen is None:
             return case if insist else None
         # Under a prompt that may not suit, a rejection says nothing of the forecast.
@@ -121,6 +118,12 @@ class Intake:
         with self._lock:
             if self._first_question.setdefault(prompt, question) != question:
                 self._first_question[prompt] = ""
+
+    def _was_seen(self, key: str) -> bool:
+        """Hits leave no trace in the store, so only this process knows that one is a repeat."""
+        with self._lock:
+            seen, self._seen[hash(key)] = hash(key) in self._seen, True
+        return seen
 
     def _is_reused(self, facts: Facts) -> bool:
         """Whether this very system prompt has had another question.

@@ -19,7 +19,6 @@ from krites_core.judging.shortlist import Shortlist
 from krites_core.judging.worker import Worker
 from krites_core.language.detection import load_detector
 from krites_core.learning import Learner
-from krites_core.learning.prompt_verdicts import PromptVerdicts
 from krites_core.learning.prompts import Prompts
 from krites_core.lookup.history import History
 from krites_core.lookup.intake import Intake
@@ -75,15 +74,14 @@ class Runtime:
         self.learner = None if policy.max_error is None else Learner(store, policy)
         if self.learner:
             policy = replace(policy, grey_floor=self.learner.floor)
-        prompts = Prompts(policy)
-        self._prompt_verdicts = PromptVerdicts(store, prompts)
+        prompts = self._prompts = Prompts(policy)
         self.reader = Reader(store, self.embedding, policy, self.learner, prompts)
         self.shortlist = Shortlist(store, policy, self.learner)
         self.reviewer = Reviewer(self.shortlist, clock)
         self.worker = (
             None if judge is None else Worker(judge, self.shortlist, monitor, clock, self.embedding)
         )
-        self.intake = Intake(store, policy, self.learner, prompts, monitor, self._wake)
+        self.intake = Intake(store, policy, prompts, monitor, self._wake)
         self.history = History(store, policy, self.embedding, monitor, self.intake.submit)
         self.misses = Misses(store)
         self.catalog = Catalog(store, self.embedding, self.intake.submit, clock)
@@ -254,9 +252,9 @@ class Runtime:
     def learn(self) -> None:
         """Take in new verdicts and edits, if this process has any use for them."""
         if self._learning:
-            self._prompt_verdicts.catch_up()
+            self._prompts.catch_up(self.store)
             if self.learner:
-                self.learner.catch_up(self.clock())
+                self.learner.catch_up()
 
     def judge_paused(self) -> str | None:
         """Why judging is paused, in this process or another."""
@@ -313,7 +311,7 @@ class Runtime:
 
     def _start_over(self) -> None:
         self._forget_what_was_written()
-        self._prompt_verdicts.start_over()
+        self._prompts.start_over()
         if self.learner:
             self.learner.start_over()
 
