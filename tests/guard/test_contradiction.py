@@ -8,6 +8,13 @@ CANADA = ["Do you ship to Canada?", "Is delivery to Canada possible?"]
 SAVINGS = ["Move money from savings to checking", "How do I take money out of savings?"]
 ADDRESS = ["How do I change my billing address?", "new billing address", "billing address is old"]
 CAST = ["How do I cast a float as an int?", "Quick question. How do I cast a float as an int?"]
+ALARM = [
+    "set an alarm for 6",
+    "add alarm at 7",
+    "set my alarm",
+    "create an alarm",
+    "I need an alarm",
+]
 GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
 
 
@@ -29,6 +36,8 @@ GERMAN = ["Wie kann ich meine Karte sperren?", "Ich habe eine Karte verloren"]
         ("Must I bring a towel?", ["Can I bring a towel?", "can we take our own towels"]),
         ("How do I zoom out?", ["How do I zoom in?", "Quick question. How do I zoom in?"]),
         ("How do I cast an int as a float?", CAST),
+        ("Snooze the ringing alarm until later", ALARM),
+        ("What time is my morning alarm set for?", ALARM),
         ("Wie kann ich meine Karte entsperren?", GERMAN),
         ("Ich habe keine Karte verloren", GERMAN[::-1][:1]),
     ],
@@ -50,6 +59,8 @@ def test_a_look_alike_contradicts_the_entry(asked, wordings):
         ("Translate dog into French", ["Translate cat into French", "How do you say bird?"]),
         ("Bitte die Karte sofort blockieren", GERMAN),
         ("カードを止めたい", ["カードをロックするには", "カードをなくしました"]),
+        ("Create a loud alarm for the morning", ALARM),
+        ("Could I have a loud alarm in the morning?", ALARM),
         ("anything", []),
     ],
 )

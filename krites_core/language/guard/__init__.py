@@ -15,6 +15,7 @@ from krites_core.language.guard import any_language, english
 from krites_core.language.guard.checks import (
     Reason,
     against_entry,
+    another_act,
     between,
     edits_common_ground,
     replaces_usual_words,
@@ -135,6 +136,8 @@ def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str |
         return Reason.SYMBOL.value
     question, known = _read(asked), [_read(text) for text in wordings if len(text) <= LONGEST]
     if reason := against_entry(question, known):
+        return reason.value
+    if small_edits and (reason := another_act(question, known)):
         return reason.value
     if small_edits and not question.understood and replaces_usual_words(question, known):
         return Reason.SWAPPED.value

@@ -27,6 +27,7 @@ _CLASHING_GRAMMAR = (
 _LOOSE_WORDS = 4
 _LOOSE_SHARE = 0.3
 _SMALL_EDIT_TOKENS = 3
+_ENOUGH_WORDINGS = 5
 _USUAL_SHARE, _STEM_CHARS = 0.6, 5
 
 
@@ -89,6 +90,25 @@ def against_entry(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
         if changed and _keys(known, kind) == _keys(nearest.words, kind):
             return reason
     return _edit_of_nearest(change, wordings, new, essential) if close else None
+
+
+def another_act(asked: Reading, wordings: Sequence[Reading]) -> Reason | None:
+    """Tells "cancel my alarm" and "when is my alarm?" from an entry on setting one.
+
+    Their vectors are near, and nothing else tells them apart if they have no entry of their own.
+    """
+
+    def is_order(text: Reading) -> bool:
+        return bool(text.words) and text.words[0].at == 0 and not text.asks
+
+    if not asked.understood or len(wordings) < _ENOUGH_WORDINGS:
+        return None
+    if asked.asks - {"whether"} and not any(wording.asks for wording in wordings):
+        return Reason.QUESTION
+    if is_order(asked) and 2 * sum(map(is_order, wordings)) > len(wordings):
+        known = [word for wording in wordings for word in wording.words]
+        return Reason.SWAPPED if unmatched(asked.words[:1], known) else None
+    return None
 
 
 def replaces_usual_words(asked: Reading, wordings: Sequence[Reading]) -> bool:
