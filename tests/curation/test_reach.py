@@ -61,6 +61,7 @@ def test_a_known_restriction_is_honoured(column, value, field, wanted):
         ("Show on website", "No"),
         ("Do not publish", "x"),
         ("Franchise", "yes"),
+        ("Dealer", "Acme Inc."),
         ("Kundengruppe", "Händler"),
         ("Shared with", "Finance team"),
         ("Usage", "Employees"),

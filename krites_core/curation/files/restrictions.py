@@ -129,8 +129,8 @@ _POSTED = _any_word(
     r"pub(lish\w*|lication)? posted ^(\w\w_)?(date|datum|fecha|data)(_gmt)?$ 日期 日付"
 )
 _GROUPING = _any_word("group class type")
-# Up to three words that are no sentence or address.
-_SHORT_VALUE = re.compile(r"(?!\S*[@/]\S*\.)\S{1,40}(?: \S{1,24}){0,2}(?<![.?!。？！])")
+# Up to three words that are no address or question, and no sentence in a script without spaces.
+_SHORT_VALUE = re.compile(r"(?!\S*[@/]\S*\.)\S{1,40}(?: \S{1,24}){0,2}(?<![?。？！])")
 _SUBJECT = _any_word(r"products? (web)?sites? company brand org(ani[sz]ation)? project app schema")
 _DATE = re.compile(
     r"(?:\d\d?[./-]\d\d?[./-]|(?:\d\d? )?[A-Z][a-z]{2,8}\.? (?:\d\d?,? )?|(?=\d{4}[./-]\d\d?[./-]))"
