@@ -68,6 +68,7 @@ def crowd(app, folder):
             return set(pool.map(ask, [FERRY] * 16))
 
 
+@pytest.mark.processes
 def test_two_processes_of_sixteen_threads_leave_one_entry(app, make, tmp_path):
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         first, second = pool.map(crowd, [app] * 2, [tmp_path / "store"] * 2)
@@ -111,5 +112,7 @@ def test_verdict_pending_at_clear_promotes_nothing(app, make, embedder, judge):
     judge.resume()
     krites.drain()
     assert krites.stats().dynamic_entries == 0
+    judge.hold()  # Or a new verdict could win the race.
     assert ask(near_miss) != LOCK.answer
+    judge.resume()
     assert ask(LOCK.question) == LOCK.answer

@@ -9,6 +9,8 @@ from tests.llamaindex.fakes import LOCK, PAGES, Model, Words, index_of
 @pytest.fixture(autouse=True)
 def _fresh_globals():
     before = dict(vars(Settings))
+    # `install` changes the manager in place, and another folder's test may have made one.
+    Settings._callback_manager = None
     yield
     vars(Settings).update(before)
 
