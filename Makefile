@@ -6,6 +6,10 @@ OLDEST := .venv-oldest
 # Set TORCH to another requirement, or install it first, to choose a build.
 TORCH ?= torch==2.13.0
 PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist loadfile
+SLOW := browser or models or processes or providers or servers
+# Python compiles what it imports, and keeps that. Having pip compile everything takes minutes.
+INSTALL := install --quiet --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo console test test-slow lint test-oldest test-install bench
 
@@ -20,10 +24,10 @@ example-%: .venv/ready
 	@$(BIN)/python -m examples.$*
 
 test: .venv/ready
-	$(BIN)/pytest $(PARALLEL) -m "not old_sdk and not models" $(PYTEST_FLAGS)
+	$(BIN)/pytest $(PARALLEL) -m "not ($(SLOW) or old_sdk)" $(PYTEST_FLAGS)
 
 test-slow: .venv/ready
-	$(BIN)/pytest $(PARALLEL) -m "models and not old_sdk" $(PYTEST_FLAGS)
+	$(BIN)/pytest $(PARALLEL) -m "($(SLOW)) and not old_sdk" $(PYTEST_FLAGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -32,8 +36,12 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 # The tests again, on the oldest version that pyproject.toml allows of every direct dependency.
+# It leaves out the folders that test only Krites's own rules, and the tests that drive the same
+# libraries as others do, but through a browser or another process.
+OWN_RULES := chat guard judging stores
 test-oldest: $(OLDEST)/ready
-	$(OLDEST)/bin/pytest $(PARALLEL) -m "not providers" $(PYTEST_FLAGS)
+	$(OLDEST)/bin/pytest $(PARALLEL) $(OWN_RULES:%=--ignore tests/%) \
+		-m "old_sdk or every_screen or not (browser or processes or providers)" $(PYTEST_FLAGS)
 
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run
@@ -43,21 +51,21 @@ bench: .venv/ready
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --upgrade "pip>=25.1"
-	$(BIN)/pip install --quiet "$(TORCH)"
-	$(BIN)/pip install --quiet --editable ".[all]" --group dev
+	$(BIN)/pip $(INSTALL) --upgrade "pip>=25.1"
+	$(BIN)/pip $(INSTALL) "$(TORCH)"
+	$(BIN)/pip $(INSTALL) --editable ".[all]" --group dev
 	touch $@
 
 $(LIGHT)/ready: pyproject.toml
 	$(PYTHON) -m venv $(LIGHT)
-	$(LIGHT)/bin/pip install --quiet --editable ".[langchain,server]" langchain-anthropic
+	$(LIGHT)/bin/pip $(INSTALL) --editable ".[langchain,server]" langchain-anthropic
 	touch $@
 
 $(OLDEST)/ready: pyproject.toml tests/oldest/beside.txt
 	$(PYTHON) -m venv --clear $(OLDEST)
 	$(PYTHON) tests/oldest/pins.py > $(OLDEST)/pins.txt
-	$(OLDEST)/bin/pip install --quiet --upgrade "pip>=25.1"
-	$(OLDEST)/bin/pip install --quiet "$(TORCH)"
-	$(OLDEST)/bin/pip install --quiet --editable ".[all]" \
+	$(OLDEST)/bin/pip $(INSTALL) --upgrade "pip>=25.1"
+	$(OLDEST)/bin/pip $(INSTALL) "$(TORCH)"
+	$(OLDEST)/bin/pip $(INSTALL) --editable ".[all]" \
 		--requirement $(OLDEST)/pins.txt --requirement tests/oldest/beside.txt
 	touch $@

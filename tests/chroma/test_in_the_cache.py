@@ -117,6 +117,7 @@ def test_forked_workers_share_a_server(start, server):
     assert krites.lookup(NEAR).answer == "From the child."
 
 
+@pytest.mark.processes
 def test_a_folder_refuses_a_forked_child_and_a_second_process(start, tmp_path, caplog):
     krites = start(tmp_path / "index", answered=True)
 

@@ -130,6 +130,7 @@ def test_the_multilingual_embedder_reads_other_scripts(make):
     assert asked @ same > 0.7 > asked @ other
 
 
+@pytest.mark.models
 def test_another_onnx_model_is_pooled_as_its_files_say(tmp_path):
     for name in ("tokenizer.json", "onnx/model.onnx"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -171,6 +172,7 @@ def test_a_store_made_with_the_stock_model_serves_with_the_prepared_one(make, mi
     assert near.similarity > 0.97
 
 
+@pytest.mark.models
 def test_each_prepared_form_stays_close_to_the_stock_model(monkeypatch, tmp_path):
     forms = []
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", tmp_path)
@@ -199,6 +201,7 @@ def preparations(monkeypatch, tmp_path):
     return calls
 
 
+@pytest.mark.models
 def test_starts_together_prepare_once(preparations):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: preparation.fastest_model(_stock_file(), list), range(3)))
@@ -209,6 +212,7 @@ def _stock_file():
     return onnx._locate("onnx/model.onnx", None)
 
 
+@pytest.mark.models
 def test_a_damaged_or_half_written_file_is_prepared_again(preparations, tmp_path):
     _started()
     [kept] = tmp_path.glob("assets/krites/*.onnx")
@@ -219,6 +223,7 @@ def test_a_damaged_or_half_written_file_is_prepared_again(preparations, tmp_path
     assert not kept.with_suffix(".partial").exists()
 
 
+@pytest.mark.models
 def test_a_file_whose_damage_does_not_stop_it_loading_is_prepared_again(preparations, tmp_path):
     _started()
     [kept] = tmp_path.glob("assets/krites/*.onnx")
@@ -257,6 +262,7 @@ print(bool(krites.lookup("When do you open?")), bool(krites.lookup("when do you 
 
 
 @pytest.mark.parametrize("on_disk", [True, False])
+@pytest.mark.models
 def test_a_silent_hub_does_not_hold_up_a_start_and_a_model_on_disk_needs_none(
     minilm, tmp_path, on_disk
 ):
@@ -272,6 +278,7 @@ def test_a_silent_hub_does_not_hold_up_a_start_and_a_model_on_disk_needs_none(
 
 
 @pytest.mark.parametrize("fault", ["no folder", "full disk", "no memory"])
+@pytest.mark.models
 def test_a_failed_preparation_does_not_stop_a_start(
     preparations, tmp_path, monkeypatch, caplog, fault
 ):
@@ -287,6 +294,7 @@ def test_a_failed_preparation_does_not_stop_a_start(
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.models
 def test_a_child_forked_while_threads_embed_gets_the_same_vector(minilm):
     expected, stop = minilm.embed([LOOSE]), threading.Event()
 

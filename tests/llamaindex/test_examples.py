@@ -8,6 +8,8 @@ import pytest
 
 from tests.loopback import Loopback, reply, tool_use
 
+pytestmark = pytest.mark.processes
+
 ROOT = Path(__file__).parents[2]
 
 

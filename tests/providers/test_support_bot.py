@@ -11,6 +11,8 @@ import pytest
 
 from tests.providers.standins import StandIn
 
+pytestmark = pytest.mark.processes
+
 ROOT = Path(__file__).parents[2]
 WITHOUT_TORCH = (
     "import runpy, sys; sys.modules.update(torch=None, transformers=None);"

@@ -22,6 +22,7 @@ ROOT = Path(__file__).parents[2]
 HOME = os.path.expanduser("~")
 
 
+@pytest.mark.processes
 def test_typescript_example_with_the_openai_package(make, api, tmp_path):
     app = shutil.copytree(
         ROOT / "examples" / "typescript", tmp_path / "app", ignore=lambda *_: ["node_modules"]

@@ -6,7 +6,6 @@ import pytest
 from playwright.sync_api import expect
 
 from krites_core import Check, Curated, cli
-from krites_core.facade.checking import MAX_CHECKS
 from tests.redis_server import wait_until
 from tests.web.sample import LOCK, RESET, key, miss, notice, on_every_store, press
 
@@ -91,8 +90,11 @@ def test_a_check_kept_with_a_narrowed_verdict_is_said_to_fail(admin, krites, emb
 
 
 @pytest.mark.parametrize(("action", "said"), [("add", "Added as a"), ("dismiss", "Dismissed 1")])
-def test_a_gap_is_settled_though_there_is_no_room_for_its_check(admin, krites, action, said):
-    krites.keep_checks(Check(f"Question {at}?", None) for at in range(MAX_CHECKS))
+def test_a_gap_is_settled_though_there_is_no_room_for_its_check(
+    admin, krites, monkeypatch, action, said
+):
+    monkeypatch.setattr("krites_core.facade.checking.MAX_CHECKS", 3)
+    krites.keep_checks(Check(f"Question {at}?", None) for at in range(3))
     miss(krites, "Any jobs?")
     form = {"gap": krites.gaps()[0][0].id, "answer": "No.", "as_checks": "on"}
     reply = admin.post(f"/gaps/{action}", data=form, follow_redirects=True)

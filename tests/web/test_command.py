@@ -16,6 +16,8 @@ from krites_core import Curated
 from tests.redis_server import wait_until
 from tests.web.sample import ADMIN, API, LOCK, RESET, bearer
 
+pytestmark = pytest.mark.processes
+
 ROOT = Path(__file__).parents[2]
 SERVE = ["krites_core", "serve", "--embedder", "tests.support:PlacedEmbedder"]
 TOKENS = {"KRITES_ADMIN_TOKEN": ADMIN, "KRITES_API_TOKEN": API}
