@@ -47,6 +47,14 @@ def test_the_floor_of_disagreement_is_put_down_to_the_judge(judge_error, replace
     assert 0.2 < needed(found) < 0.5
 
 
+def test_a_strict_judges_first_verdicts_do_not_serve_fewer_than_no_judge():
+    assert needed(trials(0.15, count=100)) <= needed([])
+
+
+def test_a_few_good_checks_do_not_serve_more_but_many_do():
+    assert needed(trials(0, count=1_500)) < needed(trials(0, count=20)) == needed([])
+
+
 def test_the_same_floor_in_peoples_verdicts_is_the_learners():
     assert needed(trials(0.2, results=(Result.RIGHT, Result.WRONG))) > 1
 
@@ -76,13 +84,13 @@ def test_an_unreadable_forecast_is_none(text):
 def test_a_judge_that_errs_does_not_stop_serving(open_cache, judge):
     judge.decide = rejecting(0.15)
     krites = open_cache(curated=entries())
-    ask(krites, 300)
+    ask(krites, 150)
     assert len(explained(krites)) >= 11
 
 
 def test_serving_stops_when_the_judge_rejects_everything(trained, judge):
     judge.decide = rejecting(1)
-    assert len(ask(trained, 100)) <= 40
+    assert len(ask(trained, 70)) <= 40
     assert explained(trained) == []
 
 

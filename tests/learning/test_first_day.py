@@ -52,6 +52,8 @@ def test_drafted_phrasings_teach_and_are_never_an_exact_match(open_cache, judge)
     assert len(explained(krites)) >= 12
     assert krites.explain("fees draft bx").hit.origin == "learned"
     assert not judge.cases
+    drafted = krites._runtime.learner._catalogue.scale
+    assert open_cache(judge=None)._runtime.learner._catalogue.scale == drafted
     judge.draft = lambda entry, count: []
     krites.curate([Curated("fees in short", "There are none now.", "fees")])
     assert explained(krites, ["fees"]) == []

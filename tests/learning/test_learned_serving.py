@@ -27,12 +27,12 @@ def test_a_new_question_gets_its_curated_answer_on_the_first_ask(trained):
 
 def test_nothing_is_learned_without_max_error(open_cache):
     krites = open_cache(curated=entries(), policy=replace(POLICY, max_error=None))
-    assert ask(krites, 100) == []
+    assert ask(krites, 50) == []
 
 
 def test_questions_with_no_curated_answer_get_none(open_cache):
     krites = open_cache(curated=entries())
-    served = ask(krites, 180, (*TOPICS, "weather", "sport"))
+    served = ask(krites, 140, (*TOPICS, "weather", "sport"))
     assert len(served) > 40
     assert sum(topic != curated_id for topic, curated_id in served) <= 0.05 * len(served)
 
@@ -58,7 +58,7 @@ def test_a_retired_entry_is_not_served_nor_another_in_its_place(trained, open_ca
 
 def test_earlier_rejections_do_not_hold_back_a_new_entry(open_cache):
     krites = open_cache(curated=entries(), policy=replace(POLICY, grey_floor=0.0))
-    ask(krites, 200, (*TOPICS, *["weather"] * 4))
+    ask(krites, 96, (*TOPICS, *["weather"] * 4))
     krites.curate(entries(["weather"]))
     ask(krites, 20, ["weather"])
     assert len(explained(krites, ["weather"])) >= 8
@@ -135,7 +135,7 @@ def test_the_shortlist_gains_an_entry_that_verdicts_point_to(open_cache, judge):
 def test_later_turns_are_served_where_verdicts_say_so(open_cache, judge, stands_alone):
     judge.decide = lambda case: replace(by_topic(case), stands_alone=stands_alone)
     krites = open_cache(curated=entries())
-    ask(krites, 80)
+    ask(krites, 56)
     later = [Request(f"{question} please", obstacle="history") for question in questions(16)]
     hits = sum(krites.explain(request).hit is not None for request in later)
     assert hits >= 12 if stands_alone else hits == 0

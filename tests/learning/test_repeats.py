@@ -44,5 +44,5 @@ def test_what_is_learned_later_outranks_a_repeated_answer(open_cache):
     krites.drain()
     krites.update(question, "Generated.")
     assert krites.explain(question).hit.origin == "generated"
-    ask(krites, 80)
+    ask(krites, 56)
     assert krites.explain(question).hit.origin == "learned"

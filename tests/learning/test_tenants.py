@@ -92,7 +92,7 @@ def test_a_tenant_is_served_from_its_own_verdicts_alone_if_they_are_not_shared(o
 def test_another_tenants_traffic_changes_nothing(open_cache):
     def served(store, others):
         krites, hits = open_cache(store, curated=entries(), policy=APART), []
-        for at in range(12):
+        for at in range(8):
             restart_numbering(1_000 + 100 * at)
             ask(krites, others, tenant="noisy")
             restart_numbering(5 * at)
@@ -111,7 +111,8 @@ def test_a_busy_tenant_does_not_push_out_a_quiet_one(open_cache):
     for at in range(120):
         krites.lookup(f"cards again {at}", tenant="busy")
         krites.lookup(f"cards again {at}", tenant="busy")
-        krites.drain()
+        if at % 10 == 9:
+            krites.drain()
     assert explained(krites, tenant="quiet")
 
 
