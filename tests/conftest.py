@@ -1,5 +1,7 @@
+import functools
 import logging
 import os
+import ssl
 
 import pytest
 
@@ -14,6 +16,8 @@ os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # An SDK client that outlives its test's event loop complains in whichever later test collects it.
 logging.getLogger("asyncio").addFilter(lambda line: "AsyncClient.aclose" not in line.getMessage())
+# Each new HTTP client would read the system's certificates again, for 35 ms.
+ssl.create_default_context = functools.cache(ssl.create_default_context)
 
 
 def pytest_addoption(parser):
