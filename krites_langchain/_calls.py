@@ -3,16 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from langchain_core.caches import BaseCache
 from langchain_core.callbacks import dispatch_custom_event
-from langchain_core.globals import get_llm_cache
 from langchain_core.messages import BaseMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, Generation, GenerationChunk
 from langchain_core.runnables import RunnableConfig
 
-from krites_core import CuratedFor, Hit, Krites, Request
+from krites_core import Hit, Krites, Request
 from krites_core.adapter import (
     Answer,
     CachedCall,
@@ -37,6 +35,9 @@ from krites_langchain._messages import (
 from krites_langchain._models import read_model
 from krites_langchain._runs import Run, caller_of
 
+if TYPE_CHECKING:
+    from krites_langchain._cache import KritesCache
+
 
 @dataclass(slots=True)
 class Invocation:
@@ -58,88 +59,12 @@ class Invocation:
 class Above(Protocol):
     """A wrapper's run or the middleware's step, which has its say on the model calls beneath it."""
 
-    krites: Krites
+    cache: "KritesCache"
 
     def revise(self, call: "ModelCall") -> None: ...
 
 
 above: ContextVar[Above | None] = ContextVar("krites_above", default=None)
-# What the model that is running was asked: one for each prompt of a batch.
-invoked: ContextVar[Sequence[Invocation]] = ContextVar("krites_invoked", default=())
-
-
-class ModelCache(BaseCache):
-    """LangChain's cache interface, for a completion LLM, a cache built around this, or direct use.
-
-    A chat model's calls are handled by the hooks, and find nothing more here.
-    """
-
-    def __init__(self, krites: Krites, curated_for: CuratedFor) -> None:
-        self.krites, self.curated_for = krites, curated_for
-
-    def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        call = self._opened(prompt, llm_string)
-        return call.begin() if call else None
-
-    async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
-        call = self._opened(prompt, llm_string)
-        return await call.abegin() if call else None
-
-    def update(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if call := self._missed(prompt, llm_string):
-            call.finish(return_val)
-            if call.served:
-                return_val[:] = call.served  # This list is what the model's caller gets.
-
-    async def aupdate(self, prompt: str, llm_string: str, return_val: Any) -> None:
-        if call := self._missed(prompt, llm_string):
-            await call.afinish(return_val)
-            if call.served:
-                return_val[:] = call.served
-
-    def clear(self, **kwargs: Any) -> None:
-        """Empty the dynamic tier. Curated entries stay."""
-        self.krites.clear()
-
-    def _opened(self, prompt: str, llm_string: str) -> "ModelCall | None":
-        if not invoked.get():
-            return self._direct(prompt, llm_string)
-        first = not any(each.missed and not each.missed.served for each in invoked.get())
-        if not (seen := next((each for each in _invoked_with(prompt) if not each.handled), None)):
-            return None
-        outer = above.get() if isinstance(seen.input, str) else None
-        # A cache around this one may have put its own namespace in `llm_string`.
-        seen.kwargs["llm_string"] = None if cache_of(seen.model) or outer else llm_string
-        seen.handled, seen.missed = True, ModelCall.of(self, outer, seen)
-        if call := seen.missed:
-            call.waits &= first  # Or two batches could wait for each other.
-            call.may_race &= first and not seen.heard
-        return call
-
-    def _missed(self, prompt: str, llm_string: str) -> "ModelCall | None":
-        for seen in _invoked_with(prompt):
-            if (call := seen.missed) and not call.served:
-                seen.missed = None
-                return call
-        return None if invoked.get() else self._direct(prompt, llm_string)
-
-    def _direct(self, prompt: str, llm_string: str) -> "ModelCall | None":
-        if prompt.startswith('[{"lc":') or "('_type', " in llm_string:  # As models write them.
-            self.krites.warn_once("a call was not cached: its model runs in another thread")
-            return None
-        seen = Invocation(None, prompt, {"llm": llm_string}, Run(None, (), {}), False)
-        if call := ModelCall.of(self, None, seen):
-            call.waits = call.may_race = False
-        return call
-
-
-def cache_of(model: Any) -> ModelCache | None:
-    cache = model.cache if isinstance(model.cache, BaseCache) else get_llm_cache()
-    return cache if isinstance(cache, ModelCache) and model.cache is not False else None
-
-
-def _invoked_with(prompt: str) -> list[Invocation]:
-    return [each for each in invoked.get() if len(invoked.get()) == 1 or each.input == prompt]
 
 
 class ModelCall(CachedCall[list[Generation]]):
@@ -152,7 +77,7 @@ class ModelCall(CachedCall[list[Generation]]):
 
     defers = replay_tools = False
 
-    def __init__(self, krites: Krites, cache: ModelCache | None, seen: Invocation) -> None:
+    def __init__(self, krites: Krites, cache: "KritesCache | None", seen: Invocation) -> None:
         super().__init__(krites)
         self.seen, given = seen, seen.input
         self.asked, rest = (
@@ -173,10 +98,10 @@ class ModelCall(CachedCall[list[Generation]]):
 
     @classmethod
     def of(
-        cls, cache: ModelCache | None, outer: Above | None, seen: Invocation
+        cls, cache: "KritesCache | None", outer: Above | None, seen: Invocation
     ) -> "ModelCall | None":
         """The call, or None if it goes around the cache."""
-        if not (owner := cache or outer):
+        if not (owner := cache or (outer and outer.cache)):
             return None
         with tolerated(owner.krites):
             if not (caller := caller_of(seen.run.metadata)).cache:
@@ -227,6 +152,8 @@ class ModelCall(CachedCall[list[Generation]]):
             choices = [(answer_message(hit, self._paid), None)]
         else:
             choices = [(hit.answer, {"krites": hit.provenance})]
+        if hit.origin != "generated":  # A copy in a stored run would outlast an edit.
+            self.seen.run.spoil()
         if not choices:
             raise UncacheableError("a stored entry has no reply")
         return [

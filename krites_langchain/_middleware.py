@@ -17,11 +17,10 @@ from krites_core.adapter import (
     Answer,
     exactly,
     read_settings,
-    shared_krites,
     tolerated,
     total_usage,
 )
-from krites_langchain import _hooks
+from krites_langchain._cache import KritesCache
 from krites_langchain._calls import Above, ModelCall, above
 from krites_langchain._messages import ran_provider_tools, read_conversation, usage_of
 from krites_langchain._models import plain_tool
@@ -53,14 +52,12 @@ class KritesMiddleware(AgentMiddleware):
         Request.check_curated_for(curated_for)
         if not (tenant is None or callable(tenant)):
             raise ConfigError("tenant must be a function that takes the agent's runtime context")
-        installed = getattr(get_llm_cache(), "krites", None)
-        self.krites = shared_krites(krites, arguments, installed)
+        self.krites = (cache := KritesCache(krites, **arguments)).krites
         self._tenant = tenant
-        self._step = partial(_AgentStep, self.krites, curated_for, reuse_generated)
-        for each in (self.krites, installed):
+        self._step = partial(_AgentStep, cache, curated_for, reuse_generated)
+        for each in (self.krites, getattr(get_llm_cache(), "krites", None)):
             if tenant and isinstance(each, Krites):
                 each.expect_tenants()
-        _hooks.install()
 
     def wrap_model_call(self, request: ModelRequest, handler: Callable[[ModelRequest], Any]) -> Any:
         with self._around(request, self._step(request, above.get())):
@@ -99,7 +96,7 @@ class KritesMiddleware(AgentMiddleware):
 class _AgentStep:
     """Acts at the model call, where all other middleware has had its say on prompt and question."""
 
-    krites: Krites
+    cache: KritesCache
     curated_for: CuratedFor
     replays: bool
     request: ModelRequest
@@ -123,8 +120,8 @@ class _AgentStep:
         replays = self.replays and own and not structured
         if not (replays or ((own or asked) and not steps)):
             return
-        call.defers = call.krites is not self.krites
-        call.krites, call.consults, call.reuse = self.krites, True, call.reuse and not call.defers
+        call.defers, call.krites = call.krites is not self.cache.krites, self.cache.krites
+        call.consults, call.reuse = True, call.reuse and not call.defers
         call.announce_to(ensure_config())
         if self.curated_for and (own or callable(self.curated_for)):
             call.curated_for = self.curated_for

@@ -42,8 +42,7 @@ def substitute(part: Any) -> Any:
     """What `describe` reads in place of one of LangChain's objects."""
     name = type(part).__qualname__
     if isinstance(part, BaseLanguageModel):
-        state = model_state(part).items()
-        held = {k: v for k, v in state if v is not None and k not in _OF_THE_FRAMEWORK}
+        held = {k: v for k, v in model_state(part).items() if k not in _OF_THE_FRAMEWORK}
         return [name, shaping(declared_settings(part)), held]
     if isinstance(part, _OBSERVERS):
         return name

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from weakref import WeakValueDictionary, ref
 
 from cachetools import LRUCache
@@ -12,10 +12,12 @@ from llama_index.core.llms import ChatMessage
 from llama_index.core.prompts import BasePromptTemplate
 from llama_index.core.response_synthesizers import BaseSynthesizer
 
-from krites_core import Caller, CuratedFor, Hit, Krites, Request
+from krites_core import Caller, Hit, Krites, Request
 from krites_core.adapter import Answer, CachedCall, drop_reply, shared_krites, tolerated
-from krites_llamaindex._outcome import ModelCalls
-from krites_llamaindex._replies import Codec
+from krites_llamaindex._replies import Codec, ModelCalls
+
+if TYPE_CHECKING:
+    from krites_llamaindex._engine import KritesQueryEngine
 
 T = TypeVar("T")
 Streamed = StreamingResponse | AsyncStreamingResponse
@@ -64,13 +66,6 @@ class Synthesis:
     curated: Hit | None = None
 
 
-class EngineOptions(NamedTuple):
-    """What a `KritesQueryEngine` passes to the model calls beneath it."""
-
-    krites: Krites
-    curated_for: CuratedFor
-
-
 @dataclass(frozen=True, slots=True)
 class Whereabouts(Caller):
     """The caller, and where in LlamaIndex a call is made.
@@ -86,7 +81,7 @@ class Whereabouts(Caller):
 
     enclosing: tuple["WrappedCall[Any]", ...] = ()
     watches: tuple[Watch, ...] = ()
-    engine: EngineOptions | None = None
+    engine: "KritesQueryEngine | None" = None
     synthesis: Synthesis | None = None
     template: tuple[BasePromptTemplate, dict[str, Any]] | None = None
     aside: bool = False

@@ -27,21 +27,13 @@ from krites_core.adapter import (
     model_state,
     read_settings,
 )
-from krites_llamaindex._call import (
-    EngineOptions,
-    Streamed,
-    Watch,
-    Whereabouts,
-    WrappedCall,
-    resolve,
-)
+from krites_llamaindex._call import Streamed, Watch, Whereabouts, WrappedCall, resolve
 from krites_llamaindex._compat import EngineWrapper, llm_of, output_of, unwrapped
 from krites_llamaindex._identity import PartReader, parts
 from krites_llamaindex._listener import ANSWERING, listen
 from krites_llamaindex._llm import EngineLLM, KritesLLM
-from krites_llamaindex._prompts import own_prompts
 from krites_llamaindex._replies import Responses
-from krites_llamaindex._requests import FRAMEWORK, file_digest
+from krites_llamaindex._requests import FRAMEWORK, file_digest, own_prompts
 
 # These return what a synthesizer wrote for the question, so their prompts are its templates.
 _SEEN_THROUGH = (
@@ -82,18 +74,18 @@ class KritesQueryEngine(EngineWrapper):
             )
         check_wrapper(version, reuse_generated)
         Request.check_curated_for(curated_for)
-        self._engine: BaseQueryEngine = unwrapped(engine)
-        super().__init__(self._engine.callback_manager)
-        self._options = EngineOptions(resolve(krites), curated_for)
+        self.wrapped: BaseQueryEngine = unwrapped(engine)
+        super().__init__(self.wrapped.callback_manager)
+        self.krites, self.curated_for = resolve(krites), curated_for
         self.version = version
         self._replay_tools = replay_tools
-        self._identity = PartReader(self._engine, self.krites) if reuse_generated else None
+        self._identity = PartReader(self.wrapped, self.krites) if reuse_generated else None
 
-        inside = list(parts(self._engine))
+        inside = list(parts(self.wrapped))
         self._models = [PartReader(part, self.krites) for part in inside if isinstance(part, LLM)]
         self._synthesizers = [part for part in inside if isinstance(part, BaseSynthesizer)]
         self._seen = all(map(_shows_its_prompts, inside))
-        own = [p for p in vars(self._engine).values() if isinstance(p, BaseSynthesizer)]
+        own = [p for p in vars(self.wrapped).values() if isinstance(p, BaseSynthesizer)]
         outputs = [output_of(synthesizer) for synthesizer in own or self._synthesizers]
         self._streaming = any(streams for streams, _ in outputs) if streaming is None else streaming
         self._output_cls = next((made for _, made in outputs if made), None)
@@ -101,38 +93,30 @@ class KritesQueryEngine(EngineWrapper):
             _cache_llms_of(part, self.krites)
         listen()
 
-    @property
-    def krites(self) -> Krites:
-        return self._options.krites
-
-    @property
-    def wrapped(self) -> BaseQueryEngine:
-        return self._engine
-
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
+        if name.startswith("_") or name == "wrapped":
             raise AttributeError(name)
-        return getattr(self._engine, name)
+        return getattr(self.wrapped, name)
 
     def retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
-        return self._engine.retrieve(query_bundle)
+        return self.wrapped.retrieve(query_bundle)
 
     def synthesize(self, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        return self._engine.synthesize(*args, **kwargs)
+        return self.wrapped.synthesize(*args, **kwargs)
 
     async def asynthesize(self, *args: Any, **kwargs: Any) -> RESPONSE_TYPE:
-        return await self._engine.asynthesize(*args, **kwargs)
+        return await self.wrapped.asynthesize(*args, **kwargs)
 
     def _query(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         call = self._call(query_bundle, asynchronous=False)
         with call.context.entered():
-            response = call.result(lambda: self._engine.query(_as_given(query_bundle)))
+            response = call.result(lambda: self.wrapped.query(_as_given(query_bundle)))
         return self._note(call, response)
 
     async def _aquery(self, query_bundle: QueryBundle) -> RESPONSE_TYPE:
         call = self._call(query_bundle, asynchronous=True)
         with call.context.entered():
-            response = await call.aresult(lambda: self._engine.aquery(_as_given(query_bundle)))
+            response = await call.aresult(lambda: self.wrapped.aquery(_as_given(query_bundle)))
         return self._note(call, response)
 
     def _call(self, query: QueryBundle, *, asynchronous: bool) -> "_Query":
@@ -143,7 +127,7 @@ class KritesQueryEngine(EngineWrapper):
         call.waits = not self._streaming
         call.context = replace(
             where := call.context,
-            engine=self._options,
+            engine=self,
             watches=(*where.watches, call.watch),
             aside=where.aside or not self._seen,
         )
@@ -163,7 +147,7 @@ class KritesQueryEngine(EngineWrapper):
             Request.fingerprint(FRAMEWORK, whole),
             settings._replace(schema=settings.schema or structured, unseen=unseen),
             where,
-            self._options.curated_for,
+            self.curated_for,
             reuse=bool(whole),
             replay_tools=self._replay_tools,
         )

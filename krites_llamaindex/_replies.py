@@ -1,10 +1,11 @@
-"""An LLM's replies and a query engine's responses, to plain data and back.
+"""An LLM's replies and an engine's responses: whether they may be stored, and their plain form.
 
 A codec saves a result, or a stream's last chunk with all its deltas. It raises on loading data that
 it does not know.
 """
 
-from collections.abc import AsyncGenerator, Generator
+import re
+from collections.abc import AsyncGenerator, Generator, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePath
@@ -18,16 +19,28 @@ from llama_index.core.base.response.schema import (
     Response,
     StreamingResponse,
 )
-from llama_index.core.llms import ChatMessage, ChatResponse, CompletionResponse
+from llama_index.core.llms import LLM, ChatMessage, ChatResponse, CompletionResponse
 from llama_index.core.schema import NodeWithScore
 from llama_index.core.storage.docstore.utils import doc_to_json, json_to_doc
 from pydantic import AnyUrl, BaseModel, ConfigDict
 
 from krites_core import Hit
-from krites_core.adapter import Answer, UncacheableError, pack, relabel, unpack
+from krites_core.adapter import (
+    Answer,
+    RunRecord,
+    UncacheableError,
+    always_gives_reason,
+    field_of,
+    finish_reasons,
+    is_whole,
+    pack,
+    relabel,
+    unpack,
+    usage_in,
+    used_provider,
+)
 
 Model = TypeVar("Model", bound=BaseModel)
-Reply = TypeVar("Reply", bound=ChatResponse | CompletionResponse)
 
 _NO_ANSWER = ("", "Empty Response")
 # True of the call that made a reply, and not of a hit.
@@ -36,6 +49,7 @@ _ACCOUNTING = frozenset(
     | {"cache_creation_input_tokens", "cache_read_input_tokens"}
     | {"stop_reason", "thinking_delta", "krites"}
 )
+Reply = ChatResponse | CompletionResponse
 
 
 # Providers subclass the responses to add fields, such as `citations`. These carry them back.
@@ -68,7 +82,7 @@ class Chats:
             return None
         return Answer(text, {"chat": packed(_fields(result) | {"message": message})}, exact=acts)
 
-    def load(self, hit: Hit) -> ChatResponse:
+    def load(self, hit: Hit) -> Reply:
         if hit.origin == "generated":
             fields = unpacked(hit.data["chat"])
             [fields["message"]] = relabel([fields["message"]], fresh=True)
@@ -88,7 +102,7 @@ class Completions:
         text = streamed or result.text
         return Answer(text, {"completion": packed(_fields(result))}) if text.strip() else None
 
-    def load(self, hit: Hit) -> CompletionResponse:
+    def load(self, hit: Hit) -> Reply:
         fields = unpacked(hit.data["completion"]) if hit.origin == "generated" else {}
         reply = _CompletionHit.model_validate(fields | {"text": hit.answer})
         return _marked(reply, hit, hit.answer if self.streaming else None)
@@ -194,7 +208,7 @@ def _without_accounting(extras: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in extras.items() if key not in _ACCOUNTING}
 
 
-def _fields(reply: ChatResponse | CompletionResponse) -> dict[str, Any]:
+def _fields(reply: Reply) -> dict[str, Any]:
     fields = reply.model_dump(exclude={"message", "text", "raw", "delta", "additional_kwargs"})
     return fields | {"additional_kwargs": _without_accounting(reply.additional_kwargs)}
 
@@ -212,3 +226,77 @@ def _once(text: str) -> Generator[str, None, None]:
 
 async def _aonce(text: str) -> AsyncGenerator[str, None]:
     yield text
+
+
+class ModelCalls(RunRecord):
+    """Gathers the model calls behind one answer."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.found_nothing = False
+        self._model, self._packages = "", [""]
+        self._reasons: set[str] = set()
+        self._raws: list[object] = []
+
+    def start(self, llm: LLM) -> None:
+        # A class built on another's, as Groq's is on OpenAI's, speaks that one's protocol.
+        self._packages = re.findall(r"llama_index\.llms\.(\w+)", str(type(llm).__mro__)) or [""]
+        self._model, self._reasons = llm.metadata.model_name, set()
+
+    def see(self, reply: object) -> None:
+        """Take in one chunk of a stream."""
+        if isinstance(reply, Reply):
+            self._reasons |= finish_reasons(_places(reply))
+            self.spoiled = self.spoiled or _is_flawed(reply)
+
+    def end(self, reply: object) -> None:
+        """Take in a reply, or the last chunk of a stream."""
+        if not isinstance(reply, Reply):
+            return
+        self.see(reply)
+        expected = any(map(always_gives_reason, self._packages))
+        self.spoiled |= not is_whole(self._reasons, expected=expected)
+        usage = usage_in(_places(reply), self._model, self._packages[0])
+        # One call is seen again when `complete` is built on `chat`, or the other way round.
+        seen = zip(self._raws, self.costs, strict=True)
+        if not any(raw is reply.raw and cost == usage for raw, cost in seen):
+            self._raws.append(reply.raw)
+            self.costs.append(usage)
+
+
+def _choices(reply: Reply) -> list[object]:
+    choices = field_of(reply.raw, "choices") or field_of(reply.raw, "candidates")
+    return choices if isinstance(choices, list) else []
+
+
+def _is_flawed(reply: Reply) -> bool:
+    choices = _choices(reply)
+    said = [
+        reply.additional_kwargs,
+        *(field_of(c, k) for c in choices for k in ("message", "delta")),
+    ]
+    return (
+        any(field_of(part, "refusal") for part in said)
+        or field_of(reply.raw, "type") in ("response.incomplete", "response.failed")
+        # Further choices exist only in the provider's own object, which is not stored.
+        or len(choices) > 1
+        or used_provider(reply.raw, reply.additional_kwargs)
+        # Anthropic's class leaves out the block that opens a call to a tool of the provider's.
+        or (
+            field_of(field_of(reply.raw, "delta"), "type") == "input_json_delta"
+            and not (isinstance(reply, ChatResponse) and calls_tools(reply.message))
+        )
+    )
+
+
+def _places(reply: Reply) -> list[object]:
+    """Where a provider may have put a reply's ending and tokens, its own object first."""
+    raw, places = reply.raw, _choices(reply)
+    # A structured LLM's `raw` is the caller's own object, whose fields could have any name.
+    if places or isinstance(raw, Mapping) or hasattr(raw, "usage") or hasattr(raw, "response"):
+        places = [raw, field_of(raw, "delta"), field_of(raw, "response"), *places]
+    return [
+        *places,
+        reply.additional_kwargs,
+        field_of(field_of(reply, "message"), "additional_kwargs"),
+    ]

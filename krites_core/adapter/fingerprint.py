@@ -5,29 +5,21 @@ it is known to be harmless. What cannot be read raises `UncacheableError`. A des
 same after a restart, and may hold secrets: keep only its digest, from `Request.fingerprint`.
 """
 
+import copyreg
 import hashlib
-import io
 import json
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Set
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date, time, timedelta, tzinfo
 from enum import Enum
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from numbers import Number
-from operator import attrgetter, itemgetter, methodcaller
 from pathlib import PurePath
-from types import (
-    BuiltinMethodType,
-    EllipsisType,
-    FunctionType,
-    GenericAlias,
-    MethodType,
-    ModuleType,
-    UnionType,
-)
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 from uuid import UUID
 
@@ -43,7 +35,6 @@ _AS_THEY_ARE = (str, int, float, type(None), Enum)
 _COLLECTIONS = (dict, list, tuple, deque, Mapping, Set)
 _SAID_BY_STR = (Number, PurePath, UUID, date, time, timedelta, tzinfo, range)
 _SAID_EXACTLY = (str, bytes, type(None), Enum, *_SAID_BY_STR)
-_SAID_BY_REPR = (attrgetter, itemgetter, methodcaller, slice, EllipsisType, GenericAlias, UnionType)
 # Modules whose objects run a program, and hold nothing that an answer is made from.
 _MACHINERY = re.compile(
     r"_?(abc|asyncio|concurrent|contextvars|itertools|krites_core|logging"
@@ -52,7 +43,7 @@ _MACHINERY = re.compile(
 # Type hints and pydantic's small types, such as URLs.
 _HINTS = re.compile(r"(annotated_types|pydantic|pydantic_core|typing|typing_extensions)\b")
 _OF_A_WRAPPER = ("runnable", "wrapped", "version")
-_PLAIN = frozenset({str, int, float, bool, dict, list, type(None)})
+_PLAIN = frozenset({str, int, float, bool, dict, list})
 _ADDRESS = re.compile(" at 0x[0-9a-f]+")
 _EVERY_CALL, _ONCE = 20_000, 500_000
 _BYTES_PER_STEP = 1_000
@@ -94,21 +85,18 @@ def _identify_plain(text: str) -> tuple[str, Settings]:
 def model_state(model: object) -> dict[str, Any]:
     """All that a model holds which can shape its reply, by attribute, ready for `describe`.
 
-    It leaves out transport settings, credentials, tallies and SDK clients. It adds "endpoints" for
-    a client's address that no attribute gives, and "class" for a class that is not a framework's.
+    It leaves out None, transport settings, credentials, tallies and SDK clients. It adds "class"
+    for a class that is not a framework's, and "endpoints" for an address that only a client has.
     """
     kind: type = type(model)
-    state, clients = _attributes(model), []
-    harmless, private = _sorted_names(kind, tuple(state))
-    for name in harmless:
+    state = {name: value for name, value in _attributes(model).items() if value is not None}
+    clients = []
+    for name in _harmless(kind, tuple(state)):
         del state[name]
     for name in [name for name, value in state.items() if type(value) not in _PLAIN]:
         held: type = type(state[name])
         if is_client(held, name, in_framework=is_framework(kind)):
             clients.append(state.pop(name))
-    for name in private:
-        if name in state and _is_unset(state[name]):
-            del state[name]
     stated = (value.rstrip("/") for value in state.values() if type(value) is str)
     if clients and (endpoints := set(map(endpoint, clients)).difference(stated, [""])):
         state["endpoints"] = sorted(endpoints)
@@ -140,7 +128,6 @@ class _Describer:
         self._special, self._steps = special, steps
         self.unread = ""
         self._in_framework = False
-        self._open: set[int] = set()
         self._seen: dict[int, tuple[int, object]] = {}  # It holds each, so no id is used twice.
 
     def read(self, value: Any) -> Any:
@@ -169,17 +156,11 @@ class _Describer:
         return described
 
     def _collection(self, value: Any) -> Any:
-        if id(value) in self._open:
-            return ["itself"]
-        self._open.add(id(value))
         # Copied first, since another thread may be adding to it.
         if isinstance(value, Mapping):
-            items: Any = {self._key(key): self.read(item) for key, item in list(value.items())}
-        else:
-            ordered = sorted(value, key=repr) if isinstance(value, Set) else list(value)
-            items = [self.read(item) for item in ordered]
-        self._open.remove(id(value))
-        return items
+            return {self._key(key): self.read(item) for key, item in list(value.items())}
+        ordered = sorted(value, key=repr) if isinstance(value, Set) else list(value)
+        return [self.read(item) for item in ordered]
 
     def _key(self, key: object) -> str:
         return str(key) if isinstance(key, str) else repr(self.read(key))
@@ -187,28 +168,21 @@ class _Describer:
     def _object(self, value: Any) -> Any:
         kind: type = type(value)
         name, module = kind.__qualname__, str(kind.__module__)
-        match value:
-            case FunctionType():
-                return [_spelling(value), self.read(_held_by(value))]
-            case MethodType() | BuiltinMethodType():
-                return self.read([getattr(value, "__func__", value.__name__), value.__self__])
-            case partial():
-                return self.read([value.func, value.args, value.keywords])
-            case re.Pattern():
-                return self.read([value.pattern, value.flags])
-            case ModuleType():
-                return value.__name__
-            case io.BytesIO() | io.StringIO():
-                return self.read(value.getvalue())
+        if isinstance(value, FunctionType):
+            return [_spelling(value), self.read(_held_by(value))]
+        if isinstance(value, MethodType):
+            return self.read([value.__func__, value.__self__])
+        if isinstance(value, ModuleType):
+            return value.__name__
         if hasattr(kind, "get_secret_value"):
             return self.read(value.get_secret_value())
-        hint = _HINTS.match(module) and not hasattr(kind, "model_fields")
-        if hint or isinstance(value, _SAID_BY_REPR):
+        if _HINTS.match(module) and not hasattr(kind, "model_fields"):
             return _ADDRESS.sub("", repr(value))
         if module.startswith(("krites_langchain.", "krites_llamaindex.")):
             return self.read([name, *(getattr(value, key, None) for key in _OF_A_WRAPPER)])
-        if _MACHINERY.match(module) or (module == "builtins" and _is_built_in_tool(value)):
-            return getattr(value, "__qualname__", name) if module == "builtins" else name
+        built_in = module == "builtins"
+        if _MACHINERY.match(module) or (built_in and isinstance(value, Iterator | property)):
+            return name
         with suppress(TypeError, ValueError):  # It is not bytes or an array of numbers.
             view = memoryview(value)
             if "O" not in view.format:
@@ -216,6 +190,13 @@ class _Describer:
                     return None
                 return [view.format, view.shape, hashlib.sha256(view.tobytes()).hexdigest()]
         if not _shows_its_state(kind):
+            # Python's own types say what they are made of when asked how to copy them.
+            if module.partition(".")[0] in sys.stdlib_module_names and kind is not object:
+                with suppress(TypeError):
+                    reduce = copyreg.dispatch_table.get(kind)
+                    made_of = reduce(value) if reduce else value.__reduce_ex__(4)
+                    if built_in or not isinstance(made_of, str):  # A mere name may hide a closure.
+                        return self.read(made_of)
             self.unread = f"a setting holds {kind}, which cannot be compared"
             return None
         held = _attributes(value)
@@ -253,23 +234,13 @@ def _derived(kind: type) -> frozenset[str]:
 
 
 @lru_cache(1_024)
-def _sorted_names(model: type, names: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """A model's harmless attributes, and a provider's private ones, which count only when set."""
+def _harmless(model: type, names: tuple[str, ...]) -> list[str]:
     bases = [base for base in model.__mro__ if not is_custom(base)]
     settings = {name for base in bases for name in getattr(base, "model_fields", ())}
     counted = tallies(call_path(model))
     known = TRANSPORT | {f"_{name}" for name in TRANSPORT}
     known |= {name for name in names if f".{name}" in counted and name not in settings}
-    harmless = [name for name in names if name in known or SECRET.search(name)]
-    return harmless, [name for name in names if name.startswith("_") and is_framework(model)]
-
-
-def _is_unset(value: object) -> bool:
-    return value is None or value is False or (isinstance(value, str | dict | list) and not value)
-
-
-def _is_built_in_tool(value: object) -> bool:
-    return isinstance(value, Iterator | property) or callable(value)
+    return [name for name in names if name in known or SECRET.search(name)]
 
 
 @lru_cache(1_024)

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from krites_core.adapter.providers import Settings
 from krites_core.context import Caller
-from krites_core.language import is_opening
+from krites_core.language import is_about_now, is_opening
 from krites_core.request import CuratedFor, Obstacle, Request
 
 _NO_QUESTION = "(no text)"
@@ -26,6 +26,7 @@ class Conversation(NamedTuple):
     history: there are earlier turns, beyond a welcome, greetings and thanks.
     replied: there are earlier replies of any kind.
     last_reply: the text of the latest one.
+    dated: the question follows one about the present moment, and may lean on it.
     step: the call does not end on a user's question, as in an agent's step after a tool.
     """
 
@@ -37,6 +38,7 @@ class Conversation(NamedTuple):
     replied: bool = False
     step: bool = False
     last_reply: str = ""
+    dated: bool = False
 
     def request(
         self,
@@ -78,7 +80,7 @@ class Conversation(NamedTuple):
             sent_to=sent_to,
             # What follows a question, such as a tool's result, was a reply to those very words.
             exact=self.step or settings.schema,
-            reuse_generated=reuse and not live,
+            reuse_generated=reuse and not (live or self.dated),
             audience=caller.audience,
             ttl_seconds=caller.ttl_seconds,
         )
@@ -104,4 +106,5 @@ def read_messages(messages: Sequence[Message]) -> Conversation:
         replied=any(message.role != "user" for message in earlier),
         step=not question.strip() or asked != turns[-1],
         last_reply=next((text for role, text in reversed(spoken) if role == "assistant"), ""),
+        dated=any(role == "user" and is_about_now(text) for role, text in spoken[-2:]),
     )

@@ -18,14 +18,6 @@ _URL_PATHS = (
     "meta.endpoint_url",
     "_api_client._http_options.base_url",
 )
-# A model's class implies these, and the keys of stored answers leave them out.
-_USUAL_ADDRESSES = (
-    "https://api.anthropic.com",
-    "https://api.openai.com/v1",
-    "https://generativelanguage.googleapis.com",
-    "http://127.0.0.1:11434",
-    "http://localhost:11434",
-)
 
 
 def is_framework(named: object) -> bool:
@@ -46,10 +38,9 @@ def is_client(kind: type, attribute: str = "", *, in_framework: bool) -> bool:
 
 
 def endpoint(client: object) -> str:
-    """The address that a client calls, or "" if that is its provider's usual one or unknown."""
+    """The address that a client calls, or "" if that is unknown."""
     urls = (reduce(field_of, path.split("."), client) for path in _URL_PATHS)
-    url = str(next((url for url in urls if url is not None), "")).rstrip("/")
-    return "" if url in _USUAL_ADDRESSES else url
+    return str(next((url for url in urls if url is not None), "")).rstrip("/")
 
 
 def anthropic_url(model: object) -> str:

@@ -6,15 +6,14 @@ from copy import copy
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from langchain_core.globals import get_llm_cache
 from langchain_core.messages import AIMessageChunk
 from langchain_core.runnables import Runnable, RunnableConfig, ensure_config
 from langchain_core.runnables.utils import ConfigurableFieldSpec
 from langgraph.pregel import Pregel
 
 from krites_core import Caller, ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import check_wrapper, kept, shared_krites, tolerated
-from krites_langchain import _hooks
+from krites_core.adapter import check_wrapper, kept, tolerated
+from krites_langchain._cache import KritesCache
 from krites_langchain._hits import Relay, as_chunk
 from krites_langchain._runnable.outputs import ANSWER_KEYS
 from krites_langchain._runnable.target import Target, Turn
@@ -64,11 +63,10 @@ class KritesRunnable(Runnable[Input, Output]):
         check_wrapper(version, reuse_generated)
         Request.check_curated_for(curated_for)
         self.runnable, self.version = runnable, version
-        self.krites = shared_krites(krites, arguments, getattr(get_llm_cache(), "krites", None))
+        self.krites = (cache := KritesCache(krites, **arguments)).krites
         keys = (answer_key,) if answer_key else ANSWER_KEYS
         serving = curated_for, curated_output, reuse_generated, replay_tools
-        self._target = Target(runnable, self.krites, version, question_key, keys, *serving)
-        _hooks.install()
+        self._target = Target(runnable, cache, version, question_key, keys, *serving)
 
     @property
     def InputType(self) -> Any:
@@ -148,7 +146,7 @@ class KritesRunnable(Runnable[Input, Output]):
     ) -> Iterator[Any]:
         """The chunks of a stream, or an invocation's output as its only chunk."""
 
-        def ask(runnable: Runnable[Any, Any], config: RunnableConfig) -> Iterator[Any]:
+        def ask(runnable: Runnable[Any, Any]) -> Iterator[Any]:
             if stream:
                 yield from runnable.stream(input, config, **kwargs)
             else:
@@ -158,16 +156,16 @@ class KritesRunnable(Runnable[Input, Output]):
         with tolerated(self.krites):
             if self._target.accepts(input, turn.full_config, kwargs):
                 turn.read(threads.get_state(turn.full_config) if threads else None)
-        yield from turn.stream(lambda: ask(self.runnable, turn.start()))
+        yield from turn.stream(lambda: ask(turn.start()))
         if graph := turn.graph:
-            yield from ask(graph, config)
+            yield from ask(graph)
         elif request := turn.untraced:
             self.krites.begin(request, wait=False, race=False)
 
     async def _arun(
         self, input: Any, kwargs: dict[str, Any], stream: bool, _: object, config: RunnableConfig
     ) -> AsyncIterator[Any]:
-        def ask(runnable: Runnable[Any, Any], config: RunnableConfig) -> AsyncIterator[Any]:
+        def ask(runnable: Runnable[Any, Any]) -> AsyncIterator[Any]:
             async def once() -> AsyncIterator[Any]:
                 yield await runnable.ainvoke(input, config, **kwargs)
 
@@ -177,11 +175,11 @@ class KritesRunnable(Runnable[Input, Output]):
         with tolerated(self.krites):
             if self._target.accepts(input, turn.full_config, kwargs):
                 turn.read(await threads.aget_state(turn.full_config) if threads else None)
-        async with aclosing(turn.astream(lambda: ask(self.runnable, turn.start()))) as chunks:
+        async with aclosing(turn.astream(lambda: ask(turn.start()))) as chunks:
             async for chunk in chunks:
                 yield chunk
         if graph := turn.graph:
-            async for chunk in ask(graph, config):
+            async for chunk in ask(graph):
                 yield chunk
         elif request := turn.untraced:
             await self.krites.abegin(request, wait=False, race=False)

@@ -13,16 +13,18 @@ from langchain_core.runnables.history import RunnableWithMessageHistory
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.types import StateSnapshot
 
-from krites_core import Caller, CuratedFor, Hit, Krites, Request
+from krites_core import Caller, CuratedFor, Hit, Request
 from krites_core.adapter import (
     Answer,
     CachedCall,
     Conversation,
+    RunRecord,
     UncacheableError,
     exactly,
     tolerated,
     total_usage,
 )
+from krites_langchain._cache import KritesCache
 from krites_langchain._calls import ModelCall, above
 from krites_langchain._hits import announce, as_chunk
 from krites_langchain._messages import Builders, answer_message, calls_tools, pack, unpack
@@ -31,7 +33,6 @@ from krites_langchain._runnable import outputs
 from krites_langchain._runnable.graphs import PARTIAL, REPORTING, StandIn
 from krites_langchain._runnable.inputs import RunInput, read_input
 from krites_langchain._runnable.layout import SOURCE_KEYS, Layout, Makeup, NoShape, Shape
-from krites_langchain._runnable.watcher import Watcher
 from krites_langchain._runs import caller_of, configuration, run_of, runtimes
 
 _HISTORY = "the Runnable keeps a history that Krites cannot see; wrap the chain or graph inside it"
@@ -42,7 +43,7 @@ class Target:
     """The arguments of `KritesRunnable`, and the Runnable as a `core` and what is bound to that."""
 
     runnable: Runnable[Any, Any]
-    krites: Krites
+    cache: KritesCache
     version: str | int
     question_key: str | None
     answer_keys: tuple[str, ...]
@@ -60,7 +61,7 @@ class Target:
             self.core = self.core.bound
         self.makeup = Makeup(self.runnable, self.core)
         if self.reuse_generated and self.makeup.unread:
-            self.krites.warn_once(
+            self.cache.krites.warn_once(
                 "a wrapper's generated answers are not shared with any other wrapper or process:"
                 f" {self.makeup.unread}"
             )
@@ -71,8 +72,8 @@ class Target:
         self.is_model = isinstance(self.core, BaseChatModel | BaseLLM)
         # A model or an agent has nothing to skip. A keeper of history has to run, to save the hit.
         self.keeps_history = isinstance(self.core, RunnableWithMessageHistory)
-        whole = self.reuse_generated or self.curated_output
-        self.left_to_model = self.keeps_history or ((self.is_agent or self.is_model) and not whole)
+        plain = self.is_model or (self.is_agent and not self.reuse_generated)
+        self.left_to_model = self.keeps_history or (plain and not self.curated_output)
         self.question_key = self.question_key or getattr(self.core, "input_messages_key", None)
         self.config = merge_configs(graph.config if graph else None, self.config)
         # What runs have shown. A graph gets no trial run, which would write to its thread.
@@ -98,12 +99,11 @@ class Target:
 
     def scope(self, kwargs: dict[str, Any], config: RunnableConfig, asked: RunInput) -> str:
         """All that a run's output depends on, beside its question and its prompt."""
-        kwargs, bare = self.kwargs | kwargs, self.is_model
-        ignored = REPORTING + PARTIAL if self.stand_in else kwargs if bare else ()
+        kwargs, ignored = self.kwargs | kwargs, REPORTING + PARTIAL if self.stand_in else ()
         return Request.fingerprint(
             "langchain",
             [self.makeup.digest, str(self.version), self.replay_tools],
-            [read_model(model, kwargs if bare else {})[0] for model in self.makeup.models],
+            [read_model(model, {})[0] for model in self.makeup.models],
             exactly({key: value for key, value in kwargs.items() if key not in ignored}),
             configuration(config),
             asked.rest,
@@ -126,11 +126,11 @@ class Turn(CachedCall[list[outputs.Slot]]):
         kwargs: Any,
         stream: bool,
     ) -> None:
-        super().__init__(target.krites)
+        super().__init__(target.cache.krites)
         self._target, self._input, self._kwargs, self._stream = target, input, kwargs, stream
         self._config, self.full_config = config, merge_configs(target.config, config)
-        self._depth = len(run_of(getattr(config["callbacks"], "parent_run_id", None)).path)
-        self._watcher = Watcher(config)
+        self.cache, self._record = target.cache, RunRecord()
+        self._run = run_of(getattr(config["callbacks"], "parent_run_id", None))
         self._asked, self._layout = RunInput(None, [], Conversation(""), None), None
         self._thread: Mapping[str, Any] = {}
         self.waits = not stream  # A stream's reader can put it aside.
@@ -174,10 +174,11 @@ class Turn(CachedCall[list[outputs.Slot]]):
         waits = self.krites.policy.first_ask == "wait" and not (has_answerer or self._is_blind)
         self.request = replace(request, ahead=not (waits or (reuse and self.krites.shadow)))
 
-    def start(self) -> RunnableConfig:
-        """The config for the run. LangChain gives it a context of its own, so nothing is reset."""
+    def start(self) -> Runnable[Any, Any]:
+        """What to run. LangChain gives the run a context of its own, so nothing is reset."""
         above.set(None if self.on_trial else self)
-        return self._watcher.config if self.request else self._config
+        self._run.records += (self._record,)
+        return self._target.runnable
 
     def revise(self, call: ModelCall) -> None:
         target, request, run = self._target, self.request, call.seen.run
@@ -185,7 +186,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
         if target.is_agent:
             answers = is_asked and run.metadata.get("langgraph_node") == "model"
         elif request and self._layout:
-            answers = run.path[self._depth :] == self._layout.answering
+            answers = run.path[len(self._run.path) :] == self._layout.answering
         else:
             answers = target.is_model or (target.keeps_history and is_asked)
         structured = self._shape is NoShape.STRUCTURED
@@ -247,6 +248,8 @@ class Turn(CachedCall[list[outputs.Slot]]):
             kept = self._thread.keys() - SOURCE_KEYS
             fields = outputs.with_answer(shape, keys, answer_message(hit), kept)
         self._output, reply = outputs.put_together(fields, asked), outputs.reply_in(fields, keys)
+        if hit.origin != "generated":  # A copy in an outer wrapper's run would outlast an edit.
+            self._run.spoil()
         if not self.on_trial:
             models = target.makeup.models
             self.announce = lambda: announce(hit, reply, self._config, models, self._stream)
@@ -260,9 +263,9 @@ class Turn(CachedCall[list[outputs.Slot]]):
         return outputs.join(whole, chunk)
 
     def answer(self, result: Any) -> Answer | None:
-        target, record, keys = self._target, self._watcher.record, self._target.answer_keys
+        target, record, keys = self._target, self._record, self._target.answer_keys
         # What a graph returns or streams depends on the mode that it was asked for.
-        output = self._watcher.output if target.stand_in else result
+        output = self._run.output if target.stand_in else result
         fields = [] if output is None else outputs.take_apart(output, self._asked, keys)
         reply = outputs.reply_in(fields, keys)
         if fields and self._shape is NoShape.UNKNOWN and (self.on_trial or not record.spoiled):

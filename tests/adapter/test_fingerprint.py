@@ -6,6 +6,8 @@ import re
 import sqlite3
 import string
 import sys
+import zlib
+from decimal import Decimal
 from operator import methodcaller
 from types import ModuleType, SimpleNamespace
 
@@ -48,6 +50,7 @@ BUILDS = {
     "namespace": lambda s: SimpleNamespace(setting=s),
     "template": string.Template,
     "private attribute": private,
+    "decimal": lambda s: Decimal(ord(s[0])),
     "pattern": re.compile,
     "bytes": str.encode,
     "buffer": io.StringIO,
@@ -77,11 +80,16 @@ def deep():
 
 @pytest.mark.parametrize(
     "build",
-    [object, deep, lambda: [0] * 100_000, lambda: np.array([object()]), lambda: io.RawIOBase()],
+    [object, deep, lambda: [0] * 100_000, lambda: np.array([object()]), zlib.compressobj],
 )
 def test_what_cannot_be_read_is_refused(build):
     with pytest.raises(UncacheableError):
         describe(Bot(build()))
+
+
+def test_cached_function_is_not_taken_by_its_name():
+    with pytest.raises(UncacheableError):
+        describe(functools.cache(upper))
 
 
 def test_an_input_may_hold_no_machinery():

@@ -215,3 +215,11 @@ def test_prompt_cache_is_part_of_the_input():
         "prompt_tokens_details": {"cached_tokens": 90},
     }
     assert usage_in([apart], "m") == usage_in([within], "m") == Usage("m", 97, 1, cached_tokens=90)
+
+
+@pytest.mark.parametrize(
+    ("first", "reused"), [("Are you open today?", False), ("Any parking?", True)]
+)
+def test_follow_up_to_a_question_about_the_present_is_not_stored(first, reused):
+    turns = [Message("user", first), Message("assistant", "Yes."), Message("user", "And in Leeds?")]
+    assert request(turns).reuse_generated is reused

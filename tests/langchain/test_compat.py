@@ -62,7 +62,7 @@ def test_no_other_module_uses_a_private_name():
                 if (
                     private
                     and node.attr not in namedtuple_api
-                    and path.name not in ("_compat.py", "_hooks.py")
+                    and path.name not in ("_compat.py", "_cache.py")
                 ):
                     found.append(f"{path.name}: {node.attr}")
     assert found == []

@@ -13,7 +13,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from krites_core import Curated, Policy, Verdict
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
-from tests.langchain.support import CURATED, FAQ, origin
+from tests.langchain.support import CURATED, FAQ, Async, Sync, origin
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(MessageHistory).*deprecated")
 
@@ -91,11 +91,13 @@ def wrapped_graph(run, krites, model):
     return threaded(run, KritesRunnable(agent, krites, version=1), agent)
 
 
-@pytest.fixture(
-    params=[cached_model, chain, history_outside, history_inside, middleware, wrapped_graph]
-)
-def say(request, run, krites, model):
-    return request.param(run, krites, model)
+SYNC = [cached_model, history_outside, middleware]
+
+
+@pytest.fixture(params=[*SYNC, chain, history_inside, wrapped_graph])
+def say(request, krites, model):
+    with Sync() if request.param in SYNC else Async() as run:
+        yield request.param(run, krites, model)
 
 
 def test_greeting_does_not_end_the_first_turn_and_the_hit_is_remembered(say, api, judge):

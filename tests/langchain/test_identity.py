@@ -1,9 +1,6 @@
 """Things that look alike to a repr, and must not share an answer."""
 
-import functools
 from datetime import date
-from operator import methodcaller
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,46 +11,21 @@ from langchain_core.runnables import RunnableLambda, RunnablePick
 from pydantic import PrivateAttr
 
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
-from tests.adapter.holders import Bot, Language, Slotted, private
+from tests.adapter.holders import Bot, Slotted
 from tests.langchain.support import FAQ, RIVER, Completer, Echo, claude, origin, tenant
 
 REPLAY = {"version": 1, "reuse_generated": True}
 
 
-def say(question, setting):
-    return f"{setting}: {question}"
-
-
-def shout(question, setting):
-    return say(question, setting).upper()
-
-
-def keyword_default(setting):
-    return lambda question, *, setting=setting: say(question, setting)
-
-
 def closure(setting):
-    return lambda question: say(question, setting)
+    return lambda question: f"{setting}: {question}"
 
 
+# tests/adapter/test_fingerprint.py has the other kinds.
 BUILDS = {
-    "partial of another function": lambda s: functools.partial(
-        {"fr": say, "de": shout}[s], setting="x"
-    ),
-    "partial keyword": lambda s: functools.partial(say, setting=s),
-    "partial argument": lambda s: functools.partial(say, s),
-    "keyword default": keyword_default,
-    "method": lambda s: Bot(s).run,
-    "callable object": Bot,
-    "enum": lambda s: Bot(Language[s]).run,
-    "set": lambda s: Bot({s, "en"}).run,
-    "slots": lambda s: Bot(Slotted(s)).run,
-    "namespace": lambda s: Bot(SimpleNamespace(setting=s)).run,
-    "private attribute": lambda s: Bot(private(s)).run,
-    "object in a closure": lambda s: closure(Slotted(s)),
-    "dict in a closure": lambda s: closure({"language": s}),
-    "operator": lambda s: methodcaller("replace", "river", s),
     "built-in method": lambda s: (s + ": {}").format,
+    "method": lambda s: Bot(s).run,
+    "object in a closure": lambda s: closure(Slotted(s)),
 }
 
 

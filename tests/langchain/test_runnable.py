@@ -148,10 +148,10 @@ SHAPES = {
 
 @pytest.mark.parametrize(("build", "given", "expected"), SHAPES.values(), ids=SHAPES)
 def test_first_call_gets_a_curated_answer_in_the_right_shape(
-    run, wrap, api, model, build, given, expected
+    wrap, api, model, build, given, expected
 ):
-    assert run.invoke(wrap(build(model)), given) == expected
-    assert total(run.stream(wrap(build(model)), given)) == expected
+    assert wrap(build(model)).invoke(given) == expected
+    assert total(wrap(build(model)).stream(given)) == expected
     assert not api.requests
 
 
@@ -171,6 +171,13 @@ def test_unforeseeable_shape_is_learned_from_one_run(run, wrap):
     first["urls"].append("edited")
     assert run.invoke(app, FAQ)["urls"] == []
     assert asked == [FAQ]
+
+
+def test_trial_run_shows_nothing_of_its_own_stream(wrap):
+    def words(_):
+        yield from ("Mine", ", all mine.")
+
+    assert list(wrap(RunnableLambda(words)).stream(FAQ)) == [CURATED]
 
 
 def test_unforeseeable_structured_output_never_becomes_prose(run, wrap):
@@ -257,12 +264,10 @@ def test_configurable_fields_and_call_arguments_are_exact(wrap, model):
         (RIVER, {"configurable": {"session_id": "s"}}, "history"),
     ],
 )
-def test_call_that_cannot_be_keyed_goes_around_with_one_warning(
-    run, wrap, warned, given, config, names
-):
+def test_call_that_cannot_be_keyed_goes_around_with_one_warning(wrap, warned, given, config, names):
     calls = []
     app = wrap(RunnableLambda(lambda _: calls.append(1) or "Done."))
-    assert [run.invoke(app, given, config) for _ in range(2)] == ["Done."] * 2
+    assert [app.invoke(given, config) for _ in range(2)] == ["Done."] * 2
     assert len(calls) == 2
     assert [names in message for message in warned()] == [True]
 
@@ -270,12 +275,10 @@ def test_call_that_cannot_be_keyed_goes_around_with_one_warning(
 @pytest.mark.parametrize(
     "make_output", [object, lambda: {"answer": "Hi", "at": {1: 2}}, lambda: float("nan")]
 )
-def test_output_that_is_not_plain_data_passes_through_with_one_warning(
-    run, wrap, warned, make_output
-):
+def test_output_that_is_not_plain_data_passes_through_with_one_warning(wrap, warned, make_output):
     made = []
     app = wrap(RunnableLambda(lambda _: made.append(make_output()) or made[-1]))
-    assert all(run.invoke(app, RIVER) is made[n] for n in range(2))
+    assert all(app.invoke(RIVER) is made[n] for n in range(2))
     assert len(warned()) == 1
 
 

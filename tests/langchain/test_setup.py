@@ -5,13 +5,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.globals import set_llm_cache
 from langchain_core.language_models import FakeListChatModel
 
 from krites_core import ConfigError, Curated, Krites, OnnxEmbedder
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
-from tests.langchain.support import CURATED, FAQ, RIVER, Completer, origin
+from tests.langchain.support import CURATED, FAQ, RIVER, Completer, Shelf, origin, rag
+from tests.support import PlacedEmbedder
 
 ROOT = Path(__file__).parents[2]
 
@@ -97,25 +99,21 @@ def test_texts_that_the_real_embedder_confuses_do_not_share_answers(make, minilm
         assert [model.invoke(q) for q in (one, other, one)] == [f"Completion {n}." for n in "121"]
 
 
-def test_entries_outlast_a_restart(tmp_path):
-    script = """if True:
-        import sys
-        from langchain.agents import create_agent
-        from langchain_core.language_models import FakeListChatModel
-        from krites_langchain import KritesCache, KritesRunnable
-        from tests.langchain.support import RIVER, Shelf, origin, rag
-        from tests.support import PlacedEmbedder
-
-        cache = KritesCache(store=sys.argv[1], embedder=PlacedEmbedder(), judge=None)
-        replay = {"reuse_generated": True}
-        model, shelf = FakeListChatModel(responses=["The Danube."], cache=cache), Shelf()
-        KritesRunnable(rag(model, shelf), cache.krites, version=1, **replay).invoke(RIVER)
-        agent = KritesRunnable(create_agent(model, system_prompt="Hi"), cache.krites, version=1)
+def ask_each_piece(store):
+    cache = KritesCache(store=store, embedder=PlacedEmbedder(), judge=None)
+    model, shelf = FakeListChatModel(responses=["The Danube."], cache=cache), Shelf()
+    with cache.krites as krites:
+        KritesRunnable(rag(model, shelf), krites, version=1, reuse_generated=True).invoke(RIVER)
+        agent = KritesRunnable(create_agent(model, system_prompt="Hi"), krites, version=1)
         state = agent.invoke({"messages": [RIVER]})
-        print(origin(model.invoke(RIVER)), origin(state["messages"][-1]), shelf.searches)
-    """
-    runs = [python("-c", script, tmp_path / "shared") for _ in range(2)]
-    assert runs == ["None None 1\n", "generated generated 0\n"]
+        return f"{origin(model.invoke(RIVER))} {origin(state['messages'][-1])} {shelf.searches}"
+
+
+def test_entries_outlast_a_restart(tmp_path):
+    store = str(tmp_path / "shared")
+    assert ask_each_piece(store) == "None None 1"
+    script = f"import tests.langchain.test_setup as app; print(app.ask_each_piece({store!r}))"
+    assert python("-c", script) == "generated generated 0\n"
 
 
 def test_missing_extra_is_named():

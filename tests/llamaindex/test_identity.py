@@ -2,9 +2,6 @@
 
 import zlib
 from dataclasses import dataclass
-from decimal import Decimal
-from functools import partial
-from types import SimpleNamespace
 
 import pytest
 from llama_index.core.llms import CompletionResponse
@@ -47,17 +44,11 @@ class Private(CustomQueryEngine):
         return self._acl.team
 
 
+# tests/adapter/test_fingerprint.py has the other kinds.
 BUILDS = {
-    "dataclass": Acl,
-    "plain object": Plain,
     "nested": lambda team: Plain({"rules": [Acl(team)]}),
-    "namespace": lambda team: SimpleNamespace(team=team),
     "method": lambda team: Plain(team).allows,
-    "partial": lambda team: partial(Acl, team=team),
     "closure": lambda team: lambda node: node.metadata["team"] == team,
-    "lambda's body": {"hr": lambda node: node.score > 1, "sales": lambda node: node.score < 1}.get,
-    "bytes": str.encode,
-    "decimal": lambda team: Decimal(len(team)),
 }
 
 
