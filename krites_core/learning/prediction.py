@@ -92,6 +92,7 @@ class Prediction:
         vectors = np.concatenate(blocks)
         cosines = np.vecdot(vectors, question)
         order, ridges, judge_error = [], [], self.reliability.odds.judge_error
+        approved: dict[tuple[str, tuple[str, ...]], str | None] = {}
         for at in (-cosines).argsort(kind="stable").tolist():
             source, label, ridge = candidates[at], owners[at], RIDGE
             if source is None:
@@ -100,7 +101,9 @@ class Prediction:
                 if source.opening and source.opening not in self._frames:
                     continue
                 if match := source.match:
-                    label = self._answer(match) if self._weighed(source, match) else None
+                    if not (label := approved.get((match, source.marks))):
+                        label = self._answer(match) if self._weighed(source, match) else None
+                        approved[match, source.marks] = label
                     if not label and self._is_foreign(match):
                         continue
                 # The likelier it is that a judge erred, the less the fit follows it.
