@@ -84,8 +84,8 @@ class Unserved:
             again[key] = asks[name]
             if old.body != body:
                 put.append((since, old._replace(body=body, vector=vector)))
-        if written := self._store.write_unless_forgotten(put):
-            self._store.grew(MISS, self._capacity, len(written))
+        if put:
+            self._store.keep(MISS, self._capacity, put)
         for lot in lots(served):
             self._store.backend.commit(delete=lot, journal=False, durable=False, patient=True)
         for counts in lots(again.items()):

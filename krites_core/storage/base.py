@@ -12,12 +12,10 @@ from typing import Generic, TypeVar
 
 from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
-from krites_core.storage.codec import decode, encode
+from krites_core.storage.codec import Faults, encode
 from krites_core.storage.contract import (
     ABSENT,
     Backend,
-    DamagedError,
-    OnFault,
     Record,
     RecordKey,
     lots,
@@ -32,27 +30,6 @@ T = TypeVar("T")
 _EXACT_UP_TO = 1_000
 _MAX_TALLIED = 100_000
 _FEW_TENANTS = 16
-
-
-class Faults:
-    """Passes faults on, and counts those that are damage."""
-
-    def __init__(self, on_fault: OnFault) -> None:
-        self._on_fault = on_fault
-        self.damage = 0
-
-    def __call__(self, error: Exception) -> None:
-        self.damage += isinstance(error, DamagedError)
-        self._on_fault(error)
-
-    def decoded(self, cls: type[T], record: Record | None) -> T | None:
-        """A record's value. None if it is absent, or damaged, which is reported."""
-        if record and record.body:  # The backend has reported one with no body.
-            try:
-                return decode(cls, record.body)
-            except (ValueError, TypeError, LookupError):
-                self(DamagedError("a damaged record was skipped"))
-        return None
 
 
 class Tally:
@@ -129,8 +106,13 @@ class Records:
     def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
         self.backend, self._faults, self._timeout_seconds = backend, faults, timeout_seconds
         self.decoded = faults.decoded
-        self._follower, self._background = Follower(backend), Follower(backend)
+        self._follower = Follower(backend, faults, timeout_seconds)
+        self._background = Follower(backend, faults, timeout_seconds)
         self._limits: dict[str, _Limit] = {}
+        self._set_up()
+
+    def _set_up(self) -> None:
+        """Make what a part holds in memory."""
 
     def table(self, kind: str, cls: type[T], *, capacity: int | None = None) -> "RecordTable[T]":
         """Another kind of record, whose values are of type `cls`."""
@@ -169,8 +151,8 @@ class Records:
             time.sleep(random.uniform(0, 0.001 * min(tries, 20)))
         raise UnavailableError("other writers kept changing the same records")
 
-    def write_unless_forgotten(self, records: Iterable[tuple[int, Record]]) -> list[Record]:
-        """Write records that no process follows, and return them.
+    def keep(self, kind: str, capacity: int, records: Iterable[tuple[int, Record]]) -> list[Record]:
+        """Add to a bounded list that no process follows, and return the records that it took.
 
         Each comes with the generation at which its text was seen, and is left out if its tenant was
         forgotten since.
@@ -183,7 +165,9 @@ class Records:
 
             return self.transact(work, journal=False, durable=False)
 
-        return [record for lot in lots(records) for record in write(lot)]
+        written = [record for lot in lots(records) for record in write(lot)]
+        self.grew(kind, capacity, len(written))
+        return written
 
     def read(self, kind: str, names: Iterable[str]) -> dict[str, Record]:
         """Those that exist, by name."""
@@ -291,10 +275,12 @@ class RecordTable(Generic[T]):
 
     def get(self, name: str) -> T | None:
         """An expired value is there until upkeep comes by, within a minute."""
-        return dict(self._named(self.records.read(self.kind, [name]).values())).get(name)
+        return self.records.decoded(self.cls, self.records.read(self.kind, [name]).get(name))
 
     def items(self) -> Iterator[tuple[str, T]]:
-        return self._named(walk(self.records.backend, self.kind))
+        for record in walk(self.records.backend, self.kind):
+            if (value := self.records.decoded(self.cls, record)) is not None:
+                yield record.key.name, value
 
     def put(
         self, name: str, value: T, *, tenant: str | None = None, expires_at: float | None = None
@@ -320,18 +306,15 @@ class RecordTable(Generic[T]):
 
         def work(step: Transaction) -> T | None:
             record = step.get(key)
-            value = change(next(self.records.values(self.cls, [record] if record else []), None))
-            if value is not None:
-                step.puts.append(Record(key, encode(value), holder, expires_at=expires_at))
-            elif record:
-                step.deletes.append(key)
+            value = change(self.records.decoded(self.cls, record))
+            new = Record(key, encode(value), holder, expires_at=expires_at)
+            if value is None:
+                step.deletes += [key] if record else []
+            elif not record or record._replace(sort=None, version=ABSENT) != new:
+                step.puts.append(new)
             return value
 
         value = self.records.transact(work, journal=False)
         if value is not None and self.capacity is not None:
             self.records.grew(self.kind, self.capacity)
         return value
-
-    def _named(self, records: Iterable[Record]) -> Iterator[tuple[str, T]]:
-        for record in records:
-            yield from ((record.key.name, each) for each in self.records.values(self.cls, [record]))

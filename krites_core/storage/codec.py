@@ -14,6 +14,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
+from krites_core.storage.contract import DamagedError, OnFault, Record
 from krites_core.types import Vector
 
 T = TypeVar("T")
@@ -30,6 +31,27 @@ def decode(cls: type[T], body: str) -> T:
     convert, plain = _converter(cls), _DECODER.raw_decode(body)[0]  # type: ignore[arg-type]
     value: T = convert(plain) if convert else plain
     return value
+
+
+class Faults:
+    """Passes faults on, and counts those that are damage."""
+
+    def __init__(self, on_fault: OnFault) -> None:
+        self._on_fault = on_fault
+        self.damage = 0
+
+    def __call__(self, error: Exception) -> None:
+        self.damage += isinstance(error, DamagedError)
+        self._on_fault(error)
+
+    def decoded(self, cls: type[T], record: Record | None) -> T | None:
+        """A record's value. None if it is absent, or damaged, which is reported."""
+        if record and record.body:  # The backend has reported one with no body.
+            try:
+                return decode(cls, record.body)
+            except (ValueError, TypeError, LookupError):
+                self(DamagedError("a damaged record was skipped"))
+        return None
 
 
 def pack(vector: Vector | None) -> bytes | None:

@@ -1,7 +1,8 @@
 """What a backend does: it keeps records, a journal of their changes, and counters.
 
 A backend holds no rule, and never looks into a body or at a clock. Each method is atomic, and safe
-across threads, processes and forks. Any `str` will do as a name, a tenant, a tag or a body.
+across threads, processes and forks. Any `str` will do as a name, a tag or a body, and any short
+one as a tenant.
 
 A backend raises `UnavailableError` when it does not answer in time, `ConfigError` when it can never
 work as configured, and `StoreError` for the rest. A commit that raises may still have been applied.

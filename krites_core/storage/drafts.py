@@ -7,10 +7,10 @@ import numpy as np
 
 from krites_core.policy import Policy
 from krites_core.storage import layout
-from krites_core.storage.base import Faults, Transaction
-from krites_core.storage.codec import encode
-from krites_core.storage.contract import Backend, Record, RecordKey, lots
-from krites_core.storage.follower import Changed, Follower, View
+from krites_core.storage.base import Transaction
+from krites_core.storage.codec import Faults, encode
+from krites_core.storage.contract import Record, RecordKey, lots
+from krites_core.storage.follower import Changed, View
 from krites_core.storage.layout import DAY_SECONDS, DRAFTING, DRAFTS
 from krites_core.storage.queue import Queue
 from krites_core.storage.records import DraftClaim, Drafted, Wait, draft_mark, owner
@@ -31,11 +31,7 @@ class _Lease:
 
 class _DraftView(View):
     kinds = (DRAFTS,)
-
-    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(follower, timeout_seconds)
-        self._faults = faults
-        self.published: Mapping[str, Drafted] = {}
+    published: Mapping[str, Drafted]
 
     def _reset(self) -> None:
         self._drafts: dict[str, Drafted] = {}
@@ -52,9 +48,9 @@ class _DraftView(View):
 
 
 class DraftShelf(Queue):
-    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(backend, faults, timeout_seconds)
-        self._draft_view = _DraftView(self._follower, faults, timeout_seconds)
+    def _set_up(self) -> None:
+        super()._set_up()
+        self._draft_view = _DraftView(self._follower)
 
     def drafts(self) -> Mapping[str, Drafted]:
         """By curated id, as of the last read. It is the same object until any of them changes."""

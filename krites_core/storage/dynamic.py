@@ -14,9 +14,9 @@ from krites_core.policy import Policy
 from krites_core.search.indexes.base import Index
 from krites_core.search.indexes.memory import MemoryIndex
 from krites_core.storage import layout
-from krites_core.storage.base import Faults, Records, Tally, Transaction
+from krites_core.storage.base import Records, Tally, Transaction
 from krites_core.storage.codec import unpack
-from krites_core.storage.contract import Backend, DamagedError, Record, RecordKey, lots, purge, walk
+from krites_core.storage.contract import DamagedError, Record, RecordKey, lots, purge, walk
 from krites_core.storage.follower import CLEAR, EDIT, Changed, Follower, View
 from krites_core.storage.layout import ENTRY
 from krites_core.storage.records import Entry
@@ -40,11 +40,10 @@ class EntryIndex(View):
 
     kinds = (ENTRY,)
 
-    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(follower, timeout_seconds)
+    def __init__(self, follower: Follower) -> None:
+        super().__init__(follower)
         self.index: Index = MemoryIndex(compact=True)
         self.store_id = ""
-        self._faults = faults
 
     def _reset(self) -> None:
         self._partitions: dict[int, str] = {}
@@ -110,9 +109,9 @@ class EntryIndex(View):
 
 
 class DynamicTier(Records):
-    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(backend, faults, timeout_seconds)
-        self._entry_index = EntryIndex(self._follower, faults, timeout_seconds)
+    def _set_up(self) -> None:
+        super()._set_up()
+        self._entry_index = EntryIndex(self._follower)
         self._touched = Tally()
 
     def nearest_entries(

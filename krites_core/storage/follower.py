@@ -16,6 +16,7 @@ from typing import Self
 
 from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
+from krites_core.storage.codec import Faults
 from krites_core.storage.contract import (
     Backend,
     JournalPage,
@@ -30,7 +31,7 @@ from krites_core.storage.layout import CURATED, FENCE
 ANY, EDIT, CLEAR, ERASURE = "any", "edit", "clear", "erasure"
 """The fences, besides one for each forgotten tenant. `ANY` is written with every other."""
 
-_ERA = 1 << 50
+ERA = 1 << 50
 CATCHING_UP = "the index is catching up with the record"
 _BUSY = "the index is busy"
 _READS_PER_REQUEST = 25
@@ -48,8 +49,8 @@ class Follower:
     era: rises each time that it has had to start over, since the store may have lost data.
     """
 
-    def __init__(self, backend: Backend) -> None:
-        self.backend = backend
+    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
+        self.backend, self.faults, self.timeout_seconds = backend, faults, timeout_seconds
         self.generation = 0
         self.fences: dict[str, Record] = {}
         self.views: list[View] = []
@@ -64,7 +65,7 @@ class Follower:
         head = self.backend.read(patient=True).head
         fences = {record.key.name: record for record in walk(self.backend, FENCE)}
         with self.lock:
-            self.era += _ERA
+            self.era += ERA
             self.generation, self.fences = self.era + head.number, fences
             self._position, self._kinds = head, frozenset({*self._kinds})
             for view in self.views:
@@ -171,10 +172,11 @@ class View(ABC):
     _running = PerProcess(dict[None, _Round])
     """The one round under way, in a dict since `setdefault` is atomic."""
 
-    def __init__(self, follower: Follower, timeout_seconds: float) -> None:
+    def __init__(self, follower: Follower) -> None:
         self.pending: dict[RecordKey, Record | None] | None = None
         self.used = False
-        self._follower, self._timeout_seconds = follower, timeout_seconds
+        self._follower, self._faults = follower, follower.faults
+        self._timeout_seconds = follower.timeout_seconds
         self._changing = False
         follower.views.append(self)
 

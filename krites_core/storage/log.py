@@ -13,12 +13,11 @@ from dataclasses import replace
 from krites_core.audiences import Labels
 from krites_core.policy import Policy
 from krites_core.storage import layout
-from krites_core.storage.base import Faults, Transaction, fence_records
-from krites_core.storage.contract import Backend, Record, RecordKey
+from krites_core.storage.base import Transaction, fence_records
+from krites_core.storage.contract import Record, RecordKey
 from krites_core.storage.dynamic import DynamicTier
 from krites_core.storage.follower import ERASURE, Changed, View
 from krites_core.storage.layout import CASE, COMPLAINT, ENTRY, FEEDBACK, RULING, VERDICT
-from krites_core.storage.queue import Queue
 from krites_core.storage.records import (
     PERSON,
     Asked,
@@ -57,10 +56,10 @@ class _Decided(View):
                 self.questions[key.name] = question.casefold()
 
 
-class VerdictLog(StaticTier, DynamicTier, Queue):
-    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(backend, faults, timeout_seconds)
-        self._decided = _Decided(self._background, timeout_seconds)
+class VerdictLog(StaticTier, DynamicTier):
+    def _set_up(self) -> None:
+        super()._set_up()
+        self._decided = _Decided(self._background)
 
     _people_added = False
 

@@ -19,10 +19,10 @@ from typing import Literal, NamedTuple, get_args
 from krites_core.forks import PerProcess
 from krites_core.policy import Policy
 from krites_core.storage import layout
-from krites_core.storage.base import Faults, Records, Tally, Transaction
+from krites_core.storage.base import Records, Tally, Transaction
 from krites_core.storage.codec import encode
-from krites_core.storage.contract import LOT, Backend, Record, RecordKey, lots
-from krites_core.storage.follower import CLEAR, Changed, Follower, View
+from krites_core.storage.contract import LOT, Record, RecordKey, lots
+from krites_core.storage.follower import CLEAR, Changed, View
 from krites_core.storage.layout import (
     BUDGET,
     CASE,
@@ -57,10 +57,6 @@ class _Listed(NamedTuple):
 
 class _Backlog(View):
     kinds = (CASE, BUDGET)
-
-    def __init__(self, follower: Follower, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(follower, timeout_seconds)
-        self._faults = faults
 
     def _reset(self) -> None:
         self.cases: list[_Listed] = []
@@ -114,9 +110,9 @@ class Queue(Records):
     _saving = PerProcess(threading.RLock)
     _unsaved = PerProcess(dict[str, tuple[QueuedCase, int, Policy]])
 
-    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(backend, faults, timeout_seconds)
-        self._backlog = _Backlog(self._background, faults, timeout_seconds)
+    def _set_up(self) -> None:
+        super()._set_up()
+        self._backlog = _Backlog(self._background)
         self._bumped = Tally()
         self._tenants = (-1.0, 0)
         self.on_dropped: Callable[[], None] = lambda: None

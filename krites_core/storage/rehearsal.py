@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NoReturn, cast
 
 from krites_core.errors import StoreError
-from krites_core.storage.base import Faults
+from krites_core.storage.codec import Faults
 from krites_core.storage.contract import LOT, Backend, Record, walk
 from krites_core.storage.layout import CURATED, curated_record
 from krites_core.storage.store import Store

@@ -25,8 +25,7 @@ class ServedHistory(VerdictLog):
         Returns the hit ids among them that already have a thumbs-down.
         """
         records = ((since, layout.served_record(row)) for since, row in rows)
-        written = self.write_unless_forgotten(records)
-        self.grew(SERVED, capacity, len(written))
+        written = self.keep(SERVED, capacity, records)
         given = self.values(Feedback, self.read(FEEDBACK, [at.key.name for at in written]).values())
         return [each.hit_id for each in given if not each.helpful]
 
@@ -93,10 +92,8 @@ class ServedHistory(VerdictLog):
         self._change([case.asked.key for case in cases], end, durable=True)
 
     def add_sighting(self, sighting: Sighting, since: int) -> None:
-        self.write_unless_forgotten(
-            [(since, layout.sighting_record(secrets.token_hex(8), sighting))]
-        )
-        self.grew(SIGHTING, MAX_SIGHTINGS)
+        record = layout.sighting_record(secrets.token_hex(8), sighting)
+        self.keep(SIGHTING, MAX_SIGHTINGS, [(since, record)])
 
     def sightings(self) -> list[Sighting]:
         """Newest first."""

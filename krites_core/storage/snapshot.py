@@ -32,8 +32,7 @@ from krites_core.language.detection import guess
 from krites_core.language.spoken import Spoken
 from krites_core.search.indexes.base import GROUP_BITS
 from krites_core.search.indexes.memory import MemoryIndex
-from krites_core.storage.base import Faults
-from krites_core.storage.codec import unpack
+from krites_core.storage.codec import Faults, unpack
 from krites_core.storage.contract import DamagedError, Record, RecordKey
 from krites_core.storage.follower import CATCHING_UP, EDIT, Changed, Follower, View
 from krites_core.storage.layout import CURATED, Current
@@ -237,16 +236,10 @@ class Snapshot(View):
 
     kinds = (CURATED,)
 
-    def __init__(
-        self,
-        follower: Follower,
-        faults: Faults,
-        timeout_seconds: float,
-        finish_import: Callable[[], None],
-    ) -> None:
-        super().__init__(follower, timeout_seconds)
-        self._faults, self._finish_import = faults, finish_import
-        self._served = self._next = _Shelves(faults)
+    def __init__(self, follower: Follower, finish_import: Callable[[], None]) -> None:
+        super().__init__(follower)
+        self._finish_import = finish_import
+        self._served = self._next = _Shelves(self._faults)
         self._is_torn, self._edition = False, 0
 
     @property

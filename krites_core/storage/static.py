@@ -14,12 +14,11 @@ from typing import Any
 from krites_core.audiences import Viewer
 from krites_core.errors import StaleEditError
 from krites_core.storage import layout
-from krites_core.storage.base import Faults, Records, Transaction, fence_records
+from krites_core.storage.base import Transaction, fence_records
 from krites_core.storage.codec import encode
 from krites_core.storage.contract import (
     ABSENT,
     LOT,
-    Backend,
     Record,
     RecordKey,
     lots,
@@ -28,7 +27,8 @@ from krites_core.storage.contract import (
 )
 from krites_core.storage.follower import EDIT
 from krites_core.storage.layout import APPLIED, CURATED, FENCE, RETIRED, STAGED, VERSION, Current
-from krites_core.storage.records import Neighbour, wordings
+from krites_core.storage.queue import Queue
+from krites_core.storage.records import Neighbour, QueuedCase, wordings
 from krites_core.storage.snapshot import Snapshot
 from krites_core.text import digest
 from krites_core.types import Curated, Page, Vector, Version
@@ -54,10 +54,10 @@ class _Plan:
     seen: dict[RecordKey, int] = field(default_factory=dict)
 
 
-class StaticTier(Records):
-    def __init__(self, backend: Backend, faults: Faults, timeout_seconds: float) -> None:
-        super().__init__(backend, faults, timeout_seconds)
-        self.snapshot = Snapshot(self._follower, faults, timeout_seconds, self.finish_import)
+class StaticTier(Queue):
+    def _set_up(self) -> None:
+        super()._set_up()
+        self.snapshot = Snapshot(self._follower, self.finish_import)
 
     def generation(self) -> int:
         """Rises with every edit, `clear`, `forget` and undo, in any process."""
@@ -170,10 +170,16 @@ class StaticTier(Records):
         if applied:
             self.evict(APPLIED, _SPARE_APPLIED + 2 * self.backend.count(CURATED), journal=False)
         self.snapshot.catch_up()
-        self._edited({key for entry in entries for key in wordings(entry)}, now)
+        written = {key for entry in entries for key in wordings(entry)}
 
-    def _edited(self, wording_keys: Collection[str], now: float) -> None:
-        """Runs after a write, with the keys of the wordings in it."""
+        def is_answered(case: QueuedCase) -> bool:
+            asked, key = case.asked, digest(case.asked.question)
+            if case.why != "near miss" or case.audits or asked.instructions or key not in written:
+                return False
+            return bool(self.snapshot.exact(key, Viewer(asked.audience, now)))
+
+        if written:
+            self.drop_cases(is_answered)
 
     def _plan(
         self,

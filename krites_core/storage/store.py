@@ -7,7 +7,7 @@ backend raises, and a damaged record is reported and reads as absent.
 import heapq
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Literal
 
@@ -16,10 +16,11 @@ from krites_core.errors import KritesError, StoreError, UnavailableError
 from krites_core.search.indexes.base import Index
 from krites_core.storage import layout
 from krites_core.storage.backends import Location, backend_at
-from krites_core.storage.base import Faults, Transaction, fence_records
+from krites_core.storage.base import fence_records
+from krites_core.storage.codec import Faults
 from krites_core.storage.contract import DamagedError, OnFault, Record, RecordKey, purge, walk
 from krites_core.storage.drafts import DraftShelf
-from krites_core.storage.follower import CLEAR, ERASURE, Found
+from krites_core.storage.follower import CLEAR, ERA, ERASURE, Found
 from krites_core.storage.layout import (
     CASE,
     COMPLAINT,
@@ -32,10 +33,9 @@ from krites_core.storage.layout import (
     SIGHTING,
     VERDICT,
 )
-from krites_core.storage.records import PERSON, Keys, Probe, QueuedCase, Sizes, owner
+from krites_core.storage.records import PERSON, Keys, Probe, Sizes, owner
 from krites_core.storage.served import ServedHistory
 from krites_core.storage.verdicts import holding
-from krites_core.text import digest
 
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 UPLOAD = "upload"
@@ -164,19 +164,12 @@ class Store(ServedHistory, DraftShelf):
 
     def setting(self, name: Setting) -> str | None:
         """What the store remembers of the app that uses it."""
-        return self.decoded(str, self.read(SETTING, [name]).get(name))
+        return self.table(SETTING, str).get(name)
 
     def put_setting(self, name: Setting, value: str, *, overwrite: bool) -> str:
         """Write a setting, unless it is set and not to be overwritten. Returns its value after."""
-
-        def work(step: Transaction) -> str:
-            stored = self.decoded(str, step.get(RecordKey(SETTING, name)))
-            if stored is not None and (stored == value or not overwrite):
-                return stored
-            step.puts.append(layout.setting_record(name, value))
-            return value
-
-        return self.transact(work)
+        settings = self.table(SETTING, str)
+        return settings.update(name, lambda old: value if overwrite or old is None else old) or ""
 
     # A lookup
 
@@ -219,18 +212,6 @@ class Store(ServedHistory, DraftShelf):
             complaints=frozenset((self.decoded(dict[str, str], complaint) or {}).values()),
         )
 
-    def _edited(self, wording_keys: Collection[str], now: float) -> None:
-        def is_answered(case: QueuedCase) -> bool:
-            asked, key = case.asked, digest(case.asked.question)
-            if case.why != "near miss" or case.audits or asked.instructions:
-                return False
-            return key in wording_keys and bool(
-                self.snapshot.exact(key, Viewer(asked.audience, now))
-            )
-
-        if wording_keys:
-            self.drop_cases(is_answered)
-
     # Erasing. Each raises a fence first, so that what is under way can write nothing afterwards.
 
     def clear(self) -> None:
@@ -267,8 +248,7 @@ class Store(ServedHistory, DraftShelf):
 
     def shared_erasures(self) -> int:
         """The same, as a number that every process agrees on."""
-        self._follower.read(patient=True)
-        return self._follower.version_of(ERASURE)
+        return self.erasures() % ERA
 
     # Counting
 

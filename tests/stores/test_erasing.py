@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from krites_core import Curated, Krites, Policy, Request
+from krites_core.language import sentences
 from krites_core.lookup.misses import ANSWER_SECONDS
 from krites_core.storage.contract import walk
 
@@ -206,3 +207,22 @@ def test_a_prompt_is_kept_once_and_only_while_a_case_waits_on_it(make, embedder,
     app.decide(ask(loose[0]).id, None)
     assert ask(loose[0]) is None
     assert make(policy=replace(POLICY, served_capacity=0)).served().total == 0
+
+
+def test_a_start_or_a_forget_parses_no_prompt_again(make, monkeypatch):
+    app = make(curated=[PAY], policy=POLICY)
+    for number in range(10):
+        prompt = " ".join(f"Rule {line} of shop {number} is plain." for line in range(200))
+        for _ in range(2):
+            app.begin(Request(PAY.question, system_prompt=prompt), wait=False)
+        assert app.drain(30)
+    assert app.sizes().verdicts > 1
+    app.close()
+    hashed = []
+    sentences.forget_texts()
+    monkeypatch.setattr(sentences, "_hashed", lambda text: hashed.append(text) or "")
+    restarted = make(curated=[PAY], policy=POLICY)
+    restarted.forget("north")
+    assert not any("Rule" in text for text in hashed)
+    restarted.begin(Request(PAY.question, system_prompt=prompt), wait=False)
+    assert any("Rule" in text for text in hashed)

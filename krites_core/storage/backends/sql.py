@@ -83,7 +83,6 @@ _COUNT = f"""INSERT INTO counters SELECT column1, column2, column3 {_NEW}
 _MOVE = f"sort = number + column3 {_NEW} AND id = column1"
 _ROWS_AT_ONCE = 1_000
 _LONGEST_KEY = 600
-_HASHED = "\\#"
 
 
 class SqlBackend(ABC):
@@ -188,7 +187,7 @@ class SqlBackend(ABC):
         if tag is not None:
             table, where = "tags", {"tag = ?": [_id((kind, tag))]}
         elif tenant is not None:
-            where["tenant = ?"] = [_short(tenant)]
+            where["tenant = ?"] = [escape(tenant)]
         elif expired_by is not None:
             where["expires_at <= ?"] = [float(expired_by)]
         if after:
@@ -214,15 +213,8 @@ class SqlBackend(ABC):
         return int(self._browse(query, _id((kind, tag)))[0][0])
 
     def holders(self, kind: str) -> dict[str, int]:
-        def name(tenant: str) -> str:
-            if not tenant.startswith(_HASHED):
-                return unescape(tenant)
-            query = "SELECT label FROM records WHERE kind = ? AND tenant = ? LIMIT 1"
-            labels = self._browse(query, kind, tenant)
-            return unescape(labels[0][0].split("\n")[1]) if labels else tenant
-
         query = "SELECT tenant, count(*) FROM records WHERE kind = ? GROUP BY tenant"
-        return {name(tenant): held for tenant, held in self._browse(query, kind)}
+        return {unescape(tenant): held for tenant, held in self._browse(query, kind)}
 
     def kinds(self) -> list[str]:
         return [kind for (kind,) in self._browse("SELECT DISTINCT kind FROM records ORDER BY kind")]
@@ -306,7 +298,7 @@ def insertion(stamp: str, records: Collection[Record]) -> list[Statement]:
     rows, tags = [], []
     for at, record in enumerate(records):
         kind, place = record.key.kind, (_id(record.key), record.sort, at / len(records))
-        tenant = _short(record.tenant)
+        tenant = escape(record.tenant)
         rows.append((*place, kind, tenant, record.expires_at, record.uses, *encode(record)))
         tags += [(*place, _id((kind, tag))) for tag in set(record.tags)]
     return _for_rows(_PUT, rows, stamp) + _for_rows(_TAG, tags, stamp)
@@ -365,9 +357,9 @@ def _marks(count: int) -> str:
 def _short(text: str) -> str:
     """Text that fits in an index, as PostgreSQL refuses an index row of more than 2.7 kB."""
     text = escape(text)
-    return (
-        text if len(text) <= _LONGEST_KEY else _HASHED + hashlib.sha256(text.encode()).hexdigest()
-    )
+    if len(text) <= _LONGEST_KEY:
+        return text
+    return "\\#" + hashlib.sha256(text.encode()).hexdigest()
 
 
 def _id(key: tuple[str, str]) -> str:
