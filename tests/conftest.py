@@ -8,7 +8,7 @@ import pytest
 from krites_core import Krites, Policy
 from tests.support import Clock, PlacedEmbedder, ScriptedJudge
 
-pytest_plugins = ["tests.redis_server", "tests.postgres_server"]
+pytest_plugins = ["tests.redis_server", "tests.postgres_server", "tests.suites"]
 
 for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "KRITES_"))]:
     del os.environ[name]
@@ -16,8 +16,20 @@ os.environ.setdefault("HF_HOME", os.path.expanduser("~/.cache/huggingface"))
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # An SDK client that outlives its test's event loop complains in whichever later test collects it.
 logging.getLogger("asyncio").addFilter(lambda line: "AsyncClient.aclose" not in line.getMessage())
-# Each new HTTP client would read the system's certificates again, for 35 ms.
-ssl.create_default_context = functools.cache(ssl.create_default_context)
+
+_new_context = ssl.create_default_context
+_shared_context = functools.cache(_new_context)
+
+
+def _context(*arguments, **options):
+    """Each new HTTP client would read its file of certificates again, for 35 ms.
+
+    A context with no file is not shared, since its maker may add a test's own authority to it.
+    """
+    return (_shared_context if options.get("cafile") else _new_context)(*arguments, **options)
+
+
+ssl.create_default_context = _context
 
 
 def pytest_addoption(parser):
