@@ -279,6 +279,19 @@ def test_other_help_centres(article, live, draft):
     assert served(read("a.json", articles)) == {"a": "x"}
 
 
+@pytest.mark.parametrize(
+    "article",
+    [
+        {"title": "T", "body": "x", "source_locale": "en", "vote_sum": 2, "content_tag_ids": ["G"]},
+        {"title": "T", "body": "x", "workspace_id": "w", "statistics": {"conversions": 3}},
+        {"title": "T", "description": "x", "folder_id": 3, "status": 2, "agent_id": 7, "hits": 4},
+        {"name": "T", "text": "x", "collectionId": "c", "number": 125, "popularity": 4.3},
+    ],
+)
+def test_a_help_centres_own_bookkeeping_needs_no_option(article):
+    assert served(read("a.json", [article | {"id": "a"}])) == {"a": "x"}
+
+
 def test_a_dialogflow_agent_serves_the_intents_that_stand_alone():
     Path("agent/intents").mkdir(parents=True)
     Path("agent/agent.json").write_text('{"language": "en"}')

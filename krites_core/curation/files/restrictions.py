@@ -68,10 +68,12 @@ _DESCRIBES = _any_word(
     permalink permission_group outdated source default featured pinned promoted popular\w* sticky
     helpful breadcrumbs? share sharing reading clicks hits thumbs total statistics layout template
     sidebar nav menu alias(es)? redirects? pagination per_page prompts hierarchy class_list yoast
-    (workspace|agent)_id in_language ^success$ ^offset$ has_more"""
+    (workspace|agent|kb)_id in_language ^success$ ^offset$ has_(more|children) sort seq(uence)?
+    suggested change_status tool_calls ^tools header grand_parent"""
 )
 _NEVER_LIMITS = _any_word(
-    "title description summary excerpt slug authors? by owners? editors? reviewers? contributors?"
+    """(sub)?title description summary excerpt slug authors? by owners? editors? reviewers?
+    contributors?"""
 )
 # These file an entry, but only where a name has no other word: "category", not "partner category".
 _FILING = _any_word(
@@ -80,7 +82,7 @@ _FILING = _any_word(
     chapter heading pages? file\w* path intents? priority rank difficulty confidence score
     frequency code ref\w* n no nr number ticket remarks? memo feedback examples? version revision
     contact e_mail column unnamed (uu|gu|u)?ids? key index row line chunk length size hash date time
-    faqs? articles? entry doc(ument)? main primary sub next previous of de \d+ rubri\w+ konu
+    series faqs? articles? entry doc(ument)? main primary sub next previous of de \d+ rubri\w+ konu
     not(as?|iz\w*) [ck]om+enta\w+ bemerkung\w* quelle fuente aut(or|eur) aciklama
     分类 分類 类别 類別 类型 标签 备注 備考 カテゴリ タグ 카테고리 분류 категория тема"""
 )

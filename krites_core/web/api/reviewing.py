@@ -6,9 +6,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import BeforeValidator, Field
 
-from krites_core import Stats
+from krites_core import Served, Stats
+from krites_core.facade.explanation import Nearby
 from krites_core.reporting.report import read_stats
-from krites_core.types import Origin
 from krites_core.web.api.shapes import (
     Asking,
     Done,
@@ -57,30 +57,10 @@ class CaseJson(Output):
     seen: str
 
 
-class ServedJson(Output):
-    hit_id: str
-    question: str
-    tenant: str
-    audience: dict[str, str | list[str]]
-    curated_id: str
-    origin: Origin
-    served_at: float
-    helpful: bool | None
-    rejected: bool
-    seen: str
-
-
-class NearbyJson(Output):
-    question: str
-    similarity: float
-    curated_id: str | None
-    objection: str | None
-
-
 class ExplanationJson(Output):
     hit: HitJson | None
     reason: str
-    nearest: list[NearbyJson] = Field(validation_alias="static")
+    nearest: list[Nearby] = Field(validation_alias="static")
 
 
 class Deciding(Input):
@@ -122,7 +102,7 @@ def undo(krites: Cache, given: CaseId) -> Done:
     return Done()
 
 
-@router.get("/served", response_model=ListingJson[ServedJson])
+@router.get("/served", response_model=ListingJson[Served])
 def served(
     krites: Cache, curated_id: str | None = None, offset: Offset = 0, limit: Limit = 50
 ) -> Any:
