@@ -51,7 +51,8 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         yield "MB after each quarter: " + ", ".join(f"{size:.0f}" for size in megabytes)
         expect(max(depths) == policy.queue_capacity, "the queue to stop at its capacity")
         expect(megabytes[-1] <= megabytes[0] * _GROWTH_ALLOWED, "memory to stay bounded")
-        expect(not down.verdicts and set(down.faults) == {"judge"}, "only the judge to fail")
+        only_the_judge = not down.verdicts and set(down.faults) == {"judge"}
+        expect(only_the_judge, f"only the judge to fail, not {down.faults}: {warnings.lines}")
         back.set()
         taken = seconds(krites.drain, 900)
         after = krites.stats()

@@ -214,7 +214,10 @@ class Records:
         """Delete the oldest records of the tenants that hold most, but none tagged `spared`."""
         if (held := self.backend.count(kind)) <= capacity:
             return held
-        for lot in lots(self._surplus(kind, held - capacity, spared)):
+        surplus = self._surplus(kind, held - capacity, spared)
+        # Another writer may have made room meanwhile. If it does so later, it picks the same.
+        held = self.backend.count(kind)
+        for lot in lots(surplus[: max(held - capacity, 0)]):
             seen = {record.key: record.version for record in lot}
             if remove:
                 remove(lot)

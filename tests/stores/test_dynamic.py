@@ -133,3 +133,12 @@ def test_answers_near_an_edit_go_and_an_app_finds_them_without_a_scan(open_store
     put(writer, *(entry(at, at=near(at, 0.61), partition=at, tenant=at) for at in "qr"))
     store.remove_answers_near([vector("q"), vector("r")], 0.6)
     assert keys(writer.all_entries(NOW)) == ["far", "pointer"]
+
+
+def test_two_writers_that_make_room_at_once_evict_no_more_than_one_would(open_store, tmp_path):
+    store, other = open_store(tmp_path), open_store(tmp_path)
+    put(store, *map(entry, "abcde"))
+    holders = store.backend.holders
+    store.backend.holders = lambda kind: other.evict(kind, 3) and holders(kind)
+    store.evict("entry", 3)
+    assert keys(store.all_entries(NOW)) == ["c", "d", "e"]
