@@ -87,7 +87,8 @@ def _if_telling(estimate: Estimate | None) -> Estimate | None:
 
 
 def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
-    reliability, overruled, ruled_out = Reliability(1e-9), [], []
+    overruled, ruled_out = [], []
+    reliability = Reliability(max_error=0.5)  # It only chooses the trials, so any limit will do.
     audits: dict[str, list[Trial]] = defaultdict(list)
     for verdict in reversed(verdicts):
         if verdict.overrules:

@@ -81,8 +81,10 @@ class Reliability:
         agreed = (1 - self.odds.wrong[bin_of(trial.margin)]) * (1 - self.odds.judge_error)
         agreed = min(max(agreed, 1 - _BROKEN), 0.96)
         step = math.log(_BROKEN / (1 - agreed) if trial.against else (1 - _BROKEN) / agreed)
-        level = self._doubts.get(trial.entry, 0.0) + step
-        self._doubts[trial.entry] = min(max(level, 0.0), 1.5 * _ODDS_AGAINST)
+        if (level := self._doubts.get(trial.entry, 0.0) + step) > 0:
+            self._doubts[trial.entry] = min(level, 1.5 * _ODDS_AGAINST)
+        else:
+            self._doubts.pop(trial.entry, None)
 
     def keep_newest(self, trials: int) -> None:
         while len(self._trials) > trials:
