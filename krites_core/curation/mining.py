@@ -132,9 +132,6 @@ class Tallies:
         if answer and not flaw(answer, MAX_ANSWER_CHARS):
             tally.answers[answer] = tally.answers.get(answer, 0) + asks
 
-    def drop(self, question: str) -> None:
-        self.by_question.pop(question, None)
-
 
 def mine(
     log: Iterable[str | Logged],
@@ -183,7 +180,7 @@ def mine_store(
         if missed and (asked.tenant, asked.question) not in answered:
             tallies.add(asked.question, None, case.asks, asked.vector)
     for question in promoted:
-        tallies.drop(question)
+        tallies.by_question.pop(question, None)
     current = (entry for entry in store.all_curated() if now < entry.ends_at)
     known = {text for entry in current for text in wordings(entry).values()}
 
@@ -191,7 +188,7 @@ def mine_store(
         found = store.nearest_curated(vector, _NEIGHBOURS)
         return [near for near in found if now < near.entry.ends_at]
 
-    return _propose(tallies, embedding, known, nearest, goal, progress, all_missed=True)
+    return _propose(tallies, embedding, known, nearest, goal, progress)
 
 
 def _propose(
@@ -201,14 +198,8 @@ def _propose(
     nearest: Nearest,
     goal: Goal,
     progress: Progress | None,
-    *,
-    all_missed: bool = False,
 ) -> Mined:
-    """Group the questions, and propose the largest groups that curated entries do not answer.
-
-    Pass `all_missed` if no question got a curated answer when it was asked. Groups past the limit
-    then need no search for their nearest entry.
-    """
+    """Group the questions, and propose the largest groups that curated entries do not answer."""
     asked = list(tallies.by_question.values())
     readable, vectors, unreadable = _embed(asked, embedding, progress)
     groups: list[tuple[list[_Distinct], Vector | None]] = []
@@ -218,8 +209,7 @@ def _propose(
     groups += (([tally], None) for tally in unreadable)
     fresh: list[tuple[list[_Distinct], list[Neighbour]]] = []
     for members, vector in sorted(groups, key=lambda each: -_asks(each[0])):
-        enough = all_missed and goal.limit is not None and len(fresh) >= goal.limit
-        near = [] if vector is None or enough else nearest(vector)
+        near = [] if vector is None else nearest(vector)
         if not _answered(members, near, known):
             fresh.append((members, near))
     requests = _asks(asked)
