@@ -32,7 +32,8 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         if not back.is_set():
             raise JudgeError("the judge is down")
 
-    policy = replace(POLICY, queue_capacity=round(POLICY.queue_capacity * scale))
+    queued, served = (round(at * scale) for at in (POLICY.queue_capacity, POLICY.served_capacity))
+    policy = replace(POLICY, queue_capacity=queued, served_capacity=served)
     with (
         site(kind, folder) as at,
         cache(at.store, curated=BARE_FAQ, judge=Approver(answer), policy=policy) as krites,

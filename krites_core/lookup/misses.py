@@ -29,7 +29,7 @@ ANSWER_SECONDS = 900
 """No model takes this long, so a miss is open for no longer."""
 _NOTICE_SECONDS = 30
 """A cache relies on its notice for this long, and the others heed it for twice as long."""
-_IN_MEMORY, _IN_STORE = 20_000, 100_000
+_MOST_OPEN = 20_000
 _MISSED = "missed"
 _NOTICES = RecordKey(_MISSED, "notices")
 
@@ -41,7 +41,7 @@ came before its miss was saved."""
 class Misses:
     _lock, _saving = PerProcess(threading.Lock), PerProcess(threading.Lock)
     _name = PerProcess(partial(secrets.token_hex, 8))
-    _open = PerProcess(lambda: FIFOCache[str, list[_Open]](_IN_MEMORY))
+    _open = PerProcess(lambda: FIFOCache[str, list[_Open]](_MOST_OPEN))
     _unsaved = PerProcess(set[str])
     """The keys in `_open` that another process may answer."""
     _notice: PerProcess[tuple[int, float] | None] = PerProcess(lambda: None)
@@ -121,7 +121,7 @@ class Misses:
                 with self._lock:
                     for key, misses in lot:
                         self._add(key, [(at, -count, until) for at, count, until in misses], now)
-                self._store.grew(_MISSED, _IN_STORE, len(lot))
+                self._store.grew(_MISSED, _MOST_OPEN, len(lot))
             if is_news:
                 transact(announce)
                 self._notice = notice
