@@ -212,21 +212,21 @@ class Records:
         remove: Callable[[list[Record]], None] | None = None,
     ) -> int:
         """Delete the oldest records of the tenants that hold most, but none tagged `spared`."""
-        if (held := self.backend.count(kind)) <= capacity:
-            return held
-        surplus = self._surplus(kind, held - capacity, spared)
-        # Another writer may have made room meanwhile. If it does so later, it picks the same.
-        held = self.backend.count(kind)
-        for lot in lots(surplus[: max(held - capacity, 0)]):
-            seen = {record.key: record.version for record in lot}
-            if remove:
-                remove(lot)
-            elif not self.backend.commit(
-                (), seen, seen, journal=journal, durable=False, patient=True
-            ):
-                # Another writer has removed or renewed one of these, so none went.
-                return self.evict(kind, capacity, spared=spared, journal=journal)
-            held -= len(lot)
+        while (held := self.backend.count(kind)) > capacity:
+            surplus = self._surplus(kind, held - capacity, spared)
+            # Another writer may have made room meanwhile. If it does so later, it picks the same.
+            held = self.backend.count(kind)
+            for lot in lots(surplus[: max(held - capacity, 0)]):
+                seen = {record.key: record.version for record in lot}
+                if remove:
+                    remove(lot)
+                elif not self.backend.commit(
+                    (), seen, seen, journal=journal, durable=False, patient=True
+                ):
+                    break  # Another writer has removed or renewed one of these, so none went.
+                held -= len(lot)
+            else:
+                break
         return held
 
     def _surplus(self, kind: str, excess: int, spared: str) -> list[Record]:

@@ -186,7 +186,7 @@ class Queue(Records):
             self.bump(case.asked.key)
         return True
 
-    def save_cases(self, key: str | None = None) -> None:
+    def save_cases(self, key: str | None = None, *, trim: bool = True) -> None:
         """Write the cases in memory in one commit, or just `key`, which waits for no other thread.
 
         One that was erased or decided meanwhile is left out.
@@ -207,7 +207,7 @@ class Queue(Records):
                 self.transact(work, patient=key is None, durable=False, likely_new=True)
             finally:
                 saved = [kept for at in cases if (kept := self._unsaved.pop(at, None))]
-        if saved:
+        if saved and trim:
             self.grew(CASE, saved[0][2].queue_capacity, len(saved), trim=self._trim_queue)
 
     def _add_case(self, step: Transaction, case: QueuedCase, record: Record | None = None) -> None:
@@ -260,8 +260,11 @@ class Queue(Records):
     def _trim_queue(self, capacity: int) -> int:
         if (held := self.backend.count(CASE)) <= capacity:
             return held
-        self._save_bumps()
-        listed = self._listed()
+        # Cases keep coming meanwhile, and saving those must not start another trim.
+        self._save_bumps(trim=False)
+        self._background.read(patient=True)
+        with self._backlog.current():
+            listed = self._backlog.cases.copy()
         sizes, latest = Counter(each.tenant for each in listed), dict[str, float]()
         spare: defaultdict[str, list[_Listed]] = defaultdict(list)
         for each in sorted(listed, key=lambda at: (at.waiting.case.why not in FOR_PEOPLE, at[:3])):
@@ -288,9 +291,9 @@ class Queue(Records):
         """Count another ask of a case, which also unparks it once it is due. Upkeep saves it."""
         self._bumped.add(key)
 
-    def _save_bumps(self) -> None:
+    def _save_bumps(self, *, trim: bool = True) -> None:
         asks = self._bumped.take()
-        self.save_cases()
+        self.save_cases(trim=trim)
         self._change(asks, lambda waiting, _: _asked_again(waiting, asks[waiting.case.asked.key]))
 
     # Listing

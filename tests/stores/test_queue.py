@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import count
 
 from krites_core.storage.layout import DAY_SECONDS
 from krites_core.storage.records import Claim, Wait
@@ -176,3 +177,17 @@ def test_a_case_for_people_leaves_its_judge_is_listed_first_and_is_dropped_last(
     enqueue(store, case("new", 1.0), policy=replace(POLICY, queue_capacity=2))
     assert keys(store.all_queued()) == ["k", "disputed"]
     assert claim(store) == claim(store, key="k") == Wait("empty")
+
+
+def test_a_trim_ends_though_cases_keep_coming(open_store):
+    store, policy, numbers = open_store(":memory:"), replace(POLICY, queue_capacity=2), count()
+    held = store.backend.count
+
+    def count_and_ask(kind):
+        store.enqueue_soon(case(str(next(numbers))), policy, store.generation())
+        return held(kind)
+
+    enqueue(store, *map(case, "abc"))
+    store.backend.count = count_and_ask
+    enqueue(store, case("d"), policy=policy)
+    assert (held("case"), next(numbers)) == (2, 1)
