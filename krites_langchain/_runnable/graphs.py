@@ -25,7 +25,7 @@ PARTIAL = ("interrupt_after", "interrupt_before", "output_keys")
 _UPDATE = "__krites_update"
 
 
-class StandIn:
+class GraphReplayer:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         real = graph.builder

@@ -30,7 +30,7 @@ from krites_langchain._hits import announce, as_chunk
 from krites_langchain._messages import Builders, answer_message, calls_tools, pack, unpack
 from krites_langchain._models import read_model
 from krites_langchain._runnable import outputs
-from krites_langchain._runnable.graphs import PARTIAL, REPORTING, StandIn
+from krites_langchain._runnable.graphs import PARTIAL, REPORTING, GraphReplayer
 from krites_langchain._runnable.inputs import RunInput, read_input
 from krites_langchain._runnable.layout import SOURCE_KEYS, Layout, Makeup, NoShape, Shape
 from krites_langchain._runs import caller_of, configuration, run_of, runtimes
@@ -66,7 +66,7 @@ class Target:
                 f" {self.makeup.unread}"
             )
         graph = self.core if isinstance(self.core, CompiledStateGraph) else None
-        self.stand_in = StandIn(graph) if graph else None
+        self.replayer = GraphReplayer(graph) if graph else None
         self.checkpointed = graph if graph and graph.checkpointer else None
         self.is_agent = bool(graph and "model" in graph.nodes and "jump_to" in graph.channels)
         self.is_model = isinstance(self.core, BaseChatModel | BaseLLM)
@@ -87,19 +87,19 @@ class Target:
         """False, or `UncacheableError` where the user should hear why, if a call goes around."""
         # Anything but a dict resumes a graph's run.
         whole = isinstance(input, dict) and not any(map((self.kwargs | kwargs).get, PARTIAL))
-        if self.left_to_model or not self.caller(config).cache or (self.stand_in and not whole):
+        if self.left_to_model or not self.caller(config).cache or (self.replayer and not whole):
             return False
         # Beneath a graph's node or a `RunnableWithMessageHistory`, the history is in the input.
         given, nested = config.get("configurable", {}), bool(runtimes(config))
         in_session = "session_id" in given and "message_history" not in given
-        unseen = not self.stand_in and (in_session or ("thread_id" in given and not nested))
+        unseen = not self.replayer and (in_session or ("thread_id" in given and not nested))
         if unseen or self.makeup.hides_history or (nested and self.checkpointed):
             raise UncacheableError(_HISTORY)
         return True
 
     def scope(self, kwargs: dict[str, Any], config: RunnableConfig, asked: RunInput) -> str:
         """All that a run's output depends on, beside its question and its prompt."""
-        kwargs, ignored = self.kwargs | kwargs, REPORTING + PARTIAL if self.stand_in else ()
+        kwargs, ignored = self.kwargs | kwargs, REPORTING + PARTIAL if self.replayer else ()
         return Request.fingerprint(
             "langchain",
             [self.makeup.digest, str(self.version), self.replay_tools],
@@ -160,7 +160,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
             forced=settings.forced and not target.curated_output,
         )
         # A thread can hold state that its snapshot does not show.
-        hidden = (past and past.created_at) or (target.stand_in and target.stand_in.pauses)
+        hidden = (past and past.created_at) or (target.replayer and target.replayer.pauses)
         request = self._asked.conversation.request(
             target.scope(self._kwargs, self.full_config, self._asked) if reuse else "",
             settings,
@@ -229,9 +229,9 @@ class Turn(CachedCall[list[outputs.Slot]]):
     def graph(self) -> Runnable[Any, Any] | None:
         """The graph to run for a hit, bound as the real one is."""
         target = self._target
-        if not (self.served and target.stand_in):
+        if not (self.served and target.replayer):
             return None
-        graph = target.stand_in.giving(self.served, self._asked)
+        graph = target.replayer.giving(self.served, self._asked)
         return RunnableBinding(bound=graph, config=target.config, kwargs=target.kwargs)
 
     def serve(self, hit: Hit) -> list[outputs.Slot] | None:
@@ -257,7 +257,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
 
     def replay(self, served: list[outputs.Slot]) -> list[Any]:
         output = as_chunk(self._output) if self._stream else self._output
-        return [] if self._target.stand_in else [output]
+        return [] if self._target.replayer else [output]
 
     def join(self, whole: Any, chunk: Any) -> Any:
         return outputs.join(whole, chunk)
@@ -265,7 +265,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
     def answer(self, result: Any) -> Answer | None:
         target, record, keys = self._target, self._record, self._target.answer_keys
         # What a graph returns or streams depends on the mode that it was asked for.
-        output = self._run.output if target.stand_in else result
+        output = self._run.output if target.replayer else result
         fields = [] if output is None else outputs.take_apart(output, self._asked, keys)
         reply = outputs.reply_in(fields, keys)
         if fields and self._shape is NoShape.UNKNOWN and (self.on_trial or not record.spoiled):
@@ -278,7 +278,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
         answer = record.storable(Answer(text, exact=not prose), replay_tools=target.replay_tools)
         if answer is None or not (self.request and self.request.reuse_generated):
             return Answer("", usage=total_usage(record.costs))
-        if target.stand_in:
-            target.stand_in.check(fields, self._asked)
+        if target.replayer:
+            target.replayer.check(fields, self._asked)
         exact = answer.exact or self._shape is NoShape.STRUCTURED
         return answer._replace(data=pack(list(map(list, fields)), target.classes), exact=exact)

@@ -12,6 +12,7 @@ from langchain_core.language_models import FakeListChatModel
 
 from krites_core import ConfigError, Curated, Krites, OnnxEmbedder
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
+from tests.examples import run_example
 from tests.langchain.support import CURATED, FAQ, RIVER, Completer, Shelf, origin, rag
 from tests.support import PlacedEmbedder
 
@@ -109,6 +110,7 @@ def ask_each_piece(store):
         return f"{origin(model.invoke(RIVER))} {origin(state['messages'][-1])} {shelf.searches}"
 
 
+@pytest.mark.processes
 def test_entries_outlast_a_restart(tmp_path):
     store = str(tmp_path / "shared")
     assert ask_each_piece(store) == "None None 1"
@@ -141,7 +143,7 @@ def test_rag_example():
 
 
 def test_agent_example():
-    output = python("-m", "examples.langchain_agent")
+    output = run_example("langchain_agent")
     origins = [line.split()[0] for line in output.splitlines() if line.startswith("  [")]
     assert origins == ["[curated]", "[agent]", "[agent]", "[promoted]"]
     assert output.count("the balance tool runs") == 2

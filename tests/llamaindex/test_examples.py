@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -6,20 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.examples import run_example
 from tests.loopback import Loopback, reply, tool_use
-
-pytestmark = pytest.mark.processes
-
-ROOT = Path(__file__).parents[2]
-
-
-def run(example, **variables):
-    command = [sys.executable, "-m", f"examples.{example}"]
-    done = subprocess.run(
-        command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def check_agent(output):
@@ -30,7 +17,9 @@ def check_agent(output):
 
 @pytest.mark.models
 def test_rag_example():
-    origins = re.findall(r"^  \[(\w+)\]", run("llamaindex_rag"), re.MULTILINE)
+    command = [sys.executable, "-m", "examples.llamaindex_rag"]  # It loads torch.
+    output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
+    origins = re.findall(r"^  \[(\w+)\]", output, re.MULTILINE)
     assert origins == [
         "curated",
         "model",
@@ -43,7 +32,7 @@ def test_rag_example():
 
 
 def test_agent_example_says_that_its_model_is_scripted():
-    output = run("llamaindex_agent")
+    output = run_example("llamaindex_agent")
     assert "a scripted model stands in" in output
     check_agent(output)
 
@@ -56,5 +45,7 @@ def test_agent_example_on_claude():
         return reply(tool_use("balance", {"account": "savings"}))
 
     with Loopback(default=claude) as api:
-        check_agent(run("llamaindex_agent", ANTHROPIC_API_KEY="test", ANTHROPIC_BASE_URL=api.url))
+        check_agent(
+            run_example("llamaindex_agent", ANTHROPIC_API_KEY="test", ANTHROPIC_BASE_URL=api.url)
+        )
     assert len(api.requests) == 5

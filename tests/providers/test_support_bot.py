@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.examples import run_example
 from tests.providers.standins import StandIn
-
-pytestmark = pytest.mark.processes
 
 ROOT = Path(__file__).parents[2]
 WITHOUT_TORCH = (
@@ -21,18 +20,21 @@ WITHOUT_TORCH = (
 OPENING = ["model", "curated", "model", "model", "generated", "model", "model", "model"]
 
 
-def run(*arguments, typed="", **variables):
-    inherited = {name: value for name, value in os.environ.items() if "OPENAI" not in name}
-    command = [sys.executable, "-c", WITHOUT_TORCH, *arguments]
-    done = subprocess.run(
-        command, cwd=ROOT, env=inherited | variables, input=typed, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout, re.findall(r"\[(\w+)\]$", done.stdout, re.MULTILINE)
+def origins_in(output):
+    return re.findall(r"\[(\w+)\]$", output, re.MULTILINE)
 
 
+def run(*arguments, **options):
+    output = run_example("support_bot", *arguments, **options)
+    return output, origins_in(output)
+
+
+@pytest.mark.processes
 def test_it_runs_with_no_key_and_no_torch():
-    output, origins = run()
+    inherited = {name: value for name, value in os.environ.items() if "OPENAI" not in name}
+    command = [sys.executable, "-c", WITHOUT_TORCH]
+    output = subprocess.check_output(command, cwd=ROOT, env=inherited, text=True)
+    origins = origins_in(output)
     assert origins == [*OPENING, "model", "model"]
     assert "nearest page says: Savings accounts pay 2.5%" in output
     assert output.count("feedback recorded") == 2

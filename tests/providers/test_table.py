@@ -123,13 +123,12 @@ def test_two_servers_share_nothing(app, api):
 
 @each()
 @pytest.mark.parametrize("way", ["ask", "stream"])
-@pytest.mark.parametrize("stop_reason", ["max_tokens", "refusal"])
-def test_only_a_whole_answer_is_stored(app, api, way, stop_reason):
+def test_only_a_whole_answer_is_stored(app, api, way):
     model, ask = app.build(api.url), getattr(app, way)
     # Ollama has no word for a refusal.
-    stop_reason = "max_tokens" if app.provider == "ollama" else stop_reason
-    api.script(reply("The Ni", stop_reason=stop_reason, output_tokens=512), error(400))
-    for _ in range(2):
+    reasons = "max_tokens", "max_tokens" if app.provider == "ollama" else "refusal"
+    api.script(*(reply("The Ni", stop_reason=r, output_tokens=512) for r in reasons), error(400))
+    for _ in range(3):
         # Some classes raise for a reply that was cut off.
         with suppress(Exception):
             ask(model, RIVER)
