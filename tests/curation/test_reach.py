@@ -140,6 +140,11 @@ def test_a_nested_field_is_a_column_too(text, column):
     assert served(read(text, "a.yaml", ignore_columns=[column])) == ["B"]
 
 
+def test_a_list_of_short_values_in_one_cell_is_refused():
+    with pytest.raises(ConfigError, match="--ignore-column cohort"):
+        offer("cohort", '"Gold, Silver, Bronze, Founding members"')
+
+
 def test_one_refusal_names_the_doubtful_columns_of_every_row():
     with pytest.raises(ConfigError, match=r"entry 1: the column 'cohort'.*same goes for 'wing'"):
         read("- {q: A, a: B, cohort: Gold}\n- {q: C, a: D, wing: East}", "a.yaml")

@@ -209,7 +209,7 @@ def _text_may_limit(name: str, text: str) -> bool:
         return True
     if _is_harmless(name):
         return _has(_GROUPING, name) and bool(_WHO.fullmatch(_words(text)))
-    return bool(_SHORT_VALUE.fullmatch(text))
+    return all(_SHORT_VALUE.fullmatch(item) for item in re.split(r"\s*[,;|\n]\s*", text) if item)
 
 
 def _is_harmless(name: str) -> bool:
