@@ -103,10 +103,19 @@ def test_a_bad_target_is_refused_and_nothing_is_lost(run, filled, command, cause
     assert_whole(filled)
 
 
-def test_a_store_moves_to_redis(run, make, filled, redis_url, monkeypatch):
-    monkeypatch.setenv("KRITES_TARGET", redis_url)
-    assert run("copy", "--json").json == {"store": "Redis at 127.0.0.1"} | SIZES
-    assert_whole(make(redis_url, judge=None, clock=time.time))
+@pytest.mark.parametrize("server", ["Redis", "Postgres"])
+def test_a_store_moves_to_a_server_and_is_edited_there(
+    run, make, filled, request, monkeypatch, server
+):
+    monkeypatch.setenv("KRITES_TARGET", url := request.getfixturevalue(f"{server.lower()}_url"))
+    name = "PostgreSQL" if server == "Postgres" else server
+    assert run("copy", "--json").json == {"store": f"{name} at 127.0.0.1"} | SIZES
+    assert_whole(moved := make(url, judge=None, clock=time.time))
+    monkeypatch.setenv("KRITES_STORE", url)
+    assert run("export", "-o", "faq.csv").code == 0
+    moved.retire("lock")
+    assert run("import", "faq.csv", "--embedder", "tests.support:PlacedEmbedder").code == 0
+    assert_whole(moved)
 
 
 def test_a_copy_can_take_another_embedder(run, make, filled):
