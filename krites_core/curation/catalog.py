@@ -5,6 +5,7 @@ one since, the store refuses it: an import then starts again, and a person's edi
 """
 
 import math
+import socket
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -52,8 +53,8 @@ class Catalog:
         self._started_at = self.clock()
         self._starts = self.store.table("start", float)
         """For each `curated=` source, when the latest app that gave it started."""
-        self._paths = self.store.table("paths", list[str])
-        """By file name, where each of the `curated=` files of that name was last."""
+        self._places = self.store.table("places", list[str])
+        """By file name, the last machine and path of each `curated=` file that has it."""
 
     def sync(
         self,
@@ -191,30 +192,31 @@ class Catalog:
     def _source_of(self, faq: Faq) -> str:
         """The source under which a `curated=` file's entries are saved.
 
-        A deployment may move a file, and two apps may give theirs one name. So it is an earlier
-        file of its name if it has that one's path, or else if most of the smaller one is in both.
+        A deployment may move a file, and two apps may give theirs one name, or in containers one
+        path. So a file in a new place is taken for an earlier one by the rows that they share: any,
+        if it has the same path, and otherwise most of the smaller one's.
         """
+        here, given = f"{socket.gethostname()}:{faq.path}", {entry.id for entry in faq.entries}
 
         def source(number: int) -> str:
             return _AT_START + faq.source + (f" ({number + 1})" if number else "")
 
-        def place(known: list[str] | None) -> list[str]:
-            paths, given = known or [], {entry.id for entry in faq.entries}
-            if faq.path in paths:
-                return paths
+        def with_here(known: list[str] | None) -> list[str]:
+            if known and here in known:
+                return known
+            places = known or [here]
             live = self.store.latest_versions([entry.id for entry in self.store.all_curated()])
-            for number in range(len(paths) or 1):
+            for number, place in enumerate(places):
                 theirs = {at for at, version in live.items() if version.source == source(number)}
-                if not (paths or theirs) or len(theirs & given) > min(len(theirs), len(given)) / 2:
-                    return [*paths[:number], faq.path, *paths[number + 1 :]]
-            return [*(paths or [""]), faq.path]
+                shared, same_path = len(theirs & given), place.partition(":")[2] == faq.path
+                most = shared > min(len(theirs), len(given)) / 2
+                if most or (same_path and (shared or not theirs)):
+                    return [*places[:number], here, *places[number + 1 :]]
+            return [*(known or [""]), here]
 
         if not faq.path:
             return source(0)
-        paths = self._paths.get(faq.source) or []
-        if faq.path not in paths:
-            paths = self._paths.update(faq.source, place) or paths
-        return source(paths.index(faq.path))
+        return source((self._places.update(faq.source, with_here) or [here]).index(here))
 
     def add_vectors(self, ids: Collection[str], progress: Progress | None = None) -> None:
         """Embed what `apply_at_start` left waiting, as it stands now, and keep any edits since."""

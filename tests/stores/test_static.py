@@ -186,8 +186,9 @@ def test_readers_share_the_snapshot_and_an_edit_waits_for_them(store):
     assert probe(store, "b").curated == faq("b")
 
 
-def test_two_apps_whose_files_have_one_name_keep_their_own_rows(make, tmp_path):
-    def start(folder, ids):
+def test_two_apps_whose_files_have_one_name_keep_their_own_rows(make, tmp_path, monkeypatch):
+    def start(folder, ids, host="one"):
+        monkeypatch.setattr("socket.gethostname", lambda: host)
         (file := tmp_path / folder / "faq.csv").parent.mkdir(exist_ok=True)
         file.write_text("id,question,answer\n" + "".join(f"{at},{at}?,Yes\n" for at in ids))
         return "".join(sorted(entry.id for entry in make(curated=file).curated()))
@@ -197,3 +198,5 @@ def test_two_apps_whose_files_have_one_name_keep_their_own_rows(make, tmp_path):
     assert start("next release of the bank", "xys") == "abcsxy"
     assert start("next release of the shop", "abs") == "absxy"
     assert start("next release of the bank", "w") == "absw"
+    assert start("shop", "pqr", host="another app's container") == "abpqrsw"
+    assert start("shop", "pt", host="its next container") == "abpstw"
