@@ -42,8 +42,9 @@ def _heights(vectors: Vector) -> Vector:
     """How far each vector lies above each plane, in standard deviations."""
     if len(vectors) == 1:
         return _heights_of_one(vectors.astype(np.float32, copy=False).tobytes())
-    planes = _planes(vectors.shape[1])
-    return vectors @ planes.T if len(vectors) > 64 else np.vecdot(vectors[:, None], planes)
+    # A matrix product would wake BLAS threads, which then spin on every core.
+    heights: Vector = np.vecdot(vectors[:, None], _planes(vectors.shape[1]))
+    return heights
 
 
 @functools.lru_cache(maxsize=16)
