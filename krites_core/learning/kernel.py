@@ -18,7 +18,7 @@ RIDGE = 0.1
 """How loosely the fit follows an example whose label is certain."""
 _SHARPNESS, _USUAL_SPREAD = 3.0, 0.75
 # Entries that lie nearer to each other than this are crowded, and their margins count for less.
-_ROOMY, _LEAST_TRUST = 0.4, 0.75
+_ROOMY, _LEAST_TRUST = 0.4, 0.7
 
 Label = TypeVar("Label", bound=Hashable)
 
@@ -48,7 +48,10 @@ class Scale(NamedTuple):
         lengths = np.sqrt(cosines.diagonal())
         rivals = others & np.equal.outer(readers, readers)
         nearest = (cosines / np.outer(lengths, lengths)).max(axis=1, where=rivals, initial=0)
-        trust = np.clip((1 - nearest.mean()) * stretch / _ROOMY, _LEAST_TRUST, 1)
+        # An entry with one wording is not served before verdicts, so it needs no such caution.
+        phrased = nearest[[len(rows) > 1 for rows in entries]]
+        room = (1 - phrased.mean()) * stretch / _ROOMY if len(phrased) else 1
+        trust = np.clip(room**2, _LEAST_TRUST, 1)
         return cls(float(_SHARPNESS * stretch), float(trust), True)
 
 

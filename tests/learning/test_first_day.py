@@ -126,5 +126,5 @@ def test_margins_count_for_less_where_entries_for_the_same_readers_crowd_each_ot
         rows = [TopicEmbedder().embed(each) for each in texts]
         return Scale.of(rows, readers).trust
 
-    assert trust([0] * 8) == 0.75
+    assert trust([0] * 8) == 0.7
     assert trust([0, 1] * 4) == 1
