@@ -75,10 +75,11 @@ class Misses:
         def since(step: Transaction) -> int | None:
             if request.missed_at:
                 return request.missed_at[0]
-            found = step.read(RecordKey(_MISSED, key), *([] if _oldest(own) else [_NOTICES]))
-            saved = self._saved(found, key, now)
             if oldest := _oldest(own):
+                saved = self._saved(step.read(RecordKey(_MISSED, key)), key, now)
                 return min(oldest, _oldest(saved) or oldest)
+            found = step.read(RecordKey(_MISSED, key), _NOTICES, likely_there=True)
+            saved = self._saved(found, key, now)
             notices = self._notices(found, now).values()
             unseen = [(self._store.era + at, 1, until) for at, until in notices]
             answered = saved if _oldest(saved) else sorted(unseen)[:1]
@@ -86,8 +87,7 @@ class Misses:
                 self._write(step, key, saved + _closing(answered), now)
             return _oldest(answered)
 
-        put = partial(self._store.put_entry, entry, policy, now, unless=unless, since=since)
-        return put(likely_new=bool(own or request.missed_at))
+        return self._store.put_entry(entry, policy, now, unless=unless, since=since)
 
     def flush(self, now: float, *, closing: bool = False) -> None:
         """Save the misses in memory, and withdraw a notice that an edit has outdated."""

@@ -62,8 +62,9 @@ class Transaction:
         self.puts: list[Record] = []
         self.deletes: list[RecordKey] = []
 
-    def read(self, *keys: RecordKey) -> Mapping[RecordKey, Record]:
-        found = {} if self._guessing else self._follower.read(keys, patient=self._patient)
+    def read(self, *keys: RecordKey, likely_there: bool = False) -> Mapping[RecordKey, Record]:
+        guessing = self._guessing and not likely_there
+        found = {} if guessing else self._follower.read(keys, patient=self._patient)
         for key in keys:
             self.expected.setdefault(key, found[key].version if key in found else ABSENT)
         return found

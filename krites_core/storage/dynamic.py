@@ -157,7 +157,6 @@ class DynamicTier(Records):
         *,
         unless: str = "",
         since: int | Callable[[Transaction], int | None] | None = None,
-        likely_new: bool = True,
     ) -> bool:
         """Write an entry, and say whether it did. It adds to the `asks` of one that it overwrites.
 
@@ -177,7 +176,7 @@ class DynamicTier(Records):
             step.puts.append(record)
             return True
 
-        if written := self.transact(work, patient=False, durable=False, likely_new=likely_new):
+        if written := self.transact(work, patient=False, durable=False, likely_new=True):
             self._entry_added(entry, policy, now)
         return written
 
