@@ -142,6 +142,7 @@ def test_rag_example():
     ]
 
 
+@pytest.mark.processes
 def test_agent_example():
     output = run_example("langchain_agent")
     origins = [line.split()[0] for line in output.splitlines() if line.startswith("  [")]
