@@ -36,12 +36,8 @@ lint: .venv/ready
 	$(BIN)/lint-imports
 
 # The tests again, on the oldest version that pyproject.toml allows of every direct dependency.
-# It leaves out the folders that test only Krites's own rules, and the tests that drive the same
-# libraries as others do, but through a browser or another process.
-OWN_RULES := chat guard judging stores
 test-oldest: $(OLDEST)/ready
-	$(OLDEST)/bin/pytest $(PARALLEL) $(OWN_RULES:%=--ignore tests/%) \
-		-m "old_sdk or every_screen or not (browser or processes or providers)" $(PYTEST_FLAGS)
+	$(OLDEST)/bin/pytest $(PARALLEL) -m "not providers" $(PYTEST_FLAGS)
 
 test-install:
 	PYTHON=$(PYTHON) bash tests/install/run

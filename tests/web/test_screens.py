@@ -256,7 +256,6 @@ def test_a_question_that_was_tried_gets_a_new_answer(page, krites):
 
 
 @pytest.mark.parametrize("width", [360, 1200])
-@pytest.mark.every_screen
 def test_every_screen_keeps_text_as_text_labels_its_controls_and_fits(
     visit, address, krites, embedder, width
 ):
