@@ -13,7 +13,7 @@ from typing import Any
 from krites_core.curation import names
 from krites_core.curation.chats import first_exchange, is_conversation
 from krites_core.curation.files.markup import from_html, plain_text
-from krites_core.curation.files.records import Placed, at_path, marked
+from krites_core.curation.files.records import Placed, at_path, in_sections, restrictions, within
 from krites_core.curation.files.table import HOLD, FileFault, is_blank, listing
 
 Load = Callable[[Path], Any]
@@ -68,12 +68,11 @@ def as_records(value: Any, file: Path, load: Load) -> list[Placed]:
         return found
     if not isinstance(value, dict):
         return list(_intents(value))
-    return (
-        list(_intents(value.get("intents")))
-        or list(_chatterbot(value.get("conversations")))
-        or list(_dialogflow(value, file, load))
-        or list(_rasa(value, file, load))
-    )
+    for key, read in (("intents", _intents), ("conversations", _chatterbot)):
+        if found := list(read(value.get(key))):
+            above = restrictions(value | {key: None}, lambda _: False, top=True)
+            return [(place, within(record, above)) for place, record in found]
+    return list(_dialogflow(value, file, load)) or list(_rasa(value, file, load))
 
 
 def _articles(value: Any) -> Iterator[Placed]:
@@ -82,7 +81,9 @@ def _articles(value: Any) -> Iterator[Placed]:
     def centre_of(record: dict[str, Any]) -> _HelpCentre | None:
         return next((each for each in _HELP_CENTRES if each.marks <= record.keys()), None)
 
-    for article in marked(value, lambda record: centre_of(record) is not None):
+    if isinstance(value, dict) and "articles" in value:
+        value = value | {"end_time": None}  # Where Zendesk's incremental export stopped.
+    for article in in_sections(value, lambda record: centre_of(record) is not None):
         centre = centre_of(article) or _HELP_CENTRES[0]
         own = {centre.translations, *(path.partition(".")[0] for path in centre.fields.values())}
         record = {"body": None} | {key: each for key, each in article.items() if key not in own}
@@ -179,21 +180,30 @@ def _maps(value: Any) -> list[dict[str, Any]]:
 def _faq_page(value: Any) -> Iterator[Placed]:
     """schema.org: each `Question`, under `mainEntity`, `@graph` or neither."""
 
-    def questions(nodes: Any) -> Iterator[dict[str, Any]]:
+    def limits(node: dict[str, Any]) -> dict[str, Any]:
+        """The vocabulary's own, which a page or an answer can have too."""
+        readers = at_path(node, "audience.audienceType", "audience.name", "audience")
+        found = {"expires": node.get("expires"), "audienceType": readers}
+        return {key: each for key, each in found.items() if each}
+
+    def questions(nodes: Any, above: dict[str, Any]) -> Iterator[dict[str, Any]]:
         for node in _maps(nodes):
             answered = "name" in node and _maps(node.get("acceptedAnswer"))
             if "Question" in _listed(node.get("@type")) or (answered and "question" not in node):
-                yield node
+                yield above | node
             else:
-                yield from questions(_maps(node.get("@graph")) + _maps(node.get("mainEntity")))
+                inner = _maps(node.get("@graph")) + _maps(node.get("mainEntity"))
+                yield from questions(inner, above | limits(node))
 
-    for number, node in enumerate(questions(value), 1):
-        texts = [each.get("text") for each in _maps(node.get("acceptedAnswer"))]
+    for number, node in enumerate(questions(value, {}), 1):
+        accepted = _maps(node.get("acceptedAnswer"))
+        texts = [each.get("text") for each in accepted]
         answers = [from_html(text) if isinstance(text, str) else text for text in texts]
         asked = node.get("name") or node.get("text")
         question = plain_text(asked) if isinstance(asked, str) else asked
         read = ("name", "text", "acceptedAnswer", "suggestedAnswer")
         rest = {key: each for key, each in node.items() if key not in read and key[:1] != "@"}
+        rest |= limits(accepted[0]) if accepted else {}
         yield f"question {number}", rest | _record(question, answers)
 
 

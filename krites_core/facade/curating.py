@@ -10,6 +10,7 @@ from krites_core.curation.catalog import Progress, as_faq
 from krites_core.curation.changes import Changes, embedder_advice
 from krites_core.curation.expanding import WORDINGS, Drafts, Expander
 from krites_core.curation.faq import Faq, read_faq
+from krites_core.curation.files.table import ColumnError
 from krites_core.errors import ConfigError, StoreError
 from krites_core.facade.base import Facade
 from krites_core.monitoring.monitor import log
@@ -176,7 +177,15 @@ def read_entries(given: Entries) -> Faq:
     """Read and check the argument of `curated=` or `sync`: entries, or the path of a file."""
     if not isinstance(given, str | os.PathLike):
         return as_faq([given] if isinstance(given, Curated) else given)
-    faq = read_faq(given)
+    try:
+        faq = read_faq(given)
+    except ColumnError as error:
+        raise ColumnError(
+            f"{error}. In Python, pass read_faq(path, ...) in place of the path: it takes"
+            " question_column=, audience_columns=, ignore_columns= and the other options",
+            error.columns,
+            error.undecided,
+        ) from None
     if faq.notes:
         shown = "; ".join(faq.notes[:3])
         log.warning("Krites read %s: %s (`krites import --dry-run` lists all)", given, shown)

@@ -1,6 +1,7 @@
 """An import never gives an answer to more people, or for longer, than its source did."""
 
 import csv
+import json
 import zipfile
 from datetime import date
 from pathlib import Path
@@ -72,6 +73,14 @@ def test_a_known_restriction_is_honoured(column, value, field, wanted):
         ("Good through", "31.01.2020"),
         ("publishDate", "2099-01-01"),
         ("可见性", "内部"),
+        ("Viewable by", "Agents"),
+        ("Used by", "Enterprise"),
+        ("Use by", "2020-01-31"),
+        ("Who can view", "Members"),
+        ("Owners only", "yes"),
+        ("Job title", "Manager"),
+        ("Default plan", "pro"),
+        ("View permission", "Admins"),
     ],
 )
 def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, value):
@@ -92,6 +101,7 @@ def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, 
         ("source,link,country", "CDC,x,USA"),
         ("author,Reviewed by,featured", "Staff,admin,yes"),
         ("Last updated,publishDate,Next review", "2020-01-01,2020-01-01,2099-01-01"),
+        ("Written by,last_edited_by,Plan URL,Internal notes", "Ann,Bo,/pro,Ask Ann"),
         ("Login required,Show on website,external_id", "no,yes,7"),
     ],
 )
@@ -108,6 +118,10 @@ FORMATS = {
     "a.md": "---\ntitle: Any discount?\n{0}: {1}\n---\nYes.",
     "zendesk.json": '[{{"title": "Any discount?", "body": "Yes.", "source_locale": "",'
     ' "{0}": "{1}"}}]',
+    "sections.json": '{{"after_cursor": "x1", "end_time": 9, "articles": [], "sections": [{{"{0}":'
+    ' "{1}", "articles": [{{"title": "Any discount?", "body": "Yes.", "source_locale": ""}}]}}]}}',
+    "intents.yaml": "{0}: {1}\nintents:\n- {{patterns: [Discount], responses: [Yes.]}}",
+    "chatterbot.yaml": "{0}: {1}\nconversations:\n- [Discount, Yes.]",
     "schema.json": '{{"@type": "Question", "name": "Any discount?",'
     ' "acceptedAnswer": {{"text": "Yes."}}, "{0}": "{1}"}}',
 }
@@ -189,6 +203,42 @@ def test_a_sections_audience_reaches_its_entries():
         read(text, "a.yaml")
     [entry] = read(text, "a.yaml", audience_columns=["plan"])
     assert entry.audience == {"plan": "pro"}
+
+
+@pytest.mark.parametrize("on_page", [False, True])
+def test_a_schema_org_pages_or_answers_limits_reach_the_entry(on_page):
+    limits = {"expires": "2020-01-31", "audience": {"@type": "Audience", "audienceType": "Dealers"}}
+    question = {
+        "name": "Discount?",
+        "acceptedAnswer": {"text": "Ten", **({} if on_page else limits)},
+    }
+    page = json.dumps({"headline": "FAQ", "mainEntity": [question], **(limits if on_page else {})})
+    with pytest.raises(ConfigError, match="--ignore-column audienceType"):
+        read(page, "a.json")
+    [entry] = read(page, "a.json", audience_columns=["audienceType"])
+    assert (entry.audience, entry.valid_until) == ({"audienceType": "Dealers"}, date(2020, 1, 31))
+
+
+def test_an_audience_column_may_be_in_only_some_files_or_sheets():
+    Path("help").mkdir()
+    book = openpyxl.Workbook()
+    for name, text in {"a": "q,a,plan\nA?,a,pro", "b": "Our,FAQ\nq,a\nB?,b"}.items():
+        Path("help", f"{name}.csv").write_text(text)
+        sheet = book.create_sheet(name)
+        for line in text.splitlines():
+            sheet.append(line.split(","))
+    book.save("a.xlsx")
+    for source in ("help", "a.xlsx"):
+        faq = read_faq(source, sheet="*", audience_columns=["plan"])
+        assert [entry.audience for entry in faq] == [{"plan": "pro"}, {}]
+    with pytest.raises(ConfigError, match="no header that names 'paln'"):
+        read_faq("a.xlsx", sheet="*", audience_columns=["paln"])
+
+
+def test_a_start_that_is_refused_says_how_to_go_on_in_python(make):
+    Path("a.csv").write_text("q,a,plan\nA?,a,pro")
+    with pytest.raises(ConfigError, match=r"the column 'plan'.*read_faq\(path.*ignore_columns="):
+        make(curated="a.csv")
 
 
 def test_naming_one_column_does_not_switch_off_another():

@@ -80,4 +80,6 @@ def missing(columns: Sequence[Column], header: Sequence[str]) -> list[Column]:
 
 
 def fit(columns: Sequence[Column], header: Sequence[str]) -> int:
-    return 0 if missing(columns, header) else sum(bool(each.find(header)) for each in columns)
+    """An optional column that the user named may be in only some of a source's tables."""
+    lacking = any(each.required for each in missing(columns, header))
+    return 0 if lacking else sum(bool(each.find(header)) for each in columns)

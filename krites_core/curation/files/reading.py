@@ -142,15 +142,15 @@ class _Source:
         with ExitStack() as stack:
             _check_size(file)
             tables = self._tables(file, part, stack)
-            if part and (suffix in _PAGES or suffix in _DOCUMENTS):
+            if part:
                 # A column that the owner named may be in only some of a folder's files.
                 named = {name for table in tables for name in table.header}
                 columns = [c for c in columns if c.required or not c.given or c.find([*named])]
                 if suffix in _PAGES:
                     columns = [replace(c, given=None) if c.required else c for c in columns]
-            if all(missing(columns, table.header) for table in tables):
+            if not any(fit(columns, table.header) for table in tables):
                 columns = loosened(columns, _widest(tables))
-            fits = any(not missing(columns, table.header) for table in tables)
+            fits = any(fit(columns, table.header) for table in tables)
             if part and not fits and (suffix in _PAGES or suffix in _DOCUMENTS):
                 # A site's settings are in such files too.
                 return self._passed.append(file)
@@ -297,9 +297,10 @@ def _choose(
         tables = [table for table in tables if table.name == sheet]
         if not tables:
             raise FileFault(f"it has no sheet or list named {sheet!r}; it has {names}")
-    fitting = [table for table in tables if not missing(columns, table.header)]
-    if not fitting:
-        raise ColumnError(f"{name}: {_no_columns(_widest(tables), columns)}", _widest(tables))
+    fitting = [table for table in tables if fit(columns, table.header)]
+    if not fitting or missing(columns, [each for table in fitting for each in table.header]):
+        header = _widest(fitting or tables)
+        raise ColumnError(f"{name}: {_no_columns(header, columns)}", header)
     if len(fitting) > 1 and sheet is None:
         raise FileFault(
             f"several sheets or lists have the columns: {listing(each.name for each in fitting)}."
@@ -310,10 +311,10 @@ def _choose(
 
 def _passed_over(tables: list[Table], columns: Sequence[Column]) -> Iterator[str]:
     for table in tables:
-        absent = " or ".join(column.role for column in missing(columns, table.header))
+        absent = " or ".join(each.role for each in missing(columns, table.header) if each.required)
         if absent and is_wide(table.header):
             yield f"{listing([table.name])} is not read: it has no {absent} column"
-    if above := sum(table.above for table in tables if not missing(columns, table.header)):
+    if above := sum(table.above for table in tables if fit(columns, table.header)):
         yield f"rows above the header, which are not read: {above}"
 
 

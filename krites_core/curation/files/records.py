@@ -14,6 +14,7 @@ _MAX_NAME_CHARS = 200
 _TOP = "top"
 
 Placed = tuple[str, Any]
+IsRecord = Callable[[dict[str, Any]], bool]
 
 
 def unique(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
@@ -68,7 +69,7 @@ def at_path(value: Any, *paths: str) -> Any:
     return None
 
 
-def marked(value: Any, is_record: Callable[[dict[str, Any]], bool]) -> Iterator[dict[str, Any]]:
+def marked(value: Any, is_record: IsRecord) -> Iterator[dict[str, Any]]:
     """The records of one kind, however a document wraps them."""
     if isinstance(value, dict) and is_record(value):
         yield value
@@ -78,13 +79,25 @@ def marked(value: Any, is_record: Callable[[dict[str, Any]], bool]) -> Iterator[
                 yield from marked(inner, is_record)
 
 
-def _restrictions(section: dict[str, Any], fit: Fit, *, top: bool = False) -> dict[str, Any]:
+def in_sections(
+    value: Any, is_record: IsRecord, above: dict[str, Any] | None = None
+) -> Iterator[dict[str, Any]]:
+    """As `marked`, each record with the restrictions of the sections around it."""
+    around = above or {}
+    if isinstance(value, dict):
+        if is_record(value):
+            yield within(value, around)
+            return
+        around = within(restrictions(value, is_record, top=above is None), around)
+    for inner in _inside(value) or ():
+        yield from in_sections(inner, is_record, around)
+
+
+def restrictions(
+    section: dict[str, Any], is_record: IsRecord, *, top: bool = False
+) -> dict[str, Any]:
     """The fields of a section that may limit the entries in it."""
-    own = {
-        key: value
-        for key, value in section.items()
-        if not any(marked(value, lambda record: fit(_header([record])) > 0))
-    }
+    own = {key: value for key, value in section.items() if not any(marked(value, is_record))}
     return {
         name: value
         for name, value in flatten(own).items()
@@ -95,7 +108,7 @@ def _restrictions(section: dict[str, Any], fit: Fit, *, top: bool = False) -> di
     }
 
 
-def _within(record: Any, above: dict[str, Any]) -> Any:
+def within(record: Any, above: dict[str, Any]) -> Any:
     """A record with the restrictions of the sections around it."""
     if not (above and isinstance(record, dict)):
         return record
@@ -130,24 +143,27 @@ def document_tables(document: Any, fit: Fit) -> list[Table]:
     found: dict[str, list[Any]] = {}
     unfit: dict[str, list[Any]] = {}
 
+    def is_entry(record: dict[str, Any]) -> bool:
+        return fit(_header([record])) > 0
+
     def visit(nest: dict[str, Any] | list[Any], path: str, above: dict[str, Any]) -> None:
         is_list = isinstance(nest, list)
         if isinstance(nest, dict):
-            above = _within(_restrictions(nest, fit, top=nest is document), above)
+            above = within(restrictions(nest, is_entry, top=nest is document), above)
         records = [each for each in _inside(nest) or () if is_list or isinstance(each, dict)]
-        records = [_within(each, above) for each in records]
+        records = [within(each, above) for each in records]
         header = _header(records)
         if fits := fit(header):
             found.setdefault(path, []).extend(records)
         elif is_list and header:
             unfit.setdefault(path, []).extend(records)
         for key, child in nest.items() if isinstance(nest, dict) else (("", each) for each in nest):
-            if fits and isinstance(child, dict) and fit(_header([child])):
+            if fits and isinstance(child, dict) and is_entry(child):
                 # What looks like an entry may be a section, with a title, a body and its entries.
                 for name, inner in child.items():
                     if isinstance(inner, list) and fit(_header(inner)) > 1:
-                        own = _within(_restrictions(child, fit), above)
-                        entries = (_within(each, own) for each in inner)
+                        own = within(restrictions(child, is_entry), above)
+                        entries = (within(each, own) for each in inner)
                         found.setdefault(_below(path, name), []).extend(entries)
             elif isinstance(child, dict | list):
                 visit(child, _below(path, key), above)

@@ -69,12 +69,14 @@ _DESCRIBES = _any_word(
     helpful breadcrumbs? share sharing reading clicks hits thumbs total statistics layout template
     sidebar nav menu alias(es)? redirects? pagination per_page prompts hierarchy class_list yoast
     (workspace|agent|kb)_id in_language ^success$ ^offset$ has_(more|children) sort seq(uence)?
-    suggested change_status tool_calls ^tools header grand_parent"""
+    cursor suggested change_status tool_calls ^tools header grand_parent"""
 )
 _NEVER_LIMITS = _any_word(
-    """(sub)?title description summary excerpt slug authors? by owners? editors? reviewers?
-    contributors?"""
+    r"""(sub)?title description summary excerpt slug authors? owners? editors? reviewers?
+    contributors? ^by$ (?!used|viewed|accessed|seen)\w+(ed|en)_by"""
 )
+# These make a limit of a name that would otherwise describe: "Can view", "Owners only".
+_GATES = _any_word(r"only restrict\w+ access can job_title order_type")
 # These file an entry, but only where a name has no other word: "category", not "partner category".
 _FILING = _any_word(
     r"""(sub)?[ck]ategor\w* (sub)?topics? sections? subjects? them[ae]s? themes temas? keywords?
@@ -189,7 +191,11 @@ def may_limit(name: str, value: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _text_may_limit(name: str, text: str) -> bool:
-    if (word := word_of(text)) in _NOTHING or _has(_NEVER_LIMITS, name):
+    if (word := word_of(text)) in _NOTHING:
+        return False
+    if "." not in name and _has(_GATES, name) and not _DATE.fullmatch(text):
+        return word not in NO
+    if _has(_NEVER_LIMITS, name):
         return False
     if dated := _DATE.fullmatch(text):
         if _has(_POSTED, name) and not _has(_CLOSES, name):
@@ -199,7 +205,8 @@ def _text_may_limit(name: str, text: str) -> bool:
         r"(?i)only( \S+){1,3}|(\S+[ _-]){1,3}only\W?", text
     ):
         return True
-    if _has(_DESCRIBES, name):
+    # The last word says what a column holds: "Default plan" is a plan, and "Plan URL" an address.
+    if _has(_DESCRIBES, name) and ("." in name or not names_readers(_words(name).split()[-1])):
         return False
     if _has(_CLOSES, name) or names_readers(name):
         return word not in NO
