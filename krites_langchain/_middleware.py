@@ -13,13 +13,7 @@ from langchain_core.messages import BaseMessage, HumanMessage
 from langchain_core.runnables.config import ensure_config
 
 from krites_core import Caller, ConfigError, CuratedFor, Krites, Request
-from krites_core.adapter import (
-    Answer,
-    exactly,
-    read_settings,
-    tolerated,
-    total_usage,
-)
+from krites_core.adapter import Answer, exactly, read_settings, tolerated, total_usage
 from krites_langchain._cache import KritesCache
 from krites_langchain._calls import Above, ModelCall, above
 from krites_langchain._messages import ran_provider_tools, read_conversation, usage_of

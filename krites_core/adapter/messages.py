@@ -70,7 +70,8 @@ class Conversation(NamedTuple):
         }
         return Request(
             self.question,
-            scope,
+            # An answer that was kept for longer may be too old for a call with a life of its own.
+            scope if caller.ttl_seconds is None else f"{scope} {caller.ttl_seconds}",
             caller.tenant,
             system_prompt=prompt,
             curated_for=curated_for,

@@ -36,6 +36,7 @@ from pydantic import BaseModel
 from krites_core import Request
 from krites_core.adapter import Settings, UncacheableError, describe, is_framework, read_settings
 from krites_langchain._compat import has_response_format
+from krites_langchain._messages import read_conversation
 from krites_langchain._models import plain_tool, read_model, substitute
 from krites_langchain._runnable.inputs import QUESTION_KEYS, RunInput
 from krites_langchain._runnable.outputs import Slot, answer_field, take_apart
@@ -59,6 +60,7 @@ class Layout:
 
     shape: an example of its output.
     answering: the tags that lead to the model whose reply is the answer, if that is known.
+    attaches: `settings` has found a template that sends a picture or a file.
     """
 
     def __init__(
@@ -72,6 +74,7 @@ class Layout:
         self._asked, self._config, self._answer_keys = asked, config, answer_keys
         self._shaping: list[tuple[Any, dict[str, Any]]] = []
         self.answering: Path | None = None
+        self.attaches = False
         self.shape = self._shape_of(self._after(runnable, asked.input, (), kwargs))
 
     def settings(self, held: list[Any]) -> Settings:
@@ -85,7 +88,9 @@ class Layout:
                 if isinstance(step, BaseLanguageModel):
                     found.append(read_model(step, bound)[1])
                 elif isinstance(step, BasePromptTemplate) and _is_fixed(step):
-                    found.append(Settings(_own_words(step)))
+                    words, messages = _own_words(step)
+                    self.attaches |= read_conversation(messages)[0].attachments
+                    found.append(Settings(words))
                 else:
                     unseen = True
                     found.append(read_settings({"tools": list(map(plain_tool, _tools_of(step)))}))
@@ -207,14 +212,15 @@ def _is_fixed(template: BasePromptTemplate[Any]) -> bool:
     return is_framework(type(template)) and not (chooses or computes)
 
 
-def _own_words(template: BasePromptTemplate[Any]) -> str:
-    """Its messages with their blanks left open, but not those that are only a blank."""
+def _own_words(template: BasePromptTemplate[Any]) -> tuple[str, list[BaseMessage]]:
+    """Its text, but for messages that are only a blank, and its messages with the blanks open."""
     blanks: dict[str, Any] = {
         name: [] if get_origin(template.input_types.get(name)) is list else f"{{{name}}}"
         for name in template.input_variables
     }
-    texts = (message.text.strip() for message in template.format_prompt(**blanks).to_messages())
-    return "\n\n".join(text for text in texts if text and text not in blanks.values())
+    messages = template.format_prompt(**blanks).to_messages()
+    texts = (message.text.strip() for message in messages)
+    return "\n\n".join(text for text in texts if text and text not in blanks.values()), messages
 
 
 def _tools_of(graph: Any) -> list[Any]:

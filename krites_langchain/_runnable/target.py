@@ -119,12 +119,7 @@ class Turn(CachedCall[list[outputs.Slot]]):
     may_race = _is_blind = _reached_model = False
 
     def __init__(
-        self,
-        target: Target,
-        input: Any,
-        config: RunnableConfig,
-        kwargs: Any,
-        stream: bool,
+        self, target: Target, input: Any, config: RunnableConfig, kwargs: Any, stream: bool
     ) -> None:
         super().__init__(target.cache.krites)
         self._target, self._input, self._kwargs, self._stream = target, input, kwargs, stream
@@ -161,7 +156,8 @@ class Turn(CachedCall[list[outputs.Slot]]):
         )
         # A thread can hold state that its snapshot does not show.
         hidden = (past and past.created_at) or (target.replayer and target.replayer.pauses)
-        request = self._asked.conversation.request(
+        attached = self._asked.conversation.attachments or self._layout.attaches
+        request = self._asked.conversation._replace(attachments=attached).request(
             target.scope(self._kwargs, self.full_config, self._asked) if reuse else "",
             settings,
             target.caller(self.full_config),

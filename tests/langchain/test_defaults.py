@@ -230,7 +230,8 @@ def test_reply_made_on_the_providers_side_is_not_stored(
 @pytest.mark.parametrize("wrapped", [False, True])
 def test_metadata_sets_an_answers_life(installed, wrap, model, clock, wrapped):
     app, origins = wrap(model, reuse_generated=True) if wrapped else model, []
-    for seconds in (0, 59, 2):
+    app.invoke(RIVER)  # It is kept for a week, and is soon too old for the calls below.
+    for seconds in (61, 59, 2):
         clock.advance(seconds)
         origins.append(origin(app.invoke(RIVER, {"metadata": {"krites_ttl_seconds": 60}})))
     assert origins == [None, "generated", None]
@@ -259,3 +260,10 @@ def test_only_the_model_call_says_what_goes_to_anthropic(krites, wrap, api, mode
     wrap((lambda _: "I am [REDACTED]") | model, curated_for="all").invoke(text)
     wrap(Echo()).invoke(text)
     assert {each for each in seen if each[1]} == {("I am [REDACTED]", api.url)}
+
+
+def test_picture_that_a_template_attaches_keeps_curated_answers_back(krites, model):
+    picture = {"type": "image_url", "image_url": {"url": "{photo}"}}
+    prompt = ChatPromptTemplate([("human", [{"type": "text", "text": "{question}"}, picture])])
+    app = KritesRunnable(prompt | model, krites, version=1, curated_for="all")
+    assert origin(app.invoke({"question": FAQ, "photo": "data:image/png;base64,AAAA"})) is None

@@ -158,6 +158,6 @@ def test_life_of_a_call_reaches_the_model_call(wrap, index, model, clock):
     engine = wrap(index.as_query_engine(model))
     with krites_context(ttl_seconds=60):
         engine.query(RIVER)
-    assert str(engine.query(RIVER)) == "Answer number 1."
-    clock.advance(61)
-    assert str(engine.query(RIVER)) == "Answer number 2."
+        assert str(engine.query(RIVER)) == "Answer number 1."
+        clock.advance(61)
+        assert str(engine.query(RIVER)) == "Answer number 2."
