@@ -3,12 +3,15 @@
 import hashlib
 import re
 import unicodedata
+from uuid import UUID
 
 from krites_core.errors import ConfigError
 
 MAX_QUESTION_CHARS = 100_000
 MAX_ANSWER_CHARS = 1_000_000
 EMPTY = "is empty"
+
+Tenant = str | int | UUID
 
 _MARK = r"[^\w\s\x00-\x7f]"
 _MANY_MARKS = re.compile(rf"((?<!{_MARK}){_MARK}{{64,}})")
@@ -51,6 +54,11 @@ def checked_name(name: str, what: str) -> str:
     if problem and problem != EMPTY:
         raise ConfigError(f"the {what} {problem}")
     return name
+
+
+def tenant_name(tenant: Tenant) -> str:
+    """The text under which a tenant is stored, as `krites_context` gives it."""
+    return str(tenant) if isinstance(tenant, int | UUID) else tenant
 
 
 def flaw(text: object, limit: int) -> str | None:

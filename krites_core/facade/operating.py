@@ -25,7 +25,7 @@ from krites_core.storage.backends import Location
 from krites_core.storage.base import Records
 from krites_core.storage.keys import keys_of
 from krites_core.storage.records import Sighting, Sizes, owner
-from krites_core.text import checked_name, normalise
+from krites_core.text import Tenant, checked_name, normalise, tenant_name
 from krites_core.types import Embedder
 
 
@@ -45,22 +45,24 @@ class Operating(Facade):
         question: str | Request,
         *,
         scope: str | None = None,
-        tenant: str = "",
+        tenant: Tenant = "",
         audience: Audience | None = None,
     ) -> int:
         """Remove the generated answers to this very question, and say how many there were.
 
         With no `scope`, that is all of the tenant's, whatever model or adapter stored them.
         """
-        request = as_request(question, scope or "", checked_name(tenant, "tenant"), audience)
+        tenant = checked_name(tenant_name(tenant), "tenant")
+        request = as_request(question, scope or "", tenant, audience)
         if scope is None and not isinstance(question, Request):
             return self._ready.store.remove_answers(tenant, normalise(usable(request).question))
         return self._ready.store.remove_entries([keys_of(request, "").generated])
 
-    def forget(self, tenant: str) -> None:
+    def forget(self, tenant: Tenant) -> None:
         """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
+        tenant = checked_name(tenant_name(tenant), "tenant")
         self._ready.history.flush()
-        self._runtime.store.forget(checked_name(tenant, "tenant"), self._runtime.clock())
+        self._runtime.store.forget(tenant, self._runtime.clock())
         self._runtime.learn()
 
     def holds(self, tenant: str) -> bool:

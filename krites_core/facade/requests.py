@@ -14,6 +14,7 @@ from krites_core.lookup.bursts import Bursts
 from krites_core.lookup.engine import Engine, Pending
 from krites_core.lookup.offload import Offload
 from krites_core.request import Request
+from krites_core.text import Tenant, tenant_name
 from krites_core.types import Hit, Usage
 
 _MAX_RACES = 1_024
@@ -32,13 +33,20 @@ class Requests(Facade):
         return self._engine.shadow
 
     def lookup(
-        self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
+        self,
+        question: str,
+        *,
+        scope: str = "",
+        tenant: Tenant = "",
+        audience: Audience | None = None,
     ) -> Hit | None:
         """The cached answer, or None. A near miss goes to the judge in the background.
 
         It waits for the verdict only under `Policy(first_ask="wait")`.
         """
-        return self._look_up(Request(question, scope, tenant, audience=audience, plain=True), False)
+        return self._look_up(
+            Request(question, scope, tenant_name(tenant), audience=audience, plain=True), False
+        )
 
     def update(
         self,
@@ -46,7 +54,7 @@ class Requests(Facade):
         answer: str,
         *,
         scope: str = "",
-        tenant: str = "",
+        tenant: Tenant = "",
         audience: Audience | None = None,
         usage: Usage | None = None,
         ttl_seconds: float | None = None,
@@ -56,14 +64,21 @@ class Requests(Facade):
         `usage` is what the call cost, from which savings are worked out. `ttl_seconds` is how long
         the answer is kept; 0 keeps none.
         """
-        request = Request(question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds)
+        request = Request(
+            question, scope, tenant_name(tenant), audience=audience, ttl_seconds=ttl_seconds
+        )
         self.finish(request, answer, usage=usage)
 
     async def alookup(
-        self, question: str, *, scope: str = "", tenant: str = "", audience: Audience | None = None
+        self,
+        question: str,
+        *,
+        scope: str = "",
+        tenant: Tenant = "",
+        audience: Audience | None = None,
     ) -> Hit | None:
         return await self._alook_up(
-            Request(question, scope, tenant, audience=audience, plain=True), False
+            Request(question, scope, tenant_name(tenant), audience=audience, plain=True), False
         )
 
     async def aupdate(
@@ -72,12 +87,14 @@ class Requests(Facade):
         answer: str,
         *,
         scope: str = "",
-        tenant: str = "",
+        tenant: Tenant = "",
         audience: Audience | None = None,
         usage: Usage | None = None,
         ttl_seconds: float | None = None,
     ) -> None:
-        request = Request(question, scope, tenant, audience=audience, ttl_seconds=ttl_seconds)
+        request = Request(
+            question, scope, tenant_name(tenant), audience=audience, ttl_seconds=ttl_seconds
+        )
         await self.afinish(request, answer, usage=usage)
 
     # For adapters

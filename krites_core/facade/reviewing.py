@@ -17,7 +17,7 @@ from krites_core.request import Request
 from krites_core.storage.hit_ids import is_hit_id
 from krites_core.storage.layout import VERDICT
 from krites_core.storage.records import QueuedCase, draft_mark
-from krites_core.text import MAX_QUESTION_CHARS, checked_name, flaw, normalise
+from krites_core.text import MAX_QUESTION_CHARS, Tenant, checked_name, flaw, normalise, tenant_name
 from krites_core.types import Curated, Page, Verdict, Version
 
 _QUICKLY_LEARNED = 1_000
@@ -63,7 +63,7 @@ class Reviewing(Facade):
         questions: Iterable[str | LoggedQuestion],
         *,
         max_calls: int | None = None,
-        tenant: str = "",
+        tenant: Tenant = "",
         audience: Audience | None = None,
         judge: object = None,
         progress: Callable[[int, int], None] | None = None,
@@ -81,7 +81,7 @@ class Reviewing(Facade):
         chosen = as_judge(judge) or runtime.judge
         if chosen is None or isinstance(chosen, AutoJudge):
             raise ConfigError("teaching needs a judge; pass judge=, such as the app's chat model")
-        checked_name(tenant, "tenant")
+        tenant = checked_name(tenant_name(tenant), "tenant")
         budget = None if max_calls is None else count(max_calls, "max_calls")
         texts = (each.question if isinstance(each, LoggedQuestion) else each for each in questions)
         requests = [
@@ -198,11 +198,12 @@ class Reviewing(Facade):
         question: str | Request,
         *,
         scope: str = "",
-        tenant: str = "",
+        tenant: Tenant = "",
         audience: Audience | None = None,
     ) -> Explanation:
         """What `lookup` would serve, and why. It changes nothing."""
-        return explain(self._ready, usable(as_request(question, scope, tenant, audience)))
+        request = as_request(question, scope, tenant_name(tenant), audience)
+        return explain(self._ready, usable(request))
 
     def _learn_if_quick(self) -> None:
         """Update the learner now, unless the store has thousands of verdicts.

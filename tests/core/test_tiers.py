@@ -1,4 +1,5 @@
 import logging
+from uuid import UUID
 
 import pytest
 
@@ -169,3 +170,16 @@ def test_explain_agrees_with_lookup_and_changes_nothing(krites, judge):
     assert [(near.curated_id, near.similarity) for near in explanation.static] == [("honey", 0.8)]
     krites.drain(30)
     assert (krites.stats().lookups, judge.cases) == (0, [])
+
+
+@pytest.mark.parametrize("tenant", [0, 17, UUID(int=17)])
+def test_a_tenant_that_is_a_number_or_a_uuid_is_the_same_as_its_text(make, tenant):
+    krites = make()
+    for erase in (krites.forget, lambda whose: krites.invalidate("Name a river", tenant=whose)):
+        krites.update("Name a river", "The Nile.", tenant=tenant)
+        assert krites.lookup("Name a river", tenant=str(tenant)).answer == "The Nile."
+        assert krites.lookup("Name a river", tenant=tenant)
+        assert krites.explain("Name a river", tenant=tenant).hit
+        assert krites.lookup("Name a river") is None
+        erase(tenant)
+        assert krites.explain("Name a river", tenant=str(tenant)).hit is None
