@@ -184,6 +184,13 @@ class Catalog:
                     " with `krites import --retire-missing`",
                     listing(ids, 5),
                 )
+            live = [entry for entry in (stored | wanted).values() if entry.id not in gone]
+            if written and (conflicts := find_conflicts(live, {}, wanted)):
+                log.warning(
+                    "Krites: with curated=, these entries answer one question differently, and only"
+                    " one of each pair is served for it: %s. Retire the other, or give both one id",
+                    listing([" and ".join(conflict.ids) for conflict in conflicts], 5),
+                )
 
         _until_fresh(attempt)
         entries_now = self.store.curated([entry.id for entry in faq.entries]).values()

@@ -33,3 +33,16 @@ def test_unreadable_questions_conflict_only_if_they_are_the_same_text(make, embe
     questions = ["Где вы?", "где вы", "Кто вы?"]
     entries = [Curated(text, f"answer {n}", str(n)) for n, text in enumerate(questions)]
     assert conflicts(make(), entries) == [("0", "1")]
+
+
+@pytest.mark.parametrize(
+    ("answer", "curated_id", "warned"),
+    [("Call us.", "new", True), (LOCK.answer, "new", False), ("Call us.", "lock", False)],
+)
+def test_a_start_warns_of_a_second_answer_to_an_imported_question(
+    make, caplog, answer, curated_id, warned
+):
+    make().curate([LOCK])
+    make(curated=[Curated(LOCK.question, answer, curated_id)])
+    assert ("lock and new" in caplog.text) == warned
+    assert ("differently" in caplog.text) == warned
