@@ -85,8 +85,8 @@ def ask(
         say("If this is wrong, give the question to `krites review --reject --question`.")
     static = f"served from {policy.static_threshold:g}, judged from {policy.grey_floor:g}"
     for title, nearest in (
-        (f"Static tier ({static})", found.static),
-        (f"Dynamic tier (served from {policy.dynamic_threshold:g})", found.dynamic),
+        (f"Nearest curated entries ({static})", found.static),
+        (f"Nearest earlier questions (served from {policy.dynamic_threshold:g})", found.dynamic),
     ):
         rows = [
             (

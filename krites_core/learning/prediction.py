@@ -250,7 +250,7 @@ class Prediction:
             return "verdicts on similar questions found no curated answer"
         if self._labels.count(self.best) < 2:
             return f"{likeliest} needs more phrasings or verdicts"
-        return f"{likeliest} is wrong {wrong:.1%} of the time, and {self._limit:.1%} is allowed"
+        return f"{likeliest} has a {wrong:.0%} chance of being wrong, too much for max_error"
 
 
 def _outranked(neighbours: Sequence[Neighbour]) -> dict[str, str | None]:
