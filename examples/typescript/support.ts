@@ -1,4 +1,4 @@
-// A support bot behind `krites serve --upstream`. docs/proxy.md says how to start the server.
+// A support bot behind `krites serve --upstream`. docs/http.md says how to start the server.
 //   npm install && npm start
 import OpenAI from "openai";
 
