@@ -81,6 +81,9 @@ def test_a_known_restriction_is_honoured(column, value, field, wanted):
         ("Job title", "Manager"),
         ("Default plan", "pro"),
         ("View permission", "Admins"),
+        ("Sharing", "Team"),
+        ("Description", "Internal only"),
+        ("Rating", "18+"),
     ],
 )
 def test_a_restriction_in_doubt_is_refused_until_it_is_named_or_ignored(column, value):

@@ -66,7 +66,7 @@ _DESCRIBES = _any_word(
     r"""url href links? image icon counts? views? votes? rating related (account|site)_id show_date
     position order weight toc contents comments? ping notes? seo (ex|in)ternal_id has_draft
     permalink permission_group outdated source default featured pinned promoted popular\w* sticky
-    helpful breadcrumbs? share sharing reading clicks hits thumbs total statistics layout template
+    helpful breadcrumbs? shares reading clicks hits thumbs total statistics layout template
     sidebar nav menu alias(es)? redirects? pagination per_page prompts hierarchy class_list yoast
     (workspace|agent|kb)_id in_language ^success$ ^offset$ has_(more|children) sort seq(uence)?
     cursor suggested change_status tool_calls ^tools header grand_parent"""
@@ -115,7 +115,7 @@ _CLOSES = _any_word(
 # These hold it back unless the cell says yes.
 _OPENS = _any_word(
     r"""status state visib\w+ sichtbar\w* public publish(ed)? show display external facing ready
-    verified reviewed approv\w+ live active enabled valid include\w* available
+    verified reviewed approv\w+ live active enabled valid include\w* available shar(e|ing)
     可见 公开 公開 видимость"""
 )
 # Some readers, in a column such as "group" that otherwise files an entry.
@@ -135,6 +135,8 @@ _POSTED = _any_word(
 _GROUPING = _any_word("group class type")
 # Up to three words that are no address or question, and no sentence in a script without spaces.
 _SHORT_VALUE = re.compile(r"(?!\S*[@/]\S*\.)\S{1,40}(?: \S{1,24}){0,2}(?<![?。？！])")
+# These limit an answer in whatever column they stand.
+_SAYS_WHO = re.compile(r"(?i)only( \S+){1,3}|(\S+[ _-]){1,3}only\W?|(1[368]|21)\+")
 _SUBJECT = _any_word(r"products? (web)?sites? company brand org(ani[sz]ation)? project app schema")
 _DATE = re.compile(
     r"(?:\d\d?[./-]\d\d?[./-]|(?:\d\d? )?[A-Z][a-z]{2,8}\.? (?:\d\d?,? )?|(?=\d{4}[./-]\d\d?[./-]))"
@@ -195,15 +197,15 @@ def _text_may_limit(name: str, text: str) -> bool:
         return False
     if "." not in name and _has(_GATES, name) and not _DATE.fullmatch(text):
         return word not in NO
+    if _SAYS_WHO.fullmatch(text):
+        return True
     if _has(_NEVER_LIMITS, name):
         return False
     if dated := _DATE.fullmatch(text):
         if _has(_POSTED, name) and not _has(_CLOSES, name):
             return int(dated[1]) >= date.today().year and _is_ahead(text)
         return not (_has(_RECORDED, name) or _has(_DESCRIBES, name))
-    if any(map(is_unserved, text.split(","))) or re.fullmatch(
-        r"(?i)only( \S+){1,3}|(\S+[ _-]){1,3}only\W?", text
-    ):
+    if any(map(is_unserved, text.split(","))):
         return True
     # The last word says what a column holds: "Default plan" is a plan, and "Plan URL" an address.
     if _has(_DESCRIBES, name) and ("." in name or not names_readers(_words(name).split()[-1])):
