@@ -1,6 +1,6 @@
 """Puts the stores under faults and load, and exits with 1 if a guarantee does not hold.
 
-    python -m benchmarks.faults [--scale SHARE] [--write] [ROW ...]
+    python -m benchmarks.faults [--scale SHARE] [ROW ...]
 
 A row is a name or name:store, such as churn or churn:redis. It needs PostgreSQL, Redis 8 and the
 development environment, and uses only loopback and temporary folders.
@@ -13,12 +13,9 @@ import os
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.faults import tables
 from benchmarks.faults.rig import RowFailedError
-from benchmarks.faults.tables import Result
 from tests.postgres_server import program
 from tests.redis_server import NO_SERVER, have_server
 
@@ -46,24 +43,14 @@ ROWS = {
 }
 
 
-def _run(name: str, kind: str, scale: float, write: bool) -> None:
-    own, results = f"`{name}`", defaultdict[str, list[str]](list)
+def _run(name: str, kind: str, scale: float) -> None:
     try:
         with tempfile.TemporaryDirectory() as folder:
             row = importlib.import_module(f"{__package__}.{name}")
             for line in row.run(kind, Path(folder), scale):
-                text, label = line if isinstance(line, Result) else (line, "")
-                print(f"  {label}: {text}" if label else f"  {text}", flush=True)
-                if isinstance(line, Result):
-                    results[label or own].append(text)
-    except Exception as error:
-        results[own].append(f"**failed:** {str(error).partition(chr(10))[0]}")
-        if isinstance(error, RowFailedError):
-            sys.exit(f"  {error}")
-        raise
-    finally:
-        if write:
-            tables.write(kind, {label: "; ".join(texts) for label, texts in results.items()})
+                print(f"  {line}", flush=True)
+    except RowFailedError as error:
+        sys.exit(f"  {error}")
 
 
 def _cpu_seconds() -> float:
@@ -71,11 +58,11 @@ def _cpu_seconds() -> float:
     return times.children_user + times.children_system
 
 
-def _passes(name: str, kind: str, scale: float, write: bool) -> bool:
+def _passes(name: str, kind: str, scale: float) -> bool:
     """In a process of its own, so that a row's memory and limits are its alone."""
     print(f"{name}:{kind}", flush=True)
     start, cpu = time.monotonic(), _cpu_seconds()
-    arguments = name, kind, scale, write
+    arguments = name, kind, scale
     process = multiprocessing.get_context("fork").Process(target=_run, args=arguments)
     process.start()
     process.join()
@@ -92,7 +79,6 @@ def main() -> None:
     parser.add_argument(
         "--scale", type=float, default=1.0, metavar="SHARE", help="shrinks the long rows: 0.1 to 1"
     )
-    parser.add_argument("--write", action="store_true", help="put the results in the docs' tables")
     arguments = parser.parse_args()
     if not 0.1 <= arguments.scale <= 1:
         parser.error(f"--scale {arguments.scale} is out of range; use 0.1 to 1")
@@ -105,9 +91,7 @@ def main() -> None:
         parser.error(NO_SERVER)
     if any(kind == "postgres" for _, kind in chosen) and not program("initdb"):
         parser.error("needs PostgreSQL's initdb and postgres")
-    failed = [
-        ":".join(row) for row in chosen if not _passes(*row, arguments.scale, arguments.write)
-    ]
+    failed = [":".join(row) for row in chosen if not _passes(*row, arguments.scale)]
     print(f"{len(chosen) - len(failed)} of {len(chosen)} passed")
     sys.exit(f"failed: {' '.join(failed)}" if failed else 0)
 

@@ -17,7 +17,6 @@ from benchmarks.faults.rig import (
     seconds,
     site,
 )
-from benchmarks.faults.tables import Result
 from krites_core import Case, JudgeError
 
 REQUESTS = 100_000
@@ -25,7 +24,7 @@ _STAGES = 4
 _GROWTH_ALLOWED = 1.1
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     back, warnings = threading.Event(), Warnings()
 
     def answer(case: Case) -> None:
@@ -59,7 +58,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         after = krites.stats()
     yield f"then {after.verdicts:,} verdicts in {taken:.0f} s, and {after.queue_depth} cases left"
     expect(after.verdicts == depths[-1] and not after.queue_depth, "the backlog to be worked off")
-    yield Result(
+    yield (
         f"{down.lookups:,} requests, {down.judge_calls['failed']} failed calls; the queue stopped"
         f" at its limit of {max(depths):,}, and all were judged later"
     )

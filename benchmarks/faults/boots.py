@@ -23,7 +23,6 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError, Request
 from krites_core.storage.backends.sqlite import FILE_NAME
 from tests.redis_server import RedisServer
@@ -42,7 +41,7 @@ print(HF_HUB_CACHE)
 """
 
 
-def _full_redis(folder: Path) -> Iterator[str | Result]:
+def _full_redis(folder: Path) -> Iterator[str]:
     warnings, added = Warnings(), Curated("added", "new answer")
     policy = replace(POLICY, capacity=77)
     with RedisServer(folder) as server:
@@ -56,7 +55,7 @@ def _full_redis(folder: Path) -> Iterator[str | Result]:
             wait_for(lambda: works(krites, "afterwards"), "recovery")
         with Krites.attach(server.url) as tool:
             expect(tool.policy == policy, "the new policy to be stored")
-    yield Result(
+    yield (
         f"{hits} of {_ALL_HITS} stored questions served; the changes applied {taken:.1f} s after"
         " there was room"
     )
@@ -107,7 +106,7 @@ def _is_rescued(store: Path, rescued: Path) -> bool:
     return False
 
 
-def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
+def _zeroed_pages(folder: Path) -> Iterator[str]:
     Warnings()
     _fill(folder / "sound")
     pages = _pages(folder / "sound" / FILE_NAME)
@@ -120,7 +119,7 @@ def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
         hits, rescued = _boot_and_rescue(store, folder / f"{offset} rescued")
         fewer_hits += [held] * (hits < _ALL_HITS)
         not_rescued += [held] * (not rescued)
-    yield Result(
+    yield (
         f"{len(pages)} pages, no wrong answer: {len(fewer_hits)} cost curated hits,"
         f" and {len(not_rescued)} cost a backup some entries or verdicts"
     )
@@ -133,7 +132,7 @@ def _zeroed_pages(folder: Path) -> Iterator[str | Result]:
     expect(all(held & beyond_rescue for held in not_rescued), "a backup to rescue the rest")
 
 
-def _no_model(folder: Path) -> Iterator[str | Result]:
+def _no_model(folder: Path) -> Iterator[str]:
     """The hub's client is told that it is offline, and its cache is empty until the model comes."""
     command = [sys.executable, "-c", _EARLIER_APP, str(folder / "store")]
     downloaded = subprocess.check_output(command, text=True).strip()
@@ -153,10 +152,10 @@ def _no_model(folder: Path) -> Iterator[str | Result]:
         (folder / "hub").symlink_to(downloaded)
         asked = added.question.lower()
         taken = wait_for(lambda: old.lookup(asked) and new.lookup(asked), "a match by meaning", 120)
-    yield Result(f"no model: exact hits at once, and similar ones {taken:.0f} s after it came")
+    yield f"no model: exact hits at once, and similar ones {taken:.0f} s after it came"
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     if kind == "redis":
         yield from _full_redis(folder)
     else:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, cache, expect, near, seconds, site, wait_for
-from benchmarks.faults.tables import Result
 from krites_core import Curated
 
 ENTRIES = 100_000
@@ -18,7 +17,7 @@ def _import(store: str, entries: list[Curated]) -> float:
         return seconds(tool.curate, entries)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     entries = [
         Curated(f"q{number}", f"answer {number}") for number in range(round(ENTRIES * scale))
     ]
@@ -57,7 +56,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     expect(stats.faults == allowed, f"no other call to fail, but faults were {stats.faults}")
     expect(stats.curated_entries == len(entries) + len(FAQ), "every entry to be there")
     expect(found >= 0.99 * len(sample), "the entries to be searchable")
-    yield Result(
+    yield (
         f"{len(entries):,} entries in {importing.result():.0f} s; none of {len(writes):,} writes"
         f" failed, and the slowest took {max(writes):.2f} s; earlier entries were served throughout"
     )

@@ -7,7 +7,6 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.faults.rig import FAQ, POLICY, cache, expect, near, peak_megabytes, site
-from benchmarks.faults.tables import Result
 
 WRITES = 1_000_000
 CAPACITY = 10_000
@@ -16,7 +15,7 @@ _LOOKUPS = 100
 _GROWTH_ALLOWED = 1.25
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     samples: dict[str, list[float]] = {}
     capacity = round(CAPACITY * scale)
     writes, policy = WRITES // CAPACITY * capacity, replace(POLICY, capacity=capacity)
@@ -61,7 +60,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         growth = max(growth, second / first)
     expect(found == stats.dynamic_entries == capacity, "every live entry to be found")
     expect(not stats.faults, f"no faults, not {stats.faults}")
-    yield Result(
+    yield (
         f"{writes:,} writes at capacity {capacity:,}; every live entry found; the second half took"
         f" at most {growth:.2f} times the first's memory, disk and lookup time"
     )

@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, LEARNED, Approver, cache, expect, near, near_miss, site
-from benchmarks.faults.tables import Result
 from krites_core import Krites
 
 PROCESSES = 4
@@ -52,7 +51,7 @@ def _process(store: str, number: int, requests: int) -> tuple[list[Ask], list[st
     return asks, judged
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     with site(kind, folder) as at:
         with ProcessPoolExecutor(PROCESSES, multiprocessing.get_context("fork")) as pool:
             process = partial(_process, at.store, requests=round(_REQUESTS * scale))
@@ -73,7 +72,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     expect(owners and not crossed, "hits that stay with their tenant")
     expect(not Counter(question for _, question in cases) - calls, "every near miss to be judged")
     expect(calls.total() == stats.verdicts, "one call for each verdict")
-    yield Result(
+    yield (
         f"{stats.lookups:,} lookups; no fault or crossed answer; {stats.verdicts:,} verdicts took"
         f" {calls.total():,} calls"
     )

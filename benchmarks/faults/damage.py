@@ -21,7 +21,6 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
-from benchmarks.faults.tables import Result
 from krites_core import Krites
 from krites_core.search.indexes.chroma import ChromaIndex
 from krites_core.storage.backends.sqlite import FILE_NAME
@@ -107,9 +106,9 @@ def _survive(at: Site, damage: Damage) -> str:
     )
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     for damage in _DAMAGE[kind]:
         name = damage.__name__.strip("_").replace("_", " ")
         with site(kind, folder / name) as at:
             yield f"{name}: {_survive(at, damage)}"
-    yield Result(f"no wrong answer in {len(_DAMAGE[kind]) * _REQUESTS} requests")
+    yield f"no wrong answer in {len(_DAMAGE[kind]) * _REQUESTS} requests"

@@ -10,7 +10,6 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.faults.rig import Approver, cache, expect, site
-from benchmarks.faults.tables import Result
 from krites_core import Krites, Policy
 
 FORKS = 400
@@ -29,7 +28,7 @@ def _child(krites: Krites, number: int) -> None:
         expect(hit and hit.answer.startswith(answer), "the child to get its answers")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     over, numbers = threading.Event(), count()
     endings: Counter[str] = Counter()
     arguments = {"curated": _FAQ, "embedder": None, "policy": Policy(), "judge": Approver()}
@@ -59,6 +58,6 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
             thread.result()
         faults = krites.stats().faults
     yield f"{next(numbers):,} lookups in the parent"
-    yield Result(f"{endings.total()} forks: {endings['hung']} hung, {endings['failed']} failed")
+    yield f"{endings.total()} forks: {endings['hung']} hung, {endings['failed']} failed"
     expect(set(endings) == {"served"}, "every child to serve")
     expect(not faults, f"no faults, not {faults}")

@@ -16,7 +16,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from benchmarks.faults.rig import FAQ, Approver, HashEmbedder, Site, cache, expect, near_miss, site
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Event
 from krites_core.storage.store import store_at
 from tests.postgres_server import PostgresServer
@@ -127,7 +126,7 @@ def _audit(location: str, reports: Reports) -> None:
     expect(not faults, f"no damage, but found {faults}")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     moments: Counter[str] = Counter()
     checked: Counter[str] = Counter()
     lengths: dict[str, float] = {}
@@ -140,7 +139,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         checked.update({what: len(names) for what, names in reports.items()})
     yield "killed while: " + ", ".join(f"{count} {doing}" for doing, count in moments.items())
     yield f"{checked['began'] - checked['imported']} imports cut short, each whole or absent"
-    yield Result(
+    yield (
         f"{moments.total()} kills lost none of {checked['imported']:,} imports,"
         f" {checked['judged']:,} verdicts and {checked['queued']:,} cases"
     )

@@ -17,7 +17,6 @@ from benchmarks.faults.rig import (
     wait_for,
     works,
 )
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError, Request
 from tests.redis_server import RedisServer
 
@@ -31,7 +30,7 @@ def _use(krites: Krites) -> None:
     expect(works(krites, "before"), "the cache to work at first")
 
 
-def _wiped(at: Site, backup: Path) -> Iterator[str | Result]:
+def _wiped(at: Site, backup: Path) -> Iterator[str]:
     late = Curated("late", "written after the loss")
     with cache(at.store, curated=FAQ) as krites:
         _use(krites)
@@ -57,10 +56,10 @@ def _wiped(at: Site, backup: Path) -> Iterator[str | Result]:
     with Krites.attach(at.store) as tool:
         expect(acknowledged == (late in tool.curated()), "a write to be kept, or else refused")
     yield f"a write just after the loss was {'kept' if acknowledged else 'refused'}"
-    yield Result(f"wiped: serving after {recovery:.1f} s, and a backup restored")
+    yield f"wiped: serving after {recovery:.1f} s, and a backup restored"
 
 
-def _older_snapshot(kind: str, folder: Path) -> Result:
+def _older_snapshot(kind: str, folder: Path) -> str:
     changed = [Curated(at.question, f"new {at.answer}", phrasings=at.phrasings) for at in FAQ]
     with site(kind, folder / "live") as at:
         cache(at.store, curated=FAQ).close()
@@ -73,10 +72,10 @@ def _older_snapshot(kind: str, folder: Path) -> Result:
                 return expect_no_wrong_answer(krites, changed) == 3 * len(changed)
 
             recovery = wait_for(recovered, "the app's FAQ to be applied again")
-    return Result(f"older snapshot: {recovery:.1f} s, and no old answer")
+    return f"older snapshot: {recovery:.1f} s, and no old answer"
 
 
-def _evictions(folder: Path) -> Result:
+def _evictions(folder: Path) -> str:
     """Each of a store's keys in turn, and each from a store of its own."""
     with RedisServer(folder) as server:
         with cache(server.url, curated=FAQ) as krites:
@@ -95,14 +94,14 @@ def _evictions(folder: Path) -> Result:
                         taken = wait_for(partial(_whole, krites, hits), f"recovery from {key}", 15)
                         slowest = max(slowest, taken)
     expect(evicted > len(keys) / 2, "the keys to be there")
-    return Result(f"each of {evicted} keys evicted: {slowest:.1f} s at most")
+    return f"each of {evicted} keys evicted: {slowest:.1f} s at most"
 
 
 def _whole(krites: Krites, hits_before: int) -> bool:
     return expect_no_wrong_answer(krites) >= hits_before and works(krites, "afterwards")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     warnings = Warnings()
     with site(kind, folder / "store") as at:
         yield from _wiped(at, folder / "backup")

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import HashEmbedder, expect, site
-from benchmarks.faults.tables import Result
 from krites_core import Krites
 from krites_core.storage.contract import lots
 from krites_core.storage.layout import entry_record
@@ -46,12 +45,10 @@ def _fill(store: str) -> None:
         records.backend.commit(lot, durable=False, patient=True)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     with site(kind, folder) as at:
         _fill(at.store)
         printed = subprocess.check_output([sys.executable, "-c", _APP, at.store], text=True)
     megabytes, taken = map(float, printed.split())
-    yield Result(
-        f"{megabytes:.0f} MB; {taken:.0f} CPU s", f"a process, and its start, at {ENTRIES:,}"
-    )
+    yield f"a process, and its start, at {ENTRIES:,}: {megabytes:.0f} MB; {taken:.0f} CPU s"
     expect(megabytes < _LIMIT_MEGABYTES, f"less than {_LIMIT_MEGABYTES} MB")

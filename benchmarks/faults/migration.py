@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.faults.rig import cache, expect, near, seconds, site
-from benchmarks.faults.tables import Result
 from krites_core import Krites
 
 ROUNDS = 20
@@ -75,13 +74,13 @@ def _audit(store: str, written: str) -> None:
         expect(not (faults := krites.stats().faults), f"no faults, not {faults}")
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     for version, commit in _OLD_RELEASES.items():
         _check_out(commit, folder / commit)
         yield from _kill_and_audit(kind, folder / commit, scale, version)
 
 
-def _kill_and_audit(kind: str, folder: Path, scale: float, version: int) -> Iterator[str | Result]:
+def _kill_and_audit(kind: str, folder: Path, scale: float, version: int) -> Iterator[str]:
     dice, rounds = random.Random(0), round(ROUNDS * scale)
     endings: Counter[int | None] = Counter()
     with site(kind, folder / "store", "--appendfsync", "always") as at:
@@ -107,5 +106,5 @@ def _kill_and_audit(kind: str, folder: Path, scale: float, version: int) -> Iter
         yield refusal
     killed = endings.total() - endings[0]
     yield f"entries, verdicts, cases and answers: {written}"
-    yield Result(f"format {version}: {killed} kills lost nothing; a whole run took {whole:.1f} s")
+    yield f"format {version}: {killed} kills lost nothing; a whole run took {whole:.1f} s"
     expect(killed >= rounds and not endings[1], "the victims to be killed, and not to fail")

@@ -8,7 +8,6 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.faults.rig import FAQ, Site, Warnings, cache, expect, seconds, site, wait_for, works
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, KritesError
 from tests.postgres_server import PostgresServer
 
@@ -39,7 +38,7 @@ def _request(krites: Krites, question: str) -> float:
     return max(seconds(krites.lookup, question), seconds(krites.update, question, "generated"))
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     warnings, slowest, latest = Warnings(), 0.0, 0.0
     with (
         site(kind, folder, "--appendfsync", "always") as at,
@@ -79,6 +78,4 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         faults = sum(krites.stats().faults.values())
     yield f"{faults:,} faults counted, in {warnings.count} log lines"
     expect(faults > warnings.count > 0, "faults to be counted, and logged without flooding")
-    yield Result(
-        f"slowest call {slowest * 1e3:.0f} ms; serving within {latest:.1f} s of its return"
-    )
+    yield f"slowest call {slowest * 1e3:.0f} ms; serving within {latest:.1f} s of its return"

@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import POLICY, cache, expect, near, site
-from benchmarks.faults.tables import Result
 from krites_core import Curated
 
 WORDINGS = 10_000
@@ -21,7 +20,7 @@ def _entry(number: int, wordings: int) -> Curated:
     return Curated(topic, f"answer {number}", phrasings=phrasings)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     costs: dict[str, list[float]] = {}
     policy = replace(POLICY, guard=True)
     for wordings in _PER_ENTRY:
@@ -51,6 +50,6 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     for name, values in costs.items():
         yield f"{name}: " + ", ".join(f"{value:.2f}" for value in values)
     similar = ", ".join(f"{value:.1f}" for value in costs["similar"])
-    yield Result(f"a similar hit: {similar} CPU ms")
+    yield f"a similar hit: {similar} CPU ms"
     for name, (first, *others) in costs.items():
         expect(max(others) <= first * _GROWTH_ALLOWED, f"the cost of {name} lookups to stay flat")

@@ -30,7 +30,6 @@ from benchmarks.faults.rig import (
     site,
     wait_for,
 )
-from benchmarks.faults.tables import Result
 from krites_core.storage.backends.sqlite import FILE_NAME
 
 WORKERS = 3
@@ -140,7 +139,7 @@ def _stop_the_store(running: Server, at: Site, *, with_a_kill: bool) -> None:
             meanwhile() if meanwhile else time.sleep(_OUTAGE_SECONDS)
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     numbers, total = count(), Counter[str]()
     with site(kind, folder) as at:
         cache(at.store, curated=FAQ).close()
@@ -167,6 +166,4 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
                 total += outcomes
     log = (folder / "serve.log").read_text()
     expect("Traceback" not in log, f"no traceback in the log:\n{log}")
-    yield Result(
-        f"{total.total():,} requests; {total['cut off']} cut off by a kill; no wrong answer"
-    )
+    yield f"{total.total():,} requests; {total['cut off']} cut off by a kill; no wrong answer"

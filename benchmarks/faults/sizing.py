@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.faults.rig import HashEmbedder, cache, expect, near, site
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites
 
 _CURATED = 1_000
@@ -31,14 +30,14 @@ def _count_trips(krites: Krites) -> list[None]:
     return trips
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     curated = [Curated(f"faq{number}", _ANSWER) for number in range(_CURATED)]
     with site(kind, folder) as at:
         with cache(at.store, curated=curated, embedder=HashEmbedder(384)) as krites:
             for number in range(_ENTRIES):
                 krites.update(f"q{number}", _ANSWER)
         megabytes = at.server_megabytes() or at.disk_megabytes()
-        yield Result(f"{megabytes / (_CURATED + _ENTRIES) * 1e3:.1f} kB", _SIZE)
+        yield f"{_SIZE}: {megabytes / (_CURATED + _ENTRIES) * 1e3:.1f} kB"
 
         with cache(at.store, embedder=HashEmbedder(384)) as krites:
             calls: dict[str, tuple[Callable[[int], object], bool]] = {
@@ -58,7 +57,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
                 cost = f"{app / _CALLS * 1e3:.2f}"
                 if at.server:
                     cost += f" + {server / _CALLS * 1e3:.2f}; {len(trips) / _CALLS:.1f} trips"
-                yield Result(cost, name)
+                yield f"{name}: {cost}"
                 expect(served == _CALLS * hits, f"each {name} to be one, but {served} were served")
             expect(krites.stats().queue_depth >= _CALLS, "each near miss to be queued")
             expect(not krites.stats().faults, "no faults")

@@ -12,13 +12,12 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.faults.rig import FAQ, Warnings, cache, expect, near, site
-from benchmarks.faults.tables import Result
 
 THREADS = 40
 _SECONDS = 10
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     over, warnings = threading.Event(), Warnings()
     times: list[float] = []
     hits: list[bool] = []
@@ -45,6 +44,6 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         over.set()
         for thread in threads:
             thread.result()
-    yield Result(f"{hits.count(False)} of {len(hits):,} lookups missed; slowest {max(times):.1f} s")
+    yield f"{hits.count(False)} of {len(hits):,} lookups missed; slowest {max(times):.1f} s"
     yield f"median {median(times):.2f} s"
     expect(all(hits) and not warnings.count, f"no miss and no fault, but logged {warnings.lines}")

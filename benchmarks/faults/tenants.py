@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults.rig import BARE_FAQ, POLICY, Approver, cache, expect, near, near_miss, site
-from benchmarks.faults.tables import Result
 from krites_core import Case, Krites, Request, Verdict
 
 FLOOD = 5_000
@@ -43,7 +42,7 @@ def _count(krites: Krites, tenant: str) -> tuple[int, int]:
     return waiting, sum(case.tenant == tenant for case in krites.verdicts())
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     flood = range(100, 100 + round(FLOOD * scale))
     with site(kind, folder) as at:
         with cache(at.store, curated=BARE_FAQ, policy=_POLICY, judge=_Judge()) as krites:
@@ -80,4 +79,4 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
             (waiting, _), (noisy, _) = _count(krites, "quiet"), _count(krites, "noisy")
         yield f"at 40 calls a day, {waiting} of its later cases waited, and {noisy} of the other's"
         expect(noisy and not waiting, "calls to be left for the quiet tenant")
-    yield Result(f"after {len(flood):,} near misses, the other kept its verdicts, cases and calls")
+    yield f"after {len(flood):,} near misses, the other kept its verdicts, cases and calls"

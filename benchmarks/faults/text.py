@@ -19,7 +19,6 @@ from benchmarks.faults.rig import (
     seconds,
 )
 from benchmarks.faults.serve import server
-from benchmarks.faults.tables import Result
 from krites_core import Curated, Krites, OnnxEmbedder, Request
 from krites_core.text import MAX_QUESTION_CHARS
 from krites_core.types import Vector
@@ -93,7 +92,7 @@ def _paths(krites: Krites, tenant: str) -> dict[str, Callable[[str], object]]:
     }
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     texts = {
         f"{name}, {length:,} characters": text
         for length in _LENGTHS
@@ -133,7 +132,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
     yield f"HTTP: {wall * 1e3:.0f} ms ({name})"
     expect(max(slowest.values())[0] < CPU_SECONDS_ALLOWED, "no text to hold the process up")
     expect(wall < _HTTP_SECONDS_ALLOWED, "no text to hold the server up")
-    yield Result(
+    yield (
         f"slowest of {len(texts)} texts: {max(slowest.values())[0] * 1e3:.0f} CPU ms, and"
         f" {wall * 1e3:.0f} ms over HTTP"
     )

@@ -7,7 +7,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.faults.rig import BARE_FAQ, cache, expect, site
-from benchmarks.faults.tables import Result
 from krites_core import Curated
 
 PROCESSES = 8
@@ -36,7 +35,7 @@ def _write(store: str, process: int) -> tuple[int, float]:
         return done, time.process_time() - cpu
 
 
-def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
+def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
     with (
         site(kind, folder) as at,
         cache(at.store, curated=[*BARE_FAQ, *_edited(0)]) as krites,
@@ -51,9 +50,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str | Result]:
         done, cpu = map(sum, zip(*(writer.result() for writer in writers), strict=True))
         stats = krites.stats()
     yield f"{stats.dynamic_entries:,} of {done:,} answers kept"
-    yield Result(
-        f"{done / _SECONDS:.0f} a second, at {cpu / done * 1e3:.1f} CPU ms each in the apps"
-    )
+    yield f"{done / _SECONDS:.0f} a second, at {cpu / done * 1e3:.1f} CPU ms each in the apps"
     expect(not stats.faults, f"no faults, not {stats.faults}")
     # An answer that was under way during an edit is not stored.
     expect(stats.dynamic_entries >= done - 3 * PROCESSES, "the answers to be stored")
