@@ -29,6 +29,10 @@ def split_instructions(instructions: str) -> tuple[str, tuple[Tool, ...]]:
     return instructions, ()
 
 
+OpenMisses = dict[tuple[str, str], tuple[int, int, float]]
+"""By cache and key, each miss as `lookup.misses` counts it."""
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     """The facts about a call. Adapters state them, and the cache decides what follows.
@@ -71,6 +75,8 @@ class Request:
     """It is a `lookup`, whose answer may come to any process and names only the question."""
     missed_at: list[int] = field(default_factory=list, compare=False, repr=False)
     """The cache notes here the store's generation when the request missed."""
+    open_misses: OpenMisses = field(default_factory=dict, compare=False, repr=False)
+    """The caller's misses that it has yet to answer."""
 
     def __post_init__(self) -> None:
         if self.audience is not None:

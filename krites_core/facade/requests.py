@@ -12,6 +12,7 @@ from krites_core.facade.base import Facade
 from krites_core.forks import PerProcess
 from krites_core.lookup.bursts import Bursts
 from krites_core.lookup.engine import Engine, Pending
+from krites_core.lookup.misses import CALLERS_MISSES, next_misses
 from krites_core.lookup.offload import Offload
 from krites_core.request import Request
 from krites_core.text import Tenant, tenant_name
@@ -44,9 +45,7 @@ class Requests(Facade):
 
         It waits for the verdict only under `Policy(first_ask="wait")`.
         """
-        return self._look_up(
-            Request(question, scope, tenant_name(tenant), audience=audience, plain=True), False
-        )
+        return self._look_up(_asking(question, scope, tenant, audience), False)
 
     def update(
         self,
@@ -64,9 +63,7 @@ class Requests(Facade):
         `usage` is what the call cost, from which savings are worked out. `ttl_seconds` is how long
         the answer is kept; 0 keeps none.
         """
-        request = Request(
-            question, scope, tenant_name(tenant), audience=audience, ttl_seconds=ttl_seconds
-        )
+        request = _answering(question, scope, tenant, audience, ttl_seconds)
         self.finish(request, answer, usage=usage)
 
     async def alookup(
@@ -77,9 +74,7 @@ class Requests(Facade):
         tenant: Tenant = "",
         audience: Audience | None = None,
     ) -> Hit | None:
-        return await self._alook_up(
-            Request(question, scope, tenant_name(tenant), audience=audience, plain=True), False
-        )
+        return await self._alook_up(_asking(question, scope, tenant, audience), False)
 
     async def aupdate(
         self,
@@ -92,9 +87,7 @@ class Requests(Facade):
         usage: Usage | None = None,
         ttl_seconds: float | None = None,
     ) -> None:
-        request = Request(
-            question, scope, tenant_name(tenant), audience=audience, ttl_seconds=ttl_seconds
-        )
+        request = _answering(question, scope, tenant, audience, ttl_seconds)
         await self.afinish(request, answer, usage=usage)
 
     # For adapters
@@ -234,6 +227,18 @@ class Requests(Facade):
         hit = pending.hit.result() if pending.hit.done() else None
         self._engine.conclude(pending, hit)
         return hit
+
+
+def _asking(question: str, scope: str, tenant: Tenant, audience: Audience | None) -> Request:
+    name = tenant_name(tenant)
+    return Request(question, scope, name, audience=audience, plain=True, open_misses=next_misses())
+
+
+def _answering(
+    question: str, scope: str, tenant: Tenant, audience: Audience | None, ttl: float | None
+) -> Request:
+    name, own = tenant_name(tenant), CALLERS_MISSES.get({})
+    return Request(question, scope, name, audience=audience, ttl_seconds=ttl, open_misses=own)
 
 
 class _Races:

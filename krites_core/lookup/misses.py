@@ -1,93 +1,94 @@
 """Remembers each miss until it is answered, so that a late answer is not stored.
 
-An answer is late if an edit, `clear` or `forget` came after its miss. An adapter finishes the
-request that it began, which knows when it missed. `update` only names the question, in any process,
-so it may answer any open miss on it. It is judged by the oldest of those, and closes the newest.
+An answer is late if an edit, `clear` or `forget` came after its miss. It answers its caller's own
+miss: that of the request that was begun, or the last on its question in the same thread or task.
+Any other may answer any open miss, so it is judged by the oldest of those, and closes the newest.
 
-Open misses are kept in the store. To spare a write for each, a cache may keep them in memory until
-upkeep, once it has left a notice in the store that it does. An answer that finds no open miss is
-judged by the other caches' notices.
+Open misses are counted in the store. To spare a write for each, a cache keeps them in memory until
+upkeep, once it has left a notice in the store that it does. A notice stands for a miss on anything.
 """
 
 import secrets
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextvars import ContextVar
 from functools import partial
 
 from cachetools import FIFOCache
 
 from krites_core.forks import PerProcess
 from krites_core.policy import Policy
-from krites_core.request import Request
+from krites_core.request import OpenMisses, Request
 from krites_core.storage.base import Transaction
 from krites_core.storage.codec import encode
 from krites_core.storage.contract import Record, RecordKey, lots
 from krites_core.storage.records import Entry
-from krites_core.storage.store import Store
+from krites_core.storage.store import ANSWER_SECONDS, Store
 
-ANSWER_SECONDS = 900
-"""No model takes this long, so a miss is open for no longer."""
 _NOTICE_SECONDS = 30
 """A cache relies on its notice for this long, and the others heed it for twice as long."""
-_MOST_OPEN = 20_000
+_MOST_OPEN, _MOST_OWN = 20_000, 32
 _MISSED = "missed"
 _NOTICES = RecordKey(_MISSED, "notices")
 
-_Open = tuple[int, int, float]
-"""A generation, how many misses at it are open, and until when. A count below 0 is an answer that
-came before its miss was saved."""
+_Count = tuple[int, int, float]
+"""A generation, its misses less their answers, and until when they are open."""
+
+CALLERS_MISSES = ContextVar[OpenMisses]("krites_misses")
+
+
+def next_misses() -> OpenMisses:
+    """Where a `lookup` notes its miss. It is a copy, since a task inherits its parent's."""
+    CALLERS_MISSES.set(misses := dict([*CALLERS_MISSES.get({}).items()][-_MOST_OWN:]))
+    return misses
 
 
 class Misses:
     _lock, _saving = PerProcess(threading.Lock), PerProcess(threading.Lock)
     _name = PerProcess(partial(secrets.token_hex, 8))
-    _open = PerProcess(lambda: FIFOCache[str, list[_Open]](_MOST_OPEN))
-    _unsaved = PerProcess(set[str])
-    """The keys in `_open` that another process may answer."""
+    _unsaved = PerProcess(lambda: FIFOCache[str, list[_Count]](_MOST_OPEN))
     _notice: PerProcess[tuple[int, float] | None] = PerProcess(lambda: None)
     """The generation whose misses may wait in memory, and until when."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self.saves_at_once = False
-        """For a server, whose answers often come to another worker."""
+        """For a server, whose updates often come to another worker."""
 
     def note(self, request: Request, key: str, generation: int, now: float) -> None:
         request.missed_at[:] = [generation]
-        with self._lock:
-            self._add(key, [(generation, 1, now + ANSWER_SECONDS)], now)
-            if not request.plain or self._store.backend.read_only:
-                return
-            self._unsaved.add(key)
-            if self._notice and self._notice[0] == generation and now < self._notice[1]:
-                return
-        self._save(None if self.saves_at_once else (generation, now + _NOTICE_SECONDS), now)
+        if self._store.backend.read_only:
+            return
+        request.open_misses[self._name, key] = miss = generation, 1, now + ANSWER_SECONDS
+        self._add(key, [miss], now)
+        if request.plain and self.saves_at_once:
+            self._save(self._notice, now)
+        elif not ((notice := self._notice) and notice[0] == generation and now < notice[1]):
+            self._save((generation, now + _NOTICE_SECONDS), now)
 
     def answer(
         self, request: Request, entry: Entry, policy: Policy, now: float, *, unless: str
     ) -> bool:
         """`Store.put_entry`, unless the answer is late."""
-        key = entry.asked.key
-        with self._lock:
-            own = _summed(self._open.get(key, ()), now)
-            self._add(key, _closing(own), now)
+        key, store = entry.asked.key, self._store
 
-        def since(step: Transaction) -> int | None:
-            if request.missed_at:
-                return request.missed_at[0]
-            if oldest := _oldest(own):
-                saved = self._saved(step.read(RecordKey(_MISSED, key)), key, now)
-                return min(oldest, _oldest(saved) or oldest)
-            found = step.read(RecordKey(_MISSED, key), _NOTICES, likely_there=True)
-            saved = self._saved(found, key, now)
-            notices = self._notices(found, now).values()
-            unseen = [(self._store.era + at, 1, until) for at, until in notices]
-            answered = saved if _oldest(saved) else sorted(unseen)[:1]
-            if answered:
-                self._write(step, key, saved + _closing(answered), now)
-            return _oldest(answered)
+        def anybodys(step: Transaction) -> int:
+            unsaved = self._add(key, [], now)
+            found = step.read(at := RecordKey(_MISSED, key), _NOTICES, likely_there=True)
+            saved, notices = self._saved(found.get(at)), self._notices(found.get(_NOTICES), now)
+            seen = [each for each in _summed(saved + unsaved, now) if each[1] > 0]
+            unseen = sorted((store.era + at, 1, until) for at, until in notices.values())[:1]
+            for generation, _, until in (seen or unseen)[-1:]:
+                self._write(step, key, [*saved, (generation, -1, until)], now)
+            if seen:
+                return seen[0][0]
+            return min([store.unasked_since(request.tenant, now), *(each[0] for each in unseen)])
 
-        return self._store.put_entry(entry, policy, now, unless=unless, since=since)
+        own = request.open_misses.pop((self._name, key), None)
+        since = request.missed_at[0] if request.missed_at else None
+        if own and now < own[2]:
+            self._add(key, [(since := own[0], -1, own[2])], now)
+        return store.put_entry(entry, policy, now, unless=unless, since=since or anybodys)
 
     def flush(self, now: float, *, closing: bool = False) -> None:
         """Save the misses in memory, and withdraw a notice that an edit has outdated."""
@@ -98,13 +99,14 @@ class Misses:
             self._save(notice, now)
 
     def _save(self, notice: tuple[int, float] | None, now: float) -> None:
-        def save(lot: list[tuple[str, list[_Open]]], step: Transaction) -> None:
+        def save(lot: list[tuple[str, list[_Count]]], step: Transaction) -> None:
             found = step.read(*(RecordKey(_MISSED, key) for key, _ in lot))
-            for key, misses in lot:
-                self._write(step, key, self._saved(found, key, now) + misses, now)
+            for key, counts in lot:
+                saved = self._saved(found.get(RecordKey(_MISSED, key)))
+                self._write(step, key, saved + counts, now)
 
         def announce(step: Transaction) -> None:
-            notices = self._notices(step.read(_NOTICES), now)
+            notices = self._notices(step.get(_NOTICES), now)
             if notice:
                 notices[self._name] = notice[0] - self._store.era, notice[1] + _NOTICE_SECONDS
             step.puts.append(Record(_NOTICES, encode(notices)))
@@ -114,60 +116,47 @@ class Misses:
             with self._lock:
                 if is_news := notice != self._notice:
                     self._notice = None
-                unsaved = [(key, self._open[key]) for key in self._unsaved if key in self._open]
-                self._unsaved.intersection_update(key for key, _ in unsaved)
+                unsaved = list(self._unsaved.items())
             for lot in lots(unsaved):
                 transact(partial(save, lot), likely_new=True)
-                with self._lock:
-                    for key, misses in lot:
-                        self._add(key, [(at, -count, until) for at, count, until in misses], now)
+                for key, counts in lot:
+                    self._add(key, [(at, -count, until) for at, count, until in counts], now)
                 self._store.grew(_MISSED, _MOST_OPEN, len(lot))
             if is_news:
                 transact(announce)
                 self._notice = notice
 
-    def _add(self, key: str, misses: list[_Open], now: float) -> None:
-        if total := _summed([*self._open.get(key, ()), *misses], now):
-            self._open[key] = total
-        elif self._open.pop(key, None):
-            self._unsaved.discard(key)
+    def _add(self, key: str, counts: list[_Count], now: float) -> list[_Count]:
+        with self._lock:
+            if total := _summed(self._unsaved.pop(key, []) + counts, now):
+                self._unsaved[key] = total
+            return total
 
     # A generation means nothing to another process, so the store has positions in the journal.
 
-    def _saved(self, found: Mapping[RecordKey, Record], key: str, now: float) -> list[_Open]:
-        stored = self._store.decoded(list, found.get(RecordKey(_MISSED, key))) or ()
-        return _summed(((self._store.era + at, count, until) for at, count, until in stored), now)
+    def _saved(self, record: Record | None) -> list[_Count]:
+        stored = self._store.decoded(list, record) or ()
+        return [(self._store.era + at, count, until) for at, count, until in stored]
 
-    def _write(self, step: Transaction, key: str, misses: list[_Open], now: float) -> None:
-        if total := _summed(misses, now):
+    def _write(self, step: Transaction, key: str, counts: list[_Count], now: float) -> None:
+        if total := _summed(counts, now):
             body = encode([(at - self._store.era, count, until) for at, count, until in total])
             until = max(until for _, _, until in total)
             step.puts.append(Record(RecordKey(_MISSED, key), body, expires_at=until))
         else:
             step.deletes.append(RecordKey(_MISSED, key))
 
-    def _notices(
-        self, found: Mapping[RecordKey, Record], now: float
-    ) -> dict[str, tuple[int, float]]:
+    def _notices(self, record: Record | None, now: float) -> dict[str, tuple[int, float]]:
         """The other caches'."""
-        stored = self._store.decoded(dict, found.get(_NOTICES)) or {}
+        stored = self._store.decoded(dict, record) or {}
         return {name: at for name, at in stored.items() if name != self._name and now < at[1]}
 
 
-def _summed(misses: Iterable[_Open], now: float) -> list[_Open]:
+def _summed(counts: Iterable[_Count], now: float) -> list[_Count]:
     """One for each generation that has any left, oldest first."""
-    total: dict[int, _Open] = {}
-    for at, count, until in misses:
+    total: dict[int, _Count] = {}
+    for at, count, until in counts:
         if now < until:
             _, others, latest = total.get(at, (at, 0, until))
             total[at] = at, count + others, max(until, latest)
     return sorted(each for each in total.values() if each[1])
-
-
-def _oldest(misses: list[_Open]) -> int | None:
-    return next((at for at, count, _ in misses if count > 0), None)
-
-
-def _closing(misses: list[_Open]) -> list[_Open]:
-    """What closes the newest of these when it is added to them."""
-    return [(at, -1, until) for at, count, until in misses if count > 0][-1:]

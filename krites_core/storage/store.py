@@ -40,6 +40,8 @@ from krites_core.storage.verdicts import holding
 COUNTS_KEPT_SECONDS = 90 * DAY_SECONDS
 UPLOAD = "upload"
 """A kind that may hold any tenant's text, so `forget` erases it whole."""
+ANSWER_SECONDS = 900
+"""No model takes this long, so a miss is open for no longer."""
 _FENCE_SECONDS = 7 * DAY_SECONDS
 """How long a forgotten tenant's fence stands."""
 _COMMITS_KEPT = 50_000
@@ -73,6 +75,8 @@ def store_at(
 
 class Store(ServedHistory, DraftShelf):
     _swept_at = _counters_swept_at = -math.inf
+    _forgot: tuple[str, float | None] | None = None
+    """The name and expiry of the last fence that this cache raised for a tenant."""
 
     def exists(self) -> bool:
         """Whether the store has been created. It needs no `open`, and creates nothing."""
@@ -225,6 +229,7 @@ class Store(ServedHistory, DraftShelf):
     def forget(self, tenant: str, now: float) -> None:
         """Erase a tenant's records of every kind."""
         whose = owner(tenant)
+        self._forgot = whose, now + _FENCE_SECONDS
         self._raise(fence_records(whose, expires_at=now + _FENCE_SECONDS))
         # The cases go first, since a verdict that is under way needs its case.
         purge(self.backend, CASE, tenant=whose)
@@ -235,6 +240,16 @@ class Store(ServedHistory, DraftShelf):
         self._raise(fence_records(ERASURE))
         self._catch_up_views()
         self.backend.scrub()
+
+    def unasked_since(self, tenant: str, now: float) -> int:
+        """The generation to go by for an answer whose miss nobody recorded, as of the last read.
+
+        It may be from before a recent `forget`, unless it follows this cache's own.
+        """
+        generation, fence = self._follower.generation, self._follower.fences.get(owner(tenant))
+        if fence is None or self._forgot == (fence.key.name, fence.expires_at):
+            return generation
+        return 0 if now < (fence.expires_at or 0) - _FENCE_SECONDS + ANSWER_SECONDS else generation
 
     def _raise(self, fence: list[Record]) -> None:
         self.backend.commit(fence, patient=True)

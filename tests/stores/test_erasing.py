@@ -1,14 +1,15 @@
 """Nothing is written after it was erased, and a system prompt's text is not kept for long."""
 
 import asyncio
+from contextvars import Context
 from dataclasses import replace
 
 import pytest
 
 from krites_core import Curated, Krites, Policy, Request
 from krites_core.language import sentences
-from krites_core.lookup.misses import ANSWER_SECONDS
 from krites_core.storage.contract import walk
+from krites_core.storage.store import ANSWER_SECONDS
 
 PAY = Curated("How do I pay?", "By card.", "pay")
 ORDER, LOOSE = "What did I order?", "Can I settle up?"
@@ -69,24 +70,76 @@ def test_a_late_answer_from_another_process_is_not_stored(make, event, changer, 
 
 
 @pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("then", ["nothing", "upkeep", "close"])
+def test_a_request_that_is_finished_in_another_process_is_late_too(make, event, then):
+    app, background = make(), make()
+    for question in (LOOSE, ORDER):
+        app.begin(Request(question, tenant="north"), wait=False)
+    EVENTS[event](background)
+    if then != "nothing":
+        app._runtime.keep_up() if then == "upkeep" else app.close()
+    background.finish(Request(ORDER, tenant="north"), "A kettle.")
+    assert not list(background.traffic())
+    (make() if app.closed else app).begin(Request(ORDER, tenant="north"), wait=False)
+    background.finish(Request(ORDER, tenant="north"), "Nothing.")
+    assert background.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+def test_an_answer_that_is_sent_again_does_not_bring_a_forgotten_tenant_back(make, shared, clock):
+    app, tool = make(shared), make(shared)
+    app.forget("north")
+    app.lookup(ORDER, tenant="north")
+    app.update(ORDER, "A kettle.", tenant="north")
+    clock.advance(1)
+    tool.forget("north")
+    for tenant in ("north", "south"):
+        app.update(ORDER, "A kettle.", tenant=tenant)
+    assert [each.tenant for each in app.traffic()] == ["south"]
+    clock.advance(ANSWER_SECONDS)
+    app.update(ORDER, "Nothing.", tenant="north")
+    assert app.lookup(ORDER, tenant="north")
+
+
+@pytest.mark.parametrize("event", EVENTS)
+@pytest.mark.parametrize("in_task", [False, True])
+def test_an_update_answers_its_own_caller_s_last_miss(make, event, in_task):
+    krites = make()
+
+    async def ask():
+        for question in (ORDER, LOOSE):
+            await krites.alookup(question, tenant="north")
+        await asyncio.create_task(krites.aupdate(ORDER, "Nothing.", tenant="north"))
+
+    krites.lookup(ORDER, tenant="north")
+    EVENTS[event](krites)
+    if in_task:
+        asyncio.run(ask())
+    else:
+        krites.lookup(ORDER, tenant="north")
+        krites.update(ORDER, "Nothing.", tenant="north")
+    krites.update(ORDER, "A kettle.", tenant="north")
+    assert krites.lookup(ORDER, tenant="north").answer == "Nothing."
+
+
+@pytest.mark.parametrize("event", EVENTS)
 def test_an_answer_with_no_lookup_is_stored_after_a_change(make, event):
     app, warmer = make(), make()
     app.lookup(LOOSE, tenant="north")
     EVENTS[event](warmer)
     app._runtime.keep_up()
-    for krites, question in [(app, ORDER), (warmer, "Where is it?")]:
-        krites.update(question, "A kettle.", tenant="north")
-        assert app.lookup(question, tenant="north")
+    for krites, tenant in [(app, "south"), (warmer, "north")]:
+        krites.update(ORDER, "A kettle.", tenant=tenant)
+        assert app.lookup(ORDER, tenant=tenant)
 
 
 @pytest.mark.parametrize("event", EVENTS)
-def test_a_question_that_missed_again_takes_neither_answer(make, event):
+def test_a_question_that_missed_again_takes_neither_answer_from_elsewhere(make, event):
     krites = make()
     krites.lookup(ORDER, tenant="north")
     EVENTS[event](krites)
     krites.lookup(ORDER, tenant="north")
     for answer in ("The newer.", "The older."):
-        krites.update(ORDER, answer, tenant="north")
+        Context().run(krites.update, ORDER, answer, tenant="north")
         assert not list(krites.traffic())
     krites.lookup(ORDER, tenant="north")
     krites.update(ORDER, "Nothing.", tenant="north")

@@ -1,12 +1,17 @@
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx
 import pytest
 
 from krites_core import Curated, Krites
 from krites_core.runtime import Runtime
+from krites_core.web.access import Hosts, Tokens
+from krites_core.web.app import create_app
 from tests.redis_server import wait_until
-from tests.web.sample import LOCK, RESET, on_every_store
+from tests.web.running import running
+from tests.web.sample import ADMIN, API, LOCK, RESET, bearer, on_every_store
 
 
 def hit(client, question, **more):
@@ -32,6 +37,23 @@ def test_lookup_update_and_feedback(app):
     assert (found["answer"], found["origin"]) == ("No.", "generated")
     app.post("/v1/feedback", json={"hit_id": found["id"], "helpful": False}).raise_for_status()
     assert hit(app, "Mortgages?", **keys) is None
+
+
+def test_an_update_is_never_taken_for_the_last_lookup_on_its_connection(krites):
+    server = create_app(lambda: krites, Tokens(ADMIN, API), Hosts(), {})
+    given = {"base_url": "http://localhost", "headers": bearer(API)}
+
+    async def one_task():
+        async with httpx.AsyncClient(transport=httpx.ASGITransport(server), **given) as client:
+            for _ in range(2):
+                krites.clear()
+                await client.post("/v1/lookup", json={"question": "Mortgages?"})
+            for question in ("Mortgages?", "Loans?"):
+                await client.post("/v1/update", json={"question": question, "answer": "No."})
+
+    with running(server):
+        asyncio.run(one_task())
+        assert [each.question for each in krites.traffic()] == ["Loans?"]
 
 
 def test_the_models_usage_gives_the_overview_its_savings(app, admin):

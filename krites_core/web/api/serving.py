@@ -1,5 +1,6 @@
 """The routes that an app calls, and the health check."""
 
+from asyncio import create_task
 from typing import Annotated
 
 from fastapi import APIRouter, Request
@@ -54,7 +55,8 @@ def healthz(site: TheSite) -> Done:
 async def lookup(request: Request, asking: Asking) -> Found:
     """The cached answer, or null. A fault in the cache is a miss, not an error."""
     krites, arguments = site_of(request).attachment.krites, asking.arguments()
-    hit = await krites.alookup(asking.question, **arguments) if krites else None
+    # In a task of its own, since the next update on this connection may be another caller's.
+    hit = await create_task(krites.alookup(asking.question, **arguments)) if krites else None
     return Found(hit=HitJson.model_validate(hit) if hit else None)
 
 
