@@ -26,8 +26,9 @@ JUDGE_ERRORS = np.array([0.001, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15
 MARGINS = np.arange(0.0125, 1.1, 0.025)
 """The middle of each bin."""
 
-# The usual log odds at three margins, and how far one FAQ's may lie from them.
-_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.5, -3.4, -6.5)
+# The usual log odds at three margins, and how far one FAQ's may lie from them. The middle one
+# sets where serving starts, and is high enough for new FAQs to keep to `max_error` with no verdict.
+_KNOTS, _USUAL = (0.2, 0.55, 0.9), (-0.5, -3.0, -6.5)
 _SPREAD, _CORRELATION = 1.1, 0.8
 # The shares considered of wrong predictions where another entry is right, and not none.
 _REPLACED = np.array([0.15, 0.4, 0.65])

@@ -26,7 +26,7 @@ def open_cache(make, judge):
 
 
 @pytest.fixture(scope="session")
-def _trained_store(tmp_path_factory):
+def trained_store(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     restart_numbering()
     parts = {"judge": ScriptedJudge(by_topic), "embedder": TopicEmbedder(), "clock": Clock()}
@@ -37,9 +37,9 @@ def _trained_store(tmp_path_factory):
 
 
 @pytest.fixture
-def trained(_trained_store, open_cache, tmp_path):
+def trained(trained_store, open_cache, tmp_path):
     """One wording an entry, so that all it serves comes from verdicts."""
-    shutil.copytree(_trained_store, tmp_path / "store")
+    shutil.copytree(trained_store, tmp_path / "store")
     restart_numbering(_TRAINING + 16)
     krites = open_cache(curated=entries())
     krites.drain()

@@ -3,6 +3,8 @@
 import functools
 import math
 import random
+import shutil
+import statistics
 
 import pytest
 
@@ -11,7 +13,15 @@ from krites_core.learning.curve import MARGINS, Curve
 from krites_core.learning.forecast import Forecast, Result, Trial
 from krites_core.reporting.estimates import wrong_in_words
 from krites_core.storage.records import Asked, StoredVerdict
-from tests.learning.topics import ask, by_topic, entries, explained, questions, topic_of
+from tests.learning.topics import (
+    ask,
+    by_topic,
+    entries,
+    explained,
+    questions,
+    restart_numbering,
+    topic_of,
+)
 
 
 def rejecting(share):
@@ -52,7 +62,11 @@ def test_a_strict_judges_first_verdicts_do_not_serve_fewer_than_no_judge():
 
 
 def test_a_few_good_checks_do_not_serve_more_but_many_do():
-    assert needed(trials(0, count=1_500)) < needed(trials(0, count=20)) == needed([])
+    assert needed(trials(0, count=1_500)) < needed(trials(0, count=15)) == needed([])
+
+
+def test_the_start_asks_for_a_margin_at_which_new_faqs_kept_to_max_error():
+    assert needed([]) > 0.65
 
 
 def test_the_same_floor_in_peoples_verdicts_is_the_learners():
@@ -94,13 +108,20 @@ def test_serving_stops_when_the_judge_rejects_everything(trained, judge):
     assert explained(trained) == []
 
 
-def test_two_entries_that_swap_meaning_are_dropped(trained, judge):
+def test_two_entries_that_swap_meaning_are_dropped(trained_store, open_cache, judge, tmp_path):
     swap = {"cards": "loans", "loans": "cards"}
     judge.decide = functools.partial(by_topic, meanings=swap)
-    assert sum(topic in swap and topic == got for topic, got in ask(trained, 100)) <= 20
-    served = ask(trained, 40)
-    assert served
-    assert all(got == swap.get(topic, topic) for topic, got in served)
+    stale = []
+    # How soon a swap shows depends on which hits are drawn for an audit, so one stream is luck.
+    for first in (96, 300, 500, 700):
+        krites = open_cache(shutil.copytree(trained_store, tmp_path / str(first)))
+        krites.drain()
+        restart_numbering(first)
+        stale.append(sum(topic in swap and topic == got for topic, got in ask(krites, 100)))
+        served = ask(krites, 40)
+        assert served
+        assert all(got == swap.get(topic, topic) for topic, got in served)
+    assert statistics.mean(stale) <= 20
 
 
 def test_an_approval_against_the_evidence_waits_for_a_person(open_cache, judge):

@@ -75,7 +75,7 @@ def test_scores_that_cannot_be_checked_wait_for_verdicts(open_cache, topics, emb
 def test_a_few_dozen_verdicts_by_people_start_serving(open_cache):
     krites = open_cache(curated=entries(), judge=None)
     assert explained(krites) == []
-    for question in questions(28):
+    for question in questions(36):
         krites.decide(Request(question), topic_of(question))
     assert len(explained(krites)) >= 10
 
