@@ -175,8 +175,7 @@ class Requests(Facade):
     def lost(self, request: Request) -> None:
         """Say that the model's answer stands, though the request was in a race."""
         if pending := self._races.end(request):
-            refused = pending.hit.done() and pending.hit.result() is None
-            self._runtime.monitor.raced("refused" if refused else "lost")
+            self._runtime.monitor.raced(pending.defeat)
             if pending.withheld:
                 self._runtime.monitor.withheld(pending.withheld)
 

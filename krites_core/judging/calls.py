@@ -43,14 +43,14 @@ class JudgeCall(ABC):
 
     hurried: a first asker wants it.
     given_up: it hung or outlasted `stop`, so its result is ignored.
-    done: its verdict is recorded, or it has ended without one.
+    done: its verdict is recorded, or it has ended without one. The result is false if it failed.
     """
 
     def __init__(self, court: Court) -> None:
         self._court, self._store = court, court.shortlist.store
         self.started_at = court.steady()
-        self.hurried = self.given_up = False
-        self.done: Future[None] = Future()
+        self.hurried = self.given_up = self._has_failed = False
+        self.done: Future[bool] = Future()
         # Several askers may share the future, so none of them can cancel it.
         self.done.set_running_or_notify_cancel()
 
@@ -67,6 +67,7 @@ class JudgeCall(ABC):
 
     def fail(self, error: BaseException) -> None:
         """Count a call that came to nothing, and give its work back."""
+        self._has_failed = True
         if not isinstance(error, NotPassedError):
             self._failed(error)
             return
@@ -76,7 +77,7 @@ class JudgeCall(ABC):
 
     def finish(self) -> None:
         with suppress(InvalidStateError):
-            self.done.set_result(None)
+            self.done.set_result(not self._has_failed)
 
     def _back_off(self, error: BaseException, attempts: int = 1) -> None:
         self._court.backoff.failed(error, attempts, self.started_at, self._court.steady())

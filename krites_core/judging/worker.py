@@ -142,7 +142,7 @@ class Worker:
             if self._has_background_slot() and not limited:
                 self._work.notify()
 
-    def hurry(self, key: str) -> Future[None] | None:
+    def hurry(self, key: str) -> Future[bool] | None:
         """Judge a queued case now, or join its call. It waits for the store, never for the judge.
 
         The future is done once the verdict is recorded or the call has failed. None means that no
@@ -165,7 +165,7 @@ class Worker:
                 return claimed.done
         return None
 
-    def under_way(self, key: str) -> Future[None] | None:
+    def under_way(self, key: str) -> Future[bool] | None:
         """The future of this process's call for a case, if there is one. It starts none."""
         with self._claiming:
             call = self._call_for(key)

@@ -49,9 +49,17 @@ class Pending:
 
     facts: Facts
     hit: "Future[Hit | None]"
+    judged: "Future[bool] | None"
     withheld: Withheld | None
     started: float
     now: float
+
+    @property
+    def defeat(self) -> str:
+        """How the race counts if the model's answer stands now."""
+        if not self.hit.done() or self.hit.result():
+            return "lost"
+        return "refused" if self.judged is None or self.judged.result() else "skipped"
 
 
 class Parts(Protocol):
@@ -250,7 +258,7 @@ class Engine:
         judged = worker.hurry(facts.keys.case) if worker else None
         if judged is None and not self._store.verdict(facts.keys.case):
             return None
-        pending = Pending(facts, Future(), withheld, started, now)
+        pending = Pending(facts, Future(), judged, withheld, started, now)
         # A running future cannot be cancelled, so a caller that leaves upsets no other thread.
         pending.hit.set_running_or_notify_cancel()
 

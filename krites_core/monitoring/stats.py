@@ -73,7 +73,7 @@ class Stats:
     withheld: strong matches that did not suit their call, by reason; `fixes` has the advice.
     feedback: "helpful" and "unhelpful". for_review: the waiting cases, by why they wait.
     races: by how they ended: the judge won with an approval, refused in time, lost to the model,
-        or was skipped because it was busy or out of budget.
+        or was skipped because it was busy, failing or out of budget.
     judge_paused: why judging is paused, or None.
     """
 

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
-from krites_core import Curated, Policy
+from krites_core import Curated, JudgeError, Policy
 from krites_langchain import KritesCache, KritesMiddleware, KritesRunnable
 from tests.langchain.support import CURATED, FAQ, PATIENCE, Completer, Shelf, origin, rag, total
 from tests.loopback import Hang, reply, tool_use
@@ -142,6 +142,26 @@ def test_rejection_leaves_the_models_answer(installed, krites, model, judge, que
     slow_model()
     assert [model.invoke(question).text for _ in range(2)] == ["Mine."] * 2
     assert krites.stats().races == {"refused": 1}
+
+
+def test_judge_that_fails_in_time_has_not_refused(
+    installed, krites, api, model, judge, question, monkeypatch
+):
+    def fail(case):
+        raise JudgeError("the key is wrong", permanent=True)
+
+    def after_the_failure(_):
+        judge.resume()
+        races[0].result(PATIENCE)
+        return "Mine."
+
+    races, race = [], krites.race
+    monkeypatch.setattr(krites, "race", lambda request: races.append(race(request)) or races[-1])
+    judge.decide = fail
+    judge.hold()
+    api.script(after_the_failure)
+    assert model.invoke(question).text == "Mine."
+    assert krites.stats().races == {"skipped": 1}
 
 
 def test_race_that_the_judge_has_no_room_for_is_counted(make, model, question, tmp_path):
