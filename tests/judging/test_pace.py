@@ -121,7 +121,7 @@ def test_a_failure_ends_the_wait_and_nobody_waits_for_a_judge_that_is_down(
     judge.decide = fail_with(error)
     one, two = queue("one", "two")
     hurried = worker()
-    assert hurried.hurry(one).result(30) is None
+    assert hurried.hurry(one).result(30) is False
     clock.advance(60)
     assert hurried.hurry(two) is None
 
