@@ -117,7 +117,7 @@ class _Partition:
                 # Past the nearer half, rows that the sketches left out may be nearer.
                 vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
             cosines = np.vecdot(self._floats(vectors), vector)
-            for at in (-cosines).argsort()[:trusted]:
+            for at in (-cosines).argsort(kind="stable")[:trusted]:
                 item = self.ids[rows[at]]
                 if item >> GROUP_BITS not in found:
                     # A damaged row's cosine is NaN, which sorts last, and `max` makes -1.
