@@ -134,6 +134,7 @@ def _says_nothing(clause: str) -> bool:
 
 
 def _is_courtesy(plain: str, names: set[str]) -> bool:
+    # Most clauses fail at their first word, which spares a search through the rest.
     first = plain.partition(" ")[0]
     if (
         first.isascii()

@@ -143,7 +143,7 @@ class Prediction:
 
     def _weighed(self, example: Example, curated_id: str) -> bool:
         """Whether the verdict was given on this entry as it is now."""
-        listing = self._listings.get(curated_id) or self._listing(curated_id)
+        listing = self._listing(curated_id)
         return listing is not None and not listing.marks.isdisjoint(example.marks)
 
     def _about(self, curated_id: str) -> list[int]:

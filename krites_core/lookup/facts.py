@@ -1,4 +1,4 @@
-"""What a lookup has read, and the matches it finds there. `decide` works from these alone."""
+"""What a lookup has read, and the matches it finds there."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -110,11 +110,11 @@ class Reader:
         if facts.nearest is None:
             facts.nearest = ()
             with _surviving(facts):
-                self._static_tier(facts, facts.viewer.now)
+                self._static_tier(facts)
 
     def dynamic_tier(self, facts: Facts) -> list[Match]:
         with _surviving(facts):
-            return self._dynamic_tier(facts, facts.viewer.now)
+            return self._dynamic_tier(facts)
         return []
 
     def is_not_for(self, facts: Facts, entry: Curated) -> bool:
@@ -142,7 +142,7 @@ class Reader:
         found = self.store.snapshot.entries(wanted) if wanted else {}
         return {at: entry for at, entry in found.items() if may_see(entry, viewer.for_verdicts())}
 
-    def _static_tier(self, facts: Facts, now: float) -> None:
+    def _static_tier(self, facts: Facts) -> None:
         asked, request, exact = facts.asked, facts.request, facts.probe.curated
         curated = may_get_curated(facts, self.policy)
         generated = facts.reuses and not (request.exact or facts.probe.generated)
@@ -156,7 +156,7 @@ class Reader:
         learner, state = self.learner if curated else None, None
         generation = facts.probe.generation
         if learner and facts.probe.generated and facts.reuses:
-            state = learner.state(asked.tenant, generation, now)
+            state = learner.state(asked.tenant, generation, facts.viewer.now)
             with self._lock:
                 if known := self._repeats.get((asked.key, state)):
                     facts.nearest, facts.prediction = known
@@ -170,14 +170,14 @@ class Reader:
                 self._repeats[asked.key, state] = nearest, prediction
         facts.nearest, facts.prediction = nearest, prediction
 
-    def _dynamic_tier(self, facts: Facts, now: float) -> list[Match]:
+    def _dynamic_tier(self, facts: Facts) -> list[Match]:
         request, keys, vector = facts.request, facts.keys, facts.asked.vector
         partitions = [keys.pointer_partition] if may_get_curated(facts, self.policy) else []
         if facts.reuses and not request.exact:
             partitions.append(keys.generated_partition)
         if vector is None or facts.failed or not partitions:
             return []
-        floor = self.policy.dynamic_threshold
+        floor, now = self.policy.dynamic_threshold, facts.viewer.now
         rows = self.store.nearest_entries(partitions, vector, floor, _DYNAMIC_CANDIDATES, now)
         entries = self._visible((row.curated_id for row, _ in rows), facts.viewer)
         return _similar(rows, entries, keys.case)

@@ -424,7 +424,8 @@ class Queue(Records):
         if self._tenants[0] != now // 60:
             counts = (len(self.backend.holders(kind)) for kind in (ENTRY, VERDICT))
             self._tenants = now // 60, max(counts)
-        return max(self._tenants[1], len({each.tenant for each in self._listed()}))
+        with self._current_backlog():
+            return max(self._tenants[1], len(self._backlog.sizes))
 
     def calls_today(self, now: float) -> int:
         """How many calls have been charged to the day's limit."""

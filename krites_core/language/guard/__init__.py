@@ -73,13 +73,13 @@ def says_more_or_less(asked: str, stored: str) -> str | None:
     asked, stored = differing_parts(asked, stored)
     if max(len(asked), len(stored)) > LONGEST:
         return Reason.LENGTH.value
+    tokens = {text: tokenize(text.lower()) for text in (asked, stored)}
+    # "From Paris" and "to Rome" mean the same in either order.
+    pairs = {*pairwise(tokens[asked])} & {*pairwise(tokens[stored])}
+    placed = {name for before, name in pairs if before in ("from", "to")}
     for one, other in ((asked, stored), (stored, asked)):
         # A name may also be a word of grammar, or have a synonym: Will, Best, Price.
-        mine, theirs = tokenize(one.lower()), tokenize(other.lower())
-        # "From Paris" and "to Rome" mean the same in either order.
-        pairs = {*pairwise(mine)} & {*pairwise(theirs)}
-        placed = {name for before, name in pairs if before in ("from", "to")}
-        names, in_order = dict.fromkeys(capitalised(one)), iter(theirs)
+        names, in_order = dict.fromkeys(capitalised(one)), iter(tokens[other])
         if not all(name in placed or name in in_order for name in names):
             return Reason.NAME.value
         if unmatched(_read(one).words, _read(other).words):
