@@ -6,10 +6,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Self, TypeVar, cast
-from uuid import UUID
 
 from krites_core.conditions import Audience, known_audience
 from krites_core.errors import ConfigError
+from krites_core.text import Tenant, tenant_name
 
 T = TypeVar("T")
 
@@ -46,11 +46,11 @@ class Caller:
         """The caller inside one more block. Raises `ConfigError` for a value that is unusable."""
         if tenant is None and cache and audience is None and ttl_seconds is None:
             return self
-        if not isinstance(tenant, str | int | UUID | None):
+        if not isinstance(tenant, Tenant | None):
             raise ConfigError(
                 f"tenant is {type(tenant).__name__}; pass a string, an integer or a UUID"
             )
-        name = self.tenant if tenant is None else str(tenant)
+        name = self.tenant if tenant is None else tenant_name(tenant)
         if name:
             _namings.count += 1
         known = {**(self.audience or {}), **known_audience(audience)}
@@ -135,7 +135,7 @@ _current = ContextVar("krites_caller", default=_ANYONE)
 @contextmanager
 def krites_context(
     *,
-    tenant: str | int | UUID | None = None,
+    tenant: Tenant | None = None,
     cache: bool = True,
     audience: Audience | None = None,
     ttl_seconds: float | None = None,

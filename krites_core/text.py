@@ -3,6 +3,7 @@
 import hashlib
 import re
 import unicodedata
+from enum import Enum
 from uuid import UUID
 
 from krites_core.errors import ConfigError
@@ -57,7 +58,8 @@ def checked_name(name: str, what: str) -> str:
 
 
 def tenant_name(tenant: Tenant) -> str:
-    """The text under which a tenant is stored, as `krites_context` gives it."""
+    """The text under which a tenant is stored. A member of an enum stands for its value."""
+    tenant = tenant.value if isinstance(tenant, Enum) else tenant
     return str(tenant) if isinstance(tenant, int | UUID) else tenant
 
 

@@ -60,14 +60,17 @@ class Operating(Facade):
 
     def forget(self, tenant: Tenant) -> None:
         """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
-        tenant = checked_name(tenant_name(tenant), "tenant")
+        # Stores of format 2 have a member of an enum under its name, such as "Customer.ACME".
+        names = {checked_name(tenant_name(tenant), "tenant"), str(tenant)}
         self._ready.history.flush()
-        self._runtime.store.forget(tenant, self._runtime.clock())
+        for name in names:
+            self._runtime.store.forget(name, self._runtime.clock())
         self._runtime.learn()
 
-    def holds(self, tenant: str) -> bool:
+    def holds(self, tenant: Tenant) -> bool:
         """Whether the store has anything for `forget` to erase."""
-        backend, whose = self._ready.store.backend, owner(checked_name(tenant, "tenant"))
+        whose = owner(checked_name(tenant_name(tenant), "tenant"))
+        backend = self._ready.store.backend
         self._runtime.flush_if_possible()
         return any(backend.scan(at, tenant=whose, limit=1, bodies=False) for at in backend.kinds())
 

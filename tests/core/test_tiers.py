@@ -1,9 +1,10 @@
 import logging
+from enum import Enum
 from uuid import UUID
 
 import pytest
 
-from krites_core import Curated, Hit, Policy, Request
+from krites_core import Caller, Curated, Hit, Policy, Request, krites_context
 from tests.core.faq import HONEY, LOOSE, origin, policy
 
 
@@ -183,3 +184,17 @@ def test_a_tenant_that_is_a_number_or_a_uuid_is_the_same_as_its_text(make, tenan
         assert krites.lookup("Name a river") is None
         erase(tenant)
         assert krites.explain("Name a river", tenant=str(tenant)).hit is None
+
+
+@pytest.mark.parametrize("value", ["acme", 17])
+def test_a_member_of_an_enum_is_the_same_tenant_as_its_value(krites, value):
+    member = Enum("Customer", {"ACME": value}, type=type(value)).ACME
+    with krites_context(tenant=member):
+        named = Caller.current().tenant
+    assert named == str(value)
+    for name in (named, "Customer.ACME"):
+        krites.update("Name a river", "The Nile.", tenant=name)
+    assert krites.lookup("Name a river", tenant=member)
+    assert krites.holds(member)
+    krites.forget(member)
+    assert not (krites.holds(named) or krites.holds("Customer.ACME"))
