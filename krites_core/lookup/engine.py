@@ -233,9 +233,10 @@ class Engine:
                 self._allow(write.asked.key, facts.request)
                 is_own = write.asked.key == facts.keys.case
                 # With no judge here, the case is for someone who can only see the store.
-                urgent = hurry or write.why in FOR_PEOPLE or self._runtime.worker is None
+                urgent = write.why in FOR_PEOPLE or self._runtime.worker is None
                 soon = is_own and not (urgent or facts.verdict)
-                queued = (intake.submit(write, since, soon=soon) and is_own) or queued
+                added = intake.submit(write, since, soon=soon, wake=not (hurry and is_own))
+                queued = (added and is_own) or queued
             elif write:
                 self._store.put_entry(write, self._policy, now, since=since)
         return queued

@@ -102,14 +102,18 @@ class Intake:
         asked = replace(facts.asked, key=keys.case, instructions=instructions)
         return QueuedCase(asked, weight(1.0), now, replaces=_replaced(facts), audits=curated_id)
 
-    def submit(self, case: QueuedCase, since: int | None = None, *, soon: bool = False) -> bool:
+    def submit(
+        self, case: QueuedCase, since: int | None = None, *, soon: bool = False, wake: bool = True
+    ) -> bool:
         """False if an edit, `clear` or `forget` came after the store's generation `since`.
 
-        With `soon`, the worker or upkeep writes it, so that the request does not have to.
+        With `soon`, the worker or upkeep writes it, so that the request does not have to. A case
+        that is about to be hurried should not `wake` the worker, which would compete for it.
         """
         kept = soon and self._store.enqueue_soon(case, self._policy, since or 0)
         added = kept or self._store.enqueue(case, self._policy, since=since) != "late"
-        self._wake()
+        if wake:
+            self._wake()
         return added
 
     def note_prompt(self, facts: Facts) -> None:

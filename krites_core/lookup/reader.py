@@ -1,9 +1,10 @@
 """Does the reads that `decide` asks for. It never writes."""
 
 import threading
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 
 from cachetools import LRUCache
 
@@ -11,6 +12,7 @@ from krites_core.audiences import Viewer, labels, may_see
 from krites_core.errors import KritesError, UnavailableError
 from krites_core.forks import PerProcess
 from krites_core.language import without_courtesies
+from krites_core.language.guard import read_ahead
 from krites_core.learning import Learner, Prediction
 from krites_core.learning.prompts import Prompts
 from krites_core.lookup.decide import Outcome, decide
@@ -31,6 +33,7 @@ from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
 _REPEATS = 2_048
+_READ_AHEAD, _READ_AT_ONCE = 4_000, 500
 _TRIES = 5
 """A lookup starts again if an edit lands in the middle of it."""
 
@@ -43,6 +46,8 @@ class Reader:
     learner: Learner | None
     prompts: Prompts
 
+    _unread: Sequence[str] = ()
+    _listed_at = -1
     _lock = PerProcess(threading.Lock)
     _repeats = PerProcess(lambda: LRUCache[Hashable, tuple[list[Neighbour], Prediction]](_REPEATS))
     """Repeated questions for which the static tier had nothing, by key and the learner's state.
@@ -96,6 +101,14 @@ class Reader:
         bare, reuses = self._bare(question), is_reusable(request, self.policy)
         read = request, asked, keys, probe, entries, viewer
         return Facts(*read, english, bare, reuses, unproven, on_fault, suits, check)
+
+    def read_ahead(self) -> None:
+        """Upkeep: have the guard read some more of the FAQ, so that no request has to."""
+        if self.policy.guard and self._listed_at != (generation := self.store.generation()):
+            texts = (text for filed in self.store.snapshot.filed() for text in filed.texts)
+            self._unread, self._listed_at = list(islice(texts, _READ_AHEAD)), generation
+        read_ahead(self._unread[:_READ_AT_ONCE])
+        self._unread = self._unread[_READ_AT_ONCE:]
 
     def _bare(self, question: str) -> str:
         return without_courtesies(question) if self.policy.guard else question

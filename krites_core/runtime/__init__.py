@@ -300,6 +300,8 @@ class Runtime:
             with self.monitor.surviving("learning"):
                 self._announce_pause()
                 self.learn()
+                if self._learning:
+                    self.reader.read_ahead()
 
     def _maintain(self) -> None:
         """A server can come back from a restart empty, or with an older snapshot."""

@@ -366,17 +366,45 @@ class Queue(Records):
             elif wait := self._charge(step, record.tenant, policy, now, awaited=bool(key)):
                 return wait
             else:
-                new = Waiting(case, lease_until, secrets.token_hex(8), day=_day(now))
+                new = _leased(case, now, lease_until)
             step.puts.append(layout.case_record(new)._replace(sort=record.sort))
             return None if new.lacks_prompt else Claim(case, new.token)
 
         if key:
+            if claim := self._claim_unsaved(key, is_for_judge, now, lease_until):
+                return claim
             self.save_cases(key)
         else:
             self._save_bumps()
         while (outcome := self.transact(work, patient=key is None, durable=False)) is None:
             pass
         return outcome
+
+    def _claim_unsaved(
+        self, key: str, is_open: Callable[[Waiting], bool], now: float, lease_until: float
+    ) -> Claim | None:
+        """A first asker's new case is written already leased, which spares the request a commit."""
+        if (kept := self._unsaved.get(key)) is None:
+            return None
+        case, since, policy = kept
+        new, tenant = _leased(case, now, lease_until), owner(case.asked.tenant)
+
+        def work(step: Transaction) -> bool:
+            known = step.read(RecordKey(CASE, key), RecordKey(VERDICT, key))
+            if known or step.is_fenced(since, CLEAR, tenant):
+                return False
+            if self._charge(step, tenant, policy, now, awaited=True):
+                return False
+            step.puts += layout.case_record(new), *layout.prompt_records(case.asked)
+            return True
+
+        if not (
+            is_open(new) and self.transact(work, patient=False, durable=False, likely_new=True)
+        ):
+            return None
+        self._unsaved.pop(key, None)
+        self.grew(CASE, policy.queue_capacity, trim=self._trim_queue)
+        return Claim(case, new.token)
 
     def charge(self, policy: Policy, now: float) -> Wait | None:
         """Charge a call that is for no case to the judge's limits, or say why it has to wait."""
@@ -390,7 +418,7 @@ class Queue(Records):
         That is half of the calls at midnight, and it shrinks to none as the day ends.
         """
         day = _day(now)
-        found = step.read(NEXT_CALL, *_budget_keys(day, tenant))
+        found = step.read(NEXT_CALL, *_budget_keys(day, tenant), likely_there=True)
         calls, own = (self.decoded(int, found.get(at)) or 0 for at in _budget_keys(day, tenant))
         if (limit := policy.judge_calls_per_day) is not None:
             midnight = (day + 1) * DAY_SECONDS
@@ -478,6 +506,10 @@ def _day(now: float) -> int:
 
 def _budget_keys(day: int, tenant: str) -> tuple[RecordKey, RecordKey]:
     return layout.budget_key(day), layout.budget_key(day, tenant)
+
+
+def _leased(case: QueuedCase, now: float, until: float) -> Waiting:
+    return Waiting(case, until, secrets.token_hex(8), day=_day(now))
 
 
 def _asked_again(waiting: Waiting, asks: int) -> Waiting:

@@ -34,7 +34,15 @@ from krites_core.language.guard.tokens import (
 )
 from krites_core.language.guard.whole import accounts_for
 
-__all__ = ["contradiction", "doubt", "doubt_learned", "says_more_or_less", "touches", "unanswered"]
+__all__ = [
+    "contradiction",
+    "doubt",
+    "doubt_learned",
+    "read_ahead",
+    "says_more_or_less",
+    "touches",
+    "unanswered",
+]
 
 _MOST_WORDINGS = 200
 
@@ -144,6 +152,13 @@ def _against(asked: str, wordings: Sequence[str], *, small_edits: bool) -> str |
     if small_edits and edits_common_ground(question, known):
         return doubt(asked, wordings[0], wordings[1:])
     return None
+
+
+def read_ahead(wordings: Iterable[str]) -> None:
+    """Read these now, so that the checks find them read."""
+    for text in wordings:
+        if len(text) <= _SHORT:
+            _read_short(text)
 
 
 def _read(text: str) -> Reading:

@@ -5,6 +5,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -36,6 +37,8 @@ def open_session(source: Source, threads: int) -> Any:
     options.intra_op_num_threads = threads
     # Its threads would otherwise spin on after each run, on cores that the app needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Work is handed out in small pieces, so a thread that has lost its core holds up no other.
+    options.add_session_config_entry("session.dynamic_block_base", "4")
     return runtime().InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
@@ -69,8 +72,7 @@ class Model:
     `pooled_from`.
     """
 
-    _entry, _running = PerProcess(threading.Lock), PerProcess(int)
-    _finished = PerProcess(lambda: threading.Condition(threading.Lock()))
+    _entry, _running = PerProcess(threading.Lock), PerProcess(list[None])
     _session: PerProcess[Any] = PerProcess(lambda: None)
 
     def __init__(self, source: Source, stock: str, pooled_from: slice = ALL_TOKENS) -> None:
@@ -83,20 +85,17 @@ class Model:
             if self._session is None:
                 gone = isinstance(self._source, str) and not os.path.exists(self._source)
                 self._session = _lasting_session(self._stock if gone else self._source)
-            with self._finished:
-                self._running += 1
+            self._running.append(None)
         try:
             return vectors_of(self._session, batch, self._pooled_from)
         finally:
-            with self._finished:
-                self._running -= 1
-                self._finished.notify()
+            self._running.pop()
 
     @contextmanager
     def _at_rest(self) -> Iterator[None]:
         with self._entry:
-            with self._finished:
-                self._finished.wait_for(lambda: not self._running)
+            while self._running:
+                time.sleep(0.001)
             yield
 
 
@@ -112,9 +111,9 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
 
 
 def _lasting_session(source: Source) -> Any:
-    # Its threads wait for each other at every operator, so one that loses its core stalls them all.
-    # Half of the cores are left to the app, the judge's work and upkeep.
-    session = open_session(source, min(max(usable_cores() // 2, 1), _MAX_THREADS))
+    # On a larger machine, half of the cores are left to the app.
+    cores = usable_cores()
+    session = open_session(source, min(max(cores // 2, 2), cores, _MAX_THREADS))
     # Never freed: in a forked child its destructor would wait for threads that are not there.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     return session

@@ -5,6 +5,7 @@ products, whose threads would fight the embedder's.
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from krites_core.types import Vector
 _EXACT_UP_TO = 1024
 # With no floor to rule rows out, sketches save time only from here on.
 _GROUPS_EXACT_UP_TO = 3072
-_RESCORED = 128
+_RESCORED, _SORTED_FIRST = 128, 48
 _COMPACT_FROM = 20_000
 _ROWS_AT_ONCE = 2_048
 _STEPS = 32_767
@@ -92,10 +93,9 @@ class _Partition:
             if not len(rows):
                 return []
         cosines = np.vecdot(self._floats(vectors), vector)
-        best = (-cosines).argsort(kind="stable")[:count]
         floor -= _COMPACT_SLACK * self._compact
         # Rounded, so that a vector's cosine with itself meets a threshold of 1.
-        found = zip(best.tolist(), (round(c, 6) for c in cosines[best].tolist()), strict=True)
+        found = ((at, round(cosines.item(at), 6)) for at in islice(_in_order(cosines), count))
         return [(self.ids[rows[at]], min(cosine, 1.0)) for at, cosine in found if cosine >= floor]
 
     def near(self, vectors: Vector, floor: float) -> Iterator[int]:
@@ -117,7 +117,7 @@ class _Partition:
                 # Past the nearer half, rows that the sketches left out may be nearer.
                 vectors, trusted = self._vectors.take(rows, axis=0), reach // 2
             cosines = np.vecdot(self._floats(vectors), vector)
-            for at in (-cosines).argsort(kind="stable")[:trusted]:
+            for at in islice(_in_order(cosines), trusted):
                 item = self.ids[rows[at]]
                 if item >> GROUP_BITS not in found:
                     # A damaged row's cosine is NaN, which sorts last, and `max` makes -1.
@@ -128,6 +128,16 @@ class _Partition:
             if len(found) == count or len(rows) <= trusted:
                 return sorted(found.values(), key=lambda pair: -pair[1])
             skipped = np.logical_or.reduce([self._groups[:size] == group for group in found])
+
+
+def _in_order(cosines: Vector) -> Iterator[int]:
+    """The places from the highest down, ties in their order. Most searches read only the first."""
+    distances, done = -cosines, 0
+    if len(distances) > 4 * _SORTED_FIRST:
+        first = (distances <= np.partition(distances, _SORTED_FIRST)[_SORTED_FIRST]).nonzero()[0]
+        yield from first[distances[first].argsort(kind="stable")].tolist()
+        done = len(first)
+    yield from distances.argsort(kind="stable")[done:].tolist()
 
 
 def _in_16_bits(vectors: Vector) -> NDArray[np.int16]:

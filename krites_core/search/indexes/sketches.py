@@ -28,6 +28,8 @@ _SURE_DEVIATIONS = 3.0
 _SURE_FROM_ROWS = 12_000
 _FEWEST_SURE, _MOST_SURE = 12, 48
 _GATHERED_BYTES = 1 << 18
+# OpenBLAS does a product of up to this many multiplications on the calling thread.
+_ONE_THREAD, _TILE = 1 << 18, 32
 _BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
 
 Rows = NDArray[np.intp]
@@ -42,9 +44,13 @@ def _heights(vectors: Vector) -> Vector:
     """How far each vector lies above each plane, in standard deviations."""
     if len(vectors) == 1:
         return _heights_of_one(vectors.astype(np.float32, copy=False).tobytes())
-    # A matrix product would wake BLAS threads, which then spin on every core.
-    heights: Vector = np.vecdot(vectors[:, None], _planes(vectors.shape[1]))
-    return heights
+    # In tiles, since a larger product would wake BLAS threads, which then spin on every core.
+    count, width = vectors.shape
+    tiles, rows = _planes(width).reshape(-1, _TILE, width).mT, max(_ONE_THREAD // _TILE // width, 1)
+    heights = np.empty((count, len(tiles), _TILE), np.float32)
+    for at in range(0, count, rows):
+        heights[at : at + rows] = (vectors[at : at + rows] @ tiles).swapaxes(0, 1)
+    return heights.reshape(count, _PLANES)
 
 
 @functools.lru_cache(maxsize=16)
