@@ -46,6 +46,7 @@ def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
                 samples.setdefault(name, []).append(value)
             if done % (writes // 10) == 0:
                 yield f"{done:,}: " + ", ".join(f"{name} {sample[name]:.2f}" for name in sample)
+        krites._runtime.keep_up()  # Capacity is soft until upkeep, which comes once a second.
         # Not just the latest: a use is noted late, and can keep an older entry in place of one.
         hits = [(krites.lookup(near(at.question, 0.92)), at) for at in list(krites.traffic())]
         found = sum(hit is not None and hit.answer == at.answer for hit, at in hits)

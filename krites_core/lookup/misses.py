@@ -80,9 +80,8 @@ class Misses:
             unseen = sorted((store.era + at, 1, until) for at, until in notices.values())[:1]
             for generation, _, until in (seen or unseen)[-1:]:
                 self._write(step, key, [*saved, (generation, -1, until)], now)
-            if seen:
-                return seen[0][0]
-            return min([store.unasked_since(request.tenant, now), *(each[0] for each in unseen)])
+            oldest = seen[0][0] if seen else store.unasked_since(request.tenant, now)
+            return min([oldest, *(each[0] for each in unseen)])
 
         own = request.open_misses.pop((self._name, key), None)
         since = request.missed_at[0] if request.missed_at else None

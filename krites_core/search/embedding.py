@@ -25,7 +25,8 @@ from krites_core.text import digest
 from krites_core.types import Embedder, Vector
 
 _RECENT = 2_048
-_MAX_BATCH = 64
+# Callers wait for their whole batch. Small ones let the first go on while the rest are embedded.
+_MAX_BATCH, _MAX_LOCAL_BATCH = 64, 16
 _MAX_WORKERS = 8
 _IDLE_SECONDS = 10.0
 
@@ -157,4 +158,5 @@ class Embedding:
                 del self._busy_since[me]
                 return {}
             self._busy_since[me] = time.monotonic()
-            return {text: self._waiting.pop(text) for text in list(self._waiting)[:_MAX_BATCH]}
+            most = _MAX_LOCAL_BATCH if isinstance(self.embedder, OnnxEmbedder) else _MAX_BATCH
+            return {text: self._waiting.pop(text) for text in list(self._waiting)[:most]}

@@ -85,6 +85,17 @@ def test_a_request_that_is_finished_in_another_process_is_late_too(make, event, 
     assert background.lookup(ORDER, tenant="north").answer == "Nothing."
 
 
+@pytest.mark.parametrize("event", EVENTS)
+def test_a_newer_miss_does_not_vouch_for_one_that_another_process_has_yet_to_save(make, event):
+    slow, quick, background = make(), make(), make()
+    for question in (LOOSE, ORDER):
+        slow.lookup(question, tenant="north")
+    EVENTS[event](quick)
+    quick.lookup(ORDER, tenant="north")
+    background.update(ORDER, "A kettle.", tenant="north")
+    assert not list(background.traffic())
+
+
 def test_an_answer_that_is_sent_again_does_not_bring_a_forgotten_tenant_back(make, shared, clock):
     app, tool = make(shared), make(shared)
     app.forget("north")

@@ -149,9 +149,12 @@ def _locate(name: str, folder: str | os.PathLike[str] | None) -> str:
     if folder:
         return str(Path(folder, name).expanduser().resolve(strict=True))
     import huggingface_hub as hub
+    from huggingface_hub import constants
 
-    if isinstance(kept := hub.try_to_load_from_cache(_REPOSITORY, name, revision=_REVISION), str):
-        return kept
+    # The cache's documented layout. Asking the library would load its HTTP client at every start.
+    snapshots = Path(constants.HF_HUB_CACHE, f"models--Xenova--{MODEL}", "snapshots")
+    if (kept := snapshots / _REVISION / name).is_file():
+        return str(kept)
     # A download retries for minutes, so one short request first shows whether the hub answers.
     url = hub.hf_hub_url(_REPOSITORY, name, revision=_REVISION)
     hub.get_hf_file_metadata(url, timeout=_HUB_SECONDS)

@@ -50,12 +50,13 @@ _SAMPLES = (
 
 def fastest_model(stock: str, tokenize: Callable[[str], list[int]]) -> Model:
     """The model in the file `stock`, in its fastest form. The first call takes a few seconds."""
-    from filelock import FileLock
     from huggingface_hub import constants
 
     path = Path(constants.HF_ASSETS_CACHE, "krites", f"all-MiniLM-L6-v2-{_setting()}.onnx")
     if model := _kept(path, stock):
         return model
+    from filelock import FileLock
+
     with contextlib.ExitStack() as stack:
         locked = False
         with contextlib.suppress(OSError, NotImplementedError):
