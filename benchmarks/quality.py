@@ -64,9 +64,8 @@ FIGURES = {
     "estimate": 1,
     "low": 1,
     "high": 1,
-    "judge_error": 1,
 }
-"""What is printed, per 100, and with how many decimals. The last five are about `Stats.wrong`."""
+"""What is printed, per 100, and with how many decimals. The last four are about `Stats.wrong`."""
 
 
 def figures(workload: Workload, setting: Setting, embedder: Remembering) -> dict[str, float | None]:
@@ -75,8 +74,6 @@ def figures(workload: Workload, setting: Setting, embedder: Remembering) -> dict
     def note(stats: Stats) -> None:
         if wrong := stats.wrong:
             found.update(estimate=wrong.share, low=wrong.low, high=wrong.high)
-        if stats.judge_error:
-            found.update(judge_error=stats.judge_error.share)
 
     judge = Oracle(workload, *ORACLES[setting.judge]) if setting.judge in ORACLES else None
     outcomes = replay(workload, POLICIES[setting.policy], judge, embedder, on_end=note)

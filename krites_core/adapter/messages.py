@@ -98,13 +98,18 @@ def read_messages(messages: Sequence[Message]) -> Conversation:
     question = "" if asked is None else messages[asked].text
     earlier = [messages[n] for n in turns if n != asked]
     spoken = [(m.role, m.text) for m in earlier if m.role == "user" or m.role == "assistant"]
+    history = bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken))
+    replied = any(message.role != "user" for message in earlier)
+    prompt = [message for message in messages if message.role == "system"]
+    # For a model with no system role, an app sends its instructions as the user's first message.
+    prompt += earlier if history and not replied else []
     return Conversation(
         question if question.strip() else _NO_QUESTION,
-        "\n\n".join(message.text for message in messages if message.role == "system"),
+        "\n\n".join(message.text for message in prompt),
         asked,
         attachments=any(message.attachments for message in messages),
-        history=bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken)),
-        replied=any(message.role != "user" for message in earlier),
+        history=history,
+        replied=replied,
         step=not question.strip() or asked != turns[-1],
         last_reply=next((text for role, text in reversed(spoken) if role == "assistant"), ""),
         dated=any(role == "user" and is_about_now(text) for role, text in spoken[-2:]),

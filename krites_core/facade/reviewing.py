@@ -181,7 +181,7 @@ class Reviewing(Facade):
             case = case.id
         checked_name(by, "reviewer's name")
         since = self._ready.store.generation()
-        found, verdict = self._case_to_decide(case), Verdict(match, reason, stands_alone)
+        found, verdict = self._case_to_decide(case, seen), Verdict(match, reason, stands_alone)
         self._runtime.reviewer.decide(
             found, verdict, since, all_tenants=all_tenants, by=by, seen=seen
         )
@@ -214,7 +214,7 @@ class Reviewing(Facade):
         if not self._runtime.store.verdicts_before(None, 1, _QUICKLY_LEARNED):
             self._runtime.learn()
 
-    def _case_to_decide(self, case: str | Request) -> QueuedCase:
+    def _case_to_decide(self, case: str | Request, seen: str | None = None) -> QueuedCase:
         runtime = self._ready
         if isinstance(case, Request):
             runtime.start_learning()
@@ -228,9 +228,12 @@ class Reviewing(Facade):
                 runtime.history.with_vector(facts.asked), entry.id if entry else None
             )
         if not is_hit_id(case):
-            return runtime.reviewer.load(case)
+            return runtime.reviewer.load(case, was_seen=bool(seen))
         if (served := runtime.history.find(case)) is None:
-            raise ConfigError("that hit is not in the history of served curated answers")
+            raise ConfigError(
+                "that hit is not in the history of served curated answers. If another process has"
+                " only just served it, try again in two seconds"
+            )
         return runtime.reviewer.case_for(runtime.history.with_vector(served[0]), served[1])
 
 

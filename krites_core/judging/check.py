@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from krites_core.errors import AbstentionError, JudgeError, describe
 from krites_core.judging.asking import ask
 from krites_core.judging.trials import KINDS, KnownCase
-from krites_core.learning.estimates import wilson
+from krites_core.learning.estimates import share_of
 from krites_core.monitoring.prices import Prices, cost
 from krites_core.types import Estimate, Judge, Usage
 
@@ -138,8 +138,4 @@ def _mistake(result: TrialResult) -> Mistake:
 
 
 def _share(outcome: str, results: Sequence[TrialResult]) -> Estimate | None:
-    """The share with this outcome, and Wilson's 95% interval."""
-    if not results:
-        return None
-    share = sum(each.outcome == outcome for each in results) / len(results)
-    return Estimate(share, *wilson(share, len(results)), len(results))
+    return share_of([each.outcome == outcome for each in results])

@@ -12,6 +12,8 @@ from krites_core.judging.shortlist import Person, Shortlist
 from krites_core.storage.hit_ids import entry_digest
 from krites_core.storage.layout import VERDICT
 from krites_core.storage.records import PERSON, Asked, QueuedCase, StoredVerdict, Why, answer_mark
+from krites_core.storage.snapshot import Filed
+from krites_core.storage.store import Store
 from krites_core.storage.verdicts import case_of, sign_rulings
 from krites_core.text import checked_name
 from krites_core.types import Curated, Verdict
@@ -101,10 +103,15 @@ class Reviewer:
     def one(self, case_id: str) -> Review:
         return self._review(self.load(case_id), self._store.verdict(case_id))
 
-    def load(self, case_id: str) -> QueuedCase:
+    def load(self, case_id: str, *, was_seen: bool = False) -> QueuedCase:
         checked_name(case_id, "case id")
         if case := self._stored(case_id):
             return case
+        if was_seen:
+            raise StaleEditError(
+                "this case has gone since you opened it, as when someone else has decided its"
+                " question. Your verdict was not saved"
+            )
         raise ConfigError(f"there is no case or verdict with the id {case_id!r}")
 
     def case_for(self, asked: Asked, served: str | None) -> QueuedCase:
@@ -144,7 +151,7 @@ class Reviewer:
             if earlier and earlier.match == match and earlier.stands_alone:
                 verdict = replace(verdict, stands_alone=True)
         if seen:
-            _check_entries(seen, shown)
+            _check_entries(seen, self._store.snapshot.filed(entry.id for entry in shown))
         if not self._shortlist.record(
             case,
             earlier,
@@ -182,7 +189,7 @@ class Reviewer:
 
     def _review(self, case: QueuedCase, verdict: StoredVerdict | None) -> Review:
         asked, required = case.asked, [case.audits, verdict.match if verdict else None]
-        rulings = sign_rulings(self._store.rulings(asked))
+        before = seen_now(self._store, asked)
         nearest = self._shortlist.candidates(asked, required, self._clock())
         return Review(
             asked.key,
@@ -195,18 +202,26 @@ class Reviewer:
             why=case.why,
             served=case.audits,
             audience=as_audience(asked.audience),
-            seen="-".join([rulings, *(_sign(near.entry) for near in nearest)]),
+            seen="-".join([before, *(_sign(near.entry) for near in nearest)]),
         )
+
+
+def seen_now(store: Store, asked: Asked) -> str:
+    """What `decide` takes as `seen`, for a question that is shown without candidates."""
+    return f"{sign_rulings(store.rulings(asked))}-{store.snapshot.last_written()}"
 
 
 def _sign(entry: Curated) -> str:
     return entry_digest(entry.id) + answer_mark(entry)[:12]
 
 
-def _check_entries(seen: str, entries: Sequence[Curated]) -> None:
-    signs = seen.split("-")[1:]
-    for entry in entries:
-        if _sign(entry) not in signs and any(at.startswith(entry_digest(entry.id)) for at in signs):
+def _check_entries(seen: str, entries: Sequence[Filed]) -> None:
+    """An entry that was added since passes, as the person may have written it for this case."""
+    written, *signs = seen.partition("-")[2].split("-")
+    for filed in entries:
+        entry = filed.entry
+        is_edited = filed.number > 1 and written.isdecimal() and filed.written > float(written)
+        if is_edited and _sign(entry) not in signs:
             raise StaleEditError(
                 f"the entry {entry.id!r} was edited after you opened this question."
                 " Nothing was saved: read its new text, and decide again"

@@ -35,7 +35,7 @@ from krites_core.types import Judge
 LEASE_SECONDS = 10.0
 CALL_SECONDS = 120.0
 _POLL_SECONDS = 1.0
-_DRAIN_POLL_SECONDS = 0.05
+_DRAIN_POLL_SECONDS = _WATCH_SECONDS = 0.05
 # A first asker does not join a call that is this overdue.
 _JOIN_SECONDS = 15.0
 # With one slot, background work leaves it free for this long after a first asker.
@@ -83,6 +83,7 @@ class Worker:
         self._dispatcher: threading.Thread | None = None
         self._calls: set[JudgeCall] = set()
         self._hung: set[JudgeCall] = set()
+        self._watched: dict[str, Future[bool]] = {}
         self._allowed: FIFOCache[str, None] = FIFOCache(self._policy.queue_capacity + 1)
         self._backoff = Backoff()
         self._court = Court(
@@ -143,7 +144,7 @@ class Worker:
                 self._work.notify()
 
     def hurry(self, key: str) -> Future[bool] | None:
-        """Judge a queued case now, or join its call. It waits for the store, never for the judge.
+        """Judge a queued case now, or join its call in any process. It waits only for the store.
 
         The future is done once the verdict is recorded or the call has failed. None means that no
         verdict is on its way: the judge is down, paused, busy or out of budget, or the case is not
@@ -163,7 +164,25 @@ class Worker:
             if isinstance(claimed, JudgeCall):
                 _daemon(self._run, "krites-judge", claimed)
                 return claimed.done
+            return self._watch(key) if claimed.reason == "leased" else None
         return None
+
+    def _watch(self, key: str) -> Future[bool] | None:
+        """Wait for another process's call. Only the store can tell when that has ended."""
+
+        def watch() -> None:
+            until, decided = time.monotonic() + _JOIN_SECONDS, False
+            with self._monitor.surviving("queue"):
+                while not self._stopped and time.monotonic() < until and self._store.is_leased(key):
+                    time.sleep(_WATCH_SECONDS)
+                decided = not self._stopped and self._store.verdict(key) is not None
+            self._watched.pop(key).set_result(decided)
+
+        if (done := self._watched.get(key)) is None and len(self._watched) < self._slots:
+            done = self._watched[key] = Future()
+            done.set_running_or_notify_cancel()
+            _daemon(watch, "krites-watch")
+        return done
 
     def under_way(self, key: str) -> Future[bool] | None:
         """The future of this process's call for a case, if there is one. It starts none."""

@@ -28,8 +28,7 @@ class ErrorEstimates:
 
     wrong: the share of curated answers, of all origins, that did not answer the question.
     by_origin: the same for each origin.
-    judge: the share of the judge's verdicts that people overruled. Until they have checked enough,
-        the share of right answers that it seems to turn down.
+    judge: the share of the judge's verdicts that people overruled, of those that they checked.
     reviewed, reviewed_wrong: the served answers that people decided, and those that they ruled out.
     """
 
@@ -99,8 +98,7 @@ def _findings(state: object, verdicts: Sequence[StoredVerdict]) -> _Findings:
             reliability.record(verdict.asked.key, trial)
             if trial.origin:
                 audits[trial.origin].append(trial)
-    curve = Curve(trials := reliability.trials())
-    return _Findings(state, audits, curve, _judge(trials, overruled, curve), ruled_out)
+    return _Findings(state, audits, Curve(reliability.trials()), share_of(overruled), ruled_out)
 
 
 def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
@@ -124,16 +122,12 @@ def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
     return Estimate(min(share, 1.0), max(low, 0.0), min(high, 1.0), len(audits))
 
 
-def _judge(trials: Sequence[Trial], overruled: Sequence[bool], curve: Curve) -> Estimate:
-    if len(overruled) >= _ENOUGH_CHECKS:
-        share = sum(overruled) / len(overruled)
-        return Estimate(share, *wilson(share, len(overruled)), len(overruled))
-    judged = sum(trial.result not in (Result.RIGHT, Result.WRONG) for trial in trials)
-    low, high = curve.belief.sum(axis=0).cumsum().searchsorted([0.025, 0.975]).tolist()
-    # A point of the grid stands for all rates up to halfway to the next.
-    edges = [0.0, *((JUDGE_ERRORS[1:] + JUDGE_ERRORS[:-1]) / 2).tolist(), 0.5]
-    share = curve.judge_error
-    return Estimate(share, min(edges[low], share), max(edges[high + 1], share), judged)
+def share_of(checks: Sequence[bool]) -> Estimate | None:
+    """The share that are true, with its interval."""
+    if not checks:
+        return None
+    share = sum(checks) / len(checks)
+    return Estimate(share, *wilson(share, len(checks)), len(checks))
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:

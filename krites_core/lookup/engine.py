@@ -115,6 +115,9 @@ class Engine:
         if self._require_tenant and not request.tenant:
             self._monitor.warn_once("a call named no tenant and was not cached (require_tenant)")
             return False
+        if flaw(request.tenant, MAX_QUESTION_CHARS) not in (None, EMPTY):
+            self._monitor.warn_once("a call was not cached: its tenant is not valid text")
+            return False
         return flaw(request.question, MAX_QUESTION_CHARS) is None
 
     def lookup(self, request: Request, *, can_use_verdict: bool) -> Hit | Pending | None:

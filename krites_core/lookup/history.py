@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from krites_core.audiences import as_audience
 from krites_core.errors import UnavailableError
 from krites_core.forks import PerProcess
+from krites_core.judging.review import seen_now
 from krites_core.lookup.unserved import Unserved
 from krites_core.monitoring.monitor import Monitor
 from krites_core.policy import Policy
@@ -15,7 +16,7 @@ from krites_core.search.embedding import Embedding
 from krites_core.storage.hit_ids import entry_digest, read_hit_id
 from krites_core.storage.records import Asked, Feedback, QueuedCase, ServedRow
 from krites_core.storage.store import Store
-from krites_core.storage.verdicts import sign_rulings, weight
+from krites_core.storage.verdicts import weight
 from krites_core.types import Origin, Page
 
 _MAX_UNSAVED = 20_000
@@ -26,7 +27,7 @@ class Served:
     """A curated answer that was served.
 
     helpful: the feedback on it, or None. rejected: a person has since decided against it.
-    seen: for `decide`, which then refuses if someone else has decided meanwhile.
+    seen: for `decide`, which then refuses after someone else's verdict or an edit.
     """
 
     hit_id: str
@@ -138,5 +139,5 @@ class History:
         who = asked.question, asked.tenant, as_audience(asked.audience)
         rejected = bool(verdict and verdict.match != row.curated_id)
         what = row.curated_id, row.origin, row.served_at
-        seen = sign_rulings(self._store.rulings(asked))
+        seen = seen_now(self._store, asked)
         return Served(row.hit_id, *who, *what, row.helpful, rejected, seen)

@@ -133,10 +133,10 @@ def withheld(match: Match, tailored: Match, facts: Facts, policy: Policy) -> Wit
 def _may_be_for_a_tool(match: Match, facts: Facts) -> bool:
     """Only a verdict tells "Cancel my order" from "How do I cancel my order?"."""
     request = facts.request
-    if not request.tools or match.is_approved or match.rule == "exact curated question":
+    vouched_for = match.rule == "exact curated question" and not facts.unproven
+    if not request.tools or match.is_approved or vouched_for:
         return False
-    described = (f"{tool.name} {tool.description}" for tool in request.tools)
-    return bool(facts.unproven) and touches(facts.bare, described)
+    return touches(facts.bare, (f"{tool.name} {tool.description}" for tool in request.tools))
 
 
 def _stands_alone(match: Match, entry: Curated, facts: Facts) -> bool:

@@ -15,8 +15,8 @@ FIXES = {
     "unseen prompt": "Krites cannot see the prompt that shapes the reply. If curated answers suit"
     ' it, pass curated_for="all"',
     "tools": "the call forces the model to use a tool. Let the model choose",
-    "tool's subject": "the question touches on one of the model's tools, so it needs a verdict. Use"
-    " a judge, or pass curated_for",
+    "tool's subject": "the question touches on one of the model's tools, so it is served"
+    " only after a verdict, from a judge or in review",
     "repeat": "the conversation's last reply was that same answer, so the model gets its turn",
     "schema": "the call expects structured output, and curated answers are prose. Look the question"
     " up with Krites.lookup first if the app can show prose too",
@@ -69,7 +69,7 @@ class Stats:
     wrong: the estimated share of curated answers that were wrong, or None until enough are checked.
     audits, audits_wrong: served answers that the judge checked, and those that it turned down.
     reviewed, reviewed_wrong: the same for people, among the newest 2,000 verdicts.
-    judge_error: the estimated share of the judge's verdicts that are wrong, or None.
+    judge_error: the share of the judge's verdicts that people overruled on checking, or None.
     withheld: strong matches that did not suit their call, by reason; `fixes` has the advice.
     feedback: "helpful" and "unhelpful". for_review: the waiting cases, by why they wait.
     races: by how they ended: the judge won with an approval, refused in time, lost to the model,

@@ -9,6 +9,7 @@ def wrong_in_words(stats: Stats) -> str:
         found = "Too few vetted answers have been checked to estimate how many are wrong."
     else:
         found = f"An estimated {_share(stats.wrong, 'of the vetted answers served were wrong')}"
+        found += " That relies on the judge." if stats.audits and not stats.judge_error else ""
     if stats.reviewed:
         found += f" People checked {stats.reviewed:,} and found {stats.reviewed_wrong:,} wrong."
     if stats.audits and stats.wrong is None:
@@ -18,7 +19,7 @@ def wrong_in_words(stats: Stats) -> str:
 
 def judge_error_in_words(stats: Stats) -> str:
     if stats.judge_error is None:
-        return "There are too few verdicts to estimate how often the judge is wrong."
+        return "People have checked too few of the judge's verdicts to say how often it is wrong."
     return f"An estimated {_share(stats.judge_error, 'of verdicts by the judge are wrong')}"
 
 

@@ -302,6 +302,10 @@ class Queue(Records):
         self.save_cases(key)
         return next(iter(self._cases([key])), None)
 
+    def is_leased(self, key: str) -> bool:
+        waiting = self.decoded(Waiting, self.read(CASE, [key]).get(key))
+        return bool(waiting and waiting.token)
+
     def all_queued(self, offset: int = 0) -> Iterator[QueuedCase]:
         """Every case, read as needed: those for people, then the most asked, then by rank."""
 

@@ -223,3 +223,15 @@ def test_prompt_cache_is_part_of_the_input():
 def test_follow_up_to_a_question_about_the_present_is_not_stored(first, reused):
     turns = [Message("user", first), Message("assistant", "Yes."), Message("user", "And in Leeds?")]
     assert request(turns).reuse_generated is reused
+
+
+@pytest.mark.parametrize(
+    ("earlier", "prompt"),
+    [
+        ([Message("user", "Translate this into French.")], "Translate this into French."),
+        ([Message("user", "Hello!")], ""),
+        ([Message("user", "Do you ship?"), Message("assistant", "Yes.")], ""),
+    ],
+)
+def test_a_user_s_message_before_any_reply_may_be_an_instruction(earlier, prompt):
+    assert read_messages([*earlier, ASK]).system_prompt == prompt

@@ -34,6 +34,7 @@ def refusal(connect, url, kind=ConfigError):
         (f"postgresql://app:{SECRET}%zz@127.0.0.1:1/db", "percent-encode"),
         (f"postgresql://127.0.0.1:1/db?{SECRET}=1", "libpq"),
         ('postgresql://127.0.0.1:1/db?schema=a"b', "letters, digits"),
+        ("postgresql://127.0.0.1:1/db?schema=pg_cache", "not start with pg_"),
         (f"redis://:{SECRET}/x@127.0.0.1:1", "percent-encode"),
         (f"redis://127.0.0.1:1#{SECRET}@127.0.0.1:1", "percent-encode"),
         (f"redis://127.0.0.1:1?{SECRET}@127.0.0.1:1", "percent-encode"),
@@ -217,3 +218,21 @@ def test_postgres_needs_only_a_schema_of_its_own_and_never_shows_the_password(
     assert "upgrade" in refusal(connect, f"{url}?schema=given")
     server.kill()
     assert str(server.port) in refusal(connect, url, UnavailableError)
+
+
+def test_postgres_works_in_a_database_with_no_encoding(connect, postgres_server):
+    postgres_server.sql("CREATE DATABASE raw ENCODING 'SQL_ASCII' TEMPLATE template0")
+    backend = connect(postgres_server.url.removesuffix("postgres") + "raw")
+    backend.commit([NOTE])
+    assert backend.read([NOTE.key]).records[NOTE.key].body == NOTE.body
+
+
+def test_postgres_is_left_alone_while_a_dump_is_restored(connect, postgres_server, postgres_url):
+    backend, table = connect(postgres_url), f"{postgres_url.partition('=')[2]}.records"
+    postgres_server.sql(f"ALTER TABLE {table} DROP CONSTRAINT records_pkey")
+    for call in (backend.read, lambda: backend.commit([NOTE]), backend.open):
+        with pytest.raises(UnavailableError):
+            call()
+    postgres_server.sql(f"ALTER TABLE {table} ADD PRIMARY KEY (id)")
+    assert backend.open()
+    assert backend.count("note") == 0

@@ -70,6 +70,16 @@ def test_a_race_never_holds_up_begin_and_a_win_counts_as_a_hit(open_with, judge)
     assert (stats.lookups, stats.misses, stats.hits) == (1, 0, {"promoted": 1})
 
 
+def test_a_first_asker_gets_the_verdict_of_another_process_s_call(open_with, judge):
+    judge.hold()
+    askers = [(open_with(), Request(LOOSE)) for _ in range(2)]
+    assert [krites.begin(request) for krites, request in askers] == [None, None]
+    races = [krites.race(request) for krites, request in askers]
+    judge.resume()
+    assert [origin(race.result(30)) for race in races] == ["promoted", "promoted"]
+    assert len(judge.cases) == 1
+
+
 def test_there_is_no_race_in_the_background_or_for_a_call_that_curated_answers_cannot_suit(
     open_with,
 ):

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from krites_core import ConfigError, Curated, Krites, Policy, Request, Tool, krites_context
-from tests.support import ScriptedJudge, reject
+from tests.support import ScriptedJudge, approve_nearest, reject
 
 LOCK = Curated("How do I lock my card?", "Tap Lock in the app.", id="lock")
 CANCEL = Curated("How do I cancel my order?", "Open Orders, and tap Cancel.", id="cancel")
@@ -251,8 +251,14 @@ def test_tools_come_to_suit_but_a_question_on_their_subject_needs_a_verdict(make
     alike = embedder.place("How can I lock my card?", near=LOCK.question, cosine=0.95)
     order = embedder.place("Cancel my order", near=CANCEL.question, cosine=0.95)
     assert cache.explain(Request(alike, tools=tools)).hit
-    assert cache.explain(Request(order, tools=tools)).rule == "withheld"
-    assert cache.explain(Request(order, tools=tools, curated_for="all")).hit
+    for question, curated_for in [(order, None), (order, "all"), (CANCEL.question, None)]:
+        request = Request(question, tools=tools, curated_for=curated_for)
+        assert cache.explain(request).rule == "withheld"
+    assert cache.explain(Request(CANCEL.question, tools=tools, curated_for="all")).hit
+    judge.decide = lambda case: reject(case) if case.question == order else approve_nearest(case)
+    for _ in range(2):
+        assert cache.begin(Request(order, tools=tools, curated_for="all"), wait=False) is None
+        assert cache.begin(Request(CANCEL.question, tools=tools)).curated_id == CANCEL.id
 
 
 def test_waiting_behind_an_identical_request_takes_the_place_of_waiting_for_the_judge(

@@ -197,4 +197,5 @@ def test_a_member_of_an_enum_is_the_same_tenant_as_its_value(krites, value):
     assert krites.lookup("Name a river", tenant=member)
     assert krites.holds(member)
     krites.forget(member)
-    assert not (krites.holds(named) or krites.holds("Customer.ACME"))
+    assert not krites.holds(named)
+    assert not krites.holds("Customer.ACME")

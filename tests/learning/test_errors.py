@@ -167,10 +167,19 @@ def test_too_few_checks_give_the_counts_and_no_estimate(open_cache):
     assert "People checked 16 and found 6 wrong." in wrong_in_words(stats)
 
 
+def test_a_judge_s_own_verdicts_do_not_measure_it(open_cache):
+    krites = open_cache(curated=entries(phrasings=8))
+    ask(krites, 400)
+    stats = krites.stats()
+    assert stats.judge_error is None
+    assert "That relies on the judge." in wrong_in_words(stats)
+
+
 def test_people_measure_the_judge(open_cache, judge):
     judge.decide = rejecting(0.6)
     krites = open_cache(curated=entries())
     ask(krites, 60)
+    assert krites.stats().judge_error is None
     cases = list(krites.verdicts())
     for case in cases:
         krites.decide(case.id, topic_of(case.question))

@@ -236,12 +236,21 @@ def test_each_answer_goes_by_its_own_request_and_tenant(make):
 
 def test_history_that_is_saved_in_the_middle_of_a_forget_is_left_out(make, shared, monkeypatch):
     app, tool = make(shared, curated=[PAY]), make(shared)
-    for tenant in ("north", "south", "\ud800"):
+    for tenant in ("north", "south"):
         assert app.lookup(PAY.question, tenant=tenant)
     kinds = tool._runtime.store.backend.kinds
     monkeypatch.setattr(tool._runtime.store.backend, "kinds", lambda: app.served() and kinds())
     tool.forget("north")
-    assert [row.tenant for row in app.served().items] == ["\ud800", "south"]
+    assert [row.tenant for row in app.served().items] == ["south"]
+
+
+def test_a_tenant_that_could_not_be_forgotten_is_not_cached(make):
+    krites = make(curated=[PAY])
+    assert krites.lookup(PAY.question, tenant="\ud800") is None
+    krites.update(ORDER, "A kettle.", tenant="\ud800")
+    assert krites.lookup(PAY.question, tenant="north")
+    assert [row.tenant for row in krites.served().items] == ["north"]
+    assert not list(krites.traffic())
 
 
 def test_a_prompt_is_kept_once_and_only_while_a_case_waits_on_it(make, embedder, judge):

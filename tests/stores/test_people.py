@@ -130,6 +130,31 @@ def test_a_stale_decision_is_refused(start):
     assert krites.lookup(LOOSE).answer == "We have closed."
 
 
+def test_an_edit_also_outdates_a_served_row_and_an_entry_that_was_no_candidate(start):
+    krites = start(curated=[RESET, NAME], judge=None, policy=replace(POLICY, shortlist=1))
+    for question in (NEAR, LOOSE):
+        krites.lookup(question)
+    [row], [opened] = krites.served().items, krites.waiting()
+    krites.curate([replace(entry, answer="We have closed.") for entry in (RESET, NAME)])
+    with pytest.raises(StaleEditError, match="'reset' was edited"):
+        krites.decide(row.hit_id, "reset", seen=row.seen)
+    with pytest.raises(StaleEditError, match="'name' was edited"):
+        krites.decide(opened, "name")
+    krites.curate([Curated("What if I forget my login?", "Call us.", "new")])
+    krites.decide(opened, "new")
+    assert krites.lookup(LOOSE).answer == "Call us."
+
+
+def test_a_case_that_another_verdict_settled_is_stale(start):
+    krites = start(judge=None)
+    for tenant in ("north", "south"):
+        krites.lookup(LOOSE, tenant=tenant)
+    first, second = krites.waiting()
+    krites.decide(first, None, all_tenants=True)
+    with pytest.raises(StaleEditError, match="someone else"):
+        krites.decide(second, "reset")
+
+
 def test_a_rejection_does_not_spread_to_the_entry_s_own_wordings(start, embedder):
     krites = start(judge=None, policy=Policy())
     own = [

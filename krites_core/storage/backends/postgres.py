@@ -35,6 +35,9 @@ _MAX_CONNECTIONS = 8
 _MOST_PLANNED = 40
 """A request's statement with up to this many values is planned once in each session."""
 _SQL_TYPES = MappingProxyType({str: "TEXT", int: "BIGINT", bytes: "BYTEA"})
+# pg_restore adds a table's key after its rows, so a store that lacks one is only half there.
+_KEYS = ("records_pkey", "tags_pkey", "commits_pkey", "counters_pkey")
+_IS_WHOLE: Statement = ("SELECT " + ",".join(f"'{key}'::regclass" for key in _KEYS), ())
 _REFUSED = re.compile(r"authentication failed|password|does not exist|pg_hba|no such|certificate")
 
 
@@ -98,6 +101,7 @@ class PostgresBackend(SqlBackend):
             "application_name": "krites",
             "connect_timeout": max(round(timeout_seconds), 2),
             **options,
+            "client_encoding": "utf8",
             "autocommit": True,
             "prepare_threshold": None,
             "cursor_factory": psycopg.ClientCursor,
@@ -107,33 +111,37 @@ class PostgresBackend(SqlBackend):
     def open(self, *, create: bool = True) -> str | None:
         listing = """SELECT relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
             WHERE nspname = ?"""
-        [tables] = self._select([(listing, [self._schema])], "upkeep")
+        [tables] = self._run([(listing, [self._schema])], "upkeep")
         if not tables:
             if not create:
                 return None
             self._create()
+        elif ("commits",) in tables and any((key,) not in tables for key in _KEYS):
+            raise UnavailableError(
+                f"the schema {self._schema} lacks a primary key, as while a dump is being restored"
+            )
         try:
             [[(store_id, version)]] = self._select(
                 [("SELECT store, format FROM head", ())], "upkeep"
             )
         except (StoreLostError, ValueError):
             raise ConfigError(
-                f"the schema {self._schema} is not a Krites store, or this user may not use it;"
-                " choose another with ?schema="
+                f"the schema {self._schema} is not a Krites store, its tables were emptied, or this"
+                " user may not use it; drop an emptied one, or choose another with ?schema="
             ) from None
         check_format(version)
         self._store_id = str(store_id)
         return self._store_id
 
     def _create(self) -> None:
-        [known] = self._select(
+        [known] = self._run(
             [("SELECT 1 FROM pg_namespace WHERE nspname = ?", [self._schema])], "upkeep"
         )
         # A user may have been given the schema, without the right to create one.
         schema = [] if known else [(f'CREATE SCHEMA IF NOT EXISTS "{self._schema}"', ())]
         turn = ("SELECT pg_advisory_xact_lock(hashtext(?))", [f"krites {self._schema}"])
         try:
-            self._select([turn, *schema, *self._creation(new_stamp())], "patient")
+            self._run([turn, *schema, *self._creation(new_stamp())], "patient")
         except StoreError as error:
             quicker = psycopg.errors.DuplicateTable | psycopg.errors.UniqueViolation
             if not isinstance(error.__cause__, quicker):
@@ -148,6 +156,9 @@ class PostgresBackend(SqlBackend):
         return self._select([*start, *statements], wait)[len(start)]
 
     def _select(self, statements: Sequence[Statement], wait: Pace) -> list[Rows]:
+        return self._run([_IS_WHOLE, *statements], wait)[1:]
+
+    def _run(self, statements: Sequence[Statement], wait: Pace) -> list[Rows]:
         if (outage := self._outage) and wait == "request":
             raise UnavailableError(outage)
         seconds = max(self._timeout_seconds, _PATIENT_SECONDS if wait == "patient" else 0)
@@ -257,6 +268,8 @@ def _parse(address: str) -> tuple[str, dict[str, Any]]:
     if cut_short or not re.fullmatch(r"[\d,]*", str(parsed.get("port", ""))):
         raise malformed
     schema = schemas[-1] if schemas else "krites"
-    if not re.fullmatch(r"[A-Za-z0-9_-]{1,63}", schema):
-        raise ConfigError("the PostgreSQL schema must be 1 to 63 letters, digits, _ or -")
+    if not re.fullmatch(r"(?!pg_)[A-Za-z0-9_-]{1,63}", schema):
+        raise ConfigError(
+            "the PostgreSQL schema must be 1 to 63 letters, digits, _ or -, and not start with pg_"
+        )
     return schema, parsed
