@@ -33,7 +33,7 @@ class Caller:
 
     @staticmethod
     def current() -> "Caller":
-        return _current.get()
+        return _blocks.get()[-1][0]
 
     def within(
         self,
@@ -61,11 +61,18 @@ class Caller:
 
     @contextmanager
     def entered(self) -> Iterator[None]:
-        token = _current.set(self)
+        """A block in a generator may end in another context, or after the block around it.
+
+        So it ends only where it is still open. Resetting a token would raise in the first case, and
+        in the second bring back a tenant whose block is over.
+        """
+        outer, block = _blocks.get(), [self]
+        _blocks.set((*outer, block))
         try:
             yield
         finally:
-            _current.reset(token)
+            if any(each is block for each in _blocks.get()):
+                _blocks.set(outer)
 
     def carry(
         self, items: Iterator[T], on_item: Callable[[], None] | None = None
@@ -119,7 +126,7 @@ class TenantWatch:
     """
 
     def __init__(self) -> None:
-        self.given = bool(_current.get().tenant)
+        self.given = bool(Caller.current().tenant)
         self._namings = _namings.count
 
     @property
@@ -128,8 +135,9 @@ class TenantWatch:
 
 
 _namings = _Namings()
-_ANYONE = Caller()
-_current = ContextVar("krites_caller", default=_ANYONE)
+_OUTERMOST = ([Caller()],)
+_blocks = ContextVar[tuple[list[Caller], ...]]("krites_blocks", default=_OUTERMOST)
+"""The caller of each open block, in a list that gives the block an identity."""
 
 
 @contextmanager
@@ -147,7 +155,7 @@ def krites_context(
     It holds for this thread or task and the tasks it starts. Inner blocks inherit it all, and add
     to the audience. Methods of `Krites` itself take `tenant=` and `audience=` instead.
     """
-    inner = _current.get().within(
+    inner = Caller.current().within(
         tenant=tenant, cache=cache, audience=audience, ttl_seconds=ttl_seconds
     )
     with inner.entered():

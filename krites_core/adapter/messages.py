@@ -58,6 +58,8 @@ class Conversation(NamedTuple):
         resumed = settings.resumes and self.replied
         prompt = "\n\n".join(filter(None, [settings.system_prompt, self.system_prompt]))
         live = settings.stateful or resumed or (settings.acts and not replay_tools)
+        # For a model with no system role, an app sends its instructions as a first user message.
+        unseen = settings.unseen or (self.history and not self.replied)
         # "history" comes last, since it alone may still let a curated answer through.
         obstacles: dict[Obstacle, bool] = {
             "step": self.step,
@@ -65,7 +67,7 @@ class Conversation(NamedTuple):
             "tools": settings.forced,
             "attachments": self.attachments,
             "unknown settings": settings.unknown,
-            "unseen prompt": settings.unseen and not _accepts(curated_for, prompt),
+            "unseen prompt": unseen and not _accepts(curated_for, prompt),
             "history": self.history or settings.history or resumed,
         }
         return Request(
@@ -98,18 +100,13 @@ def read_messages(messages: Sequence[Message]) -> Conversation:
     question = "" if asked is None else messages[asked].text
     earlier = [messages[n] for n in turns if n != asked]
     spoken = [(m.role, m.text) for m in earlier if m.role == "user" or m.role == "assistant"]
-    history = bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken))
-    replied = any(message.role != "user" for message in earlier)
-    prompt = [message for message in messages if message.role == "system"]
-    # For a model with no system role, an app sends its instructions as the user's first message.
-    prompt += earlier if history and not replied else []
     return Conversation(
         question if question.strip() else _NO_QUESTION,
-        "\n\n".join(message.text for message in prompt),
+        "\n\n".join(message.text for message in messages if message.role == "system"),
         asked,
         attachments=any(message.attachments for message in messages),
-        history=history,
-        replied=replied,
+        history=bool(earlier) and not (len(spoken) == len(earlier) and is_opening(spoken)),
+        replied=any(message.role != "user" for message in earlier),
         step=not question.strip() or asked != turns[-1],
         last_reply=next((text for role, text in reversed(spoken) if role == "assistant"), ""),
         dated=any(role == "user" and is_about_now(text) for role, text in spoken[-2:]),

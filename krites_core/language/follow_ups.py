@@ -3,7 +3,12 @@
 import re
 from collections.abc import Iterable
 
-_LONGEST = 2000
+_LONGEST, _ENDING = 2000, 200
+_QUESTION = re.compile(r"[^.!?\n。！？؟]*(?:\?(?!\w)|[？؟])")
+_OFFER = re.compile(r"\b(?:help|assist|anything else|questions?\b|do for you)", re.I)
+_ASKS = re.compile(
+    r"[?？؟]|(?:^|[.,!] )(?:how|wh(?:at|en|ere|ich|o|y)|can|could|does|is|are|do (?:i|you))\b", re.I
+)
 _CONTINUES = re.compile(
     r"^(?:(?:ok|okay|oh|so|and|but|thanks|great) )*(?:(?:what|how) about|what if|and|or|same)\b"
     r"|^(?:yes|yeah|yep|no|nope) ,"
@@ -55,6 +60,15 @@ def leans_on_earlier_turns(question: str, wordings: Iterable[str] = ()) -> bool:
     text = _EMPTY_IT.sub("", text)
     pointer = _POINTS_BACK.search(text)
     return pointer is not None and not _names_a_thing(text[: pointer.start()])
+
+
+def answers_a_question(message: str, last_reply: str) -> bool:
+    """Whether the reply ended by asking for something, and the message asks nothing in return.
+
+    "My card is broken" names its own subject, and yet may only say why a payment is disputed.
+    """
+    asked = _QUESTION.findall(last_reply[-_ENDING:])
+    return not (all(map(_OFFER.search, asked)) or _ASKS.search(message[:_LONGEST]))
 
 
 def _spaced(text: str) -> str:

@@ -103,7 +103,7 @@ class Engine:
         """An adapter's request. If it may have lost its tenant, its answer is not stored."""
         if request.tenant or self._policy.share_answers or not self.tenants.named:
             return request
-        if request.reuse_generated:
+        if request.reuse_generated and not self._require_tenant:
             self._monitor.warn_once(
                 "this app names tenants, so the answer to a call without one was not stored. Name a"
                 " tenant for it, or pass Policy(share_answers=True) if such answers are for all"
@@ -114,9 +114,6 @@ class Engine:
         """Whether the cache takes any part in this request."""
         if self._require_tenant and not request.tenant:
             self._monitor.warn_once("a call named no tenant and was not cached (require_tenant)")
-            return False
-        if flaw(request.tenant, MAX_QUESTION_CHARS) not in (None, EMPTY):
-            self._monitor.warn_once("a call was not cached: its tenant is not valid text")
             return False
         return flaw(request.question, MAX_QUESTION_CHARS) is None
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from krites_core.audiences import LANGUAGE_KEYS, labels
-from krites_core.language import leans_on_earlier_turns, without_courtesies
+from krites_core.language import answers_a_question, leans_on_earlier_turns, without_courtesies
 from krites_core.language.detection import guess, languages_of
 from krites_core.language.guard import doubt, doubt_learned, says_more_or_less, touches, unanswered
 from krites_core.language.guard.tokens import clauses
@@ -108,8 +108,10 @@ def _said_against(match: Match, entry: Curated, facts: Facts, policy: Policy) ->
 
 def may_get_curated(facts: Facts, policy: Policy) -> bool:
     """False for a call that no verdict could make a curated answer suit."""
-    obstacle = facts.request.obstacle
-    return obstacle is None or (obstacle == "history" and policy.turns != "first")
+    request = facts.request
+    if request.obstacle == "history" and policy.turns == "verified":
+        return not answers_a_question(request.question, request.last_reply)
+    return request.obstacle is None or (request.obstacle == "history" and policy.turns == "any")
 
 
 def withheld(match: Match, tailored: Match, facts: Facts, policy: Policy) -> Withheld | None:

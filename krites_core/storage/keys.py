@@ -3,7 +3,7 @@
 from krites_core.audiences import labels
 from krites_core.request import Request
 from krites_core.storage.records import Keys, audience_parts, form, pointer_partition
-from krites_core.text import digest, normalise
+from krites_core.text import checked_name, digest, normalise
 
 
 def keys_of(request: Request, instructions: str) -> Keys:
@@ -11,7 +11,7 @@ def keys_of(request: Request, instructions: str) -> Keys:
 
     Keys are digests, so the text of a scope is never stored.
     """
-    question, tenant = normalise(request.question), request.tenant
+    question, tenant = normalise(request.question), checked_name(request.tenant, "tenant")
     audience, wording = labels(request.audience), digest(question)
     pointers = pointer_partition(tenant, instructions, audience)
     generated = digest(tenant, request.scope, request.system_prompt, *audience_parts(audience))

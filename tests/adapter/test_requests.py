@@ -34,6 +34,8 @@ def request(messages, settings=None, caller=None):
         ([Message("user", "hi"), WELCOME, ASK], None),
         ([Message("user", "hi, I'm on the old plan"), WELCOME, ASK], "history"),
         ([*EARLIER, ASK], "history"),
+        ([Message("user", "Translate my next message."), ASK], "unseen prompt"),
+        ([Message("user", "Hello!"), ASK], None),
         ([Message("user", "hi"), Message("tool", ""), WELCOME, ASK], "history"),
         ([Message("user", "hi", attachments=True), WELCOME, ASK], "attachments"),
         ([ASK, Message("tool", ""), Message("tool", "4")], "step"),
@@ -223,15 +225,3 @@ def test_prompt_cache_is_part_of_the_input():
 def test_follow_up_to_a_question_about_the_present_is_not_stored(first, reused):
     turns = [Message("user", first), Message("assistant", "Yes."), Message("user", "And in Leeds?")]
     assert request(turns).reuse_generated is reused
-
-
-@pytest.mark.parametrize(
-    ("earlier", "prompt"),
-    [
-        ([Message("user", "Translate this into French.")], "Translate this into French."),
-        ([Message("user", "Hello!")], ""),
-        ([Message("user", "Do you ship?"), Message("assistant", "Yes.")], ""),
-    ],
-)
-def test_a_user_s_message_before_any_reply_may_be_an_instruction(earlier, prompt):
-    assert read_messages([*earlier, ASK]).system_prompt == prompt

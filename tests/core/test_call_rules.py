@@ -98,3 +98,24 @@ def test_a_later_turn_keeps_its_generated_answer_if_it_cannot_use_the_promotion(
         "promoted",
         "generated",
     )
+
+
+@pytest.mark.parametrize(
+    ("last_reply", "message", "is_served"),
+    [
+        ("What is the reason for your visit?", "My dog ate honey", False),
+        ("Why did you call? Please be brief.", "My dog ate honey", False),
+        ("What is the reason for your visit?", "can my dog eat honey", True),
+        ("Done. Is there anything else I can help with?", "My dog ate honey", True),
+        ("See https://example.com/a?b=c for that.", "My dog ate honey", True),
+    ],
+)
+def test_a_reply_to_the_bot_s_question_is_left_to_the_bot(
+    make, embedder, judge, last_reply, message, is_served
+):
+    judge.decide = lambda case: Verdict(HONEY.id, stands_alone=True)
+    embedder.place(message, near=HONEY.question, cosine=0.7)
+    krites = make(curated=[HONEY], policy=policy(first_ask="wait", wait_seconds=30))
+    assert krites.lookup(message)
+    later = Request(message, obstacle="history", last_reply=last_reply)
+    assert bool(krites.begin(later, wait=False)) is is_served
