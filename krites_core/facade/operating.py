@@ -61,7 +61,7 @@ class Operating(Facade):
     def forget(self, tenant: Tenant) -> None:
         """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
         # Stores of format 2 have a member of an enum under its name, such as "Customer.ACME".
-        names = {checked_name(tenant_name(tenant), "tenant"), str(tenant)}
+        names = dict.fromkeys([str(tenant), checked_name(tenant_name(tenant), "tenant")])
         self._ready.history.flush()
         for name in names:
             self._runtime.store.forget(name, self._runtime.clock())

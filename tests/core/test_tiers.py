@@ -5,6 +5,7 @@ from uuid import UUID
 import pytest
 
 from krites_core import Caller, Curated, Hit, Policy, Request, krites_context
+from krites_core.language import guard
 from tests.core.faq import HONEY, LOOSE, origin, policy
 
 
@@ -199,3 +200,13 @@ def test_a_member_of_an_enum_is_the_same_tenant_as_its_value(krites, value):
     krites.forget(member)
     assert not krites.holds(named)
     assert not krites.holds("Customer.ACME")
+
+
+def test_upkeep_reads_the_faq_for_the_guard_so_that_a_lookup_need_not(make, embedder, monkeypatch):
+    entry = Curated("Which otters hold hands?", "Sea otters.")
+    near = embedder.place("which otters hold hands", near=entry.question, cosine=0.97)
+    krites, read, tokenize = make(curated=[entry], judge=None), [], guard.tokenize
+    krites._runtime.keep_up()
+    monkeypatch.setattr(guard, "tokenize", lambda text: read.append(text) or tokenize(text))
+    assert krites.lookup(near)
+    assert read == [near]
