@@ -62,10 +62,8 @@ class Shortlist:
         else:
             nearest = self.store.nearest_curated(asked.vector, size, viewer)
         prediction = self.learner.predict(asked, nearest, None, viewer) if self.learner else None
-        # The nearest entry keeps its place, since it is what puts the case in the grey zone.
-        suggested = prediction.ranking[: min(_SUGGESTIONS, size - 1)] if prediction else []
         known = {near.entry.id: near for near in nearest}
-        wanted = list(dict.fromkeys(at for at in (*required, *suggested, *known) if at))
+        wanted = in_line(required, nearest, prediction, size)
         if others := [at for at in wanted if at not in known]:
             entries = self.store.snapshot.entries(others).values()
             known |= {
@@ -148,6 +146,19 @@ class Shortlist:
             since=person.since if person else None,
             check=person.check if person else None,
         )
+
+
+def in_line(
+    required: Sequence[str | None],
+    nearest: Sequence[Neighbour],
+    prediction: Prediction | None,
+    size: int,
+) -> list[str]:
+    """Entries' ids, in the order in which they get a place on a shortlist of this size."""
+    # The nearest entry keeps its place, since it is what puts the case in the grey zone.
+    suggested = prediction.ranking[: min(_SUGGESTIONS, size - 1)] if prediction else []
+    ids = (*required, *suggested, *(near.entry.id for near in nearest))
+    return list(dict.fromkeys(filter(None, ids)))
 
 
 def _opinion(earlier: StoredVerdict | None) -> Opinion | None:

@@ -300,6 +300,9 @@ class Worker:
 
     def _fill_slots(self) -> Wait | None:
         """Start calls until the slots are full, which gives None, or there is a reason to wait."""
+        last = self._wait
+        if last and last.reason == "rate" and 0 < (last.until or 0) - self._clock() < _POLL_SECONDS:
+            return last  # Asking the store again would only take the interpreter from requests.
         while not self._stopped:
             if wait := self._held_back():
                 return wait

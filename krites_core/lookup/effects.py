@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from krites_core.judging.shortlist import in_line
 from krites_core.language import leans_on_earlier_turns
 from krites_core.lookup.facts import Facts, Match
 from krites_core.lookup.objections import may_get_curated
@@ -108,6 +109,10 @@ def _submit(
     later_turn = facts.request.obstacle == "history" and policy.turns == "verified"
     if later_turn and leans_on_earlier_turns(question):
         return None
-    if has_words(question) and in_grey_zone(policy, undecided(facts.nearest or (), verdict)):
+    # An entry that the judge would not be shown is no reason to ask it again.
+    nearest, size = facts.nearest or (), policy.shortlist
+    shown = in_line((), nearest, facts.prediction, size)[:size]
+    left = [near for near in undecided(nearest, verdict) if near.entry.id in shown]
+    if has_words(question) and in_grey_zone(policy, left):
         return Submit("near miss", optional=verdict is None and held is None)
     return None

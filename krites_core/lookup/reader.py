@@ -33,7 +33,7 @@ from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
 _REPEATS = 2_048
-_READ_AHEAD, _READ_AT_ONCE = 4_000, 500
+_READ_AHEAD, _READ_AT_ONCE = 4_000, 250
 _TRIES = 5
 """A lookup starts again if an edit lands in the middle of it."""
 

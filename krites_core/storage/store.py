@@ -197,7 +197,8 @@ class Store(ServedHistory, DraftShelf):
         probe = Probe(generation, edition, curated, None, generated, None, queued=False)
         if len(found) == bool(generated) and not any(at.case in self._unsaved for at in many):
             return [probe] * len(many)
-        return [self._filled(probe, keys, found, now, audience) for keys in many]
+        filled = {keys: self._filled(probe, keys, found, now, audience) for keys in set(many)}
+        return [filled[keys] for keys in many]
 
     def _filled(
         self, probe: Probe, keys: Keys, found: Found, now: float, audience: Labels

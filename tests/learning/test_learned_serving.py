@@ -131,6 +131,22 @@ def test_the_shortlist_gains_an_entry_that_verdicts_point_to(open_cache, judge):
     assert [each.id for each in judge.cases[-1].candidates] == ["cards", "loans"]
 
 
+def test_an_entry_that_lost_its_place_does_not_queue_a_rejected_question_again(open_cache, judge):
+    judge.decide = lambda case: by_topic(case, {"cards": "loans"})
+    with open_cache(curated=entries()) as wide:
+        ask(wide, 12, ["cards"])
+        wide.curate([Curated("cards at length", "More about cards.", "more")])
+    judge.decide, [question] = lambda case: Verdict(None), questions(1, ["cards"])
+    policy = replace(POLICY, shortlist=2)
+    with open_cache(policy=policy) as narrow:
+        narrow.lookup(question)
+        assert narrow.drain(30)
+    assert "loans" in [each.id for each in judge.cases[-1].candidates]
+    later = open_cache(policy=policy, judge=None)
+    assert later.lookup(question) is None
+    assert later.stats().queue_depth == 0
+
+
 @pytest.mark.parametrize("stands_alone", [True, False])
 def test_later_turns_are_served_where_verdicts_say_so(open_cache, judge, stands_alone):
     judge.decide = lambda case: replace(by_topic(case), stands_alone=stands_alone)
