@@ -7,7 +7,6 @@ serve while all are read again behind them, and after an erasure what was known 
 is done.
 """
 
-import math
 import threading
 from collections.abc import Hashable, Sequence
 
@@ -92,18 +91,16 @@ class Learner:
             return fit(found, (pool if any(found) else known.empty).reliability)
         return prediction
 
-    def state(self, tenant: str, generation: int, now: float) -> Hashable | None:
-        """A value that stays equal while this tenant's predictions stay much the same, or None.
+    def state(self, tenant: str, generation: int, now: float) -> tuple[Hashable, int] | None:
+        """What this tenant's predictions rest on, and on how many verdicts. None if it is unread.
 
-        It changes with any edit, as an entry starts or ends, as the verdicts grow by 10%, and once
-        an hour.
+        The first changes with any edit, as an entry starts or ends, and once an hour.
         """
         known, dates = self._known, self._catalogue.dates_passed(generation, now)
         if known is None or dates is None:
             return None
         examples = known.pool(tenant).examples
-        growth = int(10 * math.log1p(len(examples)))
-        return generation, dates, id(examples), growth, now // 3600
+        return (generation, dates, id(examples), now // 3600), len(examples)
 
     def catch_up(self) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""

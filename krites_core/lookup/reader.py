@@ -32,10 +32,12 @@ from krites_core.text import digest, normalise, plain_form
 from krites_core.types import Curated, Vector
 
 _DYNAMIC_CANDIDATES = 4
-_REPEATS = 2_048
+_REPEATS, _MORE_VERDICTS = 2_048, 1.1
 _READ_AHEAD, _READ_AT_ONCE = 4_000, 250
 _TRIES = 5
 """A lookup starts again if an edit lands in the middle of it."""
+
+_Repeat = tuple[list[Neighbour], Prediction, int]
 
 
 @dataclass
@@ -49,9 +51,10 @@ class Reader:
     _unread: Sequence[str] = ()
     _listed_at = -1
     _lock = PerProcess(threading.Lock)
-    _repeats = PerProcess(lambda: LRUCache[Hashable, tuple[list[Neighbour], Prediction]](_REPEATS))
+    _repeats = PerProcess(lambda: LRUCache[Hashable, _Repeat](_REPEATS))
     """Repeated questions for which the static tier had nothing, by key and the learner's state.
 
+    Each is searched for again once there are a tenth more verdicts than it had.
     At worst the model's own answer is served for an hour longer, where the learner has a better.
     """
 
@@ -170,17 +173,19 @@ class Reader:
         generation = facts.probe.generation
         if learner and facts.probe.generated and facts.reuses:
             state = learner.state(asked.tenant, generation, facts.viewer.now)
+        if state:
             with self._lock:
-                if known := self._repeats.get((asked.key, state)):
-                    facts.nearest, facts.prediction = known
-                    return
+                known = self._repeats.get((asked.key, state[0]))
+            if known and state[1] <= known[2] * _MORE_VERDICTS:
+                facts.nearest, facts.prediction, _ = known
+                return
         viewer, under = facts.viewer, facts.unproven
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
         prediction = learner.predict(asked, nearest, generation, viewer, under) if learner else None
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
             with self._lock:
-                self._repeats[asked.key, state] = nearest, prediction
+                self._repeats[asked.key, state[0]] = nearest, prediction, state[1]
         facts.nearest, facts.prediction = nearest, prediction
 
     def _dynamic_tier(self, facts: Facts) -> list[Match]:
