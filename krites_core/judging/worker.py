@@ -325,6 +325,8 @@ class Worker:
             return Wait("empty")
         if len(self._calls) - len(self._case_calls()) >= _DRAFTS_AT_ONCE:
             return Wait("leased")
+        if wait := self._held_back():  # The call that left this room may just have failed.
+            return wait
         claimed = self._drafts.claim(CALL_SECONDS, sparing=not self._drainers)
         return claimed if isinstance(claimed, Wait) else self._listed(claimed)
 
