@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 _LONGEST, _ENDING = 2000, 200
 _QUESTION = re.compile(r"[^.!?\n。！？؟]*(?:\?(?!\w)|[？؟])")
@@ -62,6 +63,7 @@ def leans_on_earlier_turns(question: str, wordings: Iterable[str] = ()) -> bool:
     return pointer is not None and not _names_a_thing(text[: pointer.start()])
 
 
+@lru_cache(64)  # One request asks several times.
 def answers_a_question(message: str, last_reply: str) -> bool:
     """Whether the reply ended by asking for something, and the message asks nothing in return.
 

@@ -64,7 +64,7 @@ def _grid() -> tuple[Floats, Floats, list[NDArray[np.float32]]]:
     wrong = curves[:, None]
     against = wrong + (1 - wrong) * JUDGE_ERRORS[:, None]
     replaced = wrong * _REPLACED[:, None, None, None]
-    # The largest is worked out in 32 bits from the start, which spares a process 15 MB.
+    # The largest is worked out in 32 bits from the start, which spares a process memory.
     disagreed = np.subtract(against, replaced, dtype=np.float32)
     results = 1 - against, disagreed, replaced + _SLIPS, 1 - wrong, wrong
     return curves, priors[kept], [np.log(chances, dtype=np.float32) for chances in results]

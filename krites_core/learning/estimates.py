@@ -115,7 +115,7 @@ def _wrong(audits: Sequence[Trial], curve: Curve) -> Estimate:
     wrong = curve.candidates[:, None]
     shares = certain + np.vecdot(wrong / (wrong + (1 - wrong) * JUDGE_ERRORS[:, None]), rejected)
     share = float((shares * curve.belief).sum())
-    low, high = wilson(share, 1 / float((weights**2).sum()))
+    low, high = _wilson(share, 1 / float((weights**2).sum()))
     # Two independent doubts: which hits were audited, and which rejections were the judge's errors.
     doubt = _Z * math.sqrt(float(((shares - share) ** 2 * curve.belief).sum()))
     low, high = share - math.hypot(share - low, doubt), share + math.hypot(high - share, doubt)
@@ -127,10 +127,10 @@ def share_of(checks: Sequence[bool]) -> Estimate | None:
     if not checks:
         return None
     share = sum(checks) / len(checks)
-    return Estimate(share, *wilson(share, len(checks)), len(checks))
+    return Estimate(share, *_wilson(share, len(checks)), len(checks))
 
 
-def wilson(share: float, count: float) -> tuple[float, float]:
+def _wilson(share: float, count: float) -> tuple[float, float]:
     """The 95% interval of a share of `count` cases."""
     slack = _Z**2 / count
     reach = math.sqrt(slack * max(share * (1 - share), 0.0) + slack**2 / 4)

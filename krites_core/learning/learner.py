@@ -91,14 +91,14 @@ class Learner:
             return fit(found, (pool if any(found) else known.empty).reliability)
         return prediction
 
-    def state(self, tenant: str, generation: int, now: float) -> tuple[Hashable, int] | None:
-        """What this tenant's predictions rest on, and on how many verdicts. None if it is unread.
+    def state(self, tenant: str, generation: int, now: float) -> tuple[Hashable | None, int]:
+        """What this tenant's predictions rest on, or None if that is unread, and its verdicts.
 
         The first changes with any edit, as an entry starts or ends, and once an hour.
         """
         known, dates = self._known, self._catalogue.dates_passed(generation, now)
         if known is None or dates is None:
-            return None
+            return None, 0
         examples = known.pool(tenant).examples
         return (generation, dates, id(examples), now // 3600), len(examples)
 

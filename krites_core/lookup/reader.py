@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
 from cachetools import LRUCache
 
@@ -37,7 +38,11 @@ _READ_AHEAD, _READ_AT_ONCE = 4_000, 250
 _TRIES = 5
 """A lookup starts again if an edit lands in the middle of it."""
 
-_Repeat = tuple[list[Neighbour], Prediction, int]
+
+class _Repeat(NamedTuple):
+    nearest: list[Neighbour]
+    prediction: Prediction
+    verdicts: int
 
 
 @dataclass
@@ -169,15 +174,15 @@ class Reader:
                 exact = self.store.snapshot.exact(digest(facts.bare), facts.viewer)
             facts.nearest = [Neighbour(exact, facts.bare, 1.0)] if exact else []
             return
-        learner, state = self.learner if curated else None, None
+        learner, state, verdicts = self.learner if curated else None, None, 0
         generation = facts.probe.generation
         if learner and facts.probe.generated and facts.reuses:
-            state = learner.state(asked.tenant, generation, facts.viewer.now)
+            state, verdicts = learner.state(asked.tenant, generation, facts.viewer.now)
         if state:
             with self._lock:
-                known = self._repeats.get((asked.key, state[0]))
-            if known and state[1] <= known[2] * _MORE_VERDICTS:
-                facts.nearest, facts.prediction, _ = known
+                known = self._repeats.get((asked.key, state))
+            if known and verdicts <= known.verdicts * _MORE_VERDICTS:
+                facts.nearest, facts.prediction = known.nearest, known.prediction
                 return
         viewer, under = facts.viewer, facts.unproven
         nearest = self.store.nearest_curated(asked.vector, self.policy.shortlist, viewer)
@@ -185,7 +190,7 @@ class Reader:
         far = not nearest or nearest[0].similarity < self.policy.static_threshold
         if state and far and prediction and not prediction.entry:
             with self._lock:
-                self._repeats[asked.key, state[0]] = nearest, prediction, state[1]
+                self._repeats[asked.key, state] = _Repeat(nearest, prediction, verdicts)
         facts.nearest, facts.prediction = nearest, prediction
 
     def _dynamic_tier(self, facts: Facts) -> list[Match]:
