@@ -21,12 +21,13 @@ from krites_core.errors import ConfigError, KritesError, UnavailableError, descr
 from krites_core.forks import in_each_process
 from krites_core.search.embedders import can_read
 from krites_core.search.embedders.onnx import OnnxEmbedder
+from krites_core.search.embedders.sessions import CROWDED
 from krites_core.text import digest
 from krites_core.types import Embedder, Vector
 
 _RECENT = 2_048
 # Callers wait for their whole batch. Small ones let the first go on while the rest are embedded.
-_MAX_BATCH, _MAX_LOCAL_BATCH = 64, 16
+_MAX_BATCH, _MAX_LOCAL_BATCH = 64, 8
 _MAX_WORKERS = 8
 _IDLE_SECONDS = 10.0
 
@@ -137,6 +138,7 @@ class Embedding:
         self._busy_since[worker] = None
 
     def _work(self) -> None:
+        CROWDED.set(True)
         while batch := self._next_batch():
             self._fulfil(batch)
 

@@ -116,9 +116,11 @@ class _Graph:
 
     def _normalised_sum(self, one: str, other: str, name: str, *bias: Vector) -> str:
         norm = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        total = self._add("Add", one, other)
-        total = self._add("Add", total, *bias) if bias else total
-        return self._add("LayerNormalization", total, *norm, epsilon=_EPSILON)
+        if not bias:
+            total = self._add("Add", one, other)
+            return self._add("LayerNormalization", total, *norm, epsilon=_EPSILON)
+        inputs = one, other, *norm, *bias
+        return self._add("SkipLayerNormalization", *inputs, epsilon=_EPSILON, domain=_FUSED)
 
     def _product(self, states: str, *names: str) -> str:
         """The product with these matrices side by side."""

@@ -31,7 +31,7 @@ from krites_core.types import Vector
 _log = logging.getLogger("krites")
 
 # Raise it when fusion.py or the samples change, so that older files are not used.
-_RECIPE = 4
+_RECIPE = 5
 _WAIT_SECONDS = 60
 _LEAST_COSINE = 0.996
 _LEAST_GAIN = 0.9

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,9 @@ ALL_TOKENS = slice(None)
 
 Source = str | bytes
 """A model's path, or the model itself."""
+
+CROWDED = ContextVar("krites_crowded", default=False)
+"""Other requests are under way, and a run must leave them a core."""
 
 
 def runtime() -> Any:
@@ -73,21 +77,28 @@ class Model:
     """
 
     _entry, _running = PerProcess(threading.Lock), PerProcess(list[None])
-    _session: PerProcess[Any] = PerProcess(lambda: None)
+    _sessions = PerProcess(dict[int, Any])
+    """By their number of threads."""
 
     def __init__(self, source: Source, stock: str, pooled_from: slice = ALL_TOKENS) -> None:
         self._source, self._stock, self._pooled_from = source, stock, pooled_from
-        self._session = _lasting_session(source)
+        # On a larger machine, half of the cores are left to the app.
+        cores = usable_cores()
+        self._threads = min(max(cores // 2, 2), cores, _MAX_THREADS)
+        self._crowd_threads = min(self._threads, max(cores - 1, 1))
+        self._sessions[self._threads] = _lasting_session(source, self._threads)
         around_forks(self._at_rest)
 
     def vectors(self, batch: list[list[int]]) -> Vector:
+        threads = self._crowd_threads if CROWDED.get() else self._threads
         with self._entry:
-            if self._session is None:
+            if (session := self._sessions.get(threads)) is None:
                 gone = isinstance(self._source, str) and not os.path.exists(self._source)
-                self._session = _lasting_session(self._stock if gone else self._source)
+                session = _lasting_session(self._stock if gone else self._source, threads)
+                self._sessions[threads] = session
             self._running.append(None)
         try:
-            return vectors_of(self._session, batch, self._pooled_from)
+            return vectors_of(session, batch, self._pooled_from)
         finally:
             self._running.pop()
 
@@ -110,10 +121,8 @@ def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     return cores
 
 
-def _lasting_session(source: Source) -> Any:
-    # On a larger machine, half of the cores are left to the app.
-    cores = usable_cores()
-    session = open_session(source, min(max(cores // 2, 2), cores, _MAX_THREADS))
+def _lasting_session(source: Source, threads: int) -> Any:
+    session = open_session(source, threads)
     # Never freed: in a forked child its destructor would wait for threads that are not there.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
     return session

@@ -32,7 +32,7 @@ _GATHERED_BYTES = 1 << 18
 _ONE_THREAD, _TILE = 1 << 18, 32
 _BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
 
-Rows = NDArray[np.intp]
+Rows, Words = NDArray[np.intp], NDArray[np.uint64]
 
 
 @functools.cache
@@ -42,8 +42,6 @@ def _planes(width: int) -> Vector:
 
 def _heights(vectors: Vector) -> Vector:
     """How far each vector lies above each plane, in standard deviations."""
-    if len(vectors) == 1:
-        return _heights_of_one(vectors.astype(np.float32, copy=False).tobytes())
     # In tiles, since a larger product would wake BLAS threads, which then spin on every core.
     count, width = vectors.shape
     tiles, rows = _planes(width).reshape(-1, _TILE, width).mT, max(_ONE_THREAD // _TILE // width, 1)
@@ -53,16 +51,21 @@ def _heights(vectors: Vector) -> Vector:
     return heights.reshape(count, _PLANES)
 
 
-@functools.lru_cache(maxsize=16)
-def _heights_of_one(raw: bytes) -> Vector:
+def _packed(heights: Vector) -> Words:
+    return np.packbits(heights > 0, axis=1).view(np.uint64)
+
+
+def _sketched(vector: Vector) -> tuple[Vector, Words]:
+    """One vector's heights, and its sketch as a column."""
+    return _sketched_bytes(vector.astype(np.float32, copy=False).tobytes())
+
+
+@functools.lru_cache(maxsize=128)
+def _sketched_bytes(raw: bytes) -> tuple[Vector, Words]:
     """A question is searched for in each partition, and then added to one."""
     vector = np.frombuffer(raw, np.float32)
-    heights: Vector = np.vecdot(_planes(len(vector)), vector)[None]
-    return heights
-
-
-def _packed(heights: Vector) -> NDArray[np.uint64]:
-    return np.packbits(heights > 0, axis=1).view(np.uint64)
+    heights: Vector = np.vecdot(_planes(len(vector)), vector)
+    return heights, _packed(heights[None]).T
 
 
 class Sketches:
@@ -71,7 +74,7 @@ class Sketches:
     def __init__(self, capacity: int) -> None:
         capacity = -(-capacity // 64) * 64
         self._by_row = np.zeros((capacity, _WORDS), np.uint64)
-        self._by_word = np.zeros((_ROUGH_WORDS, capacity), np.uint64)
+        self._by_word = np.zeros((_WORDS, capacity), np.uint64)
         self._by_plane = np.zeros((_PLANES, capacity // 8), np.uint8)
         # A row's bits lie far apart in `_by_plane`, so it is written only once searches read it.
         self._has_planes = False
@@ -86,14 +89,15 @@ class Sketches:
         return copy
 
     def put(self, start: int, vectors: Vector) -> None:
-        self._write(start, _packed(_heights(vectors)))
+        sketches = _sketched(vectors[0])[1].T if len(vectors) == 1 else _packed(_heights(vectors))
+        self._write(start, sketches)
 
     def move(self, source: int, target: int) -> None:
         self._write(target, self._by_row[source : source + 1])
 
-    def _write(self, start: int, sketches: NDArray[np.uint64]) -> None:
+    def _write(self, start: int, sketches: Words) -> None:
         end = start + len(sketches)
-        self._by_row[start:end], self._by_word[:, start:end] = sketches, sketches.T[:_ROUGH_WORDS]
+        self._by_row[start:end], self._by_word[:, start:end] = sketches, sketches.T
         if not self._has_planes:
             if end < _SURE_FROM_ROWS:
                 return
@@ -113,19 +117,23 @@ class Sketches:
         skipped: NDArray[np.bool_] | None = None,
     ) -> Rows:
         """Up to `count` of the first `size` rows: the likeliest to be nearest and over `floor`."""
-        heights = _heights(vector[None])
-        rows = self._on_the_sure_sides(size, heights[0], floor) if skipped is None else None
+        heights, query = _sketched(vector)
+        rows = self._on_the_sure_sides(size, heights, floor) if skipped is None else None
+        # With no floor it keeps _SECOND_PASS rows, which pays only if that leaves most out.
+        if rows is None and size > _SECOND_PASS * (1 if floor > 0 else 2):
+            rows = self._roughly_near(size, query, floor, skipped)
         if rows is not None and len(rows) <= count:
             return rows
-        query = _packed(heights)[0]
-        # With no floor it keeps _SECOND_PASS rows, which pays only if that leaves most out.
-        if rows is None and (size > _SECOND_PASS * (1 if floor > 0 else 2) or skipped is not None):
-            rows = self._roughly_near(size, query, floor, skipped)
-        sketches = self._by_row[:size] if rows is None else self._by_row.take(rows, axis=0)
-        distances = _differing_bits(sketches, query)
-        near = (distances <= int(_bit_limit(floor, _PLANES))).nonzero()[0]
-        if len(near) > count:
-            near = near[distances[near].argpartition(count)[:count]]
+        sketches = self._by_word[:, :size] if rows is None else self._by_row.take(rows, axis=0).T
+        distances = _differing_bits(sketches, query, np.int32)
+        if rows is None and skipped is not None:
+            distances[skipped] = 2 * _PLANES
+        limit = int(_bit_limit(floor, _PLANES))
+        if len(distances) > count:
+            near = distances.argpartition(count)[:count]
+            near = near if limit >= _PLANES and skipped is None else near[distances[near] <= limit]
+        else:
+            near = (distances <= limit).nonzero()[0]
         return near if rows is None else rows[near]
 
     def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
@@ -152,14 +160,12 @@ class Sketches:
         return rows[: rows.searchsorted(size)]
 
     def _roughly_near(
-        self, size: int, query: NDArray[np.uint64], floor: float, skipped: NDArray[np.bool_] | None
+        self, size: int, query: Words, floor: float, skipped: NDArray[np.bool_] | None
     ) -> Rows:
         """The nearest rows by a part of every sketch."""
         # Near neighbours stand out after fewer bits than distant ones.
         words = 2 if floor >= 0.8 else _ROUGH_WORDS
-        rough = np.bitwise_count(self._by_word[0, :size] ^ query[0])
-        for word in range(1, words):
-            rough += np.bitwise_count(self._by_word[word, :size] ^ query[word])
+        rough = _differing_bits(self._by_word[:words, :size], query[:words], np.uint8)
         if skipped is not None:
             rough[skipped] = 255
         limit = min(int(_bit_limit(floor, words * 64)), 254)
@@ -173,22 +179,16 @@ class Sketches:
         return rows
 
 
-def _differing_bits(sketches: NDArray[np.uint64], query: NDArray[np.uint64]) -> NDArray[np.int64]:
-    # NumPy is slow along a short last axis, so each step here works on one long row. A sketch's
-    # eight counts fill one word, and are added in pairs, then all at once by a multiplication.
-    differing = query[None].repeat(len(sketches), axis=0)
-    differing ^= sketches
-    counts: NDArray[np.int64] = np.bitwise_count(differing).view(np.int64)[:, 0]
-    counts += counts >> 8
-    counts &= 0x00FF00FF00FF00FF
-    counts *= 0x0001000100010001
-    return counts >> 48
+def _differing_bits(sketches: Words, query: Words, kind: type[np.integer]) -> NDArray[np.integer]:
+    """Each sketch is a column, since NumPy is slow along a short last axis."""
+    counts: NDArray[np.integer] = np.add.reduce(np.bitwise_count(sketches ^ query), 0, kind)
+    return counts
 
 
-def _folded(operator: np.ufunc, planes: NDArray[np.uint64], chosen: Rows) -> NDArray[np.uint64]:
+def _folded(operator: np.ufunc, planes: Words, chosen: Rows) -> Words:
     """Combines the planes. Short ones are gathered for one call, long ones read in place."""
     gathered = _GATHERED_BYTES // planes[0].nbytes
-    result: NDArray[np.uint64] = operator.reduce(planes.take(chosen[:gathered], axis=0), axis=0)
+    result: Words = operator.reduce(planes.take(chosen[:gathered], axis=0), axis=0)
     for plane in chosen[gathered:].tolist():
         operator(result, planes[plane], out=result)
     return result
