@@ -5,6 +5,7 @@ them. So it makes a new `_Process`, and each of these again when it first needs 
 """
 
 import os
+import random
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
@@ -44,9 +45,18 @@ def around_forks(method: Any) -> None:
         _pauses[method.__self__] = method.__func__
 
 
+def nonce(size: int) -> str:
+    """That many random bytes in hex, for an id that is no secret.
+
+    Asking the system would let go of the interpreter, and a request would wait to get it back.
+    """
+    return _process.chance.randbytes(size).hex()
+
+
 class _Process:
     def __init__(self, parent: "_Process | None" = None) -> None:
         self.lock, self.forking = threading.RLock(), ExitStack()
+        self.chance = random.Random()
         self.holders: WeakValueDictionary[int, object] = WeakValueDictionary()
         # Kept from the collector, since closing them would end the parent's connections.
         self._inherited: list[object] = [parent]

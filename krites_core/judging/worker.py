@@ -310,8 +310,11 @@ class Worker:
                 if not self._has_background_slot():
                     break
                 # Any case will do to find out whether a failing judge is back.
-                claimed = self._claim(spread=not (self._drainers or self._backoff.failing))
-                if isinstance(claimed, Wait) and claimed.reason not in ("rate", "daily"):
+                spread = not (self._drainers or self._backoff.failing)
+                claimed = self._claim(spread=spread, saved_only=spread)
+                if spread and _lacks_cases(claimed):
+                    claimed = self._claim(spread=True)
+                if _lacks_cases(claimed):
                     drafting = self._claim_drafting()
                     claimed = claimed if drafting == Wait("empty") else drafting
             if isinstance(claimed, Wait):
@@ -351,7 +354,9 @@ class Worker:
             busy = sum(not call.hurried for call in self._calls)
             return len(self._calls) < slots and busy < mine
 
-    def _claim(self, *, key: str | None = None, spread: bool = False) -> JudgeCall | Wait:
+    def _claim(
+        self, *, key: str | None = None, spread: bool = False, saved_only: bool = False
+    ) -> JudgeCall | Wait:
         now, limit = self._clock(), self._policy.judge_calls_per_day
         lapsed = [call for call in self._case_calls() if call.leased_until <= now]
         if lapsed:  # The clock has jumped, and the store would hand these cases out again.
@@ -365,6 +370,7 @@ class Worker:
             key=key,
             least_rank=least_rank,
             only=self._allowed if self._auto else None,
+            saved_only=saved_only,
         )
         if isinstance(claim, Wait):
             return claim
@@ -394,6 +400,10 @@ class Worker:
                 self._stir()
                 self._rested.notify_all()
         return called
+
+
+def _lacks_cases(claimed: JudgeCall | Wait) -> bool:
+    return isinstance(claimed, Wait) and claimed.reason not in ("rate", "daily")
 
 
 def _least_rank(store: Store, daily_limit: int | None, now: float) -> float:

@@ -46,11 +46,11 @@ class Tally:
             if key in self._counts or len(self._counts) < _MAX_TALLIED:
                 self._counts[key] = self._counts.pop(key, 0) + asks
 
-    def take(self) -> dict[str, int]:
+    def take(self, most: int | None = None) -> dict[str, int]:
+        """All counts, or the `most` highest."""
         with self._lock:
-            counts = self._counts.copy()
-            self._counts.clear()
-        return counts
+            keys = heapq.nlargest(most, self._counts, self._counts.__getitem__) if most else None
+            return {key: self._counts.pop(key) for key in keys or list(self._counts)}
 
 
 class Transaction:

@@ -1,10 +1,10 @@
 """A hit's id. It says what was served to whom, in digests, so any process can act on it."""
 
-import os
 import re
 from typing import NamedTuple
 
 from krites_core.errors import ConfigError
+from krites_core.forks import nonce
 from krites_core.storage.records import Keys, owner
 from krites_core.text import digest
 
@@ -33,7 +33,7 @@ def curated_hit_id(keys: Keys, tenant: str, curated_id: str) -> str:
 
 
 def _unique(digests: str) -> str:
-    return f"hit_{digests}{os.urandom(6).hex()}"
+    return f"hit_{digests}{nonce(6)}"
 
 
 def is_hit_id(text: object) -> bool:

@@ -119,11 +119,11 @@ class Queue(Records):
         """Called for each case that a full queue loses."""
 
     def _current_backlog(self) -> _Backlog:
-        self.save_cases()
         self._background.read(patient=True)
         return self._backlog.current()
 
     def _listed(self) -> list[_Listed]:
+        self.save_cases()
         with self._current_backlog():
             return self._backlog.cases.copy()
 
@@ -262,8 +262,7 @@ class Queue(Records):
             return held
         # Cases keep coming meanwhile, and saving those must not start another trim.
         self._save_bumps(trim=False)
-        self._background.read(patient=True)
-        with self._backlog.current():
+        with self._current_backlog():
             listed = self._backlog.cases.copy()
         sizes, latest = Counter(each.tenant for each in listed), dict[str, float]()
         spare: defaultdict[str, list[_Listed]] = defaultdict(list)
@@ -291,8 +290,8 @@ class Queue(Records):
         """Count another ask of a case, which also unparks it once it is due. Upkeep saves it."""
         self._bumped.add(key)
 
-    def _save_bumps(self, *, trim: bool = True) -> None:
-        asks = self._bumped.take()
+    def _save_bumps(self, most: int | None = None, *, trim: bool = True) -> None:
+        asks = self._bumped.take(most)
         self.save_cases(trim=trim)
         self._change(asks, lambda waiting, _: _asked_again(waiting, asks[waiting.case.asked.key]))
 
@@ -335,6 +334,7 @@ class Queue(Records):
         key: str | None = None,
         least_rank: float = 0.0,
         only: Container[str] | None = None,
+        saved_only: bool = False,
     ) -> Claim | Wait:
         """Lease the highest-ranked case that is due, and charge a call to the judge's limits.
 
@@ -342,6 +342,7 @@ class Queue(Records):
         over cases for people, those that `judge` abstained on, those asked once and ranked under
         `least_rank`, and keys that are not in `only`. With `key` just that case is tried, and as
         someone is waiting, the call may run up to a second ahead of the even spacing.
+        `saved_only` leaves the cases and asks in memory to upkeep, which spares two commits.
         """
 
         def is_for_judge(waiting: Waiting) -> bool:
@@ -378,7 +379,7 @@ class Queue(Records):
             if claim := self._claim_unsaved(key, is_for_judge, now, lease_until):
                 return claim
             self.save_cases(key)
-        else:
+        elif not saved_only:
             self._save_bumps()
         while (outcome := self.transact(work, patient=key is None, durable=False)) is None:
             pass

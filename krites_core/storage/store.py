@@ -45,6 +45,8 @@ ANSWER_SECONDS = 900
 _FENCE_SECONDS = 7 * DAY_SECONDS
 """How long a forgotten tenant's fence stands."""
 _COMMITS_KEPT = 50_000
+_BUMPS_A_ROUND = 50
+"""Each rewrites a case, which costs as much as a hit. The less asked go on adding up in memory."""
 
 Setting = Literal["embedder", "width", "spread", "policy", "judge_paused", "awaits_copy"]
 Counts = Mapping[tuple[int, str], float]
@@ -124,7 +126,8 @@ class Store(ServedHistory, DraftShelf):
 
     def _tidy(self, now: float) -> None:
         with self._reporting():
-            self.save_asks()
+            self._save_touches()
+            self._save_bumps(_BUMPS_A_ROUND)
         sweeping = abs(now - self._swept_at) >= 60
         for kind in self.backend.kinds() if sweeping else [ENTRY]:
             with self._reporting():
