@@ -77,6 +77,7 @@ class Catalogue:
         self._sample: list[Curated] = []
         self._translations: Mapping[str, Sequence[str]] = {}
         self._drafts: Mapping[str, Drafted] = {}
+        self._edition = 0
 
     def refresh(self) -> int:
         """Take in any edit or draft, and return the store's generation."""
@@ -93,6 +94,7 @@ class Catalogue:
             step = len(entries) // _SAMPLED_ENTRIES + 1
             self._sample = [*{entry.question: entry for entry in entries[::step]}.values()]
         if has_news:
+            self._edition += 1
             read = [at for at in map(self.listing, self._sample) if at.examples[0]]
             readers = [hash((labels(at.entry.audience), at.languages)) for at in read]
             self.scale = Scale.of([at.examples[1] for at in read], readers)
@@ -127,9 +129,11 @@ class Catalogue:
             return entry
         return other
 
-    def dates_passed(self, generation: int, now: float) -> int | None:
-        """How many starts and ends of entries have come, or None if `generation` is unread."""
-        return bisect_right(self._dates, now) if generation == self._generation else None
+    def state(self, generation: int, now: float) -> tuple[int, ...] | None:
+        """Changes with an edit or a draft, and as an entry starts or ends. None if it is behind."""
+        if generation != self._generation:
+            return None
+        return generation, self._edition, bisect_right(self._dates, now)
 
 
 def _translations(entries: Sequence[Curated]) -> dict[str, list[str]]:

@@ -94,13 +94,13 @@ class Learner:
     def state(self, tenant: str, generation: int, now: float) -> tuple[Hashable | None, int]:
         """What this tenant's predictions rest on, or None if that is unread, and its verdicts.
 
-        The first changes with any edit, as an entry starts or ends, and once an hour.
+        The first changes with the FAQ, and once an hour.
         """
-        known, dates = self._known, self._catalogue.dates_passed(generation, now)
-        if known is None or dates is None:
+        known, faq = self._known, self._catalogue.state(generation, now)
+        if known is None or faq is None:
             return None, 0
         examples = known.pool(tenant).examples
-        return (generation, dates, id(examples), now // 3600), len(examples)
+        return (faq, id(examples), now // 3600), len(examples)
 
     def catch_up(self) -> None:
         """Take in the edits, erasures and verdicts since the last call, up to a slice of them."""

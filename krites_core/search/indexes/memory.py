@@ -16,6 +16,8 @@ from krites_core.search.indexes.sketches import Sketches
 from krites_core.types import Vector
 
 _EXACT_UP_TO = 1024
+# With no floor to rule rows out, sketches save time only from here on.
+_GROUPS_EXACT_UP_TO = 3072
 _RESCORED, _SORTED_FIRST = 128, 48
 _COMPACT_FROM = 20_000
 _ROWS_AT_ONCE = 2_048
@@ -108,7 +110,7 @@ class _Partition:
         skipped = None
         while True:
             rows: range | NDArray[np.intp]
-            if self._sketches is None or size <= max(_EXACT_UP_TO, reach):
+            if self._sketches is None or size <= max(_GROUPS_EXACT_UP_TO, reach):
                 rows, vectors, trusted = range(size), self._vectors[:size], size
             else:
                 rows = self._sketches.candidates(size, vector, -1.0, reach, skipped)

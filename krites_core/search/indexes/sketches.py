@@ -120,20 +120,15 @@ class Sketches:
         heights, query = _sketched(vector)
         rows = self._on_the_sure_sides(size, heights, floor) if skipped is None else None
         # With no floor it keeps _SECOND_PASS rows, which pays only if that leaves most out.
-        if rows is None and size > _SECOND_PASS * (1 if floor > 0 else 2):
+        if rows is None and (size > _SECOND_PASS * (1 if floor > 0 else 2) or skipped is not None):
             rows = self._roughly_near(size, query, floor, skipped)
         if rows is not None and len(rows) <= count:
             return rows
         sketches = self._by_word[:, :size] if rows is None else self._by_row.take(rows, axis=0).T
         distances = _differing_bits(sketches, query, np.int32)
-        if rows is None and skipped is not None:
-            distances[skipped] = 2 * _PLANES
-        limit = int(_bit_limit(floor, _PLANES))
-        if len(distances) > count:
-            near = distances.argpartition(count)[:count]
-            near = near if limit >= _PLANES and skipped is None else near[distances[near] <= limit]
-        else:
-            near = (distances <= limit).nonzero()[0]
+        near = (distances <= int(_bit_limit(floor, _PLANES))).nonzero()[0]
+        if len(near) > count:
+            near = near[distances[near].argpartition(count)[:count]]
         return near if rows is None else rows[near]
 
     def _on_the_sure_sides(self, size: int, heights: Vector, floor: float) -> Rows | None:
