@@ -44,6 +44,8 @@ _ENTRANTS = [
     Entrant(
         "SQLiteCache", "through_langchain:SqliteCache", "sqlite", _INVOKED, 10_000, "langchain"
     ),
+    Entrant("Krites by stage", "stages:Staged", "krites", _EMBEDDED),
+    Entrant("KritesCache by stage", "stages:StagedCache", "invoke", _INVOKED),
     Entrant("Krites", "ours:Busy", "krites", _HITS, 100_000),
     Entrant("Krites", "ours:Large", "krites", _HITS, 1_000_000),
 ]
@@ -79,8 +81,9 @@ def _measure(players: list[tuple[Entrant, Process, Result]], turns: int, pause_m
                     result.rates.setdefault(callers, []).append(rate)
                 except NotRunError as error:
                     result.problem = f"{callers}: {error}"
-    for _, process, result in players:
+    for entrant, process, result in players:
         try:
+            result.stages = process.call("stages") if entrant.root == ROOT else {}
             result.notes = process.call("notes")
         except NotRunError as error:
             result.problem, result.seconds = f"not valid: {error}", {}

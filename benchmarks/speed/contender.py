@@ -1,11 +1,14 @@
 """What the benchmark needs of each cache."""
 
 import asyncio
+from collections import defaultdict
 from pathlib import Path
 
 from krites_core.storage.backends.sqlite import FILE_NAME
 from krites_core.storage.contract import FORMAT_VERSION
 
+CALLER = "caller"
+"""The stage of a request that is outside all others."""
 ADDRESS = "address"
 """The file in a store's folder that names the server to use instead."""
 _SCHEMA = f"format {FORMAT_VERSION}"
@@ -23,6 +26,9 @@ def mark_filled(folder: Path) -> None:
 
 class Contender:
     """`scope` only matters to the one contender that gives each question a scope of its own."""
+
+    stages: defaultdict[str, float] | None = None
+    """The seconds that each stage has taken, in a contender that times them."""
 
     @classmethod
     def fill(cls, folder: Path, size: int, work: Path) -> None:

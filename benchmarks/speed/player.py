@@ -7,10 +7,11 @@ import pkgutil
 import resource
 import sys
 import time
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from benchmarks.speed.contender import Contender
+from benchmarks.speed.contender import CALLER, Contender
 from benchmarks.speed.ours import FEW_ENTRIES
 from benchmarks.speed.workload import Workload, greeted
 
@@ -21,6 +22,7 @@ _ASKED_AGAIN = 8_000
 class Player:
     def __init__(self, kind: type[Contender], folder: Path, work: Path) -> None:
         self._kind, self._folder, self._work = kind, folder, work
+        self._staged: defaultdict[str, list[dict[str, float]]] = defaultdict(list)
         workload = Workload.load(work)
         fresh = workload.fresh
         few = itertools.chain(*list(workload.curated.values())[:FEW_ENTRIES])
@@ -51,11 +53,26 @@ class Player:
         for question, scope in itertools.islice(self._asks[ask], count):
             if pause_seconds:
                 time.sleep(pause_seconds)
+            if (stages := self._cache.stages) is not None:
+                stages.clear()
             started = time.perf_counter()
             hit = call(question, scope)
             took = time.perf_counter() - started
             seconds.append(took if hit != (ask == "miss") else None)
+            if stages and seconds[-1]:
+                self._staged[ask].append(stages | {CALLER: stages[CALLER] + took})
         return seconds
+
+    def stages(self) -> dict[str, dict[str, float]]:
+        """By ask, each stage's share of the time of the middle half of the requests."""
+        shares = {}
+        for ask, requests in self._staged.items():
+            requests.sort(key=lambda stages: sum(stages.values()))
+            total: Counter[str] = Counter()
+            for stages in requests[len(requests) // 4 : len(requests) - len(requests) // 4]:
+                total.update(stages)
+            shares[ask] = {stage: seconds / total.total() for stage, seconds in total.items()}
+        return shares
 
     def throughput(self, callers: int, count: int) -> float:
         questions, scopes = zip(*itertools.islice(self._asks["semantic"], count), strict=True)

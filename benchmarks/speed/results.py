@@ -1,5 +1,6 @@
 """The benchmark's tables, as docs/figures.md has them."""
 
+import functools
 import math
 import statistics
 from collections.abc import Sequence
@@ -31,6 +32,7 @@ class Result:
     seconds: dict[str, list[float | None]] = field(default_factory=dict)
     rates: dict[str, list[float]] = field(default_factory=dict)
     notes: dict[str, int] = field(default_factory=dict)
+    stages: dict[str, dict[str, float]] = field(default_factory=dict)
     problem: str = ""
 
     def timed(self, ask: str) -> list[float]:
@@ -69,10 +71,22 @@ def _recall(work: Path, size: int) -> tuple[int, int]:
     return sum(found), len(hits)
 
 
-def _ratios(measured: list[Result]) -> dict[str, float]:
-    def of(name: str, size: int = 10_000) -> Result:
-        return next((r for r in measured if (r.name, r.size) == (name, size)), Result(name, size))
+def _named(measured: list[Result], name: str, size: int = 10_000) -> Result:
+    return next((r for r in measured if (r.name, r.size) == (name, size)), Result(name, size))
 
+
+def _stages(measured: list[Result]) -> dict[str, dict[str, float]]:
+    """By column, each stage's part of that ratio."""
+    of, columns = functools.partial(_named, measured), {}
+    for ours, other in (("Krites", "stock embedding"), ("KritesCache", "SQLiteCache")):
+        for ask, shares in of(f"{ours} by stage").stages.items():
+            ratio = of(ours).over(of(other), ask)
+            columns[f"{_ASKS[ask]} / {other}"] = {at: ratio * part for at, part in shares.items()}
+    return columns
+
+
+def _ratios(measured: list[Result]) -> dict[str, float]:
+    of = functools.partial(_named, measured)
     ours, floor, chroma = of("Krites"), of("stock embedding"), of("Chroma, same embedder")
     phrased, other = "wordings an entry", of("other Krites")
     return {
@@ -143,3 +157,9 @@ def show(measured: list[Result], work: Path, *, recall: bool) -> None:
         *([name(at), *(_number(at.rate(callers), 0) for callers in CALLERS)] for at in measured),
     )
     _print(["ratio", "result"], *([what, _number(value)] for what, value in ratios.items()))
+    columns = _stages(measured)
+    stages = dict.fromkeys(stage for parts in columns.values() for stage in parts)
+    _print(
+        ["stage", *columns],
+        *([at, *(_number(parts.get(at, 0)) for parts in columns.values())] for at in stages),
+    )

@@ -4,7 +4,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
@@ -81,12 +80,3 @@ class KritesCache(_Invoked):
                 store=folder, judge=SleepingOracle(work, 0.5), timeout_seconds=600, policy=Policy()
             )
         )
-
-
-class InMemory(_Invoked):
-    """LangChain's dictionary, which is about the least that any cache can cost behind `invoke`."""
-
-    def __init__(self, folder: Path, work: Path) -> None:
-        self._model = _Model(cache=InMemoryCache())
-        for question in Workload.load(work).repeated():
-            self._model.invoke(question)
