@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -60,8 +61,7 @@ class Operating(Facade):
 
     def forget(self, tenant: Tenant) -> None:
         """Erase a tenant's entries, cases, verdicts and history, and what was learned from them."""
-        # Stores of format 2 have a member of an enum under its name, such as "Customer.ACME".
-        names = dict.fromkeys([str(tenant), checked_name(tenant_name(tenant), "tenant")])
+        names = _stored_names(tenant)
         self._ready.history.flush()
         for name in names:
             self._runtime.store.forget(name, self._runtime.clock())
@@ -69,10 +69,11 @@ class Operating(Facade):
 
     def holds(self, tenant: Tenant) -> bool:
         """Whether the store has anything for `forget` to erase."""
-        whose = owner(checked_name(tenant_name(tenant), "tenant"))
+        owners = [*map(owner, _stored_names(tenant))]
         backend = self._ready.store.backend
         self._runtime.flush_if_possible()
-        return any(backend.scan(at, tenant=whose, limit=1, bodies=False) for at in backend.kinds())
+        places = product(backend.kinds(), owners)
+        return any(backend.scan(kind, tenant=at, limit=1, bodies=False) for kind, at in places)
 
     @property
     def records(self) -> Records:
@@ -150,3 +151,8 @@ class Operating(Facade):
         with closing(monitored_store(store, runtime.monitor, TOOL_TIMEOUT_SECONDS)) as target:
             runtime.store.save_asks()
             transfer.copy(runtime.store.backend, target.backend, other)
+
+
+def _stored_names(tenant: Tenant) -> list[str]:
+    """Stores of format 2 have a member of an enum under its name, such as "Customer.ACME"."""
+    return [*dict.fromkeys([str(tenant), checked_name(tenant_name(tenant), "tenant")])]

@@ -203,6 +203,7 @@ def test_postgres_needs_only_a_schema_of_its_own_and_never_shows_the_password(
     server = start_postgres()
     server.sql(f"CREATE USER app PASSWORD '{SECRET}/@'; CREATE SCHEMA given AUTHORIZATION app")
     server.sql("CREATE SCHEMA theirs; CREATE TABLE theirs.head (hat TEXT)")
+    server.sql("CREATE TABLE theirs.commits (sha TEXT); CREATE TABLE theirs.authors (name TEXT)")
     server.sql("ALTER USER app SET default_transaction_isolation = serializable")
     rules = server.folder / "data" / "pg_hba.conf"
     rules.write_text(f"host all app 127.0.0.1/32 scram-sha-256\n{rules.read_text()}")

@@ -193,10 +193,10 @@ def test_a_member_of_an_enum_is_the_same_tenant_as_its_value(krites, value):
     with krites_context(tenant=member):
         named = Caller.current().tenant
     assert named == str(value)
-    for name in (named, "Customer.ACME"):
+    for name in ("Customer.ACME", named):
         krites.update("Name a river", "The Nile.", tenant=name)
+        assert krites.holds(member)
     assert krites.lookup("Name a river", tenant=member)
-    assert krites.holds(member)
     krites.forget(member)
     assert not krites.holds(named)
     assert not krites.holds("Customer.ACME")

@@ -35,10 +35,17 @@ _MAX_CONNECTIONS = 8
 _MOST_PLANNED = 40
 """A request's statement with up to this many values is planned once in each session."""
 _SQL_TYPES = MappingProxyType({str: "TEXT", int: "BIGINT", bytes: "BYTEA"})
+_TABLES = ("head", "records", "tags", "commits", "counters")
 # pg_restore adds a table's key after its rows, so a store that lacks one is only half there.
 _KEYS = ("records_pkey", "tags_pkey", "commits_pkey", "counters_pkey")
 _IS_WHOLE: Statement = ("SELECT " + ",".join(f"'{key}'::regclass" for key in _KEYS), ())
 _REFUSED = re.compile(r"authentication failed|password|does not exist|pg_hba|no such|certificate")
+
+
+def _is_half_restored(relations: set[str]) -> bool:
+    """Whether a schema has only what a store has, and lacks some of it."""
+    is_ours = all(name.partition("_")[0] in _TABLES for name in relations)
+    return is_ours and "commits" in relations and not relations.issuperset(_KEYS)
 
 
 class _TimedConnection(psycopg.Connection[Any]):
@@ -116,7 +123,7 @@ class PostgresBackend(SqlBackend):
             if not create:
                 return None
             self._create()
-        elif ("commits",) in tables and any((key,) not in tables for key in _KEYS):
+        elif _is_half_restored({name for (name,) in tables}):
             raise UnavailableError(
                 f"the schema {self._schema} lacks a primary key, as while a dump is being restored"
             )
