@@ -310,11 +310,9 @@ class Worker:
                 if not self._has_background_slot():
                     break
                 # Any case will do to find out whether a failing judge is back.
-                spread = not (self._drainers or self._backoff.failing)
-                claimed = self._claim(spread=spread, saved_only=spread)
-                if spread and _lacks_cases(claimed):
-                    claimed = self._claim(spread=True)
-                if _lacks_cases(claimed):
+                at_ease = not (self._drainers or self._backoff.failing)
+                claimed = self._claim(spread=at_ease, may_lag=at_ease)
+                if isinstance(claimed, Wait) and claimed.reason not in ("rate", "daily"):
                     drafting = self._claim_drafting()
                     claimed = claimed if drafting == Wait("empty") else drafting
             if isinstance(claimed, Wait):
@@ -355,7 +353,7 @@ class Worker:
             return len(self._calls) < slots and busy < mine
 
     def _claim(
-        self, *, key: str | None = None, spread: bool = False, saved_only: bool = False
+        self, *, key: str | None = None, spread: bool = False, may_lag: bool = False
     ) -> JudgeCall | Wait:
         now, limit = self._clock(), self._policy.judge_calls_per_day
         lapsed = [call for call in self._case_calls() if call.leased_until <= now]
@@ -370,7 +368,7 @@ class Worker:
             key=key,
             least_rank=least_rank,
             only=self._allowed if self._auto else None,
-            saved_only=saved_only,
+            may_lag=may_lag,
         )
         if isinstance(claim, Wait):
             return claim
@@ -400,10 +398,6 @@ class Worker:
                 self._stir()
                 self._rested.notify_all()
         return called
-
-
-def _lacks_cases(claimed: JudgeCall | Wait) -> bool:
-    return isinstance(claimed, Wait) and claimed.reason not in ("rate", "daily")
 
 
 def _least_rank(store: Store, daily_limit: int | None, now: float) -> float:

@@ -334,7 +334,7 @@ class Queue(Records):
         key: str | None = None,
         least_rank: float = 0.0,
         only: Container[str] | None = None,
-        saved_only: bool = False,
+        may_lag: bool = False,
     ) -> Claim | Wait:
         """Lease the highest-ranked case that is due, and charge a call to the judge's limits.
 
@@ -342,7 +342,7 @@ class Queue(Records):
         over cases for people, those that `judge` abstained on, those asked once and ranked under
         `least_rank`, and keys that are not in `only`. With `key` just that case is tried, and as
         someone is waiting, the call may run up to a second ahead of the even spacing.
-        `saved_only` leaves the cases and asks in memory to upkeep, which spares two commits.
+        `may_lag` leaves the cases and asks in memory to upkeep, as long as a saved case is due.
         """
 
         def is_for_judge(waiting: Waiting) -> bool:
@@ -351,9 +351,15 @@ class Queue(Records):
                 return False
             return only is None or case.asked.key in only
 
-        def choose() -> str | Wait:
+        def best() -> str | Wait:
             with self._current_backlog():
                 return self._backlog.best(is_for_judge, least_rank, now)
+
+        def choose() -> str | Wait:
+            if isinstance(chosen := best(), Wait) and (self._unsaved or self._bumped):
+                self._save_bumps()
+                return best()
+            return chosen
 
         def work(step: Transaction) -> Claim | Wait | None:
             if isinstance(chosen := key or choose(), Wait):
@@ -379,7 +385,7 @@ class Queue(Records):
             if claim := self._claim_unsaved(key, is_for_judge, now, lease_until):
                 return claim
             self.save_cases(key)
-        elif not saved_only:
+        elif not may_lag:
             self._save_bumps()
         while (outcome := self.transact(work, patient=key is None, durable=False)) is None:
             pass

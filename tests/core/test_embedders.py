@@ -1,3 +1,4 @@
+import contextvars
 import multiprocessing
 import os
 import random
@@ -100,6 +101,18 @@ def test_callers_alone_and_in_a_crowd_each_get_their_own_vector(minilm):
     with ThreadPoolExecutor(16) as pool:
         vectors = [*map(embedding.of, texts[:5]), *pool.map(embedding.of, texts[5:])]
     np.testing.assert_allclose(vectors, minilm.embed(texts), atol=1e-5)
+
+
+def test_a_crowd_is_left_a_core_unless_that_would_load_a_large_model_twice(minilm, monkeypatch):
+    def threads(source, stock):
+        model, context = sessions.Model(source, stock), contextvars.copy_context()
+        context.run(sessions.CROWDED.set, True)
+        context.run(model.vectors, [[101, 102]])
+        return sorted(model._sessions)
+
+    monkeypatch.setattr(sessions, "usable_cores", lambda: 2)
+    path = minilm._model._source
+    assert (threads(path, "another file"), threads(path, path)) == ([1, 2], [2])
 
 
 def test_the_model_can_come_from_a_folder(minilm, tmp_path, monkeypatch):

@@ -61,6 +61,19 @@ def test_a_forked_child_embeds_and_judges_with_the_real_embedder(tmp_path):
     assert run(code, tmp_path / "store").stdout.split() == ["0", "promoted", "3"]
 
 
+def test_a_forked_child_gives_its_hits_other_ids_than_its_parent():
+    code = """
+        import os, random
+        from krites_core.storage.hit_ids import generated_hit_id
+
+        random.seed(0)
+        if os.fork():
+            os.wait()
+        print(generated_hit_id("0" * 32), flush=True)
+    """
+    assert len(set(run(code).stdout.split())) == 2
+
+
 def test_importing_the_core_loads_nothing_heavy():
     loaded = set(run("import sys, krites_core; print(*sys.modules)").stdout.split())
     heavy = {"anthropic", "chromadb", "huggingface_hub", "langchain_core", "llama_index"}

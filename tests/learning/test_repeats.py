@@ -39,6 +39,17 @@ def test_a_repeat_is_predicted_again_after(change, open_cache, clock, prediction
     assert len(predictions) == 2
 
 
+def test_drafts_that_arrive_later_outrank_a_repeated_answer(open_cache, judge):
+    app, question = open_cache(curated=entries(), judge=None), "fees question 99999"
+    app.drain()
+    app.update(question, "Generated.")
+    assert app.explain(question).hit.origin == "generated"
+    judge.draft = lambda entry, count: [f"{entry.id} draft {n}" for n in range(count)]
+    assert open_cache().drain(30)
+    app.drain()
+    assert app.explain(question).hit.origin == "learned"
+
+
 def test_what_is_learned_later_outranks_a_repeated_answer(open_cache):
     krites, question = open_cache(curated=entries()), "fees question 99999"
     krites.drain()

@@ -56,6 +56,19 @@ def test_cases_are_claimed_by_rank_and_then_by_age(store):
     assert claim(store) == Wait("leased", NOW + 10)
 
 
+def test_upkeep_saves_the_most_asked_cases_first_and_the_rest_later(store):
+    def saved_asks():
+        return [store.queued(str(n)).asks for n in range(60)]
+
+    enqueue(store, *(case(str(n)) for n in range(60)))
+    for n in [*range(60), *range(10, 60)]:
+        store.bump(str(n))
+    store.maintain(NOW)
+    assert saved_asks() == [1] * 10 + [3] * 50
+    store.maintain(NOW)
+    assert saved_asks() == [2] * 10 + [3] * 50
+
+
 def test_a_full_queue_drops_its_lowest_case_that_is_not_leased(store):
     policy = replace(POLICY, queue_capacity=3)
     enqueue(store, case("leased", 0.1))

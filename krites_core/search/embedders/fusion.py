@@ -119,8 +119,9 @@ class _Graph:
         if not bias:
             total = self._add("Add", one, other)
             return self._add("LayerNormalization", total, *norm, epsilon=_EPSILON)
-        inputs = one, other, *norm, *bias
-        return self._add("SkipLayerNormalization", *inputs, epsilon=_EPSILON, domain=_FUSED)
+        return self._add(
+            "SkipLayerNormalization", one, other, *norm, *bias, epsilon=_EPSILON, domain=_FUSED
+        )
 
     def _product(self, states: str, *names: str) -> str:
         """The product with these matrices side by side."""

@@ -85,7 +85,9 @@ class Model:
         # On a larger machine, half of the cores are left to the app.
         cores = usable_cores()
         self._threads = min(max(cores // 2, 2), cores, _MAX_THREADS)
-        self._crowd_threads = min(self._threads, max(cores - 1, 1))
+        # A second session holds the weights again, which only the small, prepared form is worth.
+        spared = cores if source == stock else max(cores - 1, 1)
+        self._crowd_threads = min(self._threads, spared)
         self._sessions[self._threads] = _lasting_session(source, self._threads)
         around_forks(self._at_rest)
 

@@ -32,7 +32,8 @@ _GATHERED_BYTES = 1 << 18
 _ONE_THREAD, _TILE = 1 << 18, 32
 _BIT_VALUES = np.array([128, 64, 32, 16, 8, 4, 2, 1], np.uint8)
 
-Rows, Words = NDArray[np.intp], NDArray[np.uint64]
+Rows = NDArray[np.intp]
+Words = NDArray[np.uint64]
 
 
 @functools.cache
