@@ -88,7 +88,7 @@ def run_trials(
 def _try(judge: Judge, trial: KnownCase) -> TrialResult:
     started = time.monotonic()
     try:
-        verdict = ask(judge, trial.case)
+        verdict = ask(judge, trial.case, lambda early: None)  # Streamed, as an app's calls are.
     except Exception as error:
         outcome = "abstained" if isinstance(error, AbstentionError) else "failed"
         known = error if isinstance(error, JudgeError) else JudgeError(describe(error))

@@ -2,16 +2,27 @@ import json
 import traceback
 from types import SimpleNamespace
 
+import anthropic
 import pytest
 from langchain_core.globals import set_llm_cache
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
 from langchain_core.runnables import RunnableLambda
 from llama_index.core.llms import CompletionResponse, MockLLM
 
-from krites_core import AbstentionError, Case, ConfigError, Curated, JudgeError, Verdict
+from krites_core import (
+    AbstentionError,
+    Case,
+    ClaudeJudge,
+    ConfigError,
+    Curated,
+    JudgeError,
+    Verdict,
+)
+from krites_core.judging.check import run_trials
 from krites_core.judging.judges import ModelJudge, as_judge
 from krites_core.judging.judges.failures import FutileError, RefusalError
 from krites_core.judging.judges.prompt import RUBRIC
+from krites_core.judging.trials import KnownCase
 from krites_langchain import KritesCache, KritesRunnable
 from krites_llamaindex import KritesLLM
 from tests.loopback import HeldAt, Raw, error, reply, tool_use
@@ -256,6 +267,23 @@ def test_a_model_without_structured_output_is_parsed_as_strictly(fake):
     judge = ModelJudge(fake(responses=[json.dumps(YES), "Yes, number 2."]))
     assert judge.judge(CASE) == APPROVED
     assert "not a verdict" in str(failure(judge))
+
+
+@pytest.mark.parametrize("build", [*_each("openai", "responses", "anthropic"), None])
+def test_a_gateway_that_ignores_the_request_to_stream_is_asked_for_whole_replies(api, build):
+    render, api.default = api.render, saying(YES)
+    api.render = lambda message, body, path: render(message, body | {"stream": False}, path)
+    client = anthropic.Anthropic(base_url=api.url, api_key=KEY)
+    judge = as_judge(build(api.url)) if build else ClaudeJudge(client=client)
+    assert [judge.judge(CASE, early=print) for _ in range(2)] == [APPROVED] * 2
+    assert [bool(sent.get("stream")) for sent in api.requests] == [True, False, False]
+
+
+@with_openai
+def test_a_check_streams_as_the_apps_calls_do(api, build):
+    api.default, trial = saying(YES), KnownCase("any", CASE, "close")
+    [result] = run_trials(as_judge(build(api.url)), [trial], 1, print)
+    assert (result.outcome, api.requests[0]["stream"]) == ("right", True)
 
 
 def test_an_llm_that_cannot_stream_is_asked_for_its_whole_reply():

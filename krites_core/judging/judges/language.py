@@ -120,19 +120,35 @@ class LanguageJudge(ABC):
         raise kind(f"{self.id}'s reply was cut off at its token limit", usage=reply.usage)
 
     def _ask(self, query: Query) -> Reply:
-        def send(query: Query) -> Reply:
-            try:
-                return self._send(query)
-            except Exception as error:
-                # Not chained: an SDK error quotes the response, which can quote the request.
-                raise failure(error, self.id) from None
-
         if not self._plain:
             with suppress(BadRequestError):
-                return send(query if self._structured else query.with_schema_in_words())
+                return self._try(query if self._structured else query.with_schema_in_words())
         # Some servers refuse a schema, a stream or a setting. That was it only if this call works.
-        reply = send(replace(query.with_schema_in_words(), on_content=None, plain=True))
+        reply = self._try(replace(query.with_schema_in_words(), on_content=None, plain=True))
         self._plain = True
+        return reply
+
+    def _try(self, query: Query) -> Reply:
+        """A gateway that cannot stream may send a whole reply, in which an SDK finds no events."""
+        on_content, is_empty = query.on_content, query.on_content is not None
+        no_stream = BadRequestError(f"{self.id} sent an empty stream")
+
+        def hear(content: Content) -> None:
+            nonlocal is_empty
+            is_empty = is_empty and not content
+            if on_content:
+                on_content(content)
+
+        try:
+            reply = self._send(replace(query, on_content=on_content and hear))
+        except Exception as error:
+            # These two are what the SDKs and LangChain raise for a stream with no events.
+            if is_empty and type(error) in (AssertionError, ValueError):
+                raise no_stream from None
+            # Not chained: an SDK error quotes the response, which can quote the request.
+            raise failure(error, self.id) from None
+        if is_empty and not reply.usage and reply.ending in ("whole", "odd"):
+            raise no_stream
         return reply
 
     @abstractmethod
