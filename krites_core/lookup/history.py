@@ -15,11 +15,14 @@ from krites_core.policy import Policy
 from krites_core.search.embedding import Embedding
 from krites_core.storage.hit_ids import entry_digest, read_hit_id
 from krites_core.storage.records import Asked, Feedback, QueuedCase, ServedRow
+from krites_core.storage.served import MAX_FEEDBACK
 from krites_core.storage.store import Store
 from krites_core.storage.verdicts import weight
+from krites_core.text import digest
 from krites_core.types import Origin, Page
 
 _MAX_UNSAVED = 20_000
+_THUMB = "thumb"
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,8 +108,7 @@ class History:
         """If the question is not stored, the next lookup of it sends it to review."""
         hit = read_hit_id(hit_id)
         if not hit.entry:
-            if helpful or self._store.remove_entries([hit.key]):
-                self._monitor.feedback(helpful, before=None)
+            self._feedback_on_generated(hit_id, hit.key, helpful)
             return
         since, found = self._store.generation(), self.find(hit_id)
         before = self._store.put_feedback(
@@ -122,6 +124,22 @@ class History:
                 self._send_to_review(*found, now, since)
         elif before is False:
             self._store.end_review(hit.form)
+
+    def _feedback_on_generated(self, hit_id: str, key: str, helpful: bool) -> None:
+        """Its record is named by a digest, since `forget` cannot tell whose hit it was."""
+        thumbs, name = self._store.table(_THUMB, bool, capacity=MAX_FEEDBACK), digest(hit_id)
+        before = thumbs.get(name)
+
+        def replace(stored: bool | None) -> bool:
+            nonlocal before
+            before = stored
+            return helpful
+
+        if not helpful and before is not False:
+            self._store.remove_entries([key])
+        thumbs.update(name, replace)
+        if before != helpful:
+            self._monitor.feedback(helpful, before=before)
 
     def with_vector(self, asked: Asked) -> Asked:
         """A row keeps no vector. A tool that lacks the app's embedder goes without one."""

@@ -27,6 +27,17 @@ def test_a_thumbs_down_drops_a_generated_answer_from_any_process(krites, make):
     assert krites.lookup("Name a river") is None
 
 
+def test_each_generated_hit_has_one_thumb_and_sending_it_again_changes_nothing(krites, make):
+    krites.update("Name a river", "The Nile.")
+    first, second, third = (krites.lookup("Name a river").id for _ in range(3))
+    for hit_id, helpful in [(first, True)] * 3 + [(second, True), (second, False), (third, False)]:
+        krites.feedback(hit_id, helpful=helpful)
+    krites.update("Name a river", "The Rhine.")
+    make(judge=None).feedback(third, helpful=False)
+    assert krites.lookup("Name a river").answer == "The Rhine."
+    assert krites.stats().feedback == {"helpful": 1, "unhelpful": 2}
+
+
 @pytest.mark.parametrize("served_capacity", [0, 100])
 def test_a_thumbs_down_stops_a_promotion_until_a_person_decides(
     krites, make, judge, served_capacity
