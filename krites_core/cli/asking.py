@@ -78,7 +78,7 @@ def ask(
     if found.queued:
         say("It is waiting for a verdict.")
     elif found.needs_verdict:
-        say("A real request may go to the judge, and does if it is asked again.")
+        say("A real request may be queued for a verdict.")
     if found.verdict or found.queued:
         say(f"To decide it yourself: krites review {found.case_id}")
     elif hit and hit.curated_id and found.rule != "exact curated question":

@@ -143,7 +143,7 @@ class LanguageJudge(ABC):
             reply = self._send(replace(query, on_content=on_content and hear))
         except Exception as error:
             # These two are what the SDKs and LangChain raise for a stream with no events.
-            if is_empty and type(error) in (AssertionError, ValueError):
+            if is_empty and type(error) in (AssertionError, ValueError) and not error.__cause__:
                 raise no_stream from None
             # Not chained: an SDK error quotes the response, which can quote the request.
             raise failure(error, self.id) from None
