@@ -177,7 +177,8 @@ class Sketches:
 
 def _differing_bits(sketches: Words, query: Words, kind: type[np.integer]) -> NDArray[np.integer]:
     """Each sketch is a column, since NumPy is slow along a short last axis."""
-    counts: NDArray[np.integer] = np.add.reduce(np.bitwise_count(sketches ^ query), 0, kind)
+    differing = np.bitwise_xor(sketches, query, order="C")
+    counts: NDArray[np.integer] = np.add.reduce(np.bitwise_count(differing), 0, kind)
     return counts
 
 
