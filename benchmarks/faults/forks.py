@@ -25,7 +25,8 @@ def _child(krites: Krites, number: int) -> None:
     krites.update(question, "generated", tenant=tenant)
     for asked, answer in ((question.lower(), "generated"), ("how do i lock my card", "Open Cards")):
         hit = krites.lookup(asked, tenant=tenant)
-        expect(hit and hit.answer.startswith(answer), "the child to get its answers")
+        right = hit and hit.answer.startswith(answer)
+        expect(right, f"{answer!r} for {asked!r}, not {hit}")
 
 
 def run(kind: str, folder: Path, scale: float) -> Iterator[str]:
