@@ -49,8 +49,12 @@ class Tally:
     def take(self, most: int | None = None) -> dict[str, int]:
         """All counts, or the `most` highest."""
         with self._lock:
-            keys = heapq.nlargest(most, self._counts, self._counts.__getitem__) if most else None
-            return {key: self._counts.pop(key) for key in keys or list(self._counts)}
+            if most:
+                keys = heapq.nlargest(most, self._counts, self._counts.__getitem__)
+                return {key: self._counts.pop(key) for key in keys}
+            counts = self._counts.copy()
+            self._counts.clear()
+        return counts
 
 
 class Transaction:

@@ -131,7 +131,7 @@ class LanguageJudge(ABC):
     def _try(self, query: Query) -> Reply:
         """A gateway that cannot stream may send a whole reply, in which an SDK finds no events."""
         on_content, is_empty = query.on_content, query.on_content is not None
-        no_stream = BadRequestError(f"{self.id} sent an empty stream")
+        no_stream = f"{self.id} sent an empty stream"
 
         def hear(content: Content) -> None:
             nonlocal is_empty
@@ -144,11 +144,11 @@ class LanguageJudge(ABC):
         except Exception as error:
             # These two are what the SDKs and LangChain raise for a stream with no events.
             if is_empty and type(error) in (AssertionError, ValueError) and not error.__cause__:
-                raise no_stream from None
+                raise BadRequestError(no_stream) from None
             # Not chained: an SDK error quotes the response, which can quote the request.
             raise failure(error, self.id) from None
         if is_empty and not reply.usage and reply.ending in ("whole", "odd"):
-            raise no_stream
+            raise BadRequestError(no_stream)
         return reply
 
     @abstractmethod
